@@ -1,0 +1,86 @@
+"""Plain JSON data: comparing it, copying it, and making it from other objects."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import json
+import math
+import re
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+SURROGATE = re.compile("[\ud800-\udfff]")
+_DEEPEST_COPY = 200
+
+
+def fingerprint(value: Any) -> Hashable:
+    """A key that is equal for equal JSON values. Unlike `==`, it tells `true` from `1`."""
+    if isinstance(value, dict):
+        return frozenset((key, fingerprint(item)) for key, item in value.items())
+    if isinstance(value, list):
+        return tuple(map(fingerprint, value))
+    return (bool, value) if isinstance(value, bool) else value  # type: ignore[no-any-return]
+
+
+def pair_surrogates(text: str) -> str:
+    """Rejoin characters that were split into UTF-16 halves. Halves with no partner stay."""
+    if text.isascii() or not SURROGATE.search(text):
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+
+
+def encodable(text: str) -> str:
+    """The text with U+FFFD for each lone surrogate, which UTF-8 cannot carry."""
+    return text if text.isascii() else SURROGATE.sub("\ufffd", pair_surrogates(text))
+
+
+def dump_model(value: Any) -> Any:
+    """An SDK object as the dict that the server sent; any other value as it is."""
+    if hasattr(value, "model_dump") and not isinstance(value, type):
+        # Not JSON mode, which would turn a NaN argument into null.
+        return value.model_dump(by_alias=True, exclude_unset=True, warnings=False)
+    return dict(value) if isinstance(value, Mapping) and not isinstance(value, dict) else value
+
+
+def sendable(value: Any, depth: int = 0) -> Any:
+    """A deep copy that can be encoded as UTF-8 JSON, whatever the value holds."""
+    if isinstance(value, enum.Enum):
+        value = value.value
+    if isinstance(value, str):
+        return encodable(value)
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if depth > _DEEPEST_COPY:
+        return "[nested too deeply]"
+    if isinstance(value, Mapping):
+        return {str(sendable(key)): sendable(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, (list, tuple, set, frozenset)):
+        return [sendable(item, depth + 1) for item in value]
+    return sendable(_simplify(value), depth + 1)
+
+
+def _simplify(value: Any) -> Any:
+    if isinstance(value, (bytes, bytearray)):
+        import base64
+
+        return base64.b64encode(value).decode()
+    if hasattr(value, "model_dump") and not isinstance(value, type):
+        return value.model_dump()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    for method in ("isoformat", "tolist"):
+        if hasattr(value, method) and not isinstance(value, type):
+            return getattr(value, method)()
+    return str(value)
+
+
+def to_json(value: Any) -> str:
+    """JSON text in which non-ASCII characters stay readable."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def shorten(text: str, most: int) -> str:
+    return text if len(text) <= most else text[:most] + "…"

@@ -1,0 +1,129 @@
+"""A whole document: the fence or tokens around it, its one or more literals, and its tail."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from ..errors import RepairError
+from ..plain import fingerprint
+from ..values import Repair
+from .literal import Ending, LiteralReader, Syntax
+from .strict import NOT_STRICT, decode_strict
+from .tail import LEAKED_TOKEN, could_continue
+
+REPAIRS = {
+    "fence": "removed a Markdown fence or its label",
+    "leaked_token": "removed a leaked template token",
+    "stray_bracket": "removed a stray closing bracket",
+    "trailing_text": "ignored text after the object",
+    "trailing_comma": "removed a trailing comma",
+    "missing_comma": "added a missing comma",
+    "missing_bracket": "closed the call object, as its end tag follows",
+    "single_quotes": "read single-quoted strings",
+    "curly_quotes": "read curly quotes as delimiters",
+    "inner_quotes": "read unescaped quotes as part of a string",
+    "python_literal": "read Python literals",
+    "bare_key": "read keys that have no quotes",
+    "markdown_escape": "read \\_ in a name as _",
+    "comment": "removed a comment",
+    "full_width": "read full-width punctuation outside strings",
+    "raw_newline": "kept raw line breaks or tabs inside a string",
+    "invalid_escape": "kept backslashes that start no escape",
+    "repeated_key": "merged a key that is given twice with one value",
+    "repeated_object": "merged objects that repeat, or follow an empty one",
+    "double_encoded": "decoded JSON that was encoded twice",
+}
+
+_LEAD = re.compile(rf"[\s\ufeff]*(?:(?P<fence>```[\w-]*|json\b|`)|(?P<leaked_token>{LEAKED_TOKEN}))?")
+_TRAIL = re.compile(
+    rf"\s*(?:(?P<fence>`+)|(?P<leaked_token>{LEAKED_TOKEN})|(?P<stray_bracket>[}}\])]+)|(?P<trailing_comma>[,;]\s*\Z))"
+)
+_NEXT_OBJECT = re.compile(r"\s*(?:[,;]\s*)?(?=\{)")
+_OBJECT_START = re.compile(r"""\s*(?:```\w*\s*)?(?:\{|"\s*\{)""")
+_MOST_ENCODINGS = 3
+
+
+class Decoded(NamedTuple):
+    values: list[Any]  # More than one for `{…}{…}` with different objects.
+    repairs: tuple[Repair, ...]
+
+    def only(self) -> Any:
+        if len(self.values) > 1:
+            raise RepairError("ambiguous", f"it holds {len(self.values)} different objects, where one is expected")
+        return self.values[0]
+
+
+def repair_of(code: str) -> Repair:
+    return Repair(code, REPAIRS[code])
+
+
+def decode(text: str, depth: int, syntax: Syntax = Syntax.JSON, ending: Ending = Ending.REFUSE) -> Decoded:
+    """Read `text`, or raise `RepairError`."""
+    if syntax is not Syntax.PYTHON and (value := decode_strict(text, depth)) is not NOT_STRICT:
+        return Decoded([value], ())
+    try:
+        return _read(text, LiteralReader(text, depth, syntax, ending))
+    except RepairError as error:
+        # A writer that escaped one quote would have escaped the others.
+        if error.reason == "too_large" or '\\"' in text:
+            raise
+        try:
+            return _read(text, LiteralReader(text, depth, syntax, Ending.REFUSE, inner_quotes=True))
+        except RepairError:
+            raise error from None
+
+
+def decode_object(text: str, depth: int, syntax: Syntax = Syntax.JSON) -> Decoded:
+    """As `decode`, but a string that holds an object is opened."""
+    values, repairs = decode(text, depth, syntax)
+    for _ in range(_MOST_ENCODINGS):
+        if not (isinstance(values[0], str) and _OBJECT_START.match(values[0])):
+            break
+        values, inner = decode(values[0], depth)
+        repairs = tuple(dict.fromkeys((*repairs, repair_of("double_encoded"), *inner)))
+    return Decoded(values, repairs)
+
+
+def preview(text: str, depth: int, syntax: Syntax = Syntax.JSON) -> Any:
+    """As much of an unfinished literal as can be shown, or None. Never for running."""
+    try:
+        return LiteralReader(text, depth, syntax, Ending.PREVIEW).read(0)[0]
+    except RepairError:
+        return None
+
+
+def _read(text: str, reader: LiteralReader) -> Decoded:
+    codes: dict[str, None] = {}
+    value, end = reader.read(_skip_wrapping(text, 0, _LEAD, codes))
+    values = [value]
+    while isinstance(value, dict) and (gap := _NEXT_OBJECT.match(text, end)):
+        value, end = reader.read(gap.end())
+        values.append(value)
+    rest = _skip_wrapping(text, end, _TRAIL, codes)
+    tail = text[rest:]
+    if tail.strip():
+        if not isinstance(value, (dict, list)) or could_continue(text[max(0, end - 12) : end], tail):
+            raise RepairError("ambiguous", "the text after the closing bracket or quote could be part of it", rest)
+        codes["trailing_text"] = None
+    distinct = _distinct(values, end)
+    if len(distinct) < len(values):
+        codes["repeated_object"] = None
+    return Decoded(distinct, tuple(map(repair_of, dict.fromkeys((*reader.finish(), *codes)))))
+
+
+def _skip_wrapping(text: str, pos: int, pattern: re.Pattern[str], codes: dict[str, None]) -> int:
+    while (match := pattern.match(text, pos)) and match.lastgroup:
+        codes[match.lastgroup] = None
+        pos = match.end()
+    return match.end() if match else pos
+
+
+def _distinct(values: list[Any], end: int) -> list[Any]:
+    if len(values) == 1:
+        return values
+    first = next((index for index, value in enumerate(values) if value), 0)
+    distinct = list({fingerprint(value): value for value in values[first:]}.values())
+    if len(distinct) > 1 and {} in distinct:
+        raise RepairError("ambiguous", "an empty object follows the arguments; send one object for each call", end)
+    return distinct

@@ -1,0 +1,280 @@
+"""The lenient reader of one literal: JSON as models damage it, Python literals, and Gemma's syntax.
+
+Each method takes a position and returns what it read with the new position. Nothing is ever evaluated.
+"""
+
+from __future__ import annotations
+
+import enum
+import re
+from typing import Any
+
+from ..errors import RepairError
+from ..plain import SURROGATE, fingerprint, pair_surrogates, shorten
+from ..values import Json
+from .skeleton import mend
+from .strict import LONGEST_NUMBER, to_float
+from .strings import CLOSING_QUOTES, GEMMA_QUOTE, Escapes, find_closer, skip_apostrophes, skip_inner_quotes
+
+
+class Syntax(enum.Enum):
+    JSON = enum.auto()
+    PYTHON = enum.auto()  # The `(key=value)` part of a call.
+    GEMMA = enum.auto()
+
+
+class Ending(enum.Enum):
+    """What to do when the text ends inside a container."""
+
+    REFUSE = enum.auto()
+    TAGGED = enum.auto()  # An end tag follows, so the call object's own last brace may be missing.
+    PREVIEW = enum.auto()  # For display: keep what is there.
+
+
+_SPACE = re.compile(r"\s*")
+_COMMENT = re.compile(r"(?://|#)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_FLOOR_DIVISION = re.compile(r"//\s*[-\d(.]")
+_QUOTE = re.compile(r"""(?P<raw>r(?=["']))?(?P<quote>\"\"\"|'''|["'“]|<\|"\|>)""")
+_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?P<point>\.[0-9]*)?|(?P<bare>\.[0-9]+))(?P<power>[eE][-+]?[0-9]+)?")
+_WORD = re.compile(r"\w+")
+_BARE_KEY = re.compile(r"[\w$][\w$.\\-]*")
+_GEMMA_KEY = re.compile(r"""[^\s:,{}\[\]<"'][^:,{}\[\]<\n]*""")
+_IDENTIFIER = re.compile(r"[^\W\d][\w.-]*")
+_LAST_TOKEN = re.compile(r"""(?:[\w.+-]*|/|<\|?"?\|?)\Z""")
+_CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
+_CLOSERS = {"{": "}", "[": "]", "(": ")"}
+_FULL_WIDTH = {"，": ",", "：": ":", "｛": "{", "｝": "}", "［": "[", "］": "]"}
+_QUOTE_REPAIRS = {"'": "single_quotes", "“": "curly_quotes", '"""': "python_literal", "'''": "python_literal"}
+_NATIVE = {
+    Syntax.JSON: frozenset[str](),
+    Syntax.PYTHON: frozenset({"single_quotes", "python_literal", "bare_key", "trailing_comma", "raw_newline"}),
+    Syntax.GEMMA: frozenset({"bare_key"}),
+}
+
+
+class LiteralReader:
+    def __init__(self, text: str, depth: int, syntax: Syntax, ending: Ending, inner_quotes: bool = False) -> None:
+        self._text = text
+        self._depth = depth
+        self._syntax = syntax
+        self._ending = ending
+        self._inner_quotes = inner_quotes
+        self._escapes = Escapes()
+        self._objects = 0
+        self._repairs: dict[str, None] = {}
+
+    def read(self, pos: int) -> tuple[Any, int]:
+        try:
+            if self._syntax is Syntax.PYTHON:
+                return self._container(pos, "(", 1, separator="=")
+            return self._value(pos, 0)
+        except RecursionError:
+            raise RepairError("too_large", "it is nested too deeply", pos) from None
+
+    def finish(self) -> list[str]:
+        """The codes of the repairs made, once every value of the document has been read."""
+        self._escapes.check()
+        if self._escapes.literal_at is not None:
+            self._note("invalid_escape")
+        return [code for code in self._repairs if code not in _NATIVE[self._syntax]]
+
+    def _note(self, code: str) -> None:
+        self._repairs[code] = None
+
+    def _fail(self, pos: int, message: str, reason: str = "malformed") -> RepairError:
+        if _LAST_TOKEN.match(self._text, pos):
+            return RepairError("truncated", "it ends before its brackets are closed", len(self._text))
+        return RepairError(reason, message, pos)
+
+    def _next(self, pos: int) -> tuple[str, int]:
+        """The next character that is not space or comment, and its position."""
+        text, start = self._text, pos
+        while True:
+            char = text[pos : pos + 1]
+            if char.isspace():
+                pos = _SPACE.match(text, pos).end()  # type: ignore[union-attr]
+            elif char in ("/", "#") and (comment := _COMMENT.match(text, pos)):
+                self._check_comment(comment, text[start - 1])
+                pos = comment.end()
+            elif char in _FULL_WIDTH:
+                self._note("full_width")
+                return _FULL_WIDTH[char], pos
+            else:
+                return char, pos
+
+    def _check_comment(self, comment: re.Match[str], before: str) -> None:
+        divides = before.isdigit() and _FLOOR_DIVISION.match(comment[0])
+        if divides or (self._syntax is Syntax.PYTHON and comment[0][0] == "/"):
+            raise _not_literal(comment.start())
+        if before in "\"'" and before in comment[0]:
+            raise RepairError("ambiguous", "a comment could be the rest of the string before it", comment.start())
+        self._note("comment")
+
+    def _value(self, pos: int, depth: int, member: bool = False) -> tuple[Any, int]:
+        char, pos = self._next(pos)
+        if char in _CLOSERS:
+            return self._container(pos, char, depth + 1, separator=":" if char == "{" else "")
+        if quote := _QUOTE.match(self._text, pos):
+            return self._string(quote, member)
+        if number := _NUMBER.match(self._text, pos):
+            return self._number(number), number.end()
+        word = _WORD.match(self._text, pos)
+        if word and word[0] in _CONSTANTS:
+            if word[0][0].isupper():
+                self._note("python_literal")
+            return _CONSTANTS[word[0]], word.end()
+        if char in (",", "}", "]", ")"):
+            raise self._fail(pos, "a value is missing")
+        raise self._fail(pos, _NOT_LITERAL, "not_literal")
+
+    def _number(self, number: re.Match[str]) -> int | float:
+        source = number[0]
+        if len(source) > LONGEST_NUMBER:
+            raise RepairError("too_large", f"a number has more than {LONGEST_NUMBER:,} digits", number.start())
+        if source[0] == "+" or number["bare"] or number["point"] == ".":
+            self._note("python_literal")
+        try:
+            return to_float(source) if number.lastgroup else int(source)
+        except ValueError:
+            raise RepairError("too_large", "a number is out of a float's range", number.start()) from None
+
+    def _string(self, opening: re.Match[str], member: bool = False) -> tuple[str, int]:
+        text, quote, start = self._text, opening["quote"], opening.end()
+        closer = CLOSING_QUOTES[quote]
+        end = find_closer(text, start, closer)
+        if self._inner_quotes and end >= 0:
+            end = self._widen(quote, start, end, member)
+        if end < 0:
+            if self._ending is not Ending.PREVIEW:
+                raise RepairError("truncated", "it ends inside a string", len(text))
+            end = _preview_end(text, start)
+            closer = text[end:]
+        body = text[start:end]
+        if quote == "“" and ('"' in body or "“" in body):
+            raise RepairError("ambiguous", 'its quotes are mixed; put every string in plain " quotes', start)
+        if quote != GEMMA_QUOTE:
+            if quote in _QUOTE_REPAIRS or opening["raw"]:
+                self._note(_QUOTE_REPAIRS.get(quote, "python_literal"))
+            if "\n" in body or "\t" in body or "\r" in body:
+                self._note("raw_newline")
+            if not opening["raw"]:
+                body = self._escapes.decode(body, start, self._syntax is Syntax.PYTHON or quote not in '"“')
+        body = pair_surrogates(body)
+        if not body.isascii() and SURROGATE.search(body):
+            raise RepairError("malformed", "a string holds half of a surrogate pair, or bytes that are not text", start)
+        return body, end + len(closer)
+
+    def _widen(self, quote: str, start: int, end: int, member: bool) -> int:
+        wider = end
+        if quote == "'":
+            wider = skip_apostrophes(self._text, end)
+        elif quote == '"' and member:
+            wider = skip_inner_quotes(self._text, start, end)
+        if wider != end:
+            self._note("inner_quotes")
+        return wider
+
+    def _member(self, pos: int, depth: int, separator: str) -> tuple[tuple[str, Any], int]:
+        start = pos
+        if quote := _QUOTE.match(self._text, pos):
+            key, pos = self._string(quote)
+        elif bare := (_GEMMA_KEY if self._syntax is Syntax.GEMMA else _BARE_KEY).match(self._text, pos):
+            key, pos = bare[0].rstrip().replace("\\_", "_"), bare.end()
+            if "\\" in key or SURROGATE.search(key):
+                raise self._fail(start, "a key must be in double quotes")
+            self._note("markdown_escape" if "\\_" in bare[0] else "bare_key")
+        else:
+            raise self._fail(pos, _EXPECTED_MEMBER[separator])
+        char, pos = self._next(pos)
+        if char != separator:
+            raise self._fail(start if char else pos, _EXPECTED_MEMBER[separator])
+        value, pos = self._value(pos + 1, depth, member=True)
+        return (key, value), pos
+
+    def _container(self, start: int, opener: str, depth: int, separator: str) -> tuple[Any, int]:
+        if depth > self._depth:
+            raise RepairError("too_large", f"it is nested more than {self._depth} levels deep", start)
+        self._objects += opener == "{"
+        members: list[Any] = []
+        no_comma_before: set[int] = set()
+        closer, comma, end = _CLOSERS[opener], False, start + 1
+        while True:
+            char, pos = self._next(end)
+            if char == closer or (not char and self._may_stay_open(depth, end)):
+                break
+            if members and not comma:
+                if char == ",":
+                    comma, end = True, pos + 1
+                    continue
+                self._check_missing_comma(end, pos, separator)
+                no_comma_before.add(len(members))
+            try:
+                member, end = self._member(pos, depth, separator) if separator else self._value(pos, depth)
+            except RepairError:
+                if self._ending is not Ending.PREVIEW:
+                    raise
+                char, pos = "", len(self._text)
+                break
+            members.append(member)
+            comma = False
+        if opener == "(" and not separator:
+            if len(members) == 1 and not comma:
+                raise _not_literal(start)
+            self._note("python_literal")
+        if members and (comma or no_comma_before or not char):
+            self._note("missing_bracket" if not char else "missing_comma" if no_comma_before else "trailing_comma")
+            ending = "," * comma + (("}" if separator else "]") if char else "")
+            members = mend(members, bool(separator), no_comma_before, ending, start)
+        return self._to_object(members, start) if separator else members, pos + len(char)
+
+    def _may_stay_open(self, depth: int, end: int) -> bool:
+        if self._ending is Ending.TAGGED:
+            # With a third object, the lost brace could belong elsewhere.
+            return depth == 1 and self._objects == 2 and self._text[end - 1] == "}"
+        return self._ending is Ending.PREVIEW
+
+    def _check_missing_comma(self, end: int, pos: int, separator: str) -> None:
+        """A comma is certain only before a plain key, or between two objects: `"a" "b"` may be one string."""
+        text = self._text
+        if separator == ":" and text[pos : pos + 1] in ('"', "'"):
+            key = _IDENTIFIER.match(text, pos + 1)
+            if key and text.startswith(text[pos], key.end()) and self._next(key.end() + 1)[0] == ":":
+                return
+        elif separator and "\n" in text[end:pos] and _IDENTIFIER.match(text, pos):
+            return
+        elif not separator and text[end - 1] == "}" and text.startswith("{", pos):
+            return
+        if text[pos : pos + 1] in tuple("+-*/%("):
+            raise self._fail(pos, _NOT_LITERAL, "not_literal")
+        if text[end - 1] in "\"'" and text[pos : pos + 1] not in "}])":
+            raise self._fail(pos, 'text follows the end of a string; write a quote inside a string as \\"')
+        raise self._fail(pos, "a comma or the matching closing bracket is missing")
+
+    def _to_object(self, members: list[tuple[str, Any]], start: int) -> Json:
+        value = dict(members)
+        if len(value) != len(members):
+            seen: Json = {}
+            for key, item in members:
+                if key in seen and fingerprint(seen[key]) != fingerprint(item):
+                    raise RepairError("duplicate_key", f'"{shorten(key, 60)}" is given twice, with two values', start)
+                seen[key] = item
+            self._note("repeated_key")
+        return value
+
+
+_NOT_LITERAL = "a value is not a literal; write the value itself, not an expression, a variable or a placeholder"
+_EXPECTED_MEMBER = {":": 'expected "key": value', "=": "expected name=value; every argument needs its name"}
+
+
+def _not_literal(position: int) -> RepairError:
+    return RepairError("not_literal", _NOT_LITERAL, position)
+
+
+_UNFINISHED_ESCAPE = re.compile(r"(?:\\u[dD][89abAB]\w\w)?(?:\\(?:u\w{0,3})?)?\Z")
+
+
+def _preview_end(text: str, start: int) -> int:
+    """Where an open string's text ends, leaving out an escape that is still arriving."""
+    end = _UNFINISHED_ESCAPE.search(text, max(start, len(text) - 12)).start()  # type: ignore[union-attr]
+    backslashes_before = end - start - len(text[start:end].rstrip("\\"))
+    return len(text) if backslashes_before % 2 else end

@@ -1,0 +1,127 @@
+"""The small public values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .errors import UsageError
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Past one of these, an attempt is invalid (`too_large`) at once."""
+
+    input_chars: int = 16_000_000
+    depth: int = 64
+    calls: int = 256
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, int) or value < 1:
+                raise UsageError(f"Limits.{name} must be a positive integer, not {value!r}")
+
+
+@dataclass(frozen=True)
+class Repair:
+    """One thing that was changed to read a call. `code` is stable; `detail` is for people."""
+
+    code: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Repaired:
+    """What `repair_json` read, and what it changed on the way."""
+
+    value: Any
+    repairs: tuple[Repair, ...] = ()
+
+
+@dataclass(frozen=True, init=False)
+class Call:
+    """A call whose meaning is certain and whose arguments fit the tool's schema."""
+
+    id: str
+    name: str
+    args: Json
+    raw: str
+    repairs: tuple[Repair, ...]
+
+    def __init__(self, id: str, name: str, args: Json, raw: str = "", repairs: tuple[Repair, ...] = ()) -> None:
+        # A frozen dataclass's own __init__ takes three times as long, and this one runs for every call.
+        fields = self.__dict__
+        fields["id"] = id
+        fields["name"] = name
+        fields["args"] = args
+        fields["raw"] = raw
+        fields["repairs"] = repairs
+
+
+@dataclass(frozen=True)
+class InvalidCall:
+    """An attempt that must not run. `reason` is a stable code, and `error` the text that the model gets."""
+
+    id: str
+    name: str
+    raw: str
+    reason: str
+    error: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """A tool's outcome. `artifact` and `exception` are for the app, and never reach the model."""
+
+    content: Any
+    status: Literal["success", "error"] = "success"
+    artifact: Any = None
+    exception: BaseException | None = field(default=None, compare=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.status not in ("success", "error"):
+            raise UsageError(f'a Result\'s status is "success" or "error", not {self.status!r}')
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Token counts. Input includes cached tokens, and output includes reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    total_tokens: int = 0
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.total_tokens + other.total_tokens,
+        )
+
+
+@dataclass(frozen=True)
+class TextDelta:
+    """More of the answer's text."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class ReasoningDelta:
+    """More of the model's reasoning."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class CallStarted:
+    """The model began a call. It is for display: only `Stream.close` says whether the call can run."""
+
+    index: int
+    name: str
+    id: str | None = None
+
+
+Event = TextDelta | ReasoningDelta | CallStarted

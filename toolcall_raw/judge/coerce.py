@@ -1,0 +1,179 @@
+"""Lossless coercion. The validator's errors drive it, so a value that fits is never touched."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..errors import RepairError
+from ..plain import fingerprint, shorten, to_json
+from ..repair.document import decode
+from ..repair.strict import LONGEST_NUMBER, to_float
+from ..values import Repair
+from .branches import branches, expected_types, likely_branches
+from .explain import Path, show_path
+from .validate import Validator
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
+_WRITTEN_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?")
+_WORDS = {"true": True, "True": True, "false": False, "False": False, "null": None, "None": None}
+_KINDS = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
+_DROP: Any = object()
+_ROUNDS = 6  # JSON text inside JSON text needs one more each time.
+
+
+class _Edit(NamedTuple):
+    path: Path
+    value: Any
+    code: str
+
+
+class Coercion:
+    """Changes `value` in place, so it must be our own copy. `source` is the text that it was read from."""
+
+    def __init__(self, validator: Validator, value: Any, source: str, depth: int, clamp: bool = False) -> None:
+        self.value = value
+        self.repairs: list[Repair] = []
+        self.dropped: set[Path] = set()
+        self._validator = validator
+        self._source = source
+        self._depth = depth
+        self._clamp = clamp
+
+    def run(self, untyped: frozenset[str] = frozenset()) -> list[ValidationError]:
+        """Coerce, and return the errors that remain. Typing an `untyped` parameter is no repair."""
+        self._type_nulls(untyped)
+        errors = self._validator.errors(self.value)
+        for _ in range(_ROUNDS):
+            edits = {edit.path: edit for error in errors for edit in self._edits(error)}
+            if not edits:
+                break
+            for edit in edits.values():
+                self._apply(edit, silent=edit.code in ("coerced", "whole_float") and len(edit.path) == 1 and edit.path[0] in untyped)
+            errors = self._validator.errors(self.value)
+        return errors
+
+    def _type_nulls(self, untyped: frozenset[str]) -> None:
+        nulls = {name: None for name in untyped if self.value.get(name) == "null" and name in self._validator.declared}
+        if nulls:
+            rejected = {error.path[0] for error in self._validator.errors(self.value | nulls) if error.path}
+            self.value.update({name: None for name in nulls if name not in rejected})
+
+    def _apply(self, edit: _Edit, silent: bool) -> None:
+        holder = [self.value]
+        parent: Any = holder
+        *steps, last = (0, *edit.path)
+        for step in steps:
+            parent = parent[step]
+        if edit.value is _DROP:
+            del parent[last]
+            self.dropped.add(edit.path)
+            change = "dropped null"
+        else:
+            change = f"{shorten(to_json(parent[last]), 40)} -> {shorten(to_json(edit.value), 40)}"
+            parent[last] = edit.value
+        self.value = holder[0]
+        if not silent:
+            self.repairs.append(Repair(edit.code, f"{show_path(edit.path)}: {change}"))
+
+    def _edits(self, error: ValidationError) -> list[_Edit]:
+        path, value = tuple(error.absolute_path), error.instance
+        schema_path = list(error.absolute_schema_path)
+        if "propertyNames" in schema_path:
+            return []
+        if value is None and path and ("properties", path[-1]) in zip(schema_path, schema_path[1:], strict=False):
+            return [_Edit(path, _DROP, "null_dropped")]  # If it was required, the next round says so.
+        if error.context:
+            return self._edits_for_branches(error)
+        if error.validator in ("type", "enum", "const"):
+            fitting = [reading for reading in self._readings(value, len(path)) if _fits(reading, error)]
+            code = "whole_float" if type(value) is float and fitting and type(fitting[0]) is int else "coerced"
+            return [_Edit(path, reading, code) for reading in fitting[:1]]
+        if self._clamp and (bound := _nearest_allowed(error)) is not None:
+            return [_Edit(path, bound, "clamped")]
+        return []
+
+    def _edits_for_branches(self, error: ValidationError) -> list[_Edit]:
+        edits = {id(child): self._edits(child) for child in error.context or ()}
+        mendable = [branch for branch in branches(error) if all(edits[id(child)] for child in branch)]
+        plans = [
+            [edit for child in branch for edit in edits[id(child)]] for branch in mendable or likely_branches(error)
+        ]
+        if isinstance(error.instance, float):  # 5.0 is 5 before it is "5.0".
+            plans = [plan for plan in plans if plan and type(plan[0].value) is int] or plans
+        distinct = {frozenset((edit.path, fingerprint(edit.value)) for edit in plan) for plan in plans}
+        return plans[0] if len(distinct) == 1 else []
+
+    def _readings(self, value: Any, level: int) -> Iterator[Any]:
+        """Other values that say exactly the same, the closest first."""
+        if type(value) is str:
+            yield from _read_text(value.strip(), self._depth - level)
+        elif type(value) is int:
+            yield str(value)
+        elif type(value) is float:
+            # The float may have lost digits, and 1.10 is not "1.1", so go by what was written.
+            spellings = self._spellings.get(value, {repr(value)})
+            exact = {Decimal(spelling) for spelling in spellings}
+            if len(exact) == 1 and (number := exact.pop()) == number.to_integral_value():
+                yield int(number)
+            if spellings == {repr(value)}:
+                yield repr(value)
+
+    @functools.cached_property
+    def _spellings(self) -> dict[float, set[str]]:
+        found: dict[float, set[str]] = {}
+        for match in _WRITTEN_NUMBER.finditer(self._source):
+            if not match[0].lstrip("+-").isdigit():
+                found.setdefault(float(match[0]), set()).add(match[0])
+        return found
+
+
+def _read_text(text: str, depth: int) -> Iterator[Any]:
+    if text in _WORDS:
+        yield _WORDS[text]
+    elif len(text) <= LONGEST_NUMBER and (number := _NUMBER.fullmatch(text)):
+        if not number.lastindex:
+            yield int(text)
+            return
+        try:
+            yield to_float(text)
+        except ValueError:
+            return
+        if (exact := Decimal(text)) == exact.to_integral_value():
+            yield int(exact)
+    elif text.startswith(("[", "{", "(")):
+        try:
+            decoded = decode(text, depth)
+        except RepairError:
+            return
+        if len(decoded.values) == 1 and all(repair.code != "trailing_text" for repair in decoded.repairs):
+            yield decoded.values[0]
+
+
+def _fits(value: Any, error: ValidationError) -> bool:
+    if error.validator == "type":
+        kind, wanted = _KINDS.get(type(value), "null"), expected_types(error)
+        return kind in wanted or (kind == "integer" and "number" in wanted)
+    options: Any = error.validator_value if error.validator == "enum" else [error.validator_value]
+    return any(type(option) is type(value) and fingerprint(option) == fingerprint(value) for option in options)
+
+
+def _nearest_allowed(error: ValidationError) -> float | None:
+    bound: Any = error.validator_value
+    whole = isinstance(error.schema, dict) and "integer" in error.schema.get("type", ())
+    if error.validator == "maximum":
+        return math.floor(bound) if whole else bound
+    if error.validator == "minimum":
+        return math.ceil(bound) if whole else bound
+    if whole and error.validator == "exclusiveMaximum":
+        return int(math.ceil(bound) - 1)
+    if whole and error.validator == "exclusiveMinimum":
+        return int(math.floor(bound) + 1)
+    return None

@@ -1,0 +1,166 @@
+"""Puts faults into words that a model can act on. jsonschema's own messages quote the whole value, so none is used."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..attempt import Fault
+from ..plain import encodable, shorten, to_json
+from .branches import branches, expected_types, is_wrong_kind, is_wrong_tag, likely_branches
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+
+Path = tuple[str | int, ...]
+
+_MOST_FAULTS, _MOST_OPTIONS, _EXCERPT = 20, 40, 160
+_TYPES = {"integer": "an integer", "array": "an array", "object": "an object", "boolean": "true or false", "null": "null"}
+_EXPECTED = {
+    "minimum": "at least {}",
+    "maximum": "at most {}",
+    "exclusiveMinimum": "more than {}",
+    "exclusiveMaximum": "less than {}",
+    "multipleOf": "a multiple of {}",
+    "minLength": "at least {} characters",
+    "maxLength": "at most {} characters",
+    "pattern": "a string that matches {}",
+    "minItems": "at least {} items",
+    "maxItems": "at most {} items",
+    "uniqueItems": "no item twice",
+    "contains": "an item that fits {}",
+    "minProperties": "at least {} keys",
+    "maxProperties": "at most {} keys",
+    "const": "{}",
+    "not": "a value that does not fit {}",
+    "oneOf": "a value that fits only one of {}",
+}
+_ADVICE = {
+    "truncated": "Send the whole call again. If it was long, make it shorter or split the work over several calls.",
+    "too_large": "Send less.",
+    "unknown_tool": "Call one of these tools, or answer without one.",
+}
+
+
+def error_text(name: str, fault: Fault, raw: str) -> str:
+    """The reply to an invalid call."""
+    subject = f"the call to {shorten(name, 80)}" if name else "a tool call"
+    lines = [f"Error: {subject} was not run: {fault.message}" + ("" if fault.message.endswith((".", "?")) else ".")]
+    if raw.strip():
+        lines.append(f"You wrote: {_excerpt(raw, fault.position)}")
+    lines.append(_ADVICE.get(fault.reason, "Send the call again, corrected."))
+    return encodable("\n".join(lines))
+
+
+def _excerpt(raw: str, position: int) -> str:
+    end = len(raw) if position < 0 else min(len(raw), max(_EXCERPT, position + _EXCERPT // 2))
+    start = max(0, end - _EXCERPT)
+    return "…" * (start > 0) + raw[start:end].strip() + "…" * (end < len(raw))
+
+
+def unknown_tool(name: str, offered: Collection[str]) -> Fault:
+    import difflib
+
+    if not offered:
+        return Fault("unknown_tool", "no tools are offered")
+    nearest = difflib.get_close_matches(name[:100], offered, n=1)
+    hint = f" Did you mean {nearest[0]}?" if nearest else ""
+    if not name:
+        return Fault("missing_name", f"it names no tool. The tools are: {_some(offered)}.")
+    return Fault("unknown_tool", f"there is no such tool. The tools are: {_some(offered)}.{hint}")
+
+
+def schema_fault(
+    errors: list[ValidationError], dropped: Collection[Path], undeclared: list[str], declared: Collection[str]
+) -> Fault:
+    """Every fault at once. `dropped` are the paths whose null was taken out."""
+    lines = dict.fromkeys(_undeclared((), undeclared, declared))
+    for error in errors:
+        if not (undeclared and error.validator == "additionalProperties" and not error.absolute_path):
+            lines.update(dict.fromkeys(_describe(error, dropped)))
+    shown = [shorten(line, 600) for line in list(lines)[:_MOST_FAULTS]]
+    if len(lines) > len(shown):
+        shown.append(f"and {len(lines) - len(shown):,} more faults")
+    return Fault("schema", "its arguments do not fit the schema." + "".join(f"\n- {line}." for line in shown))
+
+
+def show_path(path: Path) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{shorten(step, 60)}" for step in path)
+    return "".join(steps).removeprefix(".") or "the arguments"
+
+
+def _show(value: Any) -> str:
+    return shorten(to_json(value[:80] if isinstance(value, (str, list)) else value), 80)
+
+
+def _some(options: Collection[str]) -> str:
+    more = len(options) - _MOST_OPTIONS
+    return ", ".join(list(options)[:_MOST_OPTIONS]) + (f" and {more} more" if more > 0 else "")
+
+
+def _describe(error: ValidationError, dropped: Collection[Path]) -> Iterator[str]:
+    path = tuple(error.absolute_path)
+    rule: Any = error.validator_value
+    value: Any = error.instance
+    schema: Any = error.schema
+    if error.validator == "required":
+        for name in rule:
+            if name not in value:
+                problem = "is required, so it cannot be null" if (*path, name) in dropped else "is required but missing"
+                yield f"{show_path((*path, name))}: {problem}{_hint(schema.get('properties', {}).get(name))}"
+    elif error.validator == "dependentRequired":
+        for given, needed in rule.items():
+            for name in needed:
+                if given in value and name not in value:
+                    yield f"{show_path((*path, name))}: is required when {given} is given"
+    elif error.validator == "additionalProperties":
+        known, patterns = schema.get("properties", {}), schema.get("patternProperties", {})
+        extra = [name for name in value if name not in known and not any(re.search(p, name) for p in patterns)]
+        yield from _undeclared(path, extra, [*known, *patterns])
+    elif branches(error):
+        yield from _describe_branches(error, dropped)
+    else:
+        yield f"{show_path(path)}: expected {_expected(error)}, got {_show(value)}"
+
+
+def _hint(schema: Any) -> str:
+    kind = schema.get("type") if isinstance(schema, dict) else None
+    return f" (expected {_TYPES.get(kind, f'a {kind}')})" if isinstance(kind, str) else ""
+
+
+def _undeclared(path: Path, names: Iterable[str], declared: Collection[str]) -> Iterator[str]:
+    known = f"the parameters are: {_some(declared)}" if declared else "none is taken"
+    return (f"{show_path((*path, name))}: no such parameter; {known}" for name in names)
+
+
+def _expected(error: ValidationError) -> str:
+    rule: Any = error.validator_value
+    if error.validator == "type":
+        return " or ".join(_TYPES.get(kind, f"a {kind}") for kind in expected_types(error))
+    if error.validator == "enum":
+        return _show(rule[0]) if len(rule) == 1 else "one of " + _some([_show(option) for option in rule])
+    if inner := branches(error):
+        return " or ".join(dict.fromkeys(_expected(_most_specific(branch)) for branch in inner))
+    if error.validator is None:
+        return "no value here"
+    return _EXPECTED.get(str(error.validator), f'a value that fits "{error.validator}": {{}}').format(_show(rule))
+
+
+def _most_specific(branch: list[ValidationError]) -> ValidationError:
+    return min(branch, key=lambda error: (not is_wrong_kind(error), error.validator == "type"))
+
+
+def _describe_branches(error: ValidationError, dropped: Collection[Path]) -> Iterator[str]:
+    likely = [[line for child in branch for line in _describe(child, dropped)] for branch in likely_branches(error)]
+    tags = [child for child in error.context or () if is_wrong_tag(child)]
+    place = show_path(tuple(error.absolute_path))
+    if len(likely) == 1:
+        yield from likely[0]
+    elif likely:
+        yield f"{place}: fits none of its forms; mend one of: " + " OR ".join("; ".join(lines[:3]) for lines in likely)
+    elif tags:
+        options = " or ".join(dict.fromkeys(_expected(tag) for tag in tags if tag.path == tags[0].path))
+        yield f"{show_path(tuple(tags[0].absolute_path))}: expected {options}, got {_show(tags[0].instance)}"
+    else:
+        yield f"{place}: expected {_expected(error)}, got {_show(error.instance)}"

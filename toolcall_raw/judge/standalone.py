@@ -1,0 +1,33 @@
+"""`repair_json`: the same repairs and coercions, for JSON that is no tool call."""
+
+from __future__ import annotations
+
+from ..attempt import too_long
+from ..errors import RepairError, UsageError
+from ..repair.document import decode, decode_object
+from ..values import Json, Limits, Repaired
+from .coerce import Coercion
+from .explain import schema_fault
+from .validate import compile_schema
+
+
+def repair_json(text: str, schema: Json | None = None, *, limits: Limits = Limits()) -> Repaired:
+    """Read damaged JSON exactly, or raise `RepairError`. With a schema, the value is coerced and must fit it."""
+    if not isinstance(text, str):
+        raise UsageError(f"repair_json takes a str, not {type(text).__name__}")
+    validator = None if schema is None else compile_schema(schema, "repair_json")
+    if len(text) > limits.input_chars:
+        raise RepairError("too_large", too_long(limits.input_chars).message, limits.input_chars)
+    decoded = decode(text, limits.depth)
+    if isinstance(decoded.only(), str) and (validator is None or validator.errors(decoded.only())):
+        decoded = decode_object(text, limits.depth)
+    if validator is None:
+        return Repaired(decoded.only(), decoded.repairs)
+    coercion = Coercion(validator, decoded.only(), text, limits.depth)
+    try:
+        errors = coercion.run()
+    except RecursionError:
+        raise RepairError("too_large", "it is nested too deeply") from None
+    if errors:
+        raise RepairError("schema", schema_fault(errors, coercion.dropped, [], ()).message)
+    return Repaired(coercion.value, (*decoded.repairs, *coercion.repairs))

@@ -1,0 +1,137 @@
+"""Walks JSON Schemas, and rewrites OpenAPI's and older drafts' spellings as draft 2020-12."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..values import Json
+
+_HOLDS_ONE = frozenset({
+    "items", "additionalItems", "additionalProperties", "unevaluatedItems", "unevaluatedProperties",
+    "contains", "propertyNames", "not", "if", "then", "else",
+})  # fmt: skip
+_HOLDS_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems", "items"})
+_HOLDS_MAP = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies"})
+
+_TYPE_NAMES = {
+    "dict": "object", "list": "array", "tuple": "array", "str": "string",
+    "int": "integer", "float": "number", "bool": "boolean",
+}  # fmt: skip
+# Gemini's SDK dumps these in snake case, and its wire format writes their counts as strings.
+_COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
+_SNAKE_CASE = {f"{name[:3]}_{name[3:].lower()}": name for name in _COUNTS} | {"any_of": "anyOf"}
+
+
+def map_children(schema: Json, change: Callable[[Json], Json]) -> Json:
+    """A shallow copy with `change` applied to each schema directly inside this one."""
+
+    def visit(child: Any) -> Any:
+        return change(child) if isinstance(child, dict) else child
+
+    mapped = dict(schema)
+    for keyword, value in schema.items():
+        if keyword in _HOLDS_MAP and isinstance(value, dict):
+            mapped[keyword] = {name: visit(child) for name, child in value.items()}
+        elif keyword in _HOLDS_LIST and isinstance(value, list):
+            mapped[keyword] = [visit(child) for child in value]
+        elif keyword in _HOLDS_ONE:
+            mapped[keyword] = visit(value)
+    return mapped
+
+
+def walk(schema: Json) -> Iterator[Json]:
+    """The schema and every schema inside it."""
+    found = [schema]
+
+    def keep(child: Json) -> Json:
+        found.append(child)
+        return child
+
+    for each in found:
+        map_children(each, keep)
+        yield each
+
+
+def follow(root: Json, ref: Any) -> Any:
+    """The target of a `#/…` reference, or None."""
+    if not isinstance(ref, str) or not (ref == "#" or ref.startswith("#/")):
+        return None
+    target: Any = root
+    for step in ref.split("/")[1:]:
+        step = step.replace("~1", "/").replace("~0", "~")
+        if isinstance(target, list) and step.isdecimal() and int(step) < len(target):
+            target = target[int(step)]
+        else:
+            target = target.get(step) if isinstance(target, dict) else None
+    return target
+
+
+def in_place(root: Json, schema: Json) -> list[Json]:
+    """The schemas that `schema` applies to the same value as itself."""
+    found = [follow(root, schema.get("$ref")), schema.get("then"), schema.get("else")]
+    found += [child for keyword in ("allOf", "anyOf", "oneOf") for child in schema.get(keyword, ())]
+    found += schema.get("dependentSchemas", {}).values()
+    return [child for child in found if isinstance(child, dict)]
+
+
+def normalise(schema: Json) -> Json:
+    """The same schema in draft 2020-12. What is simply wrong is left for the check to name."""
+    schema = {_SNAKE_CASE.get(keyword, keyword): value for keyword, value in schema.items() if keyword != "$schema"}
+    _lift_required(schema)
+    schema = map_children(schema, normalise)
+    _normalise_type(schema)
+    _normalise_bounds(schema)
+    if isinstance(schema.get("items"), list):
+        schema["prefixItems"] = schema.pop("items")
+        if "additionalItems" in schema:
+            schema["items"] = schema.pop("additionalItems")
+    if isinstance(schema.get("dependencies"), dict):
+        for name, needs in schema.pop("dependencies").items():
+            keyword = "dependentRequired" if isinstance(needs, list) else "dependentSchemas"
+            schema[keyword] = {**schema.get(keyword, {}), name: needs}
+    return allow_null(schema) if schema.pop("nullable", None) is True else schema
+
+
+def allow_null(schema: Json) -> Json:
+    kinds = schema.get("type")
+    if schema.keys() & {"$ref", "allOf", "oneOf", "const"} or ("anyOf" in schema and kinds):
+        return {"anyOf": [schema, {"type": "null"}]}
+    schema = dict(schema)
+    for keyword, null in (("type", "null"), ("enum", None), ("anyOf", {"type": "null"})):
+        if keyword in schema:
+            options = schema[keyword] if isinstance(schema[keyword], list) else [schema[keyword]]
+            if null not in options:
+                schema[keyword] = [*options, null]
+    return schema
+
+
+def _lift_required(schema: Json) -> None:
+    """Draft 3 marks a parameter with `required: true`."""
+    if isinstance(schema.get("required"), bool):
+        del schema["required"]
+    properties, required = schema.get("properties"), schema.get("required", [])
+    if isinstance(properties, dict) and isinstance(required, list):
+        marked = [name for name, it in properties.items() if isinstance(it, dict) and it.get("required") is True]
+        if marked:
+            schema["required"] = required + [name for name in marked if name not in required]
+
+
+def _normalise_type(schema: Json) -> None:
+    def spell(kind: Any) -> Any:
+        return _TYPE_NAMES.get(kind.lower(), kind.lower()) if isinstance(kind, str) else kind
+
+    if "type" in schema:
+        kinds = schema["type"]
+        schema["type"] = [spell(kind) for kind in kinds] if isinstance(kinds, list) else spell(kinds)
+        if schema["type"] in ("any", "type_unspecified"):
+            del schema["type"]
+
+
+def _normalise_bounds(schema: Json) -> None:
+    for exclusive, inclusive in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and inclusive in schema:
+            schema[exclusive] = schema.pop(inclusive)
+    for keyword in _COUNTS:
+        if isinstance(schema.get(keyword), str) and schema[keyword].isdecimal():
+            schema[keyword] = int(schema[keyword])

@@ -1,0 +1,163 @@
+"""Tools from signatures and classes, through pydantic. Only `tool` imports this, and only on first use."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import operator
+import sys
+import types
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import pydantic
+import typing_extensions
+from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema
+
+from ..errors import SchemaError
+from ..values import Json
+from .docstrings import read_docstring
+from .schema import follow, map_children
+from .tool import Tool, takes_self
+
+_Parameter = inspect.Parameter
+
+
+class _Generator(GenerateJsonSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+
+def describe(target: Callable[..., Any]) -> Tool:
+    inner = target
+    while isinstance(inner, functools.partial):
+        inner = inner.func
+    if isinstance(inner, Tool):
+        return _describe_partial_of_tool(target, inner)
+    name = getattr(inner, "__name__", type(inner).__name__)
+    try:
+        return _describe_class(target, name) if _is_record(target) else _describe_function(target, inner, name)
+    except (pydantic.PydanticUserError, NameError, TypeError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        hint = "; an argument that the model should not give can be bound with functools.partial"
+        raise SchemaError(f"cannot make a tool of {name!r}: {cause.rstrip('.')}{hint}") from error
+
+
+def _describe_partial_of_tool(partial: Any, tool: Tool) -> Tool:
+    assert tool.function is not None
+    found = describe(functools.partial(tool.function, *partial.args, **partial.keywords))
+    return dataclasses.replace(tool, parameters=found.parameters, function=found.function, _binder=found._binder)
+
+
+def _is_record(target: Any) -> bool:
+    return isinstance(target, type) and (
+        issubclass(target, pydantic.BaseModel)
+        or dataclasses.is_dataclass(target)
+        or typing_extensions.is_typeddict(target)
+    )
+
+
+def _describe_class(record: Any, name: str) -> Tool:
+    """Executing such a tool gives the instance."""
+    adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(_for_pydantic(record))
+    schema = adapter.json_schema(schema_generator=_Generator)
+    if "$ref" in schema:  # A recursive class: APIs want the object itself at the root.
+        schema = {**follow(schema, schema.pop("$ref")), **schema}
+    doc = record.__dict__.get("__doc__") or ""
+    description, parameters = _document(schema, "" if doc.startswith(f"{name}(") else doc, _class_notes(record))
+    return Tool(name, description, parameters, lambda **args: adapter.validate_python(args))
+
+
+def _class_notes(record: Any) -> dict[str, str]:
+    if issubclass(record, pydantic.BaseModel):
+        hints = {name: field.metadata for name, field in record.model_fields.items()}
+    else:
+        found = typing.get_type_hints(record, include_extras=True)
+        hints = {name: getattr(hint, "__metadata__", ()) for name, hint in found.items()}
+    return {name: note for name, metadata in hints.items() for note in metadata if isinstance(note, str)}
+
+
+def _describe_function(function: Callable[..., Any], inner: Any, name: str) -> Tool:
+    everything = list(inspect.signature(function).parameters.values())[takes_self(function) :]
+    hidden = getattr(function, "keywords", {}) if isinstance(function, functools.partial) else {}
+    shown = [p for p in everything if p.name not in hidden and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in everything)
+    hints = _hints(inner, shown)
+    # Aliases, because a parameter may have a name that pydantic keeps for itself (`schema`, `_id`, `model_name`).
+    fields: Json = {
+        f"p{index}": (
+            Annotated[_for_pydantic(hints[p.name]), pydantic.Field(alias=p.name)],
+            ... if p.default is p.empty else p.default,
+        )
+        for index, p in enumerate(shown)
+    }
+    config = pydantic.ConfigDict(extra="allow" if takes_any else "ignore")
+    model = pydantic.create_model("Arguments", __config__=config, **fields)
+    schema = model.model_json_schema(schema_generator=_Generator)
+    if not shown and not takes_any:
+        schema["additionalProperties"] = False
+    notes = {k: note for k, hint in hints.items() for note in getattr(hint, "__metadata__", ()) if type(note) is str}
+    doc = inspect.getdoc(inner) if inspect.isroutine(inner) else inner.__doc__ or inner.__call__.__doc__
+    description, parameters = _document(schema, doc, notes)
+    return Tool(name, description, parameters, function, _binder=functools.partial(_bind, model, shown))
+
+
+def _hints(function: Any, parameters: list[_Parameter]) -> Json:
+    """Only the shown parameters are resolved: a hidden one's type may be imported for type checkers alone."""
+    function = inspect.unwrap(function)
+    namespace = getattr(function, "__globals__", None) or vars(sys.modules[function.__module__])
+    written = {p.name: Any if p.annotation is p.empty else p.annotation for p in parameters}
+    return typing.get_type_hints(types.SimpleNamespace(__annotations__=written), namespace, include_extras=True)
+
+
+def _bind(model: type[pydantic.BaseModel], parameters: list[_Parameter], args: Json) -> tuple[list[Any], Json]:
+    checked = model.model_validate(args)
+    positional, keywords = [], dict(checked.model_extra or {})
+    for index, parameter in enumerate(parameters):
+        value = getattr(checked, f"p{index}")
+        if parameter.kind is parameter.POSITIONAL_ONLY:
+            positional.append(value)
+        elif parameter.name in args or parameter.default is parameter.empty or isinstance(parameter.default, FieldInfo):
+            keywords[parameter.name] = value
+    return positional, keywords
+
+
+def _for_pydantic(hint: Any, inside: tuple[Any, ...] = ()) -> Any:
+    """Before Python 3.12, pydantic takes only typing_extensions' TypedDict."""
+    if sys.version_info >= (3, 12) or hint in inside:
+        return hint
+    if typing.is_typeddict(hint):
+        fields = typing.get_type_hints(hint, include_extras=True)
+        marked = {key: _mark(hint, key, _for_pydantic(value, (*inside, hint))) for key, value in fields.items()}
+        return typing_extensions.TypedDict(hint.__name__, marked)  # type: ignore[operator]
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    converted = tuple(_for_pydantic(argument, inside) for argument in arguments)
+    if all(map(operator.is_, arguments, converted)):
+        return hint
+    if origin is types.UnionType:
+        return functools.reduce(operator.or_, converted)
+    return origin[converted if len(converted) > 1 else converted[0]]
+
+
+def _mark(typed_dict: Any, key: str, hint: Any) -> Any:
+    marked = typing.get_origin(hint) in (typing_extensions.Required, typing_extensions.NotRequired)
+    return hint if marked or key in typed_dict.__required_keys__ else typing_extensions.NotRequired[hint]
+
+
+def _document(schema: Json, doc: str | None, notes: dict[str, str]) -> tuple[str, Json]:
+    """A `Field`'s description wins over `Annotated` text, and that over the docstring."""
+    schema = _without_titles(schema)
+    schema.pop("description", None)
+    properties = schema.setdefault("properties", {})
+    description, described = read_docstring(doc, properties)
+    for name, text in (described | notes).items():
+        if name in properties:
+            properties[name].setdefault("description", text)
+    return description, schema
+
+
+def _without_titles(schema: Json) -> Json:
+    """Pydantic's titles repeat the names, and cost tokens in every request."""
+    return {keyword: value for keyword, value in map_children(schema, _without_titles).items() if keyword != "title"}

@@ -1,0 +1,122 @@
+"""From the finished text of one call object or Python call to attempts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from ..attempt import Attempt, Fault, refused
+from ..errors import RepairError
+from ..judge.names import resolve_name
+from ..repair.document import decode, preview, repair_of
+from ..repair.literal import Ending, Syntax
+from ..values import Json, Repair
+
+_NAME_KEYS = ("name", "tool_name", "function_name", "tool", "function", "func", "action", "recipient_name")
+_USUAL_ARGUMENT_KEYS = ("arguments", "parameters")
+# These are also likely names of parameters, so they count only when they hold an object.
+_OTHER_ARGUMENT_KEYS = ("args", "params", "input", "action_input", "tool_input")
+_NESTING_KEYS = ("function", "function_call", "tool_call", "tool_calls")
+CALL_KEYS = frozenset(
+    (*_NAME_KEYS, *_USUAL_ARGUMENT_KEYS, *_OTHER_ARGUMENT_KEYS, *_NESTING_KEYS, "id", "tool_call_id", "type")
+)
+
+_NAME_MEMBER = rf"""["'“]?(?:{"|".join(_NAME_KEYS)})["'”]?\s*[:：]\s*["'“](?P<name>[^"'”\n]{{0,128}})"""
+NAME_FIRST = re.compile(
+    r"""\{\s*(?:"tool_call_id"\s*:\s*"\w*"\s*,\s*)?"""
+    r"""["'](?:name|tool_name)["']\s*:\s*["'](?P<name>[^"'\n]{0,128})["']"""
+)
+_ANY_NAME = re.compile(r"(?<!\w)" + _NAME_MEMBER)
+_ARGUMENTS_MEMBER = re.compile(r"""["'](?:arguments|parameters)["']\s*:\s*\{""")
+PYTHON_HEAD = re.compile(r"""(?P<quote>["'`]?)(?P<name>[^\W\d][\w.\\-]{0,127})(?P<closed>["']?)\(""")
+
+_FLAT = Fault("ambiguous", 'its parameters must be inside "arguments", as in {"name": "…", "arguments": {…}}')
+_QUOTED = Fault("malformed", "a call and its name must not be in quotes")
+
+
+class Envelopes:
+    """Reads calls for one toolbox. `offered` is None where the tools are unknown."""
+
+    def __init__(self, offered: Collection[str] | None, depth: int) -> None:
+        self.offered = offered
+        self.depth = depth
+
+    def is_offered(self, name: str) -> bool:
+        return self.offered is not None and resolve_name(name.replace("\\_", "_"), self.offered) in self.offered
+
+    def begins_offered(self, start: str) -> bool:
+        start = start.replace("\\", "")
+        return any(name.startswith(start) or f"functions.{name}".startswith(start) for name in self.offered or ())
+
+    def read_object(self, raw: str, end_tag_follows: bool = False) -> tuple[list[Attempt], bool]:
+        """The attempts, and whether the text has a call's shape even without a tag around it."""
+        try:
+            decoded = decode(raw, self.depth + 1, ending=Ending.TAGGED if end_tag_follows else Ending.REFUSE)
+            value = decoded.only()
+        except RepairError as error:
+            return self._unreadable(raw, Fault(error.reason, error.message, error.position))
+        read = [self._from_object(call, raw, decoded.repairs) for call in _calls_within(value)]
+        return [attempt for attempt, _ in read], any(shaped for _, shaped in read)
+
+    def _unreadable(self, raw: str, fault: Fault) -> tuple[list[Attempt], bool]:
+        first = _ANY_NAME.search(raw)
+        offered = next((match["name"] for match in _ANY_NAME.finditer(raw) if self.is_offered(match["name"])), None)
+        cut_in_name = first is not None and first.end() == len(raw) and self.begins_offered(first["name"] or "\0")
+        arguments = _ARGUMENTS_MEMBER.search(raw)
+        shaped = offered or cut_in_name or (arguments and (first or arguments.start() < 8))
+        return [refused(fault, raw, offered or (first["name"] if first else ""))], bool(shaped)
+
+    def _from_object(self, value: Any, raw: str, repairs: tuple[Repair, ...]) -> tuple[Attempt, bool]:
+        rest: Json = dict(value) if isinstance(value, dict) else {}
+        name_key = next((key for key in _NAME_KEYS if isinstance(rest.get(key), str)), None)
+        name = rest.pop(name_key) if name_key else ""
+        key = _arguments_key(rest)
+        attempt = Attempt(name, rest.pop(key) if key else None)
+        attempt.raw, attempt.repairs, attempt.decoded, attempt.beside = raw, repairs, True, rest
+        if not name:
+            attempt.name = next((key for key in rest if len(rest) == 1 and self.is_offered(key)), "")
+            attempt.beside = None
+            return attempt.refuse(_FLAT) if attempt.name else attempt, bool(attempt.name)
+        if key:
+            attempt.id = next((rest[k] for k in ("id", "tool_call_id") if isinstance(rest.get(k), str)), "")
+        usual = key in _USUAL_ARGUMENT_KEYS and isinstance(attempt.arguments, dict if key == "parameters" else object)
+        return attempt, self.is_offered(name) or (usual and rest.keys() <= CALL_KEYS)
+
+    def read_python(self, head: re.Match[str], raw: str) -> Attempt:
+        """`raw` is the whole call, of which `head` is the start."""
+        name = head["name"].replace("\\_", "_")
+        attempt = self.read_arguments(name, raw[head.end() - 1 :], Syntax.PYTHON)
+        attempt.raw = raw
+        if name != head["name"]:
+            attempt.repairs = tuple(dict.fromkeys((*attempt.repairs, repair_of("markdown_escape"))))
+        return attempt.refuse(_QUOTED) if head["quote"] or head["closed"] else attempt
+
+    def read_arguments(self, name: str, raw: str, syntax: Syntax) -> Attempt:
+        try:
+            decoded = decode(raw, self.depth, syntax)
+            attempt = Attempt(name, decoded.only())
+        except RepairError as error:
+            return refused(Fault(error.reason, error.message, error.position), raw, name)
+        attempt.raw, attempt.repairs, attempt.decoded = raw, decoded.repairs, True
+        return attempt
+
+    def preview_object(self, raw: str) -> Any:
+        value = preview(raw, self.depth + 1)
+        key = _arguments_key(value) if isinstance(value, dict) else None
+        return value[key] if key else {}
+
+
+def _arguments_key(value: Json) -> str | None:
+    usual = (key for key in _USUAL_ARGUMENT_KEYS if key in value)
+    return next(usual, None) or next((key for key in _OTHER_ARGUMENT_KEYS if isinstance(value.get(key), dict)), None)
+
+
+def _calls_within(value: Any) -> list[Any]:
+    """The call objects themselves, where the model imitates an API's message around them."""
+    if isinstance(value, dict):
+        for key in _NESTING_KEYS:
+            inner = value.get(key)
+            if inner and isinstance(inner, (dict, list)) and value.keys() <= {key, "id", "type", "index"}:
+                return [call for item in (inner if isinstance(inner, list) else [inner]) for call in _calls_within(item)]
+    return [value]

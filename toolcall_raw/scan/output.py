@@ -1,0 +1,114 @@
+"""What the scanner has found so far: content, reasoning, attempts, and the events not yet handed out."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Iterable
+
+from ..attempt import Attempt
+from ..values import CallStarted, Event, ReasoningDelta, TextDelta
+
+_ENDING = 160
+
+
+class Events:
+    """A queue in which neighbouring pieces of text become one event."""
+
+    def __init__(self) -> None:
+        self.pending: list[tuple[Callable[[str], Event], list[str]] | CallStarted] = []
+        self.calls_started = 0
+
+    def add(self, kind: Callable[[str], Event], text: str) -> None:
+        last = self.pending[-1] if self.pending else None
+        if isinstance(last, tuple) and last[0] is kind:
+            last[1].append(text)
+        elif text:
+            self.pending.append((kind, [text]))
+
+    def start_call(self, name: str, call_id: str | None = None) -> None:
+        self.pending.append(CallStarted(self.calls_started, name, call_id or None))
+        self.calls_started += 1
+
+    def drain(self) -> list[Event]:
+        pending, self.pending = self.pending, []
+        return [item[0]("".join(item[1])) if isinstance(item, tuple) else item for item in pending]
+
+
+class Trimmed:
+    """Text whose outer white space can still be dropped: space is passed on only once something follows it."""
+
+    def __init__(self, kind: Callable[[str], Event], events: Events | None, start: str = "") -> None:
+        self._kind = kind
+        self._events = events
+        self._text = io.StringIO()
+        self._text.write(start)
+        self._space = io.StringIO()
+        self._has_space = False
+        self.blank = not start
+        self.ending = ""
+
+    def write(self, text: str, trim_start: bool = True) -> None:
+        visible = text.rstrip()
+        space = text[len(visible) :]
+        if visible:
+            visible = self._take_space() + visible
+            self._pass_on(visible.lstrip() if self.blank and trim_start else visible)
+            self.blank = False
+        if space:
+            self._space.write(space)
+            self._has_space = True
+
+    def keep_space(self) -> None:
+        self._pass_on(self._take_space())
+
+    def _take_space(self) -> str:
+        if not self._has_space:
+            return ""
+        space, self._space, self._has_space = self._space.getvalue(), io.StringIO(), False
+        return space
+
+    def _pass_on(self, text: str) -> None:
+        self._text.write(text)
+        self.ending = (self.ending + text[-_ENDING:])[-_ENDING:]
+        if self._events:
+            self._events.add(self._kind, text)
+
+    @property
+    def value(self) -> str:
+        return self._text.getvalue()
+
+
+class Output:
+    def __init__(self, events: Events | None, most_calls: int) -> None:
+        self._events = events
+        self.most_calls = most_calls
+        self._announced = 0
+        self.content = Trimmed(TextDelta, events)
+        self.reasoning = Trimmed(ReasoningDelta, events)
+        self.attempts: list[Attempt] = []
+        self.has_markup = False  # Plain text comes back exactly; space beside markup is dropped.
+
+    def say(self, text: str) -> None:
+        self.content.write(text, trim_start=self.has_markup)
+
+    def announce(self, name: str, call_id: str | None = None) -> None:
+        if self._events and self._announced <= self.most_calls:
+            self._events.start_call(name, call_id)
+        self._announced += 1
+
+    def add(self, attempts: Iterable[Attempt], dialect: str) -> None:
+        for attempt in attempts:
+            attempt.dialect = dialect
+            if len(self.attempts) <= self.most_calls:  # One more than the limit, for the judge to report.
+                self.attempts.append(attempt)
+                if self._announced < len(self.attempts):
+                    self.announce(attempt.name, attempt.id)
+
+    def content_was_reasoning(self) -> None:
+        """The events have gone out as text, and are not sent again."""
+        earlier, self.content = self.content.value.strip(), Trimmed(TextDelta, self._events)
+        self.reasoning = Trimmed(ReasoningDelta, self._events, earlier)
+
+    def finish(self) -> None:
+        if not self.has_markup:
+            self.content.keep_space()

@@ -1,0 +1,120 @@
+"""The state of the prose around calls: where on its line we are, and which calls later text can still undo.
+
+Two kinds of call are held back. One inside a backtick span is a quotation if the span closes. One with no tag is
+a call only if no prose follows it.
+"""
+
+from __future__ import annotations
+
+import io
+from dataclasses import dataclass, field
+
+from ..attempt import Attempt, Fault
+from .envelopes import Envelopes
+from .output import Output
+
+QUOTED = Fault("quoted", "it stands in a code fence or in quotes, so it may be only an example; write it without them")
+UNTAGGED = Fault("untagged", "it has no tags and stands among other text, so it may be only an example")
+
+
+@dataclass
+class _Held:
+    raw: io.StringIO = field(default_factory=io.StringIO)  # All of it, as written.
+    prose: io.StringIO = field(default_factory=io.StringIO)  # The same without its markup.
+    calls: list[tuple[list[Attempt], str]] = field(default_factory=list)
+    opens_span: bool = False
+
+
+class Prose:
+    def __init__(self, output: Output, envelopes: Envelopes) -> None:
+        self._output = output
+        self._envelopes = envelopes
+        self._in_span: _Held | None = None
+        self._untagged: _Held | None = None
+        self.ticks = 0  # The length of the backtick run that opened the current span.
+        self.line_blank = True
+        self.after_markup = False  # Nothing visible has come since the last markup.
+        self.recent = "\n\n"  # The last two characters.
+        self.last_visible = ""
+
+    @property
+    def at_start(self) -> bool:
+        return self._output.content.blank
+
+    @property
+    def holds_calls(self) -> bool:
+        return bool(self._untagged or (self._in_span and self._in_span.calls))
+
+    def say(self, text: str) -> None:
+        if not text:
+            return
+        visible = text.rstrip()
+        if visible:
+            if self._untagged:
+                self.settle_untagged(stands=False)
+            self.last_visible, self.after_markup = visible[-1], False
+        self.line_blank = (self.line_blank and not visible) or "\n" in text[len(visible) :]
+        self.recent = (self.recent + text[-2:])[-2:]
+        if self._untagged:
+            self._untagged.raw.write(text)
+        elif self._in_span:
+            self._in_span.raw.write(text)
+            self._in_span.prose.write(text)
+        else:
+            self._output.say(text)
+
+    def markup(self, raw: str, attempts: list[Attempt] | None = None, dialect: str = "") -> None:
+        """Text that is no part of the content, and the attempts in it."""
+        if self.ticks:
+            self._in_span = self._in_span or _Held(opens_span=self.last_visible == "`")
+            self._in_span.raw.write(raw)
+            if attempts:
+                self._in_span.calls.append((attempts, dialect))
+        else:
+            if attempts:
+                self.settle_untagged(stands=False)
+                self._output.add(attempts, dialect)
+            self._output.has_markup = self.line_blank = True
+        self.after_markup, self.recent = True, "\n>"
+
+    def close_span(self) -> None:
+        """What the span held was a quotation."""
+        held, self._in_span, self.ticks = self._in_span, None, 0
+        if held:
+            self._output.say(held.raw.getvalue())
+
+    def abandon_span(self, doubtful: bool = False) -> None:
+        """The backtick was a stray one, so what it held is real."""
+        held, self._in_span, self.ticks = self._in_span, None, 0
+        if held:
+            self._output.has_markup = True
+            for attempts, dialect in held.calls:
+                if doubtful or held.opens_span:
+                    attempts = [attempt.refuse(QUOTED) for attempt in attempts]
+                self._output.add(attempts, dialect)
+            self._output.say(held.prose.getvalue())
+
+    def hold_untagged(self, raw: str, attempts: list[Attempt], dialect: str) -> None:
+        self._untagged = self._untagged or _Held()
+        self._untagged.raw.write(raw)
+        self._untagged.calls.append((attempts, dialect))
+        self.line_blank = self.after_markup = True
+
+    def settle_untagged(self, stands: bool) -> None:
+        held, self._untagged = self._untagged, None
+        if not held:
+            return
+        if stands:
+            self._output.has_markup = True
+        else:
+            self._output.say(held.raw.getvalue())
+        for attempts, dialect in held.calls:
+            if stands:
+                self._output.add(attempts, dialect)
+            else:
+                self.report_untagged(attempts, dialect)
+
+    def report_untagged(self, attempts: list[Attempt], dialect: str) -> None:
+        """Among prose, only a call to an offered tool is more than an example."""
+        if self._envelopes.offered is None or any(self._envelopes.is_offered(attempt.name) for attempt in attempts):
+            self._output.add([attempt.refuse(UNTAGGED) for attempt in attempts], dialect)

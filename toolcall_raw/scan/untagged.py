@@ -1,0 +1,169 @@
+"""Calls with no start tag: bare JSON, `[f(a=1)]`, `f(a=1)`, and GLM-4's name line.
+
+Such a call runs only as the whole reply or before an end tag. Literals that are no calls are passed over whole,
+so that a tag inside one of their strings is never read.
+"""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Callable
+
+from ..attempt import Fault
+from ..repair.literal import Syntax
+from ..values import Repair
+from .brackets import BracketReader
+from .cursor import Cursor, Paused
+from .envelopes import CALL_KEYS, PYTHON_HEAD, Envelopes
+from .grammar import Grammar, markers
+from .literals import LiteralBody
+from .output import Output
+from .prose import UNTAGGED, Prose
+from .tagged import MISSING_TAG, TaggedCalls
+
+_FIRST_KEY = r"""\{\s*(?:["'“](?P<key>[^"'”\n]{0,128})["'”]|(?P<bare>name|arguments))\s*[:：]"""
+_OBJECT = re.compile(_FIRST_KEY)
+_LIST_OF_OBJECTS = re.compile(r"\[\s*" + _FIRST_KEY)
+_LIST_OF_CALLS = re.compile(r"\[\s*" + PYTHON_HEAD.pattern)
+_MAY_BE_OBJECT = r"""\{\s*(?:["'“][^"'”\n]*(?:["'”]\s*)?|\w*\s*)"""
+_MAY_BE_BRACKETED = re.compile(rf"""(?:(?:\[\s*)?{_MAY_BE_OBJECT}|\[\s*["'`]?[\w.\\-]*["']?)\Z""").match
+_NAMED = re.compile(r"(?P<name>[^\W\d][\w.\\-]*)(?:\(|(?P<line>[ \t\r]*\n\s*)(?=\{))")
+_ANY_KEYWORD_CALL = re.compile(r"(?P<name>[A-Za-z_][A-Za-z0-9_.-]*)\(\s*\w+\s*=")
+_MAY_BE_KEYWORD_CALL = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*(?:\(\s*\w*\s*)?\Z").match
+_KEYWORDS = re.compile(r"\(\s*\w+\s*=")
+_MAY_BE_KEYWORDS = re.compile(r"\(\s*\w*\s*\Z").match
+_FENCE = re.compile(r"```(?:[\w-]*[ \t\r]*\n|json)?\s*(?=[\[{])|```[\w-]*[ \t\r]*\n\s*(?=\S)")
+_MAY_BE_FENCE = re.compile(r"(?:``?|```[\w-]*\s*)\Z").match
+_TICKS = re.compile(r"`*")
+
+_NO_ARGUMENTS_KEY = Fault("untagged", 'it has no tags and no "arguments"; write {"name": "…", "arguments": {…}}')
+_UNFINISHED_LIST = Fault("truncated", "the list that holds it is not closed")
+_NO_TAG = Repair("untagged", "read a call that has no tags")
+
+
+class UntaggedCalls:
+    def __init__(
+        self,
+        cursor: Cursor,
+        grammar: Grammar,
+        envelopes: Envelopes,
+        prose: Prose,
+        output: Output,
+        tagged: TaggedCalls,
+        report_hidden: Callable[[str], None],
+    ) -> None:
+        self._cursor = cursor
+        self._grammar = grammar
+        self._envelopes = envelopes
+        self._prose = prose
+        self._output = output
+        self._tagged = tagged
+        self._report_hidden = report_hidden
+        self._initials = {name[0] for name in envelopes.offered or ()} | {"f"}
+        self.enabled = True
+        self.in_open_fence = False  # A fence began like a call, and went on as something else.
+
+    def read_line_start(self, char: str) -> Paused[bool]:
+        """Read a call that begins the line with `char`, if one does."""
+        cursor, fence = self._cursor, ""
+        if char == "`" and self._prose.at_start and not self._output.attempts:
+            match = yield from cursor.look(_FENCE, hopeful=_MAY_BE_FENCE)
+            fence = cursor.take(match[0]) if match else ""
+            char = yield from cursor.next_char()
+        if head := (yield from self._head(char)):
+            yield from self._read(head, fence)
+            return True
+        cursor.unread(fence)
+        return False
+
+    def read_brace(self) -> Paused[None]:
+        if head := (yield from self._head("{")):
+            yield from self._read(head, "")
+        elif (yield from self._cursor.look(_OBJECT, hopeful=_MAY_BE_BRACKETED)):
+            yield from self._pass_over()
+        else:
+            self._prose.say(self._cursor.take("{"))
+
+    def read_first_word(self) -> Paused[None]:
+        """A reply may open with a call to a tool that is not offered. It is reported once the reply is whole."""
+        marker = yield from self._cursor.until(self._grammar.in_first_word, self._prose.say)
+        if marker == "(" and (yield from self._cursor.look(_KEYWORDS, hopeful=_MAY_BE_KEYWORDS)):
+            yield from self._pass_over()
+
+    def _head(self, char: str) -> Paused[re.Match[str] | None]:
+        cursor, envelopes = self._cursor, self._envelopes
+        if char in ("{", "["):
+            head = yield from cursor.look(_OBJECT, _LIST_OF_OBJECTS, _LIST_OF_CALLS, hopeful=_MAY_BE_BRACKETED)
+            if head and head.re is not _LIST_OF_CALLS:
+                key = head["key"] or head["bare"] or ""
+                return head if key in CALL_KEYS or envelopes.is_offered(key) else None
+            return head
+        if envelopes.offered is None:
+            return (yield from cursor.look(_ANY_KEYWORD_CALL, hopeful=_MAY_BE_KEYWORD_CALL)) if self._prose.at_start else None
+        if char not in self._initials:
+            return None
+        head = yield from cursor.look(_NAMED, hopeful=lambda start: envelopes.begins_offered(start.rstrip()))
+        return head if head and envelopes.begins_offered(head["name"]) and envelopes.is_offered(head["name"]) else None
+
+    def _read(self, head: re.Match[str], fence: str) -> Paused[None]:
+        cursor, grammar, prose = self._cursor, self._grammar, self._prose
+        at_start, starts_line, body = prose.at_start, prose.line_blank, self._tagged.new_literal_body()
+        raw = fence
+        if head.groupdict().get("line"):
+            raw += cursor.take(head[0])
+            yield from body.read_arguments(head["name"], Syntax.JSON)
+            body.shaped, dialect, enabled = True, "glm", grammar.bare_name_line
+        else:
+            yield from body.read_calls(tagged=False, most=self._output.most_calls)
+            dialect, enabled = ("pythonic", grammar.bare_python) if "name" in head.groupdict() else ("xlam", grammar.bare_json)
+        attempts, raw = body.attempts, raw + body.raw
+        if not body.raw:  # It only looked like a call.
+            raw += cursor.take((yield from cursor.next_char()))
+        follower = (yield from cursor.at(grammar.after_call)) or (yield from cursor.next_char())
+        if fence and follower == "`" and (yield from cursor.at(markers("```"))):
+            raw += yield from cursor.run(_TICKS)
+        elif fence and follower:
+            self.in_open_fence = True
+
+        if attempts and follower in grammar.end_tags and self.enabled and not fence:
+            attempts[0].repairs += (MISSING_TAG,)
+            prose.settle_untagged(stands=True)
+            prose.markup(raw + cursor.take(follower), attempts, grammar.dialect_of[follower])
+        elif not (enabled and self.enabled and body.shaped):
+            prose.say(raw)
+            if not body.whole:
+                self._report_hidden(raw[len(fence) + 1 :])
+        elif at_start and not self.in_open_fence:
+            self._hold(body, raw, dialect)
+        else:
+            prose.say(raw)
+            ends_line = prose.line_blank or not follower or not body.whole or follower == "."
+            if at_start or (starts_line and (ends_line or dialect == "xlam")) or not follower:
+                prose.report_untagged(attempts, dialect)
+
+    def _hold(self, body: LiteralBody, raw: str, dialect: str) -> None:
+        for attempt in body.attempts:
+            if body.in_list or not body.whole:
+                attempt.refuse(_UNFINISHED_LIST if body.in_list else attempt.fault or UNTAGGED)
+            elif attempt.arguments is None:
+                attempt.refuse(_NO_ARGUMENTS_KEY)
+            elif dialect == "xlam":
+                attempt.repairs += (_NO_TAG,)
+        self._prose.hold_untagged(raw, body.attempts, dialect)
+
+    def _pass_over(self) -> Paused[None]:
+        """A literal that is content. Its text goes out as it comes."""
+        starts_line, kept = self._prose.line_blank, io.StringIO()
+
+        def say(text: str) -> None:
+            kept.write(text)
+            self._prose.say(text)
+
+        whole = yield from BracketReader(self._cursor, self._grammar, say).read()
+        raw = kept.getvalue()
+        if not whole:
+            self._report_hidden(raw[1:])
+        if starts_line and self.enabled and self._grammar.bare_json and ('"arguments"' in raw or "'arguments'" in raw):
+            attempts, shaped = self._envelopes.read_object(raw)
+            self._prose.report_untagged(attempts if shaped else [], "xlam")

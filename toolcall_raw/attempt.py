@@ -29,6 +29,7 @@ class Attempt:
     custom = False  # `arguments` is a custom tool's free text.
     beside: Json | None = None  # Keys that stood next to the name and the arguments.
     untyped: frozenset[str] = frozenset()  # Parameters written as raw text, which only the schema can type.
+    has_parameters = False  # Written as tagged parameters.
     holds_tag = False  # A raw value holds one of its dialect's tags, so it may have swallowed a parameter.
     readable: Json | None = None  # Set by the judge: the arguments of an invalid call, if they could be read.
 

@@ -13,7 +13,9 @@ from .wire.base import Reading
 from .wire.formats import usual_finish_reason
 
 _REJECTED = Fault("rejected_by_server", "the server could not read it as a call to one of the tools")
-_CUTS = frozenset({"length", "content_filter", "error", "failed", "cancelled", "aborted", "insufficient_system_resource"})
+_CUTS = frozenset(
+    {"length", "content_filter", "error", "failed", "cancelled", "aborted", "insufficient_system_resource"}
+)
 
 
 def is_cut(finish_reason: str | None) -> bool:

@@ -20,7 +20,7 @@ def fingerprint(value: Any) -> Hashable:
         return frozenset((key, fingerprint(item)) for key, item in value.items())
     if isinstance(value, list):
         return tuple(map(fingerprint, value))
-    return (bool, value) if isinstance(value, bool) else value  # type: ignore[no-any-return]
+    return (bool, value) if isinstance(value, bool) else value
 
 
 def pair_surrogates(text: str) -> str:

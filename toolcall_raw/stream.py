@@ -103,7 +103,9 @@ class Stream:
     def feed_line(self, line: str | bytes) -> list[Event]:
         """Take one line of an SSE or NDJSON body, as `iter_lines()` gives it."""
         text = line if isinstance(line, str) else to_text(line)
-        return self.feed(text.rstrip("\r\n").encode("utf-8", "surrogatepass" if isinstance(line, str) else "surrogateescape") + b"\n")
+        return self.feed(
+            text.rstrip("\r\n").encode("utf-8", "surrogatepass" if isinstance(line, str) else "surrogateescape") + b"\n"
+        )
 
     def flush(self) -> list[Event]:
         """End the input, and return the events that were held back in case more came."""
@@ -180,17 +182,15 @@ class Stream:
             if not self._too_large:
                 self._scanned = self._listener.finish(cut_off)
 
+    def _response(self, cut_off: bool) -> Json | None:
+        return self._assembler.response(cut_off) if self._assembler else self._whole
+
     def _judge(self, finish_reason: str | None) -> Turn:
         format = self._format
         if self._too_large:
             return self._pipeline.too_large(format.name)
-        scanned = None
-        if self._assembler:
-            reading = format.read(self._assembler.response(not finish_reason or is_cut(finish_reason)))
-        elif self._whole:
-            reading = format.read(self._whole)
-        else:
-            reading, scanned = Reading(None, []), self._scanned
+        response = self._response(cut_off=not finish_reason or is_cut(finish_reason))
+        reading, scanned = (format.read(response), None) if response else (Reading(None, []), self._scanned)
         if self._rejected is not None:
             reading.rejected = self._rejected
         reading.error = reading.error or self._error
@@ -199,7 +199,15 @@ class Stream:
         return self._pipeline.read(reading, format.name, finish_reason, self._in_reasoning, unfinished, scanned, fault)
 
 
-def read_body(pipeline: Pipeline, body: bytes | bytearray | memoryview, finish_reason: str | None, in_reasoning: bool) -> Turn:
+def assembled(stream: Stream) -> tuple[Json | None, str | None]:
+    """End the stream, and give the response that its chunks add up to, not yet judged, and its error."""
+    stream.flush()
+    return stream._response(cut_off=True), stream._error
+
+
+def read_body(
+    pipeline: Pipeline, body: bytes | bytearray | memoryview, finish_reason: str | None, in_reasoning: bool
+) -> Turn:
     """A whole streamed HTTP body."""
     stream = Stream(pipeline, in_reasoning)
     stream.feed(body)

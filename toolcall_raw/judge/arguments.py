@@ -102,7 +102,9 @@ def take_in(args: Json, attempt: Attempt, validator: Validator | None, repairs: 
             continue
         conflicts = key in args and fingerprint(args[key]) != fingerprint(value)
         if key not in declared or conflicts or _is_bookkeeping(key, value):
-            message = f'"{shorten(key, 60)}" stands outside "arguments"; put every parameter inside it, and no other key'
+            message = (
+                f'"{shorten(key, 60)}" stands outside "arguments"; put every parameter inside it, and no other key'
+            )
             raise Refusal(Fault("ambiguous", message))
         repairs.append(Repair("moved_parameter", f'moved "{key}" into the arguments'))
         args[key] = value

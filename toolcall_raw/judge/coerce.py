@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import re
+import typing
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -56,7 +58,10 @@ class Coercion:
             if not edits:
                 break
             for edit in edits.values():
-                self._apply(edit, silent=edit.code in ("coerced", "whole_float") and len(edit.path) == 1 and edit.path[0] in untyped)
+                self._apply(
+                    edit,
+                    silent=edit.code in ("coerced", "whole_float") and len(edit.path) == 1 and edit.path[0] in untyped,
+                )
             errors = self._validator.errors(self.value)
         return errors
 
@@ -88,7 +93,7 @@ class Coercion:
         schema_path = list(error.absolute_schema_path)
         if "propertyNames" in schema_path:
             return []
-        if value is None and path and ("properties", path[-1]) in zip(schema_path, schema_path[1:], strict=False):
+        if value is None and path and ("properties", path[-1]) in itertools.pairwise(schema_path):
             return [_Edit(path, _DROP, "null_dropped")]  # If it was required, the next round says so.
         if error.context:
             return self._edits_for_branches(error)
@@ -166,14 +171,14 @@ def _fits(value: Any, error: ValidationError) -> bool:
 
 
 def _nearest_allowed(error: ValidationError) -> float | None:
-    bound: Any = error.validator_value
+    bound = typing.cast(float, error.validator_value)
     whole = isinstance(error.schema, dict) and "integer" in error.schema.get("type", ())
     if error.validator == "maximum":
         return math.floor(bound) if whole else bound
     if error.validator == "minimum":
         return math.ceil(bound) if whole else bound
     if whole and error.validator == "exclusiveMaximum":
-        return int(math.ceil(bound) - 1)
+        return math.ceil(bound) - 1
     if whole and error.validator == "exclusiveMinimum":
-        return int(math.floor(bound) + 1)
+        return math.floor(bound) + 1
     return None

@@ -16,7 +16,13 @@ if TYPE_CHECKING:
 Path = tuple[str | int, ...]
 
 _MOST_FAULTS, _MOST_OPTIONS, _EXCERPT = 20, 40, 160
-_TYPES = {"integer": "an integer", "array": "an array", "object": "an object", "boolean": "true or false", "null": "null"}
+_TYPES = {
+    "integer": "an integer",
+    "array": "an array",
+    "object": "an object",
+    "boolean": "true or false",
+    "null": "null",
+}
 _EXPECTED = {
     "minimum": "at least {}",
     "maximum": "at most {}",

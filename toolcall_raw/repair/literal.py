@@ -240,9 +240,9 @@ class LiteralReader:
             key = _IDENTIFIER.match(text, pos + 1)
             if key and text.startswith(text[pos], key.end()) and self._next(key.end() + 1)[0] == ":":
                 return
-        elif separator and "\n" in text[end:pos] and _IDENTIFIER.match(text, pos):
-            return
-        elif not separator and text[end - 1] == "}" and text.startswith("{", pos):
+        elif (separator and "\n" in text[end:pos] and _IDENTIFIER.match(text, pos)) or (
+            not separator and text[end - 1] == "}" and text.startswith("{", pos)
+        ):
             return
         if text[pos : pos + 1] in tuple("+-*/%("):
             raise self._fail(pos, _NOT_LITERAL, "not_literal")

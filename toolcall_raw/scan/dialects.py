@@ -123,8 +123,10 @@ ROWS = (
     Row("gpt_oss", ("to=functions.",), _RECIPIENT + _MESSAGE, Body.ARGUMENTS, _HARMONY_ENDS),
 
     _wrapper("deepseek_v3 deepseek_v31", "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>", "<｜tool▁call▁begin｜>"),
-    Row("deepseek_v3", _DEEPSEEK, rf"function<｜tool▁sep｜>(?P<name>{NAME})\s*(?=[`{{])", Body.ARGUMENTS, _DEEPSEEK_END),
-    Row("deepseek_v31", _DEEPSEEK, rf'\s*(?P<name>{NAME})\s*<｜tool▁sep｜>\s*(?=[{{<"`])', Body.ARGUMENTS, _DEEPSEEK_END),
+    Row("deepseek_v3", _DEEPSEEK, rf"function<｜tool▁sep｜>(?P<name>{NAME})\s*(?=[`{{])", Body.ARGUMENTS,
+        _DEEPSEEK_END),
+    Row("deepseek_v31", _DEEPSEEK, rf'\s*(?P<name>{NAME})\s*<｜tool▁sep｜>\s*(?=[{{<"`])', Body.ARGUMENTS,
+        _DEEPSEEK_END),
     *_dsml_rows("｜DSML｜", "function_calls", "tool_calls"),
     *_dsml_rows("｜DSML｜ ", "calls"),
 

@@ -118,5 +118,7 @@ def _calls_within(value: Any) -> list[Any]:
         for key in _NESTING_KEYS:
             inner = value.get(key)
             if inner and isinstance(inner, (dict, list)) and value.keys() <= {key, "id", "type", "index"}:
-                return [call for item in (inner if isinstance(inner, list) else [inner]) for call in _calls_within(item)]
+                return [
+                    call for item in (inner if isinstance(inner, list) else [inner]) for call in _calls_within(item)
+                ]
     return [value]

@@ -23,7 +23,9 @@ _MAY_BE_CALL = re.compile(r"""\[?\s*["'`]?[\w.\\-]*["']?\Z""").match
 _KEYWORD_NEXT = re.compile(r"[^(]*\(\s*(?:\w+\s*=|\))")
 _CUT_TAG = re.compile(r"(?:<[/|｜][\w|｜▁/:]*|<)\s*\Z")
 _LEAKED_TOKENS = re.compile(LEAKED_TOKEN)
-_GOES_ON = Fault("ambiguous", "the text after its closing bracket could be part of it; check the brackets and quotes", -1)
+_GOES_ON = Fault(
+    "ambiguous", "the text after its closing bracket could be part of it; check the brackets and quotes", -1
+)
 
 
 class LiteralBody:
@@ -94,10 +96,7 @@ class LiteralBody:
         if not texts:
             texts.append((yield from self._span(to_next_tag=True)))
         text = "".join(texts)
-        if syntax is Syntax.JSON:
-            attempt = Attempt(name, text)
-        else:
-            attempt = self._envelopes.read_arguments(name, text, syntax)
+        attempt = Attempt(name, text) if syntax is Syntax.JSON else self._envelopes.read_arguments(name, text, syntax)
         if not text.strip() and not (yield from cursor.next_char()):
             attempt.refuse(CUT_OFF)
         self.attempts.append(attempt)
@@ -137,7 +136,11 @@ class LiteralBody:
 
     def _open_fence(self) -> Paused[None]:
         cursor = self._cursor
-        if not self._quoted and (yield from cursor.next_char()) == "`" and (fence := (yield from cursor.look(_FENCE_OPENER))):
+        if (
+            not self._quoted
+            and (yield from cursor.next_char()) == "`"
+            and (fence := (yield from cursor.look(_FENCE_OPENER)))
+        ):
             self._pieces += [cursor.take(fence[0]), (yield from cursor.run(SPACE))]
             self._fenced = True
 
@@ -162,7 +165,9 @@ class LiteralBody:
         if first and tagged:
             self._announce(first["name"])
         raw = yield from self._span()
-        end_tag_follows = not self.whole and (yield from self._cursor.at(self._grammar.after_call)) in self._grammar.closers
+        end_tag_follows = (
+            not self.whole and (yield from self._cursor.at(self._grammar.after_call)) in self._grammar.closers
+        )
         attempts, shaped = self._envelopes.read_object(raw, end_tag_follows and tagged)
         self.attempts += attempts
         self.shaped |= shaped

@@ -115,7 +115,9 @@ class ParameterBody:
         """Returns the end tag; "" if whole JSON stands in for a lost one; None if the text ends first."""
         cursor, row, tags = self._cursor, self._row, self._tags
         nested, met_closer = 0, False
-        while marker := (yield from cursor.until(markers(tags.end, tags.start, *row.openers, *row.closers), value.write)):
+        while marker := (
+            yield from cursor.until(markers(tags.end, tags.start, *row.openers, *row.closers), value.write)
+        ):
             if marker == tags.start:
                 yield from self._note_key_in_value()
             elif marker in row.closers and not met_closer:
@@ -131,7 +133,9 @@ class ParameterBody:
                 nested -= follower in row.closers
                 self.attempt.holds_tag = True
                 marker += space
-            elif marker in row.openers and (yield from cursor.look(compiled(rf"(?:{row.head})\s*{re.escape(tags.start)}"))):
+            elif marker in row.openers and (
+                yield from cursor.look(compiled(rf"(?:{row.head})\s*{re.escape(tags.start)}"))
+            ):
                 nested += 1
                 self.attempt.refuse(_UNCLOSED)
             value.write(marker)

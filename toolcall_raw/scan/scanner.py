@@ -21,7 +21,9 @@ from .untagged import UntaggedCalls
 
 IN_REASONING = Fault("in_reasoning", "it was written inside the reasoning, where a call is only a draft")
 _NO_START = Fault("malformed", "its start tag is missing")
-_LOST_TRACK = Fault("ambiguous", "a parameter's end tag stands outside any call, so where the calls begin and end is not certain")
+_LOST_TRACK = Fault(
+    "ambiguous", "a parameter's end tag stands outside any call, so where the calls begin and end is not certain"
+)
 
 _RUN_OF = {"`": re.compile("`*"), "~": re.compile("~*")}
 _FENCE_INFO = re.compile(r"[^`\n]*[`\n]")
@@ -130,11 +132,16 @@ class Scanner:
         if wrapped and (not wrapped["fence"] or self._grammar.in_prose.pattern.match(inner)):
             inner, _, after = inner.rpartition("`") if not wrapped["fence"] else inner.partition("\n```")
             attempts = self._look_into(inner)
-            self._report([it for it in attempts if self._envelopes.is_offered(it.name) or (it.name and not after.strip())], QUOTED)
+            self._report(
+                [it for it in attempts if self._envelopes.is_offered(it.name) or (it.name and not after.strip())],
+                QUOTED,
+            )
         elif (call := _UNKNOWN_CALL.match(inner)) and self._envelopes.offered:
             line, name = call["line"], call["name"]
             if (self._grammar.bare_name_line and not name.isalpha()) if line else self._grammar.bare_python:
-                self._output.add([refused(Fault("malformed", "it is not a call in a known form"), inner, name)], "unknown")
+                self._output.add(
+                    [refused(Fault("malformed", "it is not a call in a known form"), inner, name)], "unknown"
+                )
 
     # The grammar.
 
@@ -328,7 +335,9 @@ class Scanner:
             prose.markup(cursor.take(word))
             yield from cursor.until(self._grammar.thought_ends, len)
         else:
-            (prose.markup if word == table.FINAL_ANSWER and in_react and prose.at_start else prose.say)(cursor.take(word))
+            (prose.markup if word == table.FINAL_ANSWER and in_react and prose.at_start else prose.say)(
+                cursor.take(word)
+            )
 
     def _is_mention(self) -> Paused[bool]:
         """Whether the tag just read is a word in a sentence."""

@@ -100,7 +100,11 @@ class UntaggedCalls:
                 return head if key in CALL_KEYS or envelopes.is_offered(key) else None
             return head
         if envelopes.offered is None:
-            return (yield from cursor.look(_ANY_KEYWORD_CALL, hopeful=_MAY_BE_KEYWORD_CALL)) if self._prose.at_start else None
+            return (
+                (yield from cursor.look(_ANY_KEYWORD_CALL, hopeful=_MAY_BE_KEYWORD_CALL))
+                if self._prose.at_start
+                else None
+            )
         if char not in self._initials:
             return None
         head = yield from cursor.look(_NAMED, hopeful=lambda start: envelopes.begins_offered(start.rstrip()))
@@ -116,7 +120,9 @@ class UntaggedCalls:
             body.shaped, dialect, enabled = True, "glm", grammar.bare_name_line
         else:
             yield from body.read_calls(tagged=False, most=self._output.most_calls)
-            dialect, enabled = ("pythonic", grammar.bare_python) if "name" in head.groupdict() else ("xlam", grammar.bare_json)
+            dialect, enabled = (
+                ("pythonic", grammar.bare_python) if "name" in head.groupdict() else ("xlam", grammar.bare_json)
+            )
         attempts, raw = body.attempts, raw + body.raw
         if not body.raw:  # It only looked like a call.
             raw += cursor.take((yield from cursor.next_char()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import types
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
@@ -78,10 +79,7 @@ def takes_self(function: Any) -> bool:
     """Whether this is a method that is not yet bound."""
     if not isinstance(function, types.FunctionType):
         return False
-    while isinstance(getattr(function, "__wrapped__", None), types.FunctionType):
-        function = function.__wrapped__
-    code = function.__code__
-    return bool(code.co_argcount) and code.co_varnames[0] == "self"
+    return next(iter(inspect.signature(function).parameters), None) == "self"
 
 
 def check_timeout(timeout: float | None) -> None:

@@ -154,7 +154,11 @@ class Anthropic(Format):
                 continue
             if model:
                 yield model
-            model = Entry("model", index, role, without(message, "type"), messages=[message]) if role == "assistant" else None
+            model = (
+                Entry("model", index, role, without(message, "type"), messages=[message])
+                if role == "assistant"
+                else None
+            )
             if not model:
                 yield from _user_entries(index, role, message)
         if model:
@@ -225,7 +229,9 @@ class _EventAssembler(Assembler):
         elif kind in ("message_start", "message_delta"):
             usage = as_dict(chunk.get("usage") or as_dict(chunk.get("message")).get("usage"))
             self._message["usage"].update({key: count for key, count in usage.items() if count is not None})
-            self._message["stop_reason"] = as_dict(chunk.get("delta")).get("stop_reason") or self._message["stop_reason"]
+            self._message["stop_reason"] = (
+                as_dict(chunk.get("delta")).get("stop_reason") or self._message["stop_reason"]
+            )
 
     def _feed_delta(self, index: object, delta: Json) -> None:
         kind = as_text(delta.get("type"))

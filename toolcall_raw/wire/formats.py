@@ -81,8 +81,8 @@ def read_tools(definition: Any) -> list[Tool]:
     data = dump_model(definition)
     if not isinstance(data, dict):
         raise SchemaError(f"a tool is a dict, a function, a class or a Tool, not {shorten(repr(definition), 80)}")
-    for reader in (mcp, *_BY_SHAPE):
-        if (tools := reader.read_tools(data)) is not None:
+    for read in (mcp.read_tools, *(format.read_tools for format in _BY_SHAPE)):
+        if (tools := read(data)) is not None:
             return tools
     raise SchemaError(
         f"not the definition of a function tool: {shorten(repr(data), 120)}. "

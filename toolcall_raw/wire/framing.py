@@ -21,7 +21,7 @@ class Unreadable(NamedTuple):
 
 
 def to_text(data: bytes | bytearray | memoryview) -> str:
-    """Bytes that are not UTF-8 become lone surrogates, for which a call is refused. U+FFFD would change it in silence."""
+    """Bytes that are not UTF-8 become lone surrogates, for which a call is refused; U+FFFD would go unnoticed."""
     return bytes(data).decode("utf-8-sig", "surrogateescape")
 
 

@@ -108,7 +108,9 @@ class Gemini(Format):
         if content.get("role") not in ("model", "assistant", None):
             raise ResponseError(f"expected the model's content, but its role is {content['role']!r}")
         parts = _parts(content)
-        calls = [(slot, as_dict(call)) for slot, part in enumerate(parts) if (call := _get(part, "functionCall")) is not None]
+        calls = [
+            (slot, as_dict(call)) for slot, part in enumerate(parts) if (call := _get(part, "functionCall")) is not None
+        ]
         reading = Reading(content, [_read_call(slot, call) for slot, call in calls])
         reading.content, reading.reasoning = _text(parts, thought=False), _text(parts, thought=True)
         reading.finish_reason = as_text(sendable(_get(candidate, "finishReason"))) or None
@@ -119,7 +121,9 @@ class Gemini(Format):
             reading.finish_reason, reading.refusal = "content_filter", f"The prompt was blocked: {sendable(blocked)}"
         counts = {_snake(key): count for key, count in as_dict(_get(output, "usageMetadata")).items()}
         inputs = ["prompt_token_count", "tool_use_prompt_token_count"]
-        reading.usage = usage_of(counts, inputs, ["candidates_token_count", "thoughts_token_count"], "total_token_count")
+        reading.usage = usage_of(
+            counts, inputs, ["candidates_token_count", "thoughts_token_count"], "total_token_count"
+        )
         return reading
 
     def assembler_for(self, chunk: Json, listener: Listener) -> Assembler | None:
@@ -216,9 +220,10 @@ def _write_call(call: Outgoing, original: Json) -> Json:
 def _result_entry(index: int, role: str, part: Json, message: Json) -> Entry:
     result = as_dict(_get(part, "functionResponse"))
     response = result.get("response")
-    only = next(iter(response.values())) if as_dict(response).keys() in ({"output"}, {"error"}, {"result"}) else response
+    fields = as_dict(response)
+    only = next(iter(fields.values())) if fields.keys() in ({"output"}, {"error"}, {"result"}) else response
     call_id, name = as_id(result.get("id")), as_text(result.get("name"))
-    return Entry("result", index, role, part, result_text(only), call_id, name, "error" in as_dict(response), [message])
+    return Entry("result", index, role, part, result_text(only), call_id, name, "error" in fields, [message])
 
 
 class _PartAssembler(Assembler):

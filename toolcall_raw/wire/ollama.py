@@ -70,7 +70,11 @@ class Ollama(OpenAI):
 
     def write_call(self, call: Outgoing, original: Json) -> Json:
         function = sendable({**as_dict(original.get("function")), "name": call.name, "arguments": call.args})
-        return {**sendable(without(original, "id", "function")), **({"id": call.id} if call.id else {}), "function": function}
+        return {
+            **sendable(without(original, "id", "function")),
+            **({"id": call.id} if call.id else {}),
+            "function": function,
+        }
 
     def readdress(self, result: Json, call: Outgoing) -> Json:
         address = {"role": "tool", "tool_name": call.name, **({"tool_call_id": call.id} if call.id else {})}
@@ -107,7 +111,9 @@ class _LineAssembler(Assembler):
         for call in as_list(message.get("tool_calls")):
             self._calls.append(call)
             self.size += len(str(sendable(call)))
-            self.listener.on_call(as_text(as_dict(as_dict(call).get("function")).get("name")), as_id(as_dict(call).get("id")))
+            self.listener.on_call(
+                as_text(as_dict(as_dict(call).get("function")).get("name")), as_id(as_dict(call).get("id"))
+            )
         self._last = chunk
 
     def open_arguments(self) -> Any:

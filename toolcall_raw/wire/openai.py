@@ -182,7 +182,10 @@ class OpenAI(Format):
             elif role in ("tool", "function", "ipython"):
                 ids = as_list(message.get("tool_call_ids"))  # SWE-agent's records.
                 call_id = as_id(message.get("tool_call_id") or (ids[0] if len(ids) == 1 else None))
-                name, text = as_text(message.get("name") or message.get("tool_name")), result_text(message.get("content"))
+                name, text = (
+                    as_text(message.get("name") or message.get("tool_name")),
+                    result_text(message.get("content")),
+                )
                 failed = message.get("status") == "error"
                 yield Entry("result", index, role, message, text, call_id, name, failed, [message])
             else:

@@ -69,10 +69,9 @@ class ChunkAssembler(Assembler):
         for choice in choices if type(choices) is list else ():
             if not isinstance(choice, dict) or choice.get("index"):  # With n > 1, only the first choice is read.
                 continue
-            if finish_reason := choice.get("finish_reason"):
-                # Some servers send a last "stop" after the real reason.
-                if finish_reason != "stop" or not self._finish_reason:
-                    self._finish_reason = finish_reason
+            # Some servers send a last "stop" after the real reason.
+            if (reason := choice.get("finish_reason")) and (reason != "stop" or not self._finish_reason):
+                self._finish_reason = reason
             delta = choice.get("delta")
             if not isinstance(delta, dict):
                 delta = self._in_place_of_delta(choice)

@@ -55,7 +55,11 @@ def _field(item: Json) -> str:
 class Responses(Format):
     name = "responses"
     results_follow_calls = False
-    finish_reasons: ClassVar[dict[str, str]] = {"completed": "stop", "max_output_tokens": "length", "incomplete": "length"}
+    finish_reasons: ClassVar[dict[str, str]] = {
+        "completed": "stop",
+        "max_output_tokens": "length",
+        "incomplete": "length",
+    }
 
     def write_tools(self, tools: Sequence[Tool]) -> list[Json]:
         # With `strict` left out, this API would rewrite the schema to make it strict.
@@ -83,7 +87,9 @@ class Responses(Format):
         response = as_dict(output) if "output" in as_dict(output) else {}
         listed = response.get("output", output if isinstance(output, list) else [output])
         items = [as_dict(dump_model(item)) for item in as_list(listed)]
-        reading = Reading(items, [_read_call(slot, item) for slot, item in enumerate(items) if item.get("type") in _CALLS])
+        reading = Reading(
+            items, [_read_call(slot, item) for slot, item in enumerate(items) if item.get("type") in _CALLS]
+        )
         messages = [item for item in items if item.get("role") == "assistant"]
         reading.content = "".join(text_of(item.get("content")) for item in messages)
         parts = [as_dict(part) for item in messages for part in as_list(item.get("content"))]
@@ -238,4 +244,7 @@ class _EventAssembler(Assembler):
 
     def response(self, cut_off: bool) -> Json:
         final = as_list(self._response.get("output"))
-        return {**self._response, "output": final if len(final) >= len(self._items) else list(map(self._item, self._items))}
+        return {
+            **self._response,
+            "output": final if len(final) >= len(self._items) else list(map(self._item, self._items)),
+        }

@@ -36,7 +36,10 @@ def _markup() -> re.Pattern[str]:
     from ..scan import dialects
 
     tags = [tag for row in dialects.ROWS for tag in (*row.openers, *row.closers) if not row.line_start]
-    tags += [*dialects.DROPPED, *(tag for pairs in (dialects.REASONING, dialects.RESULTS) for pair in pairs.items() for tag in pair)]
+    tags += [
+        *dialects.DROPPED,
+        *(tag for pairs in (dialects.REASONING, dialects.RESULTS) for pair in pairs.items() for tag in pair),
+    ]
     return re.compile("|".join([r"(?i:<\s{0,20}/?\s{0,20}tool)", r"Action Input:", *map(re.escape, tags)]))
 
 
@@ -64,7 +67,7 @@ class Text(OpenAI):
     name_rule = "1 to 128 characters, with no space, quote or angle bracket"
 
     def tool_choice(self, choice: str | Tool) -> Any:
-        raise UsageError('the text protocol has no tool_choice; say what you want in the prompt')
+        raise UsageError("the text protocol has no tool_choice; say what you want in the prompt")
 
     def assembler_for(self, chunk: Json, listener: Listener) -> Assembler | None:
         return None

@@ -1,0 +1,1 @@
+"""The `toolcall-raw` command."""

@@ -1,0 +1,74 @@
+"""The command line's arguments and exit status."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from ..errors import ToolcallError
+from . import single
+from .audit import Audit
+from .console import Console
+from .fix import Fix
+
+_COMMANDS = {
+    "replay": "walk recorded conversations: each call's verdict, its repairs and its reply",
+    "check": "find what makes an API reject a history, or a model loop (status 1 if there is an error)",
+    "fix": "write the same conversations with legal histories",
+    "parse": "read one model output, and show its calls and error replies (status 1 if a call is invalid)",
+    "repair": "broken JSON in, JSON out (status 1 if it has no certain reading)",
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="toolcall-raw",
+        description="Read, check and mend LLM tool calls.",
+        epilog="Status 2 is a wrong call or an unreadable file.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, job in _COMMANDS.items():
+        command = commands.add_parser(name, help=job, description=job)
+        if name in ("replay", "check"):
+            command.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, or - for standard input")
+        else:
+            kinds = "a file, a folder," if name == "fix" else "a file,"
+            command.add_argument("path", metavar="PATH", help=f"{kinds} or - for standard input")
+        if name != "repair":
+            command.add_argument("--tools", metavar="FILE", help="a JSON list of tools, for input that has none")
+        command.add_argument("--json", action="store_true", help="print for programs")
+        if name == "replay":
+            command.add_argument("--full", action="store_true", help="do not cut long texts")
+        elif name == "fix":
+            command.add_argument("-o", "--output", metavar="OUT", help="where to write (default: standard output)")
+        elif name == "parse":
+            command.add_argument("--finish-reason", metavar="REASON", help='why the output ended, such as "length"')
+            command.add_argument("--in-reasoning", action="store_true", help="the prompt had opened <think>")
+    return parser
+
+
+def _run(options: argparse.Namespace, console: Console) -> int:
+    if options.command in ("replay", "check"):
+        return Audit(options, console).run()
+    if options.command == "fix":
+        return Fix(options, console).run()
+    return single.parse(options, console) if options.command == "parse" else single.repair(options, console)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    console = Console(full=getattr(options, "full", False))
+    try:
+        status = _run(options, console)
+        sys.stdout.flush()
+    except ToolcallError as error:
+        console.warn(f"toolcall-raw: {error}")
+        return 2
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    return status

@@ -1,0 +1,83 @@
+"""`parse` and `repair`: one output in, its reading out."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import json
+
+from ..errors import RepairError, ResponseError
+from ..history.show import escape
+from ..judge.standalone import repair_json
+from ..plain import to_json
+from ..toolbox import Toolbox
+from ..transcripts.files import FileError, is_sse, name_of, read_text
+from ..transcripts.toolboxes import read_tools_file
+from ..turn import Turn
+from ..values import Call
+from ..wire import formats
+from .console import Console, safe_json
+
+
+def parse(options: argparse.Namespace, console: Console) -> int:
+    box = read_tools_file(options.tools) if options.tools else Toolbox()
+    output = _as_output(read_text(options.path))
+    try:
+        turn = box.parse(output, finish_reason=options.finish_reason, in_reasoning=options.in_reasoning)
+    except ResponseError as error:
+        raise FileError(options.path, error) from None
+    if options.json:
+        fields = {key: value for key, value in dataclasses.asdict(turn).items() if key != "attempts"}
+        replies = [{"role": "tool", "tool_call_id": it.id, "content": it.error} for it in turn.invalid_calls]
+        console.data(safe_json({**fields, "replies": replies}, indent=2) + "\n")
+    else:
+        _print_turn(turn, console)
+    return int(bool(turn.invalid_calls))
+
+
+def _as_output(text: str) -> str | bytes:
+    """An API's message, response or stream is a body. All else is what the model wrote, bare JSON included."""
+    for candidate in (text, text.lstrip().partition("\n")[0]):
+        try:
+            value = json.loads(candidate)
+        except (ValueError, RecursionError):
+            continue
+        if isinstance(value, dict) and (formats.find_format(value) or "error" in value):
+            return text.encode()
+    return text.encode() if is_sse(text) else text
+
+
+def _print_turn(turn: Turn, console: Console) -> None:
+    style = console.style
+    for field in ("reasoning", "content", "refusal", "error", "finish_reason"):
+        if value := getattr(turn, field):
+            console.say(f"{style.paint(field, 'faint')}: {escape(value)}")
+    for attempt in turn.attempts:
+        if isinstance(attempt, Call):
+            state = "repaired" if attempt.repairs else "ok"
+            lines = [f"{repair.code}: {repair.detail}" for repair in attempt.repairs]
+            detail = to_json(attempt.args)
+        else:
+            state, detail, lines = "invalid", f"({attempt.reason})", attempt.error.split("\n")
+        console.say(f"{style.paint(f'[{state}]', state)} {escape(attempt.name) or '(no name)'} {escape(detail)}")
+        for line in lines:
+            console.say(f"  {escape(line)}")
+    if not turn.attempts:
+        console.say("No tool call.")
+
+
+def repair(options: argparse.Namespace, console: Console) -> int:
+    text = read_text(options.path)
+    try:
+        repaired = repair_json(text)
+    except RepairError as error:
+        line, column = text.count("\n", 0, error.position) + 1, error.position - text.rfind("\n", 0, error.position)
+        if options.json:
+            fields = {"reason": error.reason, "message": error.message, "position": error.position}
+            console.data(safe_json({"error": {**fields, "line": line, "column": column}}) + "\n")
+        console.warn(f"{name_of(options.path)}:{line}:{column}: {error.reason}: {error.message}")
+        return 1
+    console.data(safe_json(dataclasses.asdict(repaired) if options.json else repaired.value) + "\n")
+    for made in () if options.json else repaired.repairs:
+        console.warn(f"{made.code}: {made.detail}")
+    return 0

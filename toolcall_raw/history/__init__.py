@@ -1,0 +1,1 @@
+"""Message lists: pair calls with their results, then check, mend or show them."""

@@ -1,0 +1,167 @@
+"""`check_history`: what would make an API reject a history, or a model loop."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
+
+from ..plain import shorten
+from ..repeats import MAX_REPEATS, Repeats, identity
+from ..toolbox import Toolbox
+from ..values import Call
+from .findings import Finding, finding
+from .legality import faults_of_calls, label, show_id
+from .pairing import History, Link, Slot, Step, Stray, reads_like_a_result
+
+LONG_RESULT = 8000
+_MISFIT_REPAIRS = ("coerced", "null_dropped", "unwrapped", "clamped")
+_INVALID_CODES = {"schema": "schema_violation", "unknown_tool": "unknown_tool"}
+_SOUNDS_LIKE_AN_ERROR = re.compile(
+    r"""\W*(?:\w*error|\w*exception|traceback|failed)\b|.{0,200}\btime(?:d )?-?out""", re.I
+)
+
+
+def check_history(messages: Iterable[Any], box: Toolbox | None = None) -> list[Finding]:
+    """The findings, in the order of the messages. Without a `box`, names and schemas go unchecked."""
+    return findings_of(History(messages, box))
+
+
+def findings_of(history: History) -> list[Finding]:
+    found = [
+        finding("no_description", f"the tool {shorten(tool.name, 64)} has no description", tool=tool.name)
+        for tool in history.box.tools or ()
+        if not tool.description.strip()
+    ]
+    faults = list(faults_of_calls(history))
+    found += [_about(slot, code, message) for slot, code, message in faults]
+    unreadable = {slot for slot, code, _ in faults if code == "bad_arguments"}
+    for step in history.steps:
+        found += _check_step(history, step)
+        for slot in step.slots:
+            found += _check_verdicts(slot, slot in unreadable)
+            found += _check_reply(history, slot)
+    found += (_check_stray(stray) for stray in history.strays)
+    found += _check_flooding(history)
+    return sorted(found, key=lambda it: -1 if it.index is None else it.index)
+
+
+def _about(slot: Slot, code: str, message: str, index: int | None = None) -> Finding:
+    return finding(code, message, slot.step.entry.index if index is None else index, slot.name, slot.id)
+
+
+def _check_step(history: History, step: Step) -> Iterator[Finding]:
+    if history.format.has_empty_call_list(step.entry.body):
+        yield finding("empty_tool_calls", "tool_calls is an empty list", step.entry.index)
+    if step.in_text and not history.positional and not _is_text_protocol(history, step):
+        yield _about(step.slots[0], "call_in_content", f"{label(step.slots[0])} was left in the message's text")
+    follower, waiting = step.follower, step.open_slots
+    if waiting and not step.in_text and follower and follower.role == "user" and follower.kind == "other":
+        names_the_call = any(mark and mark in follower.text[:200] for mark in (waiting[0].id, waiting[0].name))
+        if names_the_call or reads_like_a_result(follower):
+            message = f"this user message seems to hold the result of {label(waiting[0])}"
+            yield _about(waiting[0], "result_as_user", message, follower.index)
+
+
+def _is_text_protocol(history: History, step: Step) -> bool:
+    if step.block or step.follower:
+        return step.slots[0].link is Link.IN_TEXT
+    answered_before = any(slot.link is Link.IN_TEXT for slot in history.slots)
+    return history.teaches_tags or answered_before or step.slots[0].attempt.dialect == "tool"
+
+
+def _check_verdicts(slot: Slot, unreadable: bool) -> Iterator[Finding]:
+    for verdict in slot.verdicts:
+        if isinstance(verdict, Call):
+            if misfits := [repair.detail for repair in verdict.repairs if repair.code in _MISFIT_REPAIRS]:
+                message = f"{label(slot)} fits its schema only after a change: {shorten('; '.join(misfits), 200)}"
+                yield _about(slot, "schema_violation", message)
+        elif verdict.reason in _INVALID_CODES or not unreadable:
+            message = f"{label(slot)} is invalid: {shorten(cause_of(verdict.error), 300)}"
+            yield _about(slot, _INVALID_CODES.get(verdict.reason, "invalid_call"), message)
+
+
+def cause_of(error: str) -> str:
+    """An error reply on one line, without the parts that are meant for the model."""
+    cause = error.partition(" was not run: ")[2].rpartition("\n")[0].partition("\nYou wrote: ")[0]
+    return cause.replace(".\n- ", ": ", 1).replace(".\n- ", "; ").removesuffix(".")
+
+
+def _check_reply(history: History, slot: Slot) -> Iterator[Finding]:
+    reply = slot.reply
+    if reply is None:
+        if slot.step.needs_results and not slot.step.pending:
+            yield _about(slot, "unanswered_call", f"{label(slot)} has no reply")
+        return
+    if slot.step.in_text and slot.link is not Link.IN_TEXT and not history.positional:
+        message = f"the reply answers {label(slot)}, which the server cannot see, as it is only in the text"
+        yield _about(slot, "orphan_reply", message, reply.index)
+    elif slot.link is Link.MISPLACED:
+        message = f"the reply to {label(slot)} is not straight after its turn, message {slot.step.entry.index}"
+        yield _about(slot, "misplaced_reply", message, reply.index)
+    elif slot.link is Link.WRONG_ID:
+        fault = f"has the id {show_id(reply.id)}" if reply.id else "has no id"
+        yield _about(slot, "wrong_id" if reply.id else "missing_id", f"the reply to {label(slot)} {fault}", reply.index)
+    elif slot.link is Link.WRONG_ROLE:
+        yield _about(slot, "unanswered_call", f"{label(slot)} has no reply in the tool role")
+        yield _about(slot, "result_as_user", f"the result of {label(slot)} has the role {reply.role!r}", reply.index)
+    if len(reply.text) > LONG_RESULT:
+        yield _about(
+            slot, "long_result", f"the result of {label(slot)} has {len(reply.text):,} characters", reply.index
+        )
+
+
+def _check_stray(stray: Stray) -> Finding:
+    reply, earlier = stray.entry, stray.repeats
+    if earlier:
+        return _about(earlier, "duplicate_reply", f"{label(earlier)} is answered a second time", reply.index)
+    if stray.step and any(slot.id and not slot.link for slot in stray.step.slots):
+        fault = f"the reply's id {show_id(reply.id)} is that of no call" if reply.id else "the reply has no id"
+        code, message = (
+            "wrong_id" if reply.id else "missing_id",
+            f"{fault}, and it is not certain which call it answers",
+        )
+    else:
+        code, message = "orphan_reply", "the reply" + (f" {show_id(reply.id)}" if reply.id else "") + " answers no call"
+    return finding(code, message, reply.index, reply.name, reply.id)
+
+
+def _check_flooding(history: History) -> Iterator[Finding]:
+    repeats = Repeats()
+    streaks: list[list[Slot]] = []
+    current: dict[Hashable, list[Slot]] = {}
+    for step in history.steps:
+        slots = [slot for slot in step.slots if slot.verdicts]
+        for slot, count in zip(slots, repeats.count(slot.verdicts[0] for slot in slots), strict=True):
+            key = identity(slot.verdicts[0])
+            if count == 1:
+                current[key] = []
+            current[key].append(slot)
+            if count == MAX_REPEATS + 1:
+                streaks.append(current[key])
+    for streak in streaks:
+        message = f"the same call to {shorten(streak[0].name, 64)} is made {len(streak)} times running"
+        yield _about(streak[MAX_REPEATS], "flooding", f"{message}; likely cause: {_cause_of_flood(streak)}")
+
+
+def _cause_of_flood(streak: list[Slot]) -> str:
+    seen = list(itertools.takewhile(lambda slot: slot.step is not streak[-1].step, streak))
+    replies = [slot.reply for slot in seen if slot.reply]
+    if not seen:
+        return "the model wrote them all in one turn, before any result"
+    if any(
+        slot.link is Link.WRONG_ID
+        or (not slot.link and slot.step.block and len(slot.step.block) >= len(slot.step.slots))
+        for slot in seen
+    ):
+        return "the replies have a wrong id, so the model does not see them"
+    if len(replies) < len(seen) or any(slot.link not in (Link.IN_PLACE, Link.IN_TEXT) for slot in seen):
+        return "the calls get no reply"
+    if any(reply.failed or _SOUNDS_LIKE_AN_ERROR.match(reply.text[:300]) for reply in replies):
+        return "the tool answers with an error or a time-out"
+    if any(len(reply.text) > LONG_RESULT for reply in replies):
+        return "an over-long result, which may have been cut from the model's context"
+    if not any(reply.text.strip() for reply in replies):
+        return "the result is empty"
+    return "the model does not use the result; its chat template may not show tool replies"

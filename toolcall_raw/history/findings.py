@@ -1,0 +1,52 @@
+"""`Finding`, and the table of codes. docs/codes.md lists the same codes, and a test keeps the two in step."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+ERRORS = {
+    "unanswered_call": "Answer every call, failed and invalid ones too, before any other message.",
+    "orphan_reply": "Keep the assistant message with the call; when you trim a history, drop both or neither.",
+    "wrong_id": "Copy the id from the call that the reply answers.",
+    "missing_id": "Give each call an id, and each reply the id of its call.",
+    "misplaced_reply": "Put all of a turn's replies straight after it, before any other text.",
+    "duplicate_reply": "Send one reply for each call.",
+    "duplicate_id": "Give each call an id of its own.",
+    "bad_arguments": "Echo the message that turn.messages() builds, in which the arguments are always an object.",
+    "illegal_name": "Echo the message that turn.messages() builds, in which the name is always legal.",
+    "empty_tool_calls": "Leave the key out when there are no calls.",
+    "unreadable_record": "Mend or remove the record.",
+}
+WARNINGS = {
+    "schema_violation": "Answer with the error instead of running the call, and describe the parameter better.",
+    "unknown_tool": "Answer with the list of tools, and check that the prompt names no other.",
+    "invalid_call": "Answer with the error, so that the model sends the call again.",
+    "call_in_content": "Turn on the server's tool-call parser, or read the message with box.parse().",
+    "result_as_user": "Send the result as a tool reply under the call's id.",
+    "reused_id": "Keep ids unique in the whole conversation; Anthropic rejects a repeat.",
+    "long_result": "Cut or summarise the result; turn.messages() does so with max_chars.",
+    "flooding": "Mend the cause, and stop repeats with run(max_repeats=…).",
+    "no_description": "Say what the tool does and when to use it.",
+    "broken_schema": "Mend the tool's definition; until then its arguments go unchecked.",
+    "failed_request": "Send the request again.",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A server would reject a history with an "error". `index` is the message's place, or None for the whole."""
+
+    code: str
+    severity: Literal["error", "warning"]
+    message: str
+    advice: str
+    index: int | None = None
+    tool: str | None = None
+    call_id: str | None = None
+
+
+def finding(code: str, message: str, index: int | None = None, tool: str = "", call_id: str = "") -> Finding:
+    if code in ERRORS:
+        return Finding(code, "error", message, ERRORS[code], index, tool or None, call_id or None)
+    return Finding(code, "warning", message, WARNINGS[code], index, tool or None, call_id or None)

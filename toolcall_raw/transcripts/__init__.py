@@ -1,0 +1,1 @@
+"""Stored conversations: from files to records to message lists, and back."""

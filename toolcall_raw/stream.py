@@ -30,7 +30,7 @@ class _Listener:
         self._pipeline = pipeline
         self._in_reasoning = in_reasoning
         self._high_surrogate = ""
-        self.events = Events()
+        self.events = Events(pipeline.offered)
         self.scanner: Scanner | None = None
 
     def on_text(self, text: str) -> None:
@@ -168,7 +168,7 @@ class Stream:
             if self._text_size:
                 raise UsageError("a stream takes either model text or an API's chunks, not both")
             self._format, self._assembler = found
-        elif "error" not in chunk and (format := formats.find_format(chunk)):
+        elif not chunk.get("error") and (format := formats.find_format(chunk)):
             self._format, self._whole = format, chunk
         elif not (self._error or self._rejected is not None or chunk.get("type") == "ping" or "usage" in chunk):
             self._error = f"a chunk has no known shape: its keys are {shorten(str(list(chunk)), 120)}"

@@ -20,6 +20,7 @@ from .tally import Tally, state_of
 # Control characters, the marks that reorder or break a line, and lone surrogates.
 UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {"ok": 32, "repaired": 33, "warning": 33, "invalid": 31, "error": 31, "heading": 1, "faint": 2}
+_SAID_BY_THE_VERDICT = ("schema_violation", "unknown_tool", "invalid_call", "bad_arguments")
 _MARGIN = " " * 15
 
 
@@ -66,7 +67,8 @@ def show_history(history: History, findings: Iterable[Finding], style: Style) ->
 
 
 def show_finding(finding: Finding, style: Style) -> str:
-    return f"{_MARGIN}{style.paint(f'{finding.severity}: {finding.code}', finding.severity)}: {escape(finding.message)}"
+    heading = _MARGIN + style.paint(f"{finding.severity}: {finding.code}", finding.severity)
+    return heading if finding.code in _SAID_BY_THE_VERDICT else f"{heading}: {escape(finding.message)}"
 
 
 def _line(entry: Entry, text: str, style: Style) -> str:

@@ -150,7 +150,9 @@ class LiteralReader:
             end = _preview_end(text, start)
             closer = text[end:]
         body = text[start:end]
-        if quote == "“" and ('"' in body or "“" in body):
+        mixed = quote == "“" and ('"' in body or "“" in body)
+        # On one line of JSON, three quotes may as well be a string that begins with unescaped ones.
+        if mixed or (quote == '"""' and self._syntax is Syntax.JSON and "\n" not in body):
             raise RepairError("ambiguous", 'its quotes are mixed; put every string in plain " quotes', start)
         if quote != GEMMA_QUOTE:
             if quote in _QUOTE_REPAIRS or opening["raw"]:
@@ -158,7 +160,9 @@ class LiteralReader:
             if "\n" in body or "\t" in body or "\r" in body:
                 self._note("raw_newline")
             if not opening["raw"]:
-                body = self._escapes.decode(body, start, self._syntax is Syntax.PYTHON or quote not in '"“')
+                # Python's repr puts a string in double quotes when it holds an apostrophe.
+                python = self._syntax is Syntax.PYTHON or len(quote) == 3 or "single_quotes" in self._repairs
+                body = self._escapes.decode(body, start, python)
         body = pair_surrogates(body)
         if not body.isascii() and SURROGATE.search(body):
             raise RepairError("malformed", "a string holds half of a surrogate pair, or bytes that are not text", start)
@@ -217,6 +221,9 @@ class LiteralReader:
                 break
             members.append(member)
             comma = False
+        if self._inner_quotes and not separator and sum(isinstance(member, str) for member in members) > 1:
+            # Where quotes go unescaped, `"a", "b"` may as well be one string.
+            raise RepairError("ambiguous", "a list's strings may hold unescaped quotes", start)
         if opener == "(" and not separator:
             if len(members) == 1 and not comma:
                 raise _not_literal(start)

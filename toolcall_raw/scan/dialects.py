@@ -52,9 +52,9 @@ NAME = r"[\w.\\/:-]{1,128}"
 NEVER = "(?!)"
 _CALLS = rf"\s*(?=(?:```\w*\s*)?(?:[\[{{]|{NAME}\())"
 _QUOTED_NAME = r"""\s*=\s*["']?(?P<name>[^"'<>\n]*)["']?\s*(?:>|(?=/>))"""
-_HEADER = r"(?:(?!<\|(?:message|end)\|>)[^`\n])*?"
+_HEADER = r"(?:(?!<\|(?:message|end|call)\|>)[^`{\n])*?"
 _MESSAGE = rf"{_HEADER}<\|message\|>"
-_RECIPIENT = r"(?P<name>[^\s<]+)(?=[\s<])"
+_RECIPIENT = r"(?:functions\.)?(?P<name>[^\s<]+)(?=[\s<])"
 _HARMONY = ("<|start|>assistant", "<|channel|>")
 _HARMONY_ENDS = ("<|call|>", "<|end|>", "<|return|>")
 _HAS_RECIPIENT = r".*to=(?!assistant)"
@@ -74,6 +74,11 @@ _K3_TAGS = Tags(
 
 def _calls(dialects: str, opener: str, *closers: str) -> Row:
     return Row(dialects, (opener,), _CALLS, Body.CALLS, closers)
+
+
+def _nameless(dialects: str, separator: str, *closers: str) -> Row:
+    """What stands between a name and its arguments. Met on its own, it shows a call whose start tag is lost."""
+    return Row(dialects, (separator,), r"\s*(?=\{)", Body.ARGUMENTS, closers, weak=NEVER)
 
 
 def _wrapper(dialects: str, opener: str, closer: str, inner: str, gap: str = r"\s*") -> Row:
@@ -105,8 +110,8 @@ def _dsml_rows(prefix: str, *sections: str) -> list[Row]:
 ROWS = (
     Row("tool", ("<tool>",), _CALLS, Body.CALLS, ("</tool>",), weak=r"\s*\Z|[^<]*[{(]"),
     # Tags that no model was trained on have no reader, but must not pass for an answer.
-    Row("tool", ("<tool ", "<tool_call ", "<tool_use>", "<function name"), NEVER, Body.CALLS,
-        ("</tool>", "</tool_call>", "</tool_use>", "</function>"), weak=NEVER),
+    Row("tool", ("<tool ", "<tool_call ", "<tool_use>", "<function name"), NEVER, Body.CALLS, ("</tool>",),
+        weak=NEVER),
     _calls("hermes granite xlam", "<tool_call>", "</tool_call>"),
 
     _wrapper("qwen_xml granite nemotron", "<tool_call>", "</tool_call>", "<function="),
@@ -127,14 +132,16 @@ ROWS = (
         _DEEPSEEK_END),
     Row("deepseek_v31", _DEEPSEEK, rf'\s*(?P<name>{NAME})\s*<｜tool▁sep｜>\s*(?=[{{<"`])', Body.ARGUMENTS,
         _DEEPSEEK_END),
+    _nameless("deepseek_v3 deepseek_v31", "<｜tool▁sep｜>", *_DEEPSEEK_END),
     *_dsml_rows("｜DSML｜", "function_calls", "tool_calls"),
     *_dsml_rows("｜DSML｜ ", "calls"),
 
     _wrapper("kimi_k2", "<|tool_calls_section_begin|>", "<|tool_calls_section_end|>", "<|tool_call_begin|>",
              gap=r"[^<{(:]*"),
     Row("kimi_k2", ("<|tool_call_begin|>", "<|tool_calls_section_begin|>"),
-        r"\s*(?P<id>(?P<name>[^\s<]+?)(?::\d+)?)\s*<\|tool_call_argument_begin\|>", Body.ARGUMENTS,
+        r"\s*(?P<id>(?:functions\.)?(?P<name>[^\s<]+?)(?::\d+)?)\s*<\|tool_call_argument_begin\|>", Body.ARGUMENTS,
         ("<|tool_call_end|>",)),
+    _nameless("kimi_k2", "<|tool_call_argument_begin|>", "<|tool_call_end|>"),
     _wrapper("kimi_k3", "<|open|>tools<|sep|>", "<|close|>tools<|sep|>", "<|open|>call "),
     Row("kimi_k3", ("<|open|>call ",), r'tool="(?P<name>[^"]*)"[^<]*<\|sep\|>', Body.PARAMETERS,
         ("<|close|>call<|sep|>",), _K3_TAGS),
@@ -150,7 +157,7 @@ ROWS = (
     Row("mistral", ("[TOOL_CALLS]",), r"\s*(?=\{|\[\s*[{\]])", Body.CALLS),
     Row("mistral", ("[TOOL_CALLS]",), rf"\s*(?P<name>{NAME})(?:\[CALL_ID\](?P<id>[\w-]+))?(?:\[ARGS\]|(?=\{{))",
         Body.ARGUMENTS),
-    Row("mistral", ("[ARGS]",), r"(?=\{)", Body.ARGUMENTS, weak=NEVER),  # The name's marker is lost.
+    _nameless("mistral", "[ARGS]"),
 
     Row("gemma", ("<|tool_call>",), rf"\s*call:(?P<name>{NAME})\s*(?=\{{)", Body.GEMMA, ("<tool_call|>",)),
 
@@ -167,6 +174,7 @@ ROWS = (
     _calls("lfm2", "<|tool_call_start|>", "<|tool_call_end|>"),
     Row("react", ("Action:",), rf"[ \t]*(?P<name>{NAME})[ \t\r]*\n\s*Action Input:", Body.ARGUMENTS, weak=NEVER,
         line_start=True),
+    _nameless("react", "Action Input:")._replace(line_start=True),
 )
 
 # The dialects that write a call with no tag, as the whole reply.

@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterable
 
 from ..errors import UsageError
+from ..repair.strings import GEMMA_QUOTE
 from . import dialects as table
 from .cursor import Markers
 from .dialects import Body, Row
 
-QUOTES = ('"', "'", '"""', "'''", "“", "`", '<|"|>')
+QUOTES = ('"', "'", '"""', "'''", "“", "`", GEMMA_QUOTE)
 
 
 class Grammar:
@@ -31,6 +32,7 @@ class Grammar:
         self.closers = frozenset(closer for row in rows for closer in row.closers) - self.openers
         self.dialect_of = {closer: row.dialects.split()[0] for row in reversed(rows) for closer in row.closers}
         self.end_tags = self.closers.difference(table.MESSAGE_ENDS)
+        self.key_starts = {row.tags.start: row for row in reversed(rows) if row.tags}
         self.value_ends = frozenset(row.tags.end for row in rows if row.tags)
         call_openers = [opener for row in rows if row.body is not Body.WRAPPER for opener in row.openers]
         self.call_openers = Markers(self.openers.intersection(call_openers))
@@ -47,10 +49,21 @@ class Grammar:
         self.tail_ends = Markers((*stops, *reasoning, "\n"))
         self.in_literal = Markers((*self.stops, *QUOTES, *"{}[]()"))
         self.thought_ends = Markers((*self.openers, "```", *("\n" + word for word in words)))
-        in_prose = (*stops, *self.value_ends, *reasoning, *table.ANSWER_TAGS, "\n", "`", "~~~", "{")
+        in_prose = (
+            *stops,
+            GEMMA_QUOTE,
+            *self.key_starts,
+            *self.value_ends,
+            *reasoning,
+            *table.ANSWER_TAGS,
+            "\n",
+            "`",
+            "~~~",
+            "{",
+        )
         self.in_prose = Markers(in_prose)
         self.in_first_word = Markers((*in_prose, " ", "("))
-        self.after_value = Markers((*self.closers, *(row.tags.start for row in rows if row.tags)))
+        self.after_value = Markers((*self.closers, *self.key_starts))
 
     def heads(self, opener: str) -> list[re.Pattern[str]]:
         return [compiled(row.head) for row in self.rows[opener]]

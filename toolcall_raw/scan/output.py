@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 
 from ..attempt import Attempt
+from ..judge.names import resolve_name
 from ..values import CallStarted, Event, ReasoningDelta, TextDelta
 
 _ENDING = 160
@@ -14,7 +15,8 @@ _ENDING = 160
 class Events:
     """A queue in which neighbouring pieces of text become one event."""
 
-    def __init__(self) -> None:
+    def __init__(self, offered: Container[str] | None) -> None:
+        self._offered = offered
         self.pending: list[tuple[Callable[[str], Event], list[str]] | CallStarted] = []
         self.calls_started = 0
 
@@ -26,7 +28,7 @@ class Events:
             self.pending.append((kind, [text]))
 
     def start_call(self, name: str, call_id: str | None = None) -> None:
-        self.pending.append(CallStarted(self.calls_started, name, call_id or None))
+        self.pending.append(CallStarted(self.calls_started, resolve_name(name, self._offered), call_id or None))
         self.calls_started += 1
 
     def drain(self) -> list[Event]:

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from ..attempt import Attempt, Fault, refused
+from ..repair.strings import GEMMA_QUOTE
 from ..values import Limits
 from . import dialects as table
 from .cursor import SPACE, Cursor, Paused
@@ -22,7 +23,7 @@ from .untagged import UntaggedCalls
 IN_REASONING = Fault("in_reasoning", "it was written inside the reasoning, where a call is only a draft")
 _NO_START = Fault("malformed", "its start tag is missing")
 _LOST_TRACK = Fault(
-    "ambiguous", "a parameter's end tag stands outside any call, so where the calls begin and end is not certain"
+    "ambiguous", "a parameter's tag or quote stands outside any call, so where the calls begin and end is not certain"
 )
 
 _RUN_OF = {"`": re.compile("`*"), "~": re.compile("~*")}
@@ -197,13 +198,17 @@ class Scanner:
             prose.say(cursor.take(marker))
         elif marker == "{" and grammar.rows:
             yield from self._untagged.read_brace()
+        elif marker in grammar.key_starts:
+            yield from self._read_stray_key(marker)
         elif marker in grammar.value_ends:
             yield from self._read_stray_value_end(cursor.take(marker))
         elif marker in grammar.results:
             yield from self._read_result(cursor.take(marker))
         elif marker in table.ANSWER_TAGS:
             self._read_answer_tag(cursor.take(marker))
-        elif marker == "{":
+        elif marker in ("{", GEMMA_QUOTE):
+            # Gemma's quote outside any string shows that one before it lost its partner.
+            self._lost_track |= marker == GEMMA_QUOTE and any(it.dialect == "gemma" for it in self._output.attempts)
             prose.say(cursor.take(marker))
         else:
             yield from self._read_reasoning_tag(cursor.take(marker))
@@ -247,7 +252,8 @@ class Scanner:
         info, _ = yield from self._cursor.peek(_FENCE_INFO)
         if info.endswith("`"):
             return False
-        return self._prose.line_blank or not info or bool(_FENCE_LABEL.match(info)) or info.startswith("<")
+        wraps_call = info.startswith(tuple(self._grammar.openers))
+        return self._prose.line_blank or not info or bool(_FENCE_LABEL.match(info)) or wraps_call
 
     def _read_fence(self, opener: str) -> Paused[None]:
         """Fenced text is an example. If the fence never closes we cannot be sure, so its calls are reported."""
@@ -273,13 +279,25 @@ class Scanner:
         prose, mentioned = self._prose, self._tagged.mentioned
         if prose.ticks or (prose.after_markup and not mentioned):
             prose.markup(closer)
-        elif closer in self._grammar.end_tags and prose.last_visible in ("}", "]", ")") and not mentioned:
+        elif (
+            closer in self._grammar.end_tags
+            and (prose.recent.endswith("``") or prose.last_visible in ("}", "]", ")"))
+            and not mentioned
+        ):
             raw = self._output.content.ending + closer
             prose.markup(closer, [refused(_NO_START._replace(position=-1), raw)], self._grammar.dialect_of[closer])
         elif closer in table.MESSAGE_ENDS or (self._output.attempts and not mentioned):
             prose.markup(closer)
         else:
             prose.say(closer)
+
+    def _read_stray_key(self, start: str) -> Paused[None]:
+        follows_call = self._prose.after_markup and bool(self._output.attempts)
+        in_sentence = not self._prose.line_blank and self._prose.recent[-1] in " \"'("
+        if not in_sentence and (yield from self._tagged.read_parameters_alone(start)):
+            self._lost_track |= follows_call  # They could be the rest of that call.
+        else:
+            self._prose.say(self._cursor.take(start))
 
     def _read_stray_value_end(self, end: str) -> Paused[None]:
         """It shows that a call began where we saw none, or that one ended later than we thought."""

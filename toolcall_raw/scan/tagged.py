@@ -80,6 +80,16 @@ class TaggedCalls:
             self._prose.markup(start + raw, attempts, row.dialects.split()[0])
         return None
 
+    def read_parameters_alone(self, start: str) -> Paused[bool]:
+        """Read parameters whose call's start is lost, if `start` does begin a key."""
+        row = self._grammar.key_starts[start]
+        assert row.tags
+        if not (yield from self._cursor.look(compiled(row.tags.key))):
+            return False
+        raw, attempts = yield from self._read_parameters(row, "")
+        self._prose.markup(raw, attempts, row.dialects.split()[0])
+        return True
+
     def _read_parameters(self, row: Row, name: str) -> Paused[tuple[str, list[Attempt]]]:
         body = self._body = ParameterBody(self._cursor, row, name, self._envelopes.depth)
         attempt = yield from body.read()

@@ -28,6 +28,8 @@ _LIST_OF_OBJECTS = re.compile(r"\[\s*" + _FIRST_KEY)
 _LIST_OF_CALLS = re.compile(r"\[\s*" + PYTHON_HEAD.pattern)
 _MAY_BE_OBJECT = r"""\{\s*(?:["'“][^"'”\n]*(?:["'”]\s*)?|\w*\s*)"""
 _MAY_BE_BRACKETED = re.compile(rf"""(?:(?:\[\s*)?{_MAY_BE_OBJECT}|\[\s*["'`]?[\w.\\-]*["']?)\Z""").match
+_GEMMA_OBJECT = re.compile(r'\{\w+:<\|"\|>')
+_MAY_BE_ANY_OBJECT = re.compile(rf'(?:{_MAY_BE_OBJECT}|\{{\w+:[<|"]*)\Z').match
 _NAMED = re.compile(r"(?P<name>[^\W\d][\w.\\-]*)(?:\(|(?P<line>[ \t\r]*\n\s*)(?=\{))")
 _ANY_KEYWORD_CALL = re.compile(r"(?P<name>[A-Za-z_][A-Za-z0-9_.-]*)\(\s*\w+\s*=")
 _MAY_BE_KEYWORD_CALL = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*(?:\(\s*\w*\s*)?\Z").match
@@ -80,7 +82,7 @@ class UntaggedCalls:
     def read_brace(self) -> Paused[None]:
         if head := (yield from self._head("{")):
             yield from self._read(head, "")
-        elif (yield from self._cursor.look(_OBJECT, hopeful=_MAY_BE_BRACKETED)):
+        elif (yield from self._cursor.look(_OBJECT, _GEMMA_OBJECT, hopeful=_MAY_BE_ANY_OBJECT)):
             yield from self._pass_over()
         else:
             self._prose.say(self._cursor.take("{"))

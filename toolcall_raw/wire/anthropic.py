@@ -264,6 +264,9 @@ class _EventAssembler(Assembler):
             block, text = blocks[index], joined(buffer)
             if field != "input":
                 block[field] = as_text(block.get(field)) + text
-            elif text:  # Our own calls keep their text, which shows whether it is whole.
-                block[field] = text if block.get("type") == "tool_use" else as_dict(decode_strict(text, Limits.depth))
+            elif text:
+                value = decode_strict(text, Limits.depth)
+                # A call that is not sound JSON keeps its text, for the judge to repair or refuse.
+                is_unsound_call = block.get("type") == "tool_use" and not isinstance(value, dict)
+                block[field] = text if is_unsound_call else as_dict(value)
         return {**self._message, "content": list(blocks.values())}

@@ -25,7 +25,7 @@ Tools:
 To call a tool, reply in exactly this format and write nothing else:
 <tool>{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}</tool>
 Write one <tool> block per call. If no tool is needed, answer in plain text."""
-_AFTER_RESULTS = "Answer my question in plain text using this result. Call a tool again only if you need more."
+_AFTER_RESULTS = "Now answer my question in plain text, using this result, unless you need a different call first."
 _AFTER_ERRORS = "Correct the call and send it again in a <tool> block, or tell me in plain text what went wrong."
 _RESULT = re.compile(r"<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|sponse)>|\Z)", re.DOTALL)
 

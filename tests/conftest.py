@@ -1,0 +1,24 @@
+import pytest
+
+from toolcall_raw.cli.main import main
+
+from .support.server import Server
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Server() as running:
+        yield running
+        running.shutdown()
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line, and gives its status, output and error output."""
+
+    def call(*arguments):
+        status = main(list(map(str, arguments)))
+        return status, *capsys.readouterr()
+
+    return call

@@ -1,0 +1,77 @@
+"""Tools, builders and checks that many tests share."""
+
+import json
+from pathlib import Path
+
+from toolcall_raw import Call, Toolbox
+
+ROOT = Path(__file__).parents[2]
+FIXTURES = ROOT / "fixtures"
+
+
+def define(name, /, required=(), **properties):
+    properties = {key: {"type": kind} if isinstance(kind, str) else kind for key, kind in properties.items()}
+    schema = {"type": "object", "properties": properties, "required": list(required)}
+    return {"type": "function", "function": {"name": name, "description": f"The {name} tool.", "parameters": schema}}
+
+
+TOOLS = [
+    define("get_weather", ["city"], city="string", days="integer"),
+    define("write_file", ["path"], path="string", content="string", append="boolean"),
+    define("purge", prefix="string"),
+]
+BOX = Toolbox(TOOLS)
+
+
+def native(name, arguments, id="c1"):
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def assistant(*calls, content=None):
+    return {"role": "assistant", "content": content, "tool_calls": list(calls)}
+
+
+def tagged(name, /, **arguments):
+    return f"<tool>{json.dumps({'name': name, 'arguments': arguments}, ensure_ascii=False)}</tool>"
+
+
+def calls_of(turn):
+    return [(call.name, call.args) for call in turn.calls]
+
+
+def reasons_of(turn):
+    return [call.reason for call in turn.invalid_calls]
+
+
+def exact(value):
+    """A form in which true is not 1, and 5.0 is not 5."""
+    return json.dumps(value, sort_keys=True)
+
+
+def essence(turn):
+    """All of a turn but its generated ids."""
+    attempts = [
+        (it.name, it.raw, exact(it.args), it.repairs) if isinstance(it, Call) else (it.name, it.raw, it.reason)
+        for it in turn.attempts
+    ]
+    return attempts, turn.content, turn.reasoning
+
+
+def streamed(box, chunks, finish_reason=None, **options):
+    """The turn, and the events before it."""
+    stream = box.stream(**options)
+    events = [event for chunk in chunks for event in stream.feed(chunk)] + stream.flush()
+    return stream.close(finish_reason), events
+
+
+def pieces(text, size):
+    return [text[start : start + size] for start in range(0, len(text), size)]
+
+
+def random_pieces(text, random):
+    cuts = sorted(random.randrange(len(text) + 1) for _ in range(random.randrange(1, 30)))
+    return [text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True)]
+
+
+def answered(turn, **options):
+    return turn.messages({call.id: "done" for call in turn.calls}, **options)

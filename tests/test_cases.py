@@ -1,0 +1,60 @@
+"""The labelled cases of fixtures/cases, and the outside suite canitoolcall."""
+
+import copy
+import json
+
+import pytest
+from canitoolcall.checks import case_status, run_checks
+from canitoolcall.fixtures import load_families, load_fixtures
+from canitoolcall.results import Observation, ParsedToolCall, ParseResult
+
+from toolcall_raw import Toolbox
+
+from .support.apis import APIS
+from .support.common import FIXTURES, ROOT, answered, calls_of, essence, pieces, streamed
+
+CASES = [json.loads(line) for path in sorted(FIXTURES.glob("cases/*.jsonl")) for line in path.read_bytes().splitlines()]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_labelled_case(case):
+    box, given, reason = Toolbox(case["tools"]), copy.deepcopy(case["input"]), case.get("finish_reason")
+    turn = streamed(box, given, reason)[0] if case["kind"] == "stream" else box.parse(given, finish_reason=reason)
+    meant = [(call["name"], call["args"]) for call in case["calls"]]
+    if case.get("may_refuse") and calls_of(turn) != meant:
+        assert turn.invalid_calls
+        assert all(call in meant for call in calls_of(turn))
+    else:
+        assert calls_of(turn) == meant
+        assert bool(turn.invalid_calls) == bool(case["invalid"])
+    assert len(APIS["openai"].check(answered(turn))) == len(turn.attempts)
+    assert given == case["input"]
+    if case["kind"] == "text":
+        assert essence(streamed(box, pieces(given, 1), reason)[0]) == essence(turn)
+
+
+def passes(fixture, family):
+    prompt = fixture.generation_prompt
+    if prompt is None:
+        prompt = family.reference_for(fixture.models[0]).default_generation_prompt
+    opened = prompt.rstrip().endswith(("<think>", "think<|sep|>"))
+    box, reason = Toolbox(fixture.tools), "length" if "truncated" in fixture.tags else "stop"
+
+    def observed(turn):
+        calls = tuple(ParsedToolCall(call.name, json.dumps(call.args)) for call in turn.calls)
+        return ParseResult(turn.content or None, turn.reasoning or None, calls)
+
+    whole = observed(box.parse(fixture.raw_output, finish_reason=reason, in_reasoning=opened))
+    streams = {
+        f"every-{size}": observed(streamed(box, pieces(fixture.raw_output, size), reason, in_reasoning=opened)[0])
+        for size in (1, 7)
+    }
+    return case_status(run_checks(fixture, family, Observation(whole, streams))).value in ("pass", "soft_pass")
+
+
+def test_canitoolcall_differs_only_where_the_docs_say_why():
+    families, fixtures = load_families(), list(load_fixtures())
+    failing = {fixture.id for fixture in fixtures if not passes(fixture, families[fixture.family])}
+    page = (ROOT / "docs/dialects.md").read_text(encoding="utf-8")
+    assert failing == {fixture.id for fixture in fixtures if f"`{fixture.id}`" in page}
+    assert (len(fixtures), len(failing)) == (469, 4)

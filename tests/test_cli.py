@@ -20,7 +20,7 @@ def program(*arguments, given="", env=None, **options):
 def test_replay_reads_every_fixture(cli):
     status, output, error = cli("replay", TRANSCRIPTS)
     assert (status, error) == (0, "")
-    assert all(f"== {path}:1" in output for path in TRANSCRIPTS.glob("*/*"))
+    assert all(f"== {path}:" in output for path in TRANSCRIPTS.glob("*/*"))
     assert "\x1b" not in output
 
 

@@ -66,10 +66,10 @@ WAYS = [BOX.parse, Toolbox().parse, stream_text, repair, lambda text: BOX.parse(
 
 
 def seconds(text):
-    start = time.process_time()
+    start = time.perf_counter()
     for way in WAYS:
         way(text)
-    return time.process_time() - start
+    return time.perf_counter() - start
 
 
 def measure(name, size):

@@ -1,0 +1,227 @@
+"""Our speed beside the peers', in one run: python -m tests.benchmarks.speed [ROW…]
+
+Needs the `bench` extra. The two sides of a row take turns, and each is given its best time.
+"""
+
+import argparse
+import contextlib
+import inspect
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+import tracemalloc
+from pathlib import Path
+from unittest import mock
+
+import json_repair
+import jsonschema
+import pydantic
+from langchain_openai.chat_models.base import _convert_dict_to_message
+from openai.lib.streaming.chat import ChatCompletionStreamState
+from openai.types.chat import ChatCompletionChunk
+
+from toolcall_raw import Toolbox, repair_json
+from toolcall_raw.judge import validate
+
+from ..support.apis import APIS, Say
+from ..support.common import BOX, FIXTURES, assistant, define, native, tagged
+
+SEARCH = define(
+    "search", ["query"], query="string", top_k="integer", language="string", exact="boolean", score="number"
+)
+ARGUMENTS = '{"query": "vector databases for logs", "top_k": 5, "language": "en", "exact": false, "score": 0.755}'
+MESSAGE = assistant(native("search", ARGUMENTS))
+
+
+class Search(pydantic.BaseModel):
+    query: str
+    top_k: int = 3
+    language: str = "en"
+    exact: bool = False
+    score: float = 0
+
+
+def best(*sides, number=1, rounds=7):
+    times = [[timeit.timeit(side, number=number) / number for side in sides] for _ in range(rounds)]
+    return [min(column) for column in zip(*times, strict=True)]
+
+
+def show(seconds):
+    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:.1f} ms"
+
+
+def report(work, ratio, words, target, met, detail):
+    print(f"{'ok   ' if met else 'SHORT'} {work}: {ratio:.2f} {words} (target {target}; {detail})", flush=True)
+
+
+def faster(work, ours, theirs, target):
+    report(work, theirs / ours, "times faster", target, theirs / ours >= target, f"{show(ours)} and {show(theirs)}")
+
+
+def at_most(work, first, second, target):
+    report(
+        work, first / second, "times the time", target, first / second <= target, f"{show(first)} and {show(second)}"
+    )
+
+
+def source_code(size):
+    """Real Python, with its quotes, backslashes and newlines."""
+    text = inspect.getsource(argparse)
+    return (text * (size // len(text) + 1))[:size]
+
+
+@contextlib.contextmanager
+def without_fast():
+    validate._compile.cache_clear()
+    with mock.patch.object(validate, "_fast_module", lambda: None):
+        yield
+    validate._compile.cache_clear()
+
+
+def one_call():
+    fast = Toolbox([SEARCH])
+    with without_fast():
+        plain = Toolbox([SEARCH])
+    validator = jsonschema.Draft202012Validator(SEARCH["function"]["parameters"])
+    assert len(ARGUMENTS) == 100
+    assert fast.parse(MESSAGE).calls[0].args == plain.parse(MESSAGE).calls[0].args == json.loads(ARGUMENTS)
+
+    def langchain():
+        return Search.model_validate(_convert_dict_to_message(MESSAGE).tool_calls[0]["args"])
+
+    faster(
+        "one call with fast, beside LangChain and pydantic",
+        *best(lambda: fast.parse(MESSAGE).calls, langchain, number=2000, rounds=40),
+        1.5,
+    )
+    sides = lambda: plain.parse(MESSAGE).calls, lambda: validator.validate(json.loads(ARGUMENTS))
+    at_most("one call without fast, beside json and jsonschema", *best(*sides, number=500, rounds=40), 1.3)
+
+
+def write_file(size):
+    return {"path": "a.py", "content": source_code(size)}
+
+
+def read_stream(chunks):
+    stream = BOX.stream()
+    for chunk in chunks:
+        stream.feed(chunk)
+    assert stream.close().calls
+
+
+def deltas():
+    chunks = APIS["openai"].chunks(Say(calls=[("write_file", write_file(100_000))]))
+    objects = [ChatCompletionChunk(**chunk) for chunk in chunks]
+
+    def sdk():
+        state = ChatCompletionStreamState()
+        for chunk in objects:
+            state.handle_chunk(chunk)
+        state.get_final_completion()
+
+    faster("100 KB in 4-character deltas, beside the openai SDK", *best(lambda: read_stream(chunks), sdk, rounds=5), 20)
+
+
+def trailing_comma(size):
+    return json.dumps(write_file(size))[:-1] + ",}"
+
+
+def repair():
+    text = trailing_comma(100_000)
+    assert repair_json(text).value == write_file(100_000)
+    faster("repairing 100 KB, beside json_repair", *best(lambda: repair_json(text), lambda: json_repair.loads(text)), 3)
+
+
+def imports():
+    def seconds(statement):
+        program = f"import time; start = time.perf_counter(); {statement}; print(time.perf_counter() - start)"
+        env = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+        return float(subprocess.check_output([sys.executable, "-c", program], env=env))
+
+    statements = "from toolcall_raw import Toolbox", "from langchain_core.messages import AIMessage"
+    times = [[seconds(statement) for statement in statements] for _ in range(9)]
+    faster("import, beside LangChain's AIMessage", *map(min, zip(*times, strict=True)), 5)
+
+
+def each_delta(text):
+    """Made one at a time, as from a socket."""
+    yield {"choices": [{"delta": {"tool_calls": [{"index": 0, **native("write_file", "")}]}}]}
+    for start in range(0, len(text), 4):
+        yield {
+            "choices": [{"delta": {"tool_calls": [{"index": 0, "function": {"arguments": text[start : start + 4]}}]}}]
+        }
+
+
+def scaling():
+    works = {
+        "text": (lambda size: tagged("write_file", **write_file(size)), lambda text: BOX.parse(text).calls[0]),
+        "streamed text": (
+            lambda size: tagged("write_file", **write_file(size)),
+            lambda text: read_stream(text[start : start + 16] for start in range(0, len(text), 16)),
+        ),
+        "deltas": (lambda size: json.dumps(write_file(size)), lambda text: read_stream(each_delta(text))),
+        "repair": (trailing_comma, repair_json),
+    }
+    for name, (make, work) in works.items():
+        large, small = make(10_000_000), make(1_000_000)
+        at_most(f"{name}, 10 MB beside 1 MB", *best(lambda: work(large), lambda: work(small), rounds=5), 12)  # noqa: B023
+        tracemalloc.start()
+        work(large)
+        ratio = tracemalloc.get_traced_memory()[1] / len(large)
+        tracemalloc.stop()
+        report(f"{name}, peak memory at 10 MB", ratio, "times the input", 10, ratio < 10, "by tracemalloc")
+
+
+def check():
+    records = [
+        line
+        for path in sorted(FIXTURES.glob("transcripts/written/*.jsonl"))
+        for line in path.read_bytes().splitlines(True)
+    ]
+    # A small parent starts the command, because a child's peak memory begins at its parent's.
+    program = (
+        "import resource, subprocess, sys; "
+        "subprocess.run([sys.executable, '-m', 'toolcall_raw', 'check', sys.argv[1]], stdout=subprocess.DEVNULL); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    times, peaks = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        for count in (100_000, 10_000):
+            path = Path(folder, "log.jsonl")
+            path.write_bytes(b"".join(records[index % len(records)] for index in range(count)))
+            start = time.perf_counter()
+            peaks.append(int(subprocess.check_output([sys.executable, "-c", program, path])))
+            times.append(time.perf_counter() - start)
+    at_most("check, 100,000 conversations beside 10,000", *times, 12)
+    report("check, peak memory", peaks[0] / peaks[1], "times as much", "flat", peaks[0] < 1.1 * peaks[1], f"{peaks} KB")
+
+
+def building():
+    tools = [
+        define(f"tool_{n}", ["query"], query="string", top_k="integer", **{f"option_{n}": "boolean"})
+        for n in range(100)
+    ]
+
+    def first_time():
+        validate._compile.cache_clear()
+        Toolbox(tools)
+
+    fast, again = best(first_time, lambda: Toolbox(tools))
+    with without_fast():
+        [plain] = best(first_time, rounds=3)
+    print(
+        f"      a Toolbox of 100 tools: {show(fast)} with fast, {show(plain)} without, {show(again)} for known schemas"
+    )
+
+
+ROWS = {row.__name__: row for row in (one_call, deltas, repair, imports, scaling, check, building)}
+
+if __name__ == "__main__":
+    print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
+    for row in sys.argv[1:] or ROWS:
+        ROWS[row]()

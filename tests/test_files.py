@@ -210,7 +210,8 @@ def test_sharegpt_and_langchain_become_openai_jsonl(cli, tmp_path, server):
 
 def test_a_bad_line_is_reported_and_passed_through(cli, tmp_path):
     path = tmp_path / "log.jsonl"
-    kept = b'{"messages": [{"ro\n{"messages":[{"role":"user","content":"\\u00e9"}],  "n": 1.10}\r\n{"a": "\xff"}\n{"b": 1}\n'
+    kept = b'{"messages": [{"ro\n{"messages":[{"role":"user","content":"\\u00e9"}],  "n": 1.10}\r\n'
+    kept += b'{"a": "\xff"}\n{"b": 1}\n'
     path.write_bytes(kept + lines({"id": 9, "messages": SKIPPED}).encode())
     status, output, _ = cli("check", path)
     assert [line.split(": ")[:2] for line in output.splitlines()[:4]] == [

@@ -6,8 +6,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from .errors import PairingError, RepairError, ResponseError, RunError, SchemaError, ToolcallError, UsageError
-from .judge.standalone import repair_json
-from .stream import Stream
 from .toolbox import Toolbox
 from .tools.tool import Tool, tool
 from .turn import Turn
@@ -30,8 +28,10 @@ if TYPE_CHECKING:
     from .history.findings import Finding
     from .history.fix import Change, Fixed, fix_history
     from .history.show import format_history
+    from .judge.standalone import repair_json
     from .running.drivers import arun, run
     from .running.loop import Run, ToolResult
+    from .stream import Stream
 
 __all__ = [
     "Call",
@@ -70,8 +70,10 @@ __all__ = [
     "tool",
 ]
 
-# Imported on first use: asyncio and logging alone take as long to load as the rest of the package.
+# Imported on first use, so that a program pays only for the parts that it runs.
 _LAZY = {
+    "repair_json": "judge.standalone",
+    "Stream": "stream",
     "check_history": "history.check",
     "Finding": "history.findings",
     "Change": "history.fix",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from .plain import to_json
 from .values import Json, Repair
 
 
@@ -16,6 +17,7 @@ class Fault(NamedTuple):
 
 
 CUT_OFF = Fault("truncated", "it was cut off before its end", -1)
+_NOT_JSON = Fault("malformed", "its arguments hold a value that JSON cannot carry")
 
 
 class Attempt:
@@ -43,6 +45,22 @@ class Attempt:
         """Mark the attempt as invalid. The first fault found stands."""
         self.fault = self.fault or fault
         return self
+
+
+def source_of(attempt: Attempt) -> str:
+    """The attempt as the model wrote it, as far as we can know."""
+    if attempt.raw is None:
+        if attempt.arguments is None or isinstance(attempt.arguments, str):
+            return attempt.arguments or ""
+        try:
+            attempt.raw = to_json(attempt.arguments)
+        except RecursionError:
+            attempt.raw = ""
+            attempt.refuse(Fault("too_large", "it is nested too deeply"))
+        except (TypeError, ValueError):
+            attempt.raw = ""
+            attempt.refuse(_NOT_JSON)
+    return attempt.raw
 
 
 def refused(fault: Fault, raw: str, name: str = "") -> Attempt:

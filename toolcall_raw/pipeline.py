@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from .attempt import CUT_OFF, Attempt, Fault, refused, too_long
 from .judge.verdicts import Judge, Offered
-from .scan.grammar import grammar_for
-from .scan.output import Events
-from .scan.scanner import Scanned, Scanner
 from .turn import Turn
 from .values import Limits
 from .wire.base import Reading
 from .wire.formats import usual_finish_reason
+
+if TYPE_CHECKING:
+    from .scan.output import Events
+    from .scan.scanner import Scanned, Scanner
 
 _REJECTED = Fault("rejected_by_server", "the server could not read it as a call to one of the tools")
 _CUTS = frozenset(
@@ -31,6 +34,9 @@ class Pipeline:
         self._judge = Judge(offered, limits)
 
     def scanner(self, in_reasoning: bool = False, events: Events | None = None, calls: bool = True) -> Scanner:
+        from .scan.grammar import grammar_for
+        from .scan.scanner import Scanner
+
         grammar = grammar_for(self._dialects if calls else frozenset())
         return Scanner(grammar, self.offered, self.limits, in_reasoning=in_reasoning, events=events)
 

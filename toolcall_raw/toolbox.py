@@ -6,21 +6,22 @@ import copy
 import dataclasses
 import json
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .errors import SchemaError, UsageError
 from .judge.validate import compile_schema
 from .judge.verdicts import Offered
 from .pipeline import Pipeline
-from .scan.grammar import choose_dialects
-from .stream import Stream, read_body
+from .scan.dialects import choose_dialects
 from .tools.strict import make_strict
 from .tools.tool import Tool, tool
 from .turn import Turn
 from .values import Call, Json, Limits, Result
 from .wire import formats, text
 from .wire.base import CHOICES, Format, Reading
-from .wire.framing import to_text
+
+if TYPE_CHECKING:
+    from .stream import Stream
 
 
 class Toolbox:
@@ -87,6 +88,9 @@ class Toolbox:
         return self._pipeline.read(format.read(data), format.name, finish_reason, in_reasoning)
 
     def _parse_body(self, body: bytes | bytearray | memoryview, finish_reason: str | None, in_reasoning: bool) -> Turn:
+        from .stream import read_body
+        from .wire.framing import to_text
+
         try:
             value = json.loads(to_text(body))
         except (ValueError, RecursionError):
@@ -97,6 +101,8 @@ class Toolbox:
 
     def stream(self, *, in_reasoning: bool = False) -> Stream:
         """Start reading one streamed response."""
+        from .stream import Stream
+
         return Stream(self._pipeline, in_reasoning)
 
     def execute(

@@ -21,10 +21,11 @@ def repeated(unit, start="", end=""):
 
 
 UNITS = [
-    "<tool>", "<tool>{", "<tool_call>", "</tool>", "</think>", "<think>", "<think></think>", "<function=f>", "[TOOL_CALLS]",
-    "<|channel|>", "<|channel|>to=a ", "<parameter=a>", "</parameter>", "<tool_result>\n", "{", "[", "(", "}", '{"a":', '"',
-    "'", "\\", "`", "``a`", "```\n", "\n```a", "` <tool>{}", "\n", " ", "a\n", "[f(", "purge(", "purge()\n", "Thought:\n",
-    "Action: purge\n", '{"name":"a"} b\n', "<tool>{}</tool>", '<|"|>', "<|im_end|>", "9",
+    "<tool>", "<tool>{", "<tool_call>", "</tool>", "</think>", "<think>", "<think></think>", "<function=f>",
+    "[TOOL_CALLS]", "<|channel|>", "<|channel|>to=a ", "<parameter=a>", "</parameter>", "<tool_result>\n", "{", "[",
+    "(", "}", '{"a":', '"', "'", "\\", "`", "``a`", "```\n", "\n```a", "` <tool>{}", "\n", " ", "a\n", "[f(",
+    "purge(", "purge()\n", "Thought:\n", "Action: purge\n", '{"name":"a"} b\n', "<tool>{}</tool>", '<|"|>',
+    "<|im_end|>", "9",
 ]  # fmt: skip
 INPUTS = {
     **{repr(unit): repeated(unit) for unit in UNITS},

@@ -4,6 +4,7 @@ Needs the `bench` extra. The two sides of a row take turns, and each is given it
 """
 
 import argparse
+import collections
 import contextlib
 import inspect
 import json
@@ -157,6 +158,10 @@ def each_delta(text):
         }
 
 
+def each_of(work, texts):
+    return lambda: collections.deque(map(work, texts), maxlen=0)
+
+
 def scaling():
     works = {
         "text": (lambda size: tagged("write_file", **write_file(size)), lambda text: BOX.parse(text).calls[0]),
@@ -169,7 +174,9 @@ def scaling():
     }
     for name, (make, work) in works.items():
         large, small = make(10_000_000), make(1_000_000)
-        at_most(f"{name}, 10 MB beside 1 MB", *best(lambda: work(large), lambda: work(small), rounds=5), 12)  # noqa: B023
+        # Ten small inputs are timed together: a short run finds a quiet moment more easily than a long one.
+        one_large, ten_small = best(each_of(work, [large]), each_of(work, [small] * 10), rounds=5)
+        at_most(f"{name}, 10 MB beside 1 MB", one_large, ten_small / 10, 12)
         tracemalloc.start()
         work(large)
         ratio = tracemalloc.get_traced_memory()[1] / len(large)

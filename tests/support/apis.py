@@ -148,11 +148,12 @@ class Responses(OpenAI):
         whole = self.response(say)
         events = [{"type": "response.created", "response": {**whole, "output": [], "status": "in_progress"}}]
         for index, item in enumerate(whole["output"]):
+            opened = {"status": "in_progress"}
             kind, text, blank = {
                 "reasoning": ("reasoning_summary_text", say.thought, {"summary": [], "encrypted_content": None}),
-                "message": ("output_text", say.text, {"content": [], "status": "in_progress"}),
-                "function_call": ("function_call_arguments", item.get("arguments"), {"arguments": "", "status": "in_progress"}),
-            }[item["type"]]  # fmt: skip
+                "message": ("output_text", say.text, {"content": [], **opened}),
+                "function_call": ("function_call_arguments", item.get("arguments"), {"arguments": "", **opened}),
+            }[item["type"]]
             place = {"output_index": index, "item_id": item["id"]}
             events.append({"type": "response.output_item.added", "output_index": index, "item": item | blank})
             events += [{"type": f"response.{kind}.delta", **place, "delta": part} for part in pieces(text, 4)]

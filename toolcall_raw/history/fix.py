@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ..judge.arguments import Refusal, read_arguments, source_of
+from ..attempt import source_of
+from ..judge.arguments import Refusal, read_arguments
 from ..judge.names import new_id
 from ..plain import sendable
 from ..toolbox import Toolbox

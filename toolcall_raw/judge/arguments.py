@@ -5,37 +5,20 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from ..attempt import CUT_OFF, Attempt, Fault, too_long
+from ..attempt import CUT_OFF, Attempt, Fault, source_of, too_long
 from ..errors import RepairError
-from ..plain import SURROGATE, fingerprint, shorten, to_json
+from ..plain import SURROGATE, fingerprint, shorten
 from ..repair.document import decode_object
 from ..values import Json, Limits, Repair
 from .validate import Validator
 
 _ENVELOPES = ("arguments", "parameters", "properties")
-_NOT_JSON = Fault("malformed", "its arguments hold a value that JSON cannot carry")
 _NOT_TEXT = Fault("malformed", "it holds half of a surrogate pair, or bytes that are not text")
 
 
 class Refusal(Exception):
     def __init__(self, fault: Fault) -> None:
         self.fault = fault
-
-
-def source_of(attempt: Attempt) -> str:
-    """The attempt as the model wrote it, as far as we can know."""
-    if attempt.raw is None:
-        if attempt.arguments is None or isinstance(attempt.arguments, str):
-            return attempt.arguments or ""
-        try:
-            attempt.raw = to_json(attempt.arguments)
-        except RecursionError:
-            attempt.raw = ""
-            attempt.refuse(Fault("too_large", "it is nested too deeply"))
-        except (TypeError, ValueError):
-            attempt.raw = ""
-            attempt.refuse(_NOT_JSON)
-    return attempt.raw
 
 
 def read_arguments(attempt: Attempt, limits: Limits, cut_off: bool, repairs: list[Repair]) -> list[Json]:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # The two validators disagree on these: on what `\w` matches, on decimal fractions, and on how references are scoped.
 _NO_FAST_PATH = frozenset({"pattern", "patternProperties", "multipleOf", "$id", "$dynamicRef", "$recursiveRef"})
+_TYPE_AND_NOTES = frozenset({"type", "description", "title", "default", "examples"})
 _ALLOWS_OTHERS = ("additionalProperties", "unevaluatedProperties", "patternProperties")
 
 
@@ -25,9 +26,10 @@ class Validator:
         self.schema = schema
         nodes = list(walk(schema))
         keywords = {keyword for node in nodes for keyword in node}
-        self.accepts_quickly = None if keywords & _NO_FAST_PATH else _fast_validator(schema)
-        if self.accepts_quickly is None:  # Building the fast one has checked the schema already.
+        fast = None if keywords & _NO_FAST_PATH else _fast_validator(schema)
+        if fast is None:  # Building the fast one has checked the schema already.
             _check_schema(schema)
+        self.accepts: Callable[[Any], bool] = fast or self._reference.is_valid  # A no is not final.
         if keywords & {"$ref", "$dynamicRef"}:
             _check_references(schema)
             _check_cycles(schema, nodes)
@@ -146,6 +148,10 @@ def _top_level(root: Json) -> list[Json]:
     return found
 
 
+def _is_type_only(schema: Any) -> bool:
+    return isinstance(schema, dict) and isinstance(schema.get("type"), str) and schema.keys() <= _TYPE_AND_NOTES
+
+
 @functools.cache
 def _validator_class() -> Any:
     from fractions import Fraction
@@ -162,8 +168,14 @@ def _validator_class() -> Any:
         if wanted and isinstance(value, list) and len(set(map(fingerprint, value))) < len(value):
             yield jsonschema.ValidationError("not unique")
 
+    def properties(validator: Any, declared: Json, value: Any, _: Json) -> Iterator[ValidationError]:
+        # jsonschema builds a validator for each member that it enters, and most ask for nothing but a type.
+        for name, schema in declared.items() if isinstance(value, dict) else ():
+            if name in value and not (_is_type_only(schema) and validator.is_type(value[name], schema["type"])):
+                yield from validator.descend(value[name], schema, path=name, schema_path=name)
+
     base = jsonschema.Draft202012Validator
     # 5.0 fails here so that coercion sees it, and the function gets 5.
     types = base.TYPE_CHECKER.redefine("integer", lambda _, value: type(value) is int)
-    keywords = {"multipleOf": multiple_of, "uniqueItems": unique_items}
+    keywords = {"multipleOf": multiple_of, "uniqueItems": unique_items, "properties": properties}
     return jsonschema.validators.extend(base, keywords, type_checker=types)  # type: ignore[no-untyped-call]

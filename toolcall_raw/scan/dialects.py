@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import enum
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from ..errors import UsageError
 
 
 class Body(enum.Enum):
@@ -224,3 +227,14 @@ ANSWER_TAGS = ("<answer>", "</answer>")  # Hunyuan's, straight after its reasoni
 RESPONSE_START = "<|open|>response<|sep|>"  # Kimi K3 may go straight to it from a prompt that opened the reasoning.
 MESSAGE_ENDS = ("<|end|>", "<|return|>")  # They close any message, so they are no sign of a call.
 END_OF_SEQUENCE = "</s>"  # Also an HTML tag, so it is dropped only beside a call.
+
+
+def choose_dialects(names: Iterable[str] | None) -> frozenset[str]:
+    if names is None:
+        return frozenset(DIALECTS)
+    if isinstance(names, str):
+        raise UsageError(f"dialects takes a list of names, such as [{names!r}]")
+    chosen = frozenset(names)
+    if unknown := sorted(chosen.difference(DIALECTS), key=str):
+        raise UsageError(f"unknown dialect {unknown[0]!r}; the dialects are: {', '.join(DIALECTS)}")
+    return chosen

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable
 
-from ..errors import UsageError
 from ..repair.strings import GEMMA_QUOTE
 from . import dialects as table
 from .cursor import Markers
@@ -17,7 +15,6 @@ QUOTES = ('"', "'", '"""', "'''", "“", "`", GEMMA_QUOTE)
 
 class Grammar:
     def __init__(self, names: frozenset[str]) -> None:
-        self.names = names
         rows = [row for row in table.ROWS if names.intersection(row.dialects.split())]
         self.rows: dict[str, list[Row]] = {}
         for row in rows:
@@ -83,14 +80,3 @@ def markers(*strings: str) -> Markers:
 @functools.lru_cache(maxsize=64)
 def grammar_for(names: frozenset[str]) -> Grammar:
     return Grammar(names)
-
-
-def choose_dialects(names: Iterable[str] | None) -> frozenset[str]:
-    if names is None:
-        return frozenset(table.DIALECTS)
-    if isinstance(names, str):
-        raise UsageError(f"dialects takes a list of names, such as [{names!r}]")
-    chosen = frozenset(names)
-    if unknown := sorted(chosen.difference(table.DIALECTS), key=str):
-        raise UsageError(f"unknown dialect {unknown[0]!r}; the dialects are: {', '.join(table.DIALECTS)}")
-    return chosen

@@ -7,14 +7,19 @@ a call only if no prose follows it.
 from __future__ import annotations
 
 import io
+import re
 from dataclasses import dataclass, field
 
 from ..attempt import Attempt, Fault
+from .cursor import Cursor, Paused
 from .envelopes import Envelopes
 from .output import Output
 
 QUOTED = Fault("quoted", "it stands in a code fence or in quotes, so it may be only an example; write it without them")
 UNTAGGED = Fault("untagged", "it has no tags and stands among other text, so it may be only an example")
+
+_SENTENCE_GOES_ON = re.compile(r" [a-z]|[,.;:)\"'”’]")
+_TWO_CHARS = re.compile(r"(?s)..")
 
 
 @dataclass
@@ -44,6 +49,12 @@ class Prose:
     @property
     def holds_calls(self) -> bool:
         return bool(self._untagged or (self._in_span and self._in_span.calls))
+
+    def is_mention(self, cursor: Cursor) -> Paused[bool]:
+        """Whether the tag just read is a word in a sentence."""
+        if self.line_blank or self.recent[-1] not in " (\"'“‘":
+            return False
+        return bool(_SENTENCE_GOES_ON.match((yield from cursor.peek(_TWO_CHARS))[0]))
 
     def say(self, text: str) -> None:
         if not text:

@@ -11,9 +11,7 @@ from canitoolcall.results import Observation, ParsedToolCall, ParseResult
 from toolcall_raw import Toolbox
 
 from .support.apis import APIS
-from .support.common import FIXTURES, ROOT, answered, calls_of, essence, pieces, streamed
-
-CASES = [json.loads(line) for path in sorted(FIXTURES.glob("cases/*.jsonl")) for line in path.read_bytes().splitlines()]
+from .support.common import CASES, ROOT, answered, calls_of, essence, pieces, streamed
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])

@@ -12,7 +12,7 @@ from .pipeline import Pipeline, is_cut
 from .plain import dump_model, pair_surrogates, shorten
 from .repair.document import preview
 from .scan.output import Events
-from .scan.scanner import Scanner
+from .scan.scanner import Scanned, Scanner
 from .turn import Turn
 from .values import Event, Json, ReasoningDelta
 from .wire import formats
@@ -54,7 +54,7 @@ class _Listener:
     def offers(self, name: str) -> bool:
         return name in (self._pipeline.offered or ())
 
-    def finish(self, cut_off: bool) -> Any:
+    def finish(self, cut_off: bool) -> Scanned | None:
         return self.scanner.close(self._high_surrogate, cut_off) if self.scanner else None
 
 
@@ -78,7 +78,7 @@ class Stream:
         self._lost_chunk = False
         self._too_large = False
         self._ended = False
-        self._scanned: Any = None
+        self._scanned: Scanned | None = None
         self._turn: Turn | None = None
 
     def feed(self, chunk: Any) -> list[Event]:
@@ -169,10 +169,18 @@ class Stream:
                 raise UsageError("a stream takes either model text or an API's chunks, not both")
             self._format, self._assembler = found
         elif not chunk.get("error") and (format := formats.find_format(chunk)):
-            self._format, self._whole = format, chunk
+            self._keep_whole(format, chunk)
         elif not (self._error or self._rejected is not None or chunk.get("type") == "ping" or "usage" in chunk):
             self._error = f"a chunk has no known shape: its keys are {shorten(str(list(chunk)), 120)}"
         return self._assembler
+
+    def _keep_whole(self, format: Format, response: Json) -> None:
+        try:
+            format.read(response)
+        except ResponseError as error:
+            self._error = f"a chunk is no model output: {error}"
+        else:
+            self._format, self._whole = format, response
 
     def _end(self, cut_off: bool) -> None:
         if not self._ended:

@@ -169,7 +169,8 @@ class Responses(OpenAI):
             kind = item.get("type")
             if kind == "reasoning":
                 require(item.get("encrypted_content") == SIGNATURE, "the reasoning item was changed")
-                require(following.get("type") in ("message", "function_call"), "reasoning without its following item")
+                is_followed = following and following.get("role") != "user" and "output" not in following
+                require(is_followed, "reasoning without its following item")
             elif kind == "function_call":
                 require(item.get("call_id") and item["call_id"] not in waiting, "each call needs a call_id of its own")
                 check_name(item["name"])

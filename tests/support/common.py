@@ -7,6 +7,7 @@ from toolcall_raw import Call, Toolbox
 
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "fixtures"
+CASES = [json.loads(line) for path in sorted(FIXTURES.glob("cases/*.jsonl")) for line in path.read_bytes().splitlines()]
 
 
 def define(name, /, required=(), **properties):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..history.check import findings_of
 from ..history.findings import ERRORS, WARNINGS, Finding, finding
-from ..history.pairing import History, Slot
+from ..history.pairing import Slot
 from ..history.show import escape, show_history
 from ..history.tally import Tally, plural, state_of
 from ..plain import shorten
@@ -59,7 +59,7 @@ class Audit:
         placed = [_Placed(item.line, finding("unreadable_record", item.problem or "")) for item in record.problems]
         if conversation:
             box, found = self._inputs.toolbox(record)
-            history = History(conversation.messages, box, conversation.positional, conversation.finish_reason)
+            history = conversation.history(box)
             self._tally.add_history(history)
             if conversation.failure:
                 placed.append(_Placed(conversation.line, finding("failed_request", conversation.failure)))

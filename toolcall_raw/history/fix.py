@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import copy
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from ..judge.names import new_id
 from ..plain import sendable
 from ..toolbox import Toolbox
 from ..values import Call, Json, Limits
+from ..wire import formats
 from ..wire.base import Entry, Outgoing
 from .legality import faults_of_calls, label, show_id
 from .pairing import History, Link, Slot, Step, Stray
@@ -51,7 +53,7 @@ def fix_history(messages: Iterable[Any], box: Toolbox | None = None) -> Fixed:
 class Mender:
     """`origins` has, for each mended message, the index of the one that it came from, or None."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, passes: int = 3) -> None:
         self._history = history
         self._format = history.format
         self.messages: list[Json] = []
@@ -64,7 +66,16 @@ class Mender:
         self._strays = {id(stray.entry): stray for stray in history.strays}
         self._done: set[int] = set()  # Entries that have been written ahead of their place.
         self._write_all(*self._find_unsound())
+        if self.changes and passes > 1 and formats.format_of_history(self.messages) is not self._format:
+            self._mend_again(passes - 1)
         self.changes.sort(key=lambda change: change.index)
+
+    def _mend_again(self, passes: int) -> None:
+        """In a history that mixes two APIs' forms, mending can remove the marks that made it count as one's."""
+        again = Mender(History(self.messages, self._history.box, self._history.positional), passes)
+        places = list(itertools.accumulate(self.origins, lambda last, it: last if it is None else it))
+        self.changes += [Change(it.code, it.message, places[it.index] or 0) for it in again.changes]
+        self.messages, self.origins = again.messages, [None if it is None else self.origins[it] for it in again.origins]
 
     def _find_unsound(self) -> tuple[set[Step], set[int]]:
         """The steps to write anew, and the messages that are taken apart for it."""

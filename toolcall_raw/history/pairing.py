@@ -91,14 +91,23 @@ class Stray:
 
 
 class History:
-    """`positional`: the stored form has no ids and keeps calls in text, so neither is a fault."""
+    """`positional`: the stored form has no ids and keeps calls in text, so neither is a fault.
+
+    `asked`: the messages from this index on are the response to those before, so none of those can answer it.
+    """
 
     def __init__(
-        self, messages: Iterable[Any], box: Toolbox | None, positional: bool = False, finish_reason: str | None = None
+        self,
+        messages: Iterable[Any],
+        box: Toolbox | None,
+        positional: bool = False,
+        finish_reason: str | None = None,
+        asked: int | None = None,
     ) -> None:
         self.messages = _as_messages(messages)
         self.box = box or _ANY_TOOLS
         self.positional = positional
+        self._asked = len(self.messages) if asked is None else asked
         self.format: Format = formats.format_of_history(self.messages)
         self.entries = list(self.format.entries(self.messages))
         self.steps = self._read_steps(finish_reason)
@@ -188,7 +197,7 @@ class History:
         for slot in self.slots:
             if slot.link:
                 answered[slot.id].append(slot)
-            elif slot.step.needs_results:
+            elif slot.step.needs_results and _place(slot) < self._asked:
                 waiting[slot.id, "" if slot.id else slot.name].append(slot)
         left = []
         for stray in strays:

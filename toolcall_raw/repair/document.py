@@ -28,7 +28,8 @@ REPAIRS = {
     "markdown_escape": "read \\_ in a name as _",
     "comment": "removed a comment",
     "full_width": "read full-width punctuation outside strings",
-    "raw_newline": "kept raw line breaks or tabs inside a string",
+    "raw_newline": "kept raw line breaks, tabs or other control characters inside a string",
+    "odd_character": "read a space, mark or character in a form that JSON does not allow",
     "invalid_escape": "kept backslashes that start no escape",
     "repeated_key": "merged a key that is given twice with one value",
     "repeated_object": "merged objects that repeat, or follow an empty one",
@@ -63,7 +64,7 @@ def decode(text: str, depth: int, syntax: Syntax = Syntax.JSON, ending: Ending =
     if syntax is not Syntax.PYTHON and (value := decode_strict(text, depth)) is not NOT_STRICT:
         return Decoded([value], ())
     try:
-        return _read(text, LiteralReader(text, depth, syntax, ending))
+        decoded = _read(text, LiteralReader(text, depth, syntax, ending))
     except RepairError as error:
         # A writer that escaped one quote would have escaped the others.
         if error.reason == "too_large" or '\\"' in text:
@@ -72,6 +73,9 @@ def decode(text: str, depth: int, syntax: Syntax = Syntax.JSON, ending: Ending =
             return _read(text, LiteralReader(text, depth, syntax, Ending.REFUSE, inner_quotes=True))
         except RepairError:
             raise error from None
+    # Text with no repair is echoed as it stands, so all that strict JSON refused must show one.
+    is_unexplained = syntax is Syntax.JSON and not decoded.repairs
+    return Decoded(decoded.values, (repair_of("odd_character"),)) if is_unexplained else decoded
 
 
 def decode_object(text: str, depth: int, syntax: Syntax = Syntax.JSON) -> Decoded:

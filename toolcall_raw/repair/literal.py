@@ -36,6 +36,7 @@ _COMMENT = re.compile(r"(?://|#)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _FLOOR_DIVISION = re.compile(r"//\s*[-\d(.]")
 _QUOTE = re.compile(r"""(?P<raw>r(?=["']))?(?P<quote>\"\"\"|'''|["'“]|<\|"\|>)""")
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?P<point>\.[0-9]*)?|(?P<bare>\.[0-9]+))(?P<power>[eE][-+]?[0-9]+)?")
+_CONTROL = re.compile(r"[\x00-\x1f]")
 _WORD = re.compile(r"\w+")
 _BARE_KEY = re.compile(r"[\w$][\w$.\\-]*")
 _GEMMA_KEY = re.compile(r"""[^\s:,{}\[\]<"'][^:,{}\[\]<\n]*""")
@@ -157,7 +158,7 @@ class LiteralReader:
         if quote != GEMMA_QUOTE:
             if quote in _QUOTE_REPAIRS or opening["raw"]:
                 self._note(_QUOTE_REPAIRS.get(quote, "python_literal"))
-            if "\n" in body or "\t" in body or "\r" in body:
+            if _CONTROL.search(body):
                 self._note("raw_newline")
             if not opening["raw"]:
                 # Python's repr puts a string in double quotes when it holds an apostrophe.

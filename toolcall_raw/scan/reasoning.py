@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 
-from ..attempt import Attempt, Fault
+from ..attempt import Attempt, Fault, source_of
 from . import dialects as table
 from .cursor import SPACE, Cursor, Paused
 from .grammar import Grammar, markers
@@ -103,5 +103,5 @@ class Reasoning:
 
     def without_repeated_drafts(self) -> list[Attempt]:
         drafts, later = self._output.attempts[: self._drafts], self._output.attempts[self._drafts :]
-        sent_again = {(call.name, call.raw or call.arguments) for call in later} if drafts else set()
-        return [draft for draft in drafts if (draft.name, draft.raw or draft.arguments) not in sent_again] + later
+        sent_again = {(call.name, source_of(call)) for call in later} if drafts else set()
+        return [draft for draft in drafts if (draft.name, source_of(draft)) not in sent_again] + later

@@ -140,7 +140,7 @@ def _of_response(source: Source, chunks: list[Any], line: int) -> Conversation:
 
 
 def _of_messages(messages: list[Json], line: int, **more: Any) -> Conversation:
-    return Conversation(messages, lambda mend: {"messages": mend(messages, 0)}, line=line, converted=True, **more)
+    return Conversation(messages, lambda mended, _: {"messages": mended}, line=line, converted=True, **more)
 
 
 def _read_model_text(source: Source, unknown: list[Item]) -> Record:

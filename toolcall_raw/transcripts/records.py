@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import ResponseError
+from ..history.pairing import History
 from ..plain import to_json
 from ..stream import assembled
 from ..toolbox import Toolbox
@@ -16,7 +17,6 @@ from ..wire.base import Format, as_dict, as_list, as_text, error_message, withou
 from . import foreign
 
 Path = tuple[str, ...]
-Mend = Callable[[list[Json], int], list[Json]]  # Takes messages and the index of the first in the conversation.
 
 _MESSAGE_KEYS = ("messages", "traj", "history", "conversations", "conversation", "contents", "input", "prompt")
 _REQUESTS: tuple[Path, ...] = (
@@ -44,7 +44,7 @@ class UnknownForm(Exception):
 @dataclass
 class Conversation:
     messages: list[Json]
-    rewrite: Callable[[Mend], Any]  # The record, with its message lists mended.
+    rewrite: Callable[[list[Json], list[Json]], Any]  # The record, given the messages before and from `split`.
     tools: Any = None
     line: int = 1
     lines: list[int] = field(default_factory=list)  # Each message's own line, where it has one.
@@ -52,7 +52,16 @@ class Conversation:
     positional: bool = False
     finish_reason: str | None = None
     failure: str | None = None
-    asked: int | None = None  # In a log, how many of the messages are the request's.
+    split: int | None = None  # Where the second list begins, if the record keeps the messages in two.
+    is_log: bool = False  # Those two are a request and its response.
+
+    @property
+    def asked(self) -> int | None:
+        """In a log, how many of the messages are the request's."""
+        return self.split if self.is_log else None
+
+    def history(self, box: Toolbox | None) -> History:
+        return History(self.messages, box, self.positional, self.finish_reason, self.asked)
 
     def line_of(self, index: int | None) -> int:
         return self.lines[index] if index is not None and index < len(self.lines) else self.line
@@ -158,10 +167,7 @@ def _from_list(stored: list[Any], record: Json, key: str | None) -> Conversation
     tools = _tools_of(record)
     sharegpt, langchain = any(map(foreign.is_sharegpt, stored)), any(map(foreign.is_langchain, stored[:1]))
     if not sharegpt and not langchain:
-        messages = _checked(stored)
-        return Conversation(
-            messages, lambda mend: {**record, key: mend(messages, 0)} if key else mend(messages, 0), tools
-        )
+        return Conversation(_checked(stored), lambda mended, _: {**record, key: mended} if key else mended, tools)
     messages = foreign.from_sharegpt(stored, record.get("system")) if sharegpt else foreign.from_langchain(stored)
     tools = tools or foreign.tools_in_prompt(as_text(messages[0]["content"]))
     rest = without(record, key or "", "tools")
@@ -170,17 +176,17 @@ def _from_list(stored: list[Any], record: Json, key: str | None) -> Conversation
     elif tools:
         rest["tools"] = tools
     return Conversation(
-        messages, lambda mend: {"messages": mend(messages, 0), **rest}, tools, converted=True, positional=sharegpt
+        messages, lambda mended, _: {"messages": mended, **rest}, tools, converted=True, positional=sharegpt
     )
 
 
 def _from_prompt_and_completion(record: Json, key: str) -> Conversation:
     prompt, completion = _checked(record[key]), _checked(record["completion"])
 
-    def rewrite(mend: Mend) -> Json:
-        return {**record, key: mend(prompt, 0), "completion": mend(completion, len(prompt))}
+    def rewrite(first: list[Json], second: list[Json]) -> Json:
+        return {**record, key: first, "completion": second}
 
-    return Conversation(prompt + completion, rewrite, _tools_of(record))
+    return Conversation(prompt + completion, rewrite, _tools_of(record), split=len(prompt))
 
 
 def _from_log(
@@ -200,17 +206,17 @@ def _from_log(
     except ResponseError as error:
         raise UnknownForm(str(error)) from None
 
-    def rewrite(mend: Mend) -> Any:
+    def rewrite(first: list[Json], second: list[Json]) -> Any:
         mended: Any = record
-        if path and (messages := mend(asked, 0)) != asked:
-            mended = _set(mended, path, continued + messages)
-        if found and (messages := mend(answered, len(asked))) != answered:
-            mended = _set(mended, found[0], found[1].with_messages(found[2], messages))
+        if path and first != asked:
+            mended = _set(mended, path, continued + first)
+        if found and second != answered:
+            mended = _set(mended, found[0], found[1].with_messages(found[2], second))
         return mended
 
     tools = _tools_of(request) or _tools_of(record) or (found and _tools_of(found[2]))
     return Conversation(
-        asked + answered, rewrite, tools, finish_reason=finish_reason, failure=failure, asked=len(asked)
+        asked + answered, rewrite, tools, finish_reason=finish_reason, failure=failure, split=len(asked), is_log=True
     )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import gzip
 import json
 import os
@@ -14,10 +13,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..history.fix import Change, Mender
-from ..history.pairing import History
 from ..plain import SURROGATE
 from ..toolbox import Toolbox
-from ..values import Json
 from .files import FileError, Item, Layout, Source
 from .reader import Record
 from .records import Conversation, is_any_message
@@ -35,25 +32,17 @@ def mend_record(record: Record, box: Toolbox | None) -> tuple[list[Item], list[C
     conversation = record.conversation
     if conversation is None:
         return record.items, []
-    changes: list[Change] = []
-    menders: list[Mender] = []
-
-    def mend(messages: list[Json], offset: int) -> list[Json]:
-        is_last = offset + len(messages) == len(conversation.messages)
-        mender = Mender(
-            History(messages, box, conversation.positional, conversation.finish_reason if is_last else None)
-        )
-        changes.extend(dataclasses.replace(change, index=change.index + offset) for change in mender.changes)
-        menders.append(mender)
-        return mender.messages
-
-    value = conversation.rewrite(mend)
+    mender = Mender(conversation.history(box))
+    changes, split = mender.changes, len(mender.messages)
+    if (start := conversation.split) is not None:
+        split = next((place for place, it in enumerate(mender.origins) if it is not None and it >= start), split)
+    value = conversation.rewrite(mender.messages[:split], mender.messages[split:])
     if conversation.converted:
         return [Item(conversation.line, "", value), *record.problems], changes
     if not changes:
         return record.items, []
     if record.one_message_each:
-        return list(_with_messages(record.items, conversation, menders[0])), changes
+        return list(_with_messages(record.items, conversation, mender)), changes
     return [Item(conversation.line, "", value)], changes
 
 

@@ -116,7 +116,7 @@ class Anthropic(Format):
             elif block.get("type") == "text":
                 if content is None and as_text(block.get("text")).strip():  # A blank text block is rejected.
                     blocks.append(without(block, "parsed_output"))
-            elif block and (block.get("type") != "thinking" or block.get("signature")):  # Unsigned: cut off.
+            elif block.get("type") and (block["type"] != "thinking" or block.get("signature")):  # Unsigned: cut off.
                 blocks.append(block)
         if content and content.strip():
             blocks.append({"type": "text", "text": content})
@@ -235,7 +235,7 @@ class _EventAssembler(Assembler):
 
     def _feed_delta(self, index: object, delta: Json) -> None:
         kind = as_text(delta.get("type"))
-        if index not in self._blocks:  # Its start is lost, but an attempt must not be.
+        if not self._blocks.get(index, {}).get("type"):  # Its start is lost, but an attempt must not be.
             self._blocks[index] = {"type": "tool_use" if kind == "input_json_delta" else kind.removesuffix("_delta")}
         if kind == "citations_delta":
             block = self._blocks[index]

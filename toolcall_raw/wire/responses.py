@@ -149,7 +149,7 @@ class Responses(Format):
                     yield Entry("other", index, role, item, text_of(item.get("content")), messages=[item])
 
     def messages_in(self, response: Json) -> list[Json]:
-        return list(self.read(response).message)
+        return [item for item in self.read(response).message if "type" in item or "role" in item]
 
     def with_messages(self, response: Json, messages: list[Json]) -> Json:
         return {**response, "output": messages}

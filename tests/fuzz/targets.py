@@ -1,0 +1,78 @@
+"""What must hold for any bytes at all. The first byte of an input picks the settings."""
+
+import contextlib
+import io
+import json
+import re
+import tempfile
+from pathlib import Path
+
+from toolcall_raw import RepairError, Toolbox, repair_json
+from toolcall_raw.cli.main import main
+
+from ..support.apis import APIS, Rejected
+from ..support.common import BOX, answered, assistant, essence, exact, native, pieces, streamed
+
+ANY_TOOLS = Toolbox()
+
+
+def check_messages(turn):
+    for api in {"openai", "text", turn.api}:
+        messages = json.loads(json.dumps(answered(turn, api=api), ensure_ascii=False, allow_nan=False).encode())
+        if api != "text":
+            try:
+                assert len(APIS[api].check(messages)) == len(turn.attempts)
+            except Rejected as error:
+                if not re.search("signature|item was changed", str(error)):  # The fuzzer may change what is signed.
+                    raise
+
+
+def scanner(settings, data):
+    text, box, opened = data.decode(errors="ignore"), ANY_TOOLS if settings & 8 else BOX, bool(settings & 16)
+    reason = "length" if settings & 32 else None
+    turn = box.parse(text, in_reasoning=opened, finish_reason=reason)
+    assert essence(streamed(box, pieces(text, settings % 8 + 1), reason, in_reasoning=opened)[0]) == essence(turn)
+    check_messages(turn)
+
+
+def repair(settings, data):
+    text = data.decode(errors="surrogateescape")
+    check_messages(BOX.parse(assistant(native("write_file", text))))
+    with contextlib.suppress(RepairError):
+        repaired = repair_json(text)
+        json.dumps(repaired.value, ensure_ascii=False, allow_nan=False).encode()
+        with contextlib.suppress(json.JSONDecodeError):
+            if not isinstance(valid := json.loads(text), str):  # A string may be JSON that was encoded twice.
+                assert json.loads(exact(repaired.value)) == valid
+                assert [repair.code for repair in repaired.repairs] in ([], ["repeated_key"])
+
+
+def stream(settings, data):
+    turn = streamed(BOX, [data])[0]
+    chunked = BOX.stream()
+    for number, piece in enumerate(pieces(data, max(settings + 1, len(data) // 40))):
+        chunked.feed(piece)
+        if number % 16 == 0:
+            chunked.partial()
+    assert essence(chunked.close()) == essence(turn)
+    check_messages(turn)
+
+
+def command(*arguments):
+    output = io.TextIOWrapper(io.BytesIO(), encoding="utf-8")
+    with contextlib.redirect_stdout(output), contextlib.redirect_stderr(io.StringIO()):
+        return main(list(map(str, arguments))), output.buffer.getvalue()
+
+
+def reader(settings, data):
+    with tempfile.TemporaryDirectory() as folder:
+        given, fixed = (Path(folder, name + (".json" if settings & 1 else ".jsonl")) for name in ("given", "fixed"))
+        given.write_bytes(data)
+        assert b"\x1b" not in command("replay", given)[1]
+        if command("fix", given, "-o", fixed)[0] == 0:
+            findings = json.loads(command("check", fixed, "--json")[1])["findings"]
+            assert {it["code"] for it in findings if it["severity"] == "error"} <= {"unreadable_record"}
+            assert command("fix", fixed)[1] == fixed.read_bytes()
+
+
+TARGETS = {target.__name__: target for target in (scanner, repair, stream, reader)}

@@ -1,0 +1,95 @@
+"""The fuzzers' checks hold on their seeds, and each thing that they found stays mended."""
+
+import json
+
+import pytest
+
+from toolcall_raw import check_history, fix_history
+
+from .fuzz.seeds import SEEDS, lines
+from .fuzz.targets import TARGETS
+from .support.apis import APIS, Say
+from .support.common import BOX, answered, assistant, native, reasons_of, streamed
+
+USER = {"role": "user", "content": "Hi."}
+REPLY = {"role": "tool", "tool_call_id": "c1", "content": "done"}
+PURGE = Say(calls=[("purge", {})], ids=["c1"])
+
+
+@pytest.fixture
+def fixed(cli, tmp_path):
+    def fix(record):
+        (tmp_path / "log.json").write_bytes(lines(record))
+        TARGETS["reader"](0, lines(record))
+        return json.loads(cli("fix", tmp_path / "log.json")[1])
+
+    return fix
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_seeds(name):
+    assert len(SEEDS[name]) > 30
+    for settings, seed in enumerate(SEEDS[name]):
+        TARGETS[name](settings, seed)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "prefix", "code"),
+    [
+        ('{"prefix": "a\x00"}', "a\x00", "raw_newline"),
+        ('{"prefix":\xa0"a"}', "a", "odd_character"),
+        ('{"prefix": "a"}\x1c', "a", "odd_character"),
+        ('{"prefix": "\ud83d\ude00"}', "😀", "odd_character"),
+    ],
+    ids=ascii,
+)
+def test_what_strict_json_refuses_is_a_repair_and_is_not_echoed(arguments, prefix, code):
+    turn = BOX.parse(assistant(native("purge", arguments)))
+    assert [repair.code for repair in turn.calls[0].repairs] == [code]
+    assert json.loads(answered(turn)[0]["tool_calls"][0]["function"]["arguments"]) == {"prefix": prefix}
+
+
+def test_a_draft_with_no_text_of_its_own():
+    assert reasons_of(BOX.parse("<function=r><function=</tool_call></think>")) == ["in_reasoning"] * 2
+
+
+@pytest.mark.parametrize("chunk", [{"role": "user", "content": "a"}, {"content": 1, "delta": {}}])
+def test_a_chunk_that_is_no_model_output_is_the_turns_error(chunk):
+    assert streamed(BOX, [chunk])[0].error.startswith("a chunk is no model output")
+
+
+def test_an_anthropic_block_that_starts_with_no_type():
+    delta = {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "Hi."}}
+    turn, _ = streamed(BOX, [{"type": "content_block_start", "index": 0}, delta])
+    assert turn.messages() == [{"role": "assistant", "content": [{"type": "text", "text": "Hi."}]}]
+
+
+def test_a_log_is_mended_as_one_conversation(fixed):
+    response = APIS["anthropic"].response(PURGE)
+    request = {"messages": [USER, *answered(BOX.parse(response))]}
+    record = fixed({"request": request, "response": response})
+    assert record["request"] == request
+    assert record["response"]["content"][0]["id"] != "c1"
+
+
+def test_a_request_cannot_answer_its_own_response(fixed):
+    response = APIS["openai"].response(PURGE)
+    record = fixed({"request": {"messages": [USER, REPLY]}, "response": response})
+    assert [message["role"] for message in record["request"]["messages"]] == ["user", "user"]
+    assert record["response"] == response
+
+
+def test_a_completion_may_answer_its_prompt(fixed):
+    record = {"prompt": [USER, assistant(native("purge", "{'prefix': 'a'}"))], "completion": [REPLY]}
+    assert fixed(record) == {**record, "prompt": [USER, assistant(native("purge", '{"prefix": "a"}'))]}
+
+
+def test_a_history_that_mixes_two_apis():
+    messages = [{"type": "function_call", "tool_name": "f"}, {"role": "tool", "tool_name": "g", "content": "done"}]
+    assert check_history(messages)
+    assert not [it for it in check_history(fix_history(messages).messages) if it.severity == "error"]
+
+
+def test_an_output_item_that_is_nothing(cli, tmp_path):
+    (tmp_path / "a.sse").write_text('data: {"type": "response.completed", "response": {"output": [{}]}}\n')
+    assert json.loads(cli("fix", tmp_path / "a.sse")[1]) == {"messages": []}

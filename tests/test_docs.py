@@ -1,0 +1,124 @@
+"""The docs' examples run, and their tables match the code."""
+
+import doctest
+import inspect
+import json
+import operator
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import toolcall_raw
+from toolcall_raw import Toolbox
+from toolcall_raw.history.findings import ERRORS, WARNINGS
+from toolcall_raw.repair.document import REPAIRS
+from toolcall_raw.scan.dialects import DIALECTS
+
+from .support.apis import Say
+from .support.common import FIXTURES, ROOT, TOOLS, calls_of, define, tagged
+
+PAGES = {
+    path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
+    for path in (ROOT / "README.md", FIXTURES / "README.md", *sorted(ROOT.glob("docs/*.md")))
+}
+BLOCK = re.compile(r"^(`{3,})(\w+)\n(.*?)^\1$", re.MULTILINE | re.DOTALL)
+SOURCE = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("toolcall_raw/**/*.py"))
+
+
+def blocks(page, *kinds):
+    return [(kind, text) for _, kind, text in BLOCK.findall(PAGES[page]) if kind in kinds]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python", "pycon", "console")])
+def test_examples(page, server, cli, monkeypatch, tmp_path):
+    for name in ("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_HOST"):
+        monkeypatch.setenv(name, server.url)
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY"):
+        monkeypatch.setenv(name, "-")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    monkeypatch.setenv("GOOGLE_GENAI_USE_VERTEXAI", "false")
+    shutil.copytree(FIXTURES, tmp_path / "fixtures")
+    monkeypatch.chdir(tmp_path)
+    names = {"MODEL": "m", "__name__": "__main__"}
+    for kind, text in blocks(page, "python", "pycon", "console"):
+        if kind == "python":
+            server.play(Say(calls=[("get_weather", {"city": "Oslo"})]), Say("Foggy."))
+            exec(text, names)
+            assert server.results == [("Fog in Oslo", False)] * ("MODEL" in text)
+        elif kind == "pycon":
+            test, report = doctest.DocTestParser().get_doctest(text, names, page, page, 0), []
+            assert not doctest.DocTestRunner().run(test, out=report.append, clear_globs=False).failed, "".join(report)
+            names = test.globs
+        else:
+            command, shown = text.split("\n", 1)
+            _, output, error = cli(*shlex.split(command.removeprefix("$ toolcall-raw ")))
+            assert doctest.OutputChecker().check_output(shown, output + error, doctest.ELLIPSIS), output + error
+
+
+def example(name, *arguments):
+    command = [sys.executable, "-X", "utf8", ROOT / "docs/examples" / name, *arguments]
+    return subprocess.run(command, capture_output=True, check=True, encoding="utf-8").stdout
+
+
+@pytest.mark.parametrize("in_text", [False, True])
+def test_the_example_agent(server, monkeypatch, in_text):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    call = Say(tagged("multiply", a=6, b=7)) if in_text else Say(calls=[("multiply", {"a": 6, "b": 7})])
+    server.play(call, Say("It is 42."))
+    output = example("agent.py", f"{server.url}/v1", "m", "6 times 7?", *["--text"] * in_text)
+    assert output.endswith("Stopped: answered\n")
+    assert "42" in server.requests[1]["messages"][-1]["content"]
+
+
+def test_the_dask_example_counts_what_check_counts(cli, tmp_path):
+    log, tools = tmp_path / "log.jsonl", tmp_path / "tools.json"
+    records = map(json.loads, (FIXTURES / "transcripts/written/pairing.jsonl").read_bytes().splitlines())
+    log.write_text("".join(json.dumps({"messages": record["messages"]}) + "\n" for record in records))
+    tools.write_text(json.dumps(TOOLS))
+    counts = {code: int(n) for n, code in map(str.split, example("check_on_dask.py", log, tools).splitlines())}
+    assert counts == json.loads(cli("check", "--json", log, "--tools", tools)[1])["summary"]["by_code"]
+    assert counts["unknown_tool"] == 4
+
+
+def test_each_dialects_example_is_read_by_that_dialect_alone():
+    [(_, table)] = blocks("docs/dialects.md", "dialects")
+    rows = [re.split(" {2,}", line) for line in table.splitlines()[1:]]
+    assert {name for name, _, _ in rows} == set(DIALECTS)
+    for name, _, text in rows:
+        text = re.sub(r"\bE\b", '{"name": "f", "arguments": A}', text.replace("\\n", "\n"))
+        turn = Toolbox([define("f", x="integer")], dialects=[name]).parse(re.sub(r"\bA\b", '{"x": 1}', text))
+        assert (calls_of(turn), turn.invalid_calls, turn.content) == ([("f", {"x": 1})], (), ""), name
+
+
+def test_every_code_is_listed():
+    sections = PAGES["docs/codes.md"].split("\n## ")[1:]
+    repairs, refusals, findings = (set(re.findall(r"^\| `(\w+)`", it, re.MULTILINE)) for it in sections)
+    assert findings == {*ERRORS, *WARNINGS}
+    coercions = {"coerced", "whole_float", "null_dropped", "clamped"}
+    assert repairs == {*REPAIRS, *coercions, *re.findall(r'\bRepair\(\s*"(\w+)"', SOURCE)}
+    assert refusals == set(re.findall(r'\b(?:Fault|RepairError)\(\s*"(\w+)"', SOURCE))
+
+
+def test_the_reference_has_every_public_name_with_its_real_signature():
+    page = PAGES["docs/reference.md"]
+    assert [name for name in toolcall_raw.__all__ if not re.search(rf"`{name}[`(]", page)] == []
+    for name, written in re.findall(r"^\| `([\w.]+)\((.*)\)` \|", page, re.MULTILINE):
+        names = vars(toolcall_raw).copy()
+        exec(f"def documented({written}): pass", names)
+        real, documented = (
+            [(p.name, p.default, p.kind is p.KEYWORD_ONLY) for p in inspect.signature(it).parameters.values()]
+            for it in (operator.attrgetter(name)(toolcall_raw), names["documented"])
+        )
+        assert documented == [it for it in real if it[0] != "self" and not it[0].startswith("_")], name
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", BLOCK.sub("", PAGES[page])):
+        target = (ROOT / page).parent / file if file else ROOT / page
+        headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], (file, anchor)

@@ -93,3 +93,5 @@ def test_a_history_that_mixes_two_apis():
 def test_an_output_item_that_is_nothing(cli, tmp_path):
     (tmp_path / "a.sse").write_text('data: {"type": "response.completed", "response": {"output": [{}]}}\n')
     assert json.loads(cli("fix", tmp_path / "a.sse")[1]) == {"messages": []}
+    (tmp_path / "a.sse").write_text('data: {"type": "response.output_item.added", "item": {"type": {}}}\n')
+    assert "holds no model output" in cli("fix", tmp_path / "a.sse")[2]

@@ -277,3 +277,18 @@ def test_check_finds_each_injected_fault_and_the_server_accepts_the_fix(api, ser
         assert sum(failed for _, failed in server.results) == faults.count("unanswered_call")
         again = fix_history(fixed.messages, BOX)
         assert (again.messages, again.changes) == (fixed.messages, [])
+
+
+@pytest.mark.parametrize("role", ["ASSISTANT", " assistant", "Assistant:", "ａｓｓｉｓｔａｎｔ"])
+def test_a_misspelt_role_hides_no_call(role):
+    call, reply = assistant(native("purge", "{}")), {"role": "tool", "tool_call_id": "c1", "content": "done"}
+    messages = [{**call, "role": role}, {**reply, "role": "Tool"}]
+    assert [(it.code, it.index) for it in check_history(messages)] == [("misspelt_role", 0), ("misspelt_role", 1)]
+    assert fix_history(messages).messages == [call, reply]
+    assert messages[0]["role"] == role
+
+
+def test_an_unknown_role_is_reported_and_left_alone():
+    messages = [{**assistant(native("purge", "{}")), "role": "agent"}]
+    assert [(it.code, it.severity) for it in check_history(messages)] == [("unknown_role", "warning")]
+    assert fix_history(messages).messages == messages

@@ -64,8 +64,10 @@ class Server(ThreadingHTTPServer):
 
     def accepts(self, api, history):
         try:
-            self.post(api, history).close()
+            with self.post(api, history) as response:
+                response.read()
         except urllib.error.HTTPError as error:
-            error.close()
+            with error:
+                error.read()
             return False
         return True

@@ -14,6 +14,7 @@ from ..values import Call
 from .findings import Finding, finding
 from .legality import faults_of_calls, label, show_id
 from .pairing import History, Link, Slot, Step, Stray, reads_like_a_result
+from .roles import OddRole
 
 LONG_RESULT = 8000
 _MISFIT_REPAIRS = ("coerced", "null_dropped", "unwrapped", "clamped")
@@ -34,6 +35,7 @@ def findings_of(history: History) -> list[Finding]:
         for tool in history.box.tools or ()
         if not tool.description.strip()
     ]
+    found += map(_check_role, history.odd_roles)
     faults = list(faults_of_calls(history))
     found += [_about(slot, code, message) for slot, code, message in faults]
     unreadable = {slot for slot, code, _ in faults if code == "bad_arguments"}
@@ -49,6 +51,13 @@ def findings_of(history: History) -> list[Finding]:
 
 def _about(slot: Slot, code: str, message: str, index: int | None = None) -> Finding:
     return finding(code, message, slot.step.entry.index if index is None else index, slot.name, slot.id)
+
+
+def _check_role(role: OddRole) -> Finding:
+    if role.meant:
+        return finding("misspelt_role", f"the role {show_id(role.written)} must be written {role.meant!r}", role.place)
+    message = f"the role {show_id(role.written)} is not known, so any call or result in this message goes unchecked"
+    return finding("unknown_role", message, role.place)
 
 
 def _check_step(history: History, step: Step) -> Iterator[Finding]:

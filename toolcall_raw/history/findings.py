@@ -16,6 +16,7 @@ ERRORS = {
     "bad_arguments": "Echo the message that turn.messages() builds, in which the arguments are always an object.",
     "illegal_name": "Echo the message that turn.messages() builds, in which the name is always legal.",
     "empty_tool_calls": "Leave the key out when there are no calls.",
+    "misspelt_role": "Write the role in lower case, with nothing around it.",
     "unreadable_record": "Mend or remove the record.",
 }
 WARNINGS = {
@@ -27,6 +28,7 @@ WARNINGS = {
     "reused_id": "Keep ids unique in the whole conversation; Anthropic rejects a repeat.",
     "long_result": "Cut or summarise the result; turn.messages() does so with max_chars.",
     "flooding": "Mend the cause, and stop repeats with run(max_repeats=…).",
+    "unknown_role": "Use a role that your API or chat template takes.",
     "no_description": "Say what the tool does and when to use it.",
     "broken_schema": "Mend the tool's definition; until then its arguments go unchecked.",
     "failed_request": "Send the request again.",

@@ -58,7 +58,11 @@ class Mender:
         self._format = history.format
         self.messages: list[Json] = []
         self.origins: list[int | None] = []
-        self.changes: list[Change] = []
+        self.changes = [
+            Change("misspelt_role", f"wrote the role {show_id(role.written)} as {role.meant!r}", role.place)
+            for role in history.odd_roles
+            if role.meant
+        ]
         self._faults: dict[Slot, set[str]] = collections.defaultdict(set)
         for slot, code, _ in faults_of_calls(history):
             if code != "reused_id":
@@ -73,8 +77,8 @@ class Mender:
     def _mend_again(self, passes: int) -> None:
         """In a history that mixes two APIs' forms, mending can remove the marks that made it count as one's."""
         again = Mender(History(self.messages, self._history.box, self._history.positional), passes)
-        places = list(itertools.accumulate(self.origins, lambda last, it: last if it is None else it))
-        self.changes += [Change(it.code, it.message, places[it.index] or 0) for it in again.changes]
+        places = list(itertools.accumulate((origin or 0 for origin in self.origins), max))
+        self.changes += [Change(it.code, it.message, places[it.index]) for it in again.changes]
         self.messages, self.origins = again.messages, [None if it is None else self.origins[it] for it in again.origins]
 
     def _find_unsound(self) -> tuple[set[Step], set[int]]:

@@ -20,6 +20,7 @@ from ..values import InvalidCall, Json
 from ..wire import formats, text
 from ..wire.base import Entry, Format
 from ..wire.openai import LEGACY_SLOT
+from .roles import read_roles
 
 _ANY_TOOLS = Toolbox()
 _READS_LIKE_A_RESULT = re.compile(
@@ -104,7 +105,7 @@ class History:
         finish_reason: str | None = None,
         asked: int | None = None,
     ) -> None:
-        self.messages = _as_messages(messages)
+        self.messages, self.odd_roles = read_roles(_as_messages(messages))
         self.box = box or _ANY_TOOLS
         self.positional = positional
         self._asked = len(self.messages) if asked is None else asked

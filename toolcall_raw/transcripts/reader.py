@@ -133,10 +133,11 @@ def _read_streams(source: Source) -> Iterator[Record]:
 def _of_response(source: Source, chunks: list[Any], line: int) -> Conversation:
     response, failure = assemble(chunks)
     format = response and formats.find_format(response)
-    if not response or not format:
+    messages = format.messages_in(response) if response and format else []
+    if not response or not format or (messages and not any(map(is_message, messages))):
         raise FileError(source.path, f"the stream on line {line} holds no model output: {failure or 'it is empty'}")
     finish_reason = format.read(response).finish_reason or "aborted"
-    return _of_messages(format.messages_in(response), line, finish_reason=finish_reason, failure=failure)
+    return _of_messages(messages, line, finish_reason=finish_reason, failure=failure)
 
 
 def _of_messages(messages: list[Json], line: int, **more: Any) -> Conversation:

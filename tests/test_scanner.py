@@ -162,3 +162,48 @@ def test_ids_in_the_text_are_kept():
         "functions.purge:3",
         "a1b2c3d4e",
     ]
+
+
+BARE_CALL = '{"name": "purge", "arguments": {"prefix": "a"}}'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"<TOOL>{BARE_CALL}</TOOL>",
+        f"One moment.\n<tools>{BARE_CALL}</tools>",
+        f"<response>{BARE_CALL}</response>",
+        f"&lt;tool&gt;{BARE_CALL}&lt;/tool&gt;",
+        f"[TOOL_REQUEST]{BARE_CALL}[END_TOOL_REQUEST]",
+        '<tool_code>\nprint(default_api.purge(prefix="a"))\n</tool_code>',
+        "<use_tool>\n<name>purge</name>\n</use_tool>",
+        "Clearing it.\n<purge>\n<prefix>a</prefix>\n</purge>",
+        '<purge prefix="a"/>',
+        '{"thought": "Hm.", "action": "purge", "action_input": {"prefix": "a"}}',
+    ],
+)
+def test_a_call_in_a_made_up_form_is_reported(text):
+    turn = BOX.parse(text)
+    assert (turn.calls, [call.name for call in turn.invalid_calls]) == ((), ["purge"])
+    assert not Toolbox(TOOLS, dialects=[]).parse(text).attempts
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Like this:\n```xml\n<tools>{BARE_CALL}</tools>\n```",
+        '<tools>{"name": "purge", "description": "Clears.", "parameters": {}}</tools>',
+        "<p>Use purge to clear it.</p>",
+        "<callout>Never purge on a Friday.</callout>",
+        "<purge> is the name of that element.",
+        "<function_result>purge is done</function_result>",
+        "[NOTE] purge takes a prefix.",
+    ],
+)
+def test_other_markup_that_names_a_tool_is_content(text):
+    turn = BOX.parse(text)
+    assert (turn.attempts, turn.content) == ((), text)
+
+
+def test_a_dialect_that_is_turned_off_is_not_reported_either():
+    assert not Toolbox(TOOLS, dialects=["tool"]).parse(f"<tool_call>{BARE_CALL}</tool_call>").attempts

@@ -46,6 +46,7 @@ INPUTS = {
     "keys in a value": repeated("<parameter=a>", XML),
     "many parameters": repeated("a</parameter><parameter=path>", XML),
     "many faults": lambda size: "{" + "".join(f'"k{n}":1,' for n in range(size // 10)) + '"path":1}',
+    "made-up tags": repeated("<tools>\n"),
     "an unknown call": repeated(") ", "f(a=1", "x"),
     "spaces after an unknown call": repeated(" ", "f(a=1)", "x"),
 }

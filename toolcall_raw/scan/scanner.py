@@ -14,6 +14,7 @@ from .cursor import SPACE, Cursor, Paused
 from .dialects import Body
 from .envelopes import Envelopes
 from .grammar import Grammar
+from .improvised import UNKNOWN_FORM, in_unknown_tag
 from .markdown import Markdown
 from .output import Events, Output
 from .prose import QUOTED, Prose
@@ -22,7 +23,6 @@ from .strays import Strays
 from .tagged import TaggedCalls
 from .untagged import UntaggedCalls
 
-_UNKNOWN_FORM = Fault("malformed", "it is not a call in a known form")
 _WRAPPED = re.compile(r"\s*(?:(?P<fence>```)[\w-]*\s*|`(?=[^`]*`\s*\Z))")
 _UNKNOWN_CALL = re.compile(
     r"(?s)\s*(?P<name>[A-Za-z_][\w.\\-]{0,127})(?:\(\s*\w+\s*=.*\)|(?P<line>[ \t\r]*\n\s*\{.*\}))[\s`;]*\Z"
@@ -107,7 +107,7 @@ class Scanner:
             self._report([attempt for attempt in self._look_into(text[opener.start() :]) if attempt.name], QUOTED)
 
     def _report_call_shaped_reply(self, content: str) -> None:
-        """A reply that is a quoted call, or a call to a tool that is not offered."""
+        """A reply that is a quoted call, a call to a tool that is not offered, or a call in a made-up tag."""
         wrapped = _WRAPPED.match(content)
         inner = content[wrapped.end() :] if wrapped else content
         if wrapped and (not wrapped["fence"] or self._grammar.in_prose.pattern.match(inner)):
@@ -120,7 +120,9 @@ class Scanner:
         elif (call := _UNKNOWN_CALL.match(inner)) and self._envelopes.offered:
             line, name = call["line"], call["name"]
             if (self._grammar.bare_name_line and not name.isalpha()) if line else self._grammar.bare_python:
-                self._output.add([refused(_UNKNOWN_FORM, inner, name)], "unknown")
+                self._output.add([refused(UNKNOWN_FORM, inner, name)], "unknown")
+        elif self._envelopes.offered and (attempt := in_unknown_tag(content, self._envelopes.is_offered)):
+            self._output.add([attempt], "unknown")
 
     # The grammar.
 

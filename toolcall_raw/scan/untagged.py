@@ -37,6 +37,7 @@ _KEYWORDS = re.compile(r"\(\s*\w+\s*=")
 _MAY_BE_KEYWORDS = re.compile(r"\(\s*\w*\s*\Z").match
 _FENCE = re.compile(r"```(?:[\w-]*[ \t\r]*\n|json)?\s*(?=[\[{])|```[\w-]*[ \t\r]*\n\s*(?=\S)")
 _MAY_BE_FENCE = re.compile(r"(?:``?|```[\w-]*\s*)\Z").match
+_ARGUMENTS_KEY = re.compile(r"""["'](?:arguments|args|action_input|tool_input)["']""")
 _TICKS = re.compile(r"`*")
 
 _NO_ARGUMENTS_KEY = Fault("untagged", 'it has no tags and no "arguments"; write {"name": "…", "arguments": {…}}')
@@ -172,6 +173,6 @@ class UntaggedCalls:
         raw = kept.getvalue()
         if not whole:
             self._report_hidden(raw[1:])
-        if starts_line and self.enabled and self._grammar.bare_json and ('"arguments"' in raw or "'arguments'" in raw):
+        if starts_line and self.enabled and self._grammar.bare_json and _ARGUMENTS_KEY.search(raw):
             attempts, shaped = self._envelopes.read_object(raw)
             self._prose.report_untagged(attempts if shaped else [], "xlam")

@@ -9,7 +9,7 @@ from toolcall_raw import check_history, fix_history
 from .fuzz.seeds import SEEDS, lines
 from .fuzz.targets import TARGETS
 from .support.apis import APIS, Say
-from .support.common import BOX, answered, assistant, native, reasons_of, streamed
+from .support.common import BOX, answered, assistant, calls_of, native, reasons_of, streamed, tagged
 
 USER = {"role": "user", "content": "Hi."}
 REPLY = {"role": "tool", "tool_call_id": "c1", "content": "done"}
@@ -56,6 +56,17 @@ def test_a_draft_with_no_text_of_its_own():
 @pytest.mark.parametrize("chunk", [{"role": "user", "content": "a"}, {"content": 1, "delta": {}}])
 def test_a_chunk_that_is_no_model_output_is_the_turns_error(chunk):
     assert streamed(BOX, [chunk])[0].error.startswith("a chunk is no model output")
+
+
+def test_a_flush_does_not_hide_the_cut_from_a_quotation():
+    text = "Write `like " + tagged("purge")
+    assert calls_of(streamed(BOX, [text])[0]) == [("purge", {})]
+    assert reasons_of(streamed(BOX, [text], "length")[0]) == ["quoted"]
+
+
+def test_chunking_does_not_decide_how_far_a_lone_tag_looks_ahead():
+    for settings in range(8):
+        TARGETS["scanner"](settings, b'<tool>`" ("\n')
 
 
 def test_an_anthropic_block_that_starts_with_no_type():

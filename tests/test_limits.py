@@ -14,6 +14,7 @@ from .benchmarks.awkward import INPUTS
 from .support.apis import APIS, Say
 from .support.common import (
     BOX,
+    FIXTURES,
     TOOLS,
     answered,
     assistant,
@@ -110,6 +111,14 @@ def test_values_can_be_pickled():
     assert (box.parse(message), same_turn, same_findings, error.reason) == (turn, turn, findings, "truncated")
     assert answered(same_turn) == answered(turn)
     assert reasons_of(box.parse("x" * 1001)) == ["too_large"]
+
+
+def test_a_stored_pickle_still_opens():
+    box, turn, findings = pickle.loads((FIXTURES / "stored/0.1.0.pickle").read_bytes())
+    assert box.schemas() == TOOLS
+    assert (calls_of(turn), reasons_of(turn)) == ([("purge", {"prefix": "1"})], ["unknown_tool"])
+    assert [message.get("tool_call_id") for message in answered(turn)] == [None, "c1", "c2"]
+    assert [finding.code for finding in findings if finding.severity == "error"] == ["bad_arguments"] * 2
 
 
 def test_a_toolbox_can_be_shared_between_threads():

@@ -81,7 +81,9 @@ class Pipeline:
             reading.content, reading.attempts, reading.rewritten = "", [*native, too_large], True
             return
         if reading.content or scanned:
-            scanned = scanned or self.scanner(in_reasoning, calls=not native).close(reading.content, cut_off)
+            scanned = scanned or self.scanner(in_reasoning, calls=not native).close(reading.content)
+            if cut_off:
+                scanned.note_cut()
             reading.content = scanned.content
             reading.reasoning = "\n".join(filter(None, (thought, scanned.reasoning)))
             if scanned.attempts:

@@ -54,8 +54,8 @@ class _Listener:
     def offers(self, name: str) -> bool:
         return name in (self._pipeline.offered or ())
 
-    def finish(self, cut_off: bool) -> Scanned | None:
-        return self.scanner.close(self._high_surrogate, cut_off) if self.scanner else None
+    def finish(self) -> Scanned | None:
+        return self.scanner.close(self._high_surrogate) if self.scanner else None
 
 
 class Stream:
@@ -109,7 +109,7 @@ class Stream:
 
     def flush(self) -> list[Event]:
         """End the input, and return the events that were held back in case more came."""
-        self._end(cut_off=False)
+        self._end()
         return self._events.drain()
 
     def partial(self) -> Json | None:
@@ -124,7 +124,7 @@ class Stream:
     def close(self, finish_reason: str | None = None) -> Turn:
         """End the input and judge the calls. A `finish_reason` is needed only where the chunks carry none."""
         if self._turn is None:
-            self._end(is_cut(finish_reason))
+            self._end()
             self._turn = self._judge(finish_reason)
         return self._turn
 
@@ -182,13 +182,13 @@ class Stream:
         else:
             self._format, self._whole = format, response
 
-    def _end(self, cut_off: bool) -> None:
+    def _end(self) -> None:
         if not self._ended:
             self._ended = True
             if self._framing and not self._too_large:
                 self._feed_values(self._framing.close())
             if not self._too_large:
-                self._scanned = self._listener.finish(cut_off)
+                self._scanned = self._listener.finish()
 
     def _response(self, cut_off: bool) -> Json | None:
         return self._assembler.response(cut_off) if self._assembler else self._whole

@@ -281,7 +281,8 @@ class Gemini:
             names = sorted(reply["name"] for reply in replies)
             require(names == sorted(waiting), "the number of function response parts must equal that of call parts")
             results += [(*reply["response"].values(), "error" in reply["response"]) for reply in replies]
-            calls = [part for part in content["parts"] if "functionCall" in part]
+            parts = [{key.replace("_call", "Call"): value for key, value in it.items()} for it in content["parts"]]
+            calls = [part for part in parts if "functionCall" in part]
             for part in calls[:1]:
                 require(part.get("thoughtSignature") in (SIGNATURE, "skip_thought_signature_validator"), "no signature")
             for part in calls:

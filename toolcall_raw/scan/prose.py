@@ -94,16 +94,16 @@ class Prose:
         if held:
             self._output.say(held.raw.getvalue())
 
-    def abandon_span(self, doubtful: bool = False) -> None:
-        """The backtick was a stray one, so what it held is real."""
+    def abandon_span(self) -> list[Attempt]:
+        """The backtick was a stray one, so what it held is real. Returns those attempts."""
         held, self._in_span, self.ticks = self._in_span, None, 0
-        if held:
-            self._output.has_markup = True
-            for attempts, dialect in held.calls:
-                if doubtful or held.opens_span:
-                    attempts = [attempt.refuse(QUOTED) for attempt in attempts]
-                self._output.add(attempts, dialect)
-            self._output.say(held.prose.getvalue())
+        if not held:
+            return []
+        self._output.has_markup = True
+        for attempts, dialect in held.calls:
+            self._output.add([attempt.refuse(QUOTED) for attempt in attempts] if held.opens_span else attempts, dialect)
+        self._output.say(held.prose.getvalue())
+        return [attempt for attempts, _ in held.calls for attempt in attempts]
 
     def hold_untagged(self, raw: str, attempts: list[Attempt], dialect: str) -> None:
         self._untagged = self._untagged or _Held()

@@ -33,6 +33,12 @@ class Scanned(NamedTuple):
     content: str
     reasoning: str
     attempts: list[Attempt]
+    in_open_span: list[Attempt]  # Those after a backtick that nothing closed.
+
+    def note_cut(self) -> None:
+        """The output was cut off, so that backtick's partner may have been coming."""
+        for attempt in self.in_open_span:
+            attempt.refuse(QUOTED)
 
 
 class Scanner:
@@ -69,11 +75,11 @@ class Scanner:
     def preview(self) -> Any:
         return self._tagged.preview()
 
-    def close(self, last: str = "", cut_off: bool = False) -> Scanned:
+    def close(self, last: str = "") -> Scanned:
         output = self._output
         self._cursor.ended = True
         self.feed(last)
-        self._prose.abandon_span(doubtful=cut_off)
+        in_open_span = self._prose.abandon_span()
         self._prose.settle_untagged(stands=True)
         output.finish()
         content, reasoning = output.content.value, output.reasoning.value
@@ -83,7 +89,7 @@ class Scanner:
             elif self._untagged.enabled:
                 self._report_call_shaped_reply(content)
         self._strays.finish(content)
-        return Scanned(content, reasoning, self._reasoning.without_repeated_drafts())
+        return Scanned(content, reasoning, self._reasoning.without_repeated_drafts(), in_open_span)
 
     def report_drafts(self, reasoning: str) -> list[Attempt]:
         """The calls in the reasoning of a turn that holds nothing else, so that the model sends them again."""

@@ -21,7 +21,7 @@ from .prose import QUOTED, Prose
 MISSING_TAG = Repair("missing_tag", "read a call whose start or end tag is missing")
 _UNREADABLE = Fault("malformed", "what follows its tag is not a call in a known form")
 _CLOSING_TICK = re.compile(r"`[^`]")
-_FIRST_LINE = re.compile(r"\s*\S[^\n]*\n|[^`\n]*`")
+_FIRST_LINE = re.compile(r"\s*(?:[^\s`][^\n`]*[\n`]|`)")
 _WORDS = re.compile(r"[\w.-]*\w")
 _AFTER_MENTION = tuple(" .,;:)\"'”’*，。")
 _OPENING_QUOTE = re.compile(r"""[\s(:][\"'“‘]""")

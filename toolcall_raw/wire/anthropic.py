@@ -209,6 +209,7 @@ class _EventAssembler(Assembler):
         self._message: Json = {"role": "assistant", "stop_reason": None, "usage": {}}
         self._blocks: dict[object, Json] = {}
         self._texts: dict[tuple[object, str], io.StringIO] = {}
+        self._citations: dict[object, list[Any]] = {}
         self._open: set[object] = set()
         self._latest_call: object = None
 
@@ -238,8 +239,8 @@ class _EventAssembler(Assembler):
         if not self._blocks.get(index, {}).get("type"):  # Its start is lost, but an attempt must not be.
             self._blocks[index] = {"type": "tool_use" if kind == "input_json_delta" else kind.removesuffix("_delta")}
         if kind == "citations_delta":
-            block = self._blocks[index]
-            block["citations"] = [*as_list(block.get("citations")), delta.get("citation")]
+            self._citations.setdefault(index, []).append(delta.get("citation"))
+            self.size += len(str(sendable(delta)))
         elif kind in _DELTA_FIELDS:
             source, target = _DELTA_FIELDS[kind]
             text = as_text(delta.get(source))
@@ -257,6 +258,8 @@ class _EventAssembler(Assembler):
 
     def response(self, cut_off: bool) -> Json:
         blocks = {index: dict(block) for index, block in self._blocks.items()}
+        for index, citations in self._citations.items():
+            blocks[index]["citations"] = as_list(blocks[index].get("citations")) + citations
         for index in self._open:
             if blocks[index].get("type") == "tool_use" and not blocks[index].get("input"):
                 blocks[index]["input"] = None  # The start's `{}` is a placeholder.

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import datetime
 import subprocess
 import sys
 import threading
@@ -10,7 +11,7 @@ import pytest
 
 from toolcall_raw import Result, Tool, Toolbox, UsageError
 
-from .support.common import assistant, native
+from .support.common import assistant, native, tagged
 
 
 def prepare(*functions, **options):
@@ -164,3 +165,26 @@ def test_a_tool_cannot_change_the_call():
     turn = box.parse("[pop(items=[1])]")
     box.execute(turn)
     assert turn.calls[0].args == {"items": [1]}
+
+
+def test_a_generator_tool_is_run_to_its_end():
+    def count():
+        yield from (1, 2)
+
+    async def acount():
+        yield 3
+
+    box = Toolbox([count, acount])
+    turn = box.parse(tagged("count") + tagged("acount"))
+    for results in (box.execute(turn), asyncio.run(box.aexecute(turn))):
+        assert [result.content for result in results.values()] == [[1, 2], [3]]
+
+
+def test_a_value_that_fits_the_schema_but_not_the_type():
+    def book(day: datetime.date):
+        raise AssertionError("it must not run")
+
+    box = Toolbox([book])
+    [result] = box.execute(box.parse(tagged("book", day="tomorrow"))).values()
+    assert result.content.startswith("Error: book failed with ValueError: day: Input should be a valid date")
+    assert "http" not in result.content

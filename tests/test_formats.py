@@ -135,3 +135,11 @@ def test_a_responses_custom_tool():
         item,
         {"type": "custom_tool_call_output", "call_id": "c1", "output": "done"},
     ]
+
+
+def test_anthropics_streamed_citations_reach_the_echo():
+    chunks, citations = APIS["anthropic"].chunks(Say("Fog.")), [{"cited_text": "a"}, {"cited_text": "b"}]
+    deltas = [{"type": "citations_delta", "citation": citation} for citation in citations]
+    chunks[3:3] = [{"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas]
+    [echo] = streamed(BOX, chunks)[0].messages()
+    assert echo["content"] == [{"type": "text", "text": "Fog.", "citations": citations}]

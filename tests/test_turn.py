@@ -161,3 +161,10 @@ def test_a_result_cannot_close_its_tag_or_pass_for_a_call(dialect):
     assert not re.search(r"<\s*/?\s*tool", inside, re.IGNORECASE)
     assert not BOX.parse(inside).calls
     assert not BOX.parse(reply["content"]).calls
+
+
+def test_a_huge_integer_or_a_cycle_in_a_result():
+    turn, cycle, shared = BOX.parse(assistant(native("purge", "{}"))), [], [1]
+    cycle += [cycle, cycle, shared, shared]
+    assert turn.replies({"c1": 10**5000}, max_chars=None)[0]["content"] == "1" + "0" * 5000
+    assert json.loads(turn.replies({"c1": cycle})[0]["content"]) == ["[circular reference]"] * 2 + [[1], [1]]

@@ -12,6 +12,7 @@ from typing import Any
 
 SURROGATE = re.compile("[\ud800-\udfff]")
 _DEEPEST_COPY = 200
+_MOST_BITS = 14_000  # Neither str nor json will write an integer of more than 4,300 digits.
 
 
 def fingerprint(value: Any) -> Hashable:
@@ -43,26 +44,33 @@ def dump_model(value: Any) -> Any:
     return dict(value) if isinstance(value, Mapping) and not isinstance(value, dict) else value
 
 
-def sendable(value: Any, depth: int = 0) -> Any:
+def sendable(value: Any, ancestors: tuple[int, ...] = ()) -> Any:
     """A deep copy that can be encoded as UTF-8 JSON, whatever the value holds."""
     if isinstance(value, enum.Enum):
         value = value.value
     if isinstance(value, str):
         return encodable(value)
-    if value is None or isinstance(value, int):
+    if value is None or (isinstance(value, int) and value.bit_length() <= _MOST_BITS):
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
-    if depth > _DEEPEST_COPY:
+    if id(value) in ancestors:
+        return "[circular reference]"
+    if len(ancestors) > _DEEPEST_COPY:
         return "[nested too deeply]"
+    ancestors += (id(value),)
     if isinstance(value, Mapping):
-        return {str(sendable(key)): sendable(item, depth + 1) for key, item in value.items()}
+        return {str(sendable(key)): sendable(item, ancestors) for key, item in value.items()}
     if isinstance(value, (list, tuple, set, frozenset)):
-        return [sendable(item, depth + 1) for item in value]
-    return sendable(_simplify(value), depth + 1)
+        return [sendable(item, ancestors) for item in value]
+    return sendable(_simplify(value), ancestors)
 
 
 def _simplify(value: Any) -> Any:
+    if isinstance(value, int):
+        import decimal
+
+        return str(decimal.Decimal(value))
     if isinstance(value, (bytes, bytearray)):
         import base64
 

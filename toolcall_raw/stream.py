@@ -16,7 +16,8 @@ from .scan.scanner import Scanned, Scanner
 from .turn import Turn
 from .values import Event, Json, ReasoningDelta
 from .wire import formats
-from .wire.base import Assembler, Format, Reading, error_message
+from .wire.base import Assembler, Format, Reading
+from .wire.fields import error_message
 from .wire.framing import Framing, Unreadable, to_text
 from .wire.openai import rejected_generation
 

@@ -12,7 +12,7 @@ import inspect
 import queue
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
 from ..errors import UsageError
@@ -47,7 +47,8 @@ class Execution:
         return tool.timeout if tool and tool.timeout else self._timeout
 
     def is_async(self, call: Call) -> bool:
-        return call.name in self._tools and inspect.iscoroutinefunction(self._tools[call.name].function)
+        function = self._tools[call.name].function if call.name in self._tools else None
+        return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 
     def invoke(self, call: Call) -> Any:
         tool = self._tools.get(call.name)
@@ -58,11 +59,17 @@ class Execution:
         if overridden := sorted(bound.keys() & args.keys()):
             raise TypeError(f"{call.name} takes no parameter {overridden[0]!r}")
         positional, keywords = tool._binder(args) if tool._binder else ([], args)
-        return tool.function(*positional, **keywords)
+        value = tool.function(*positional, **keywords)
+        # A generator has done none of its work yet.
+        return list(value) if inspect.isgenerator(value) else _collect(value) if inspect.isasyncgen(value) else value
 
     def timed_out(self, call: Call) -> Result:
         message = f"{call.name} timed out after {self.timeout_of(call):g} seconds"
         return Result(f"Error: {message}. It may still take effect.", "error", exception=TimeoutError(message))
+
+
+async def _collect(items: AsyncIterable[Any]) -> list[Any]:
+    return [item async for item in items]
 
 
 def _failed(call: Call, error: BaseException) -> Result:

@@ -67,7 +67,7 @@ def _describe_class(record: Any, name: str) -> Tool:
         schema = {**follow(schema, schema.pop("$ref")), **schema}
     doc = record.__dict__.get("__doc__") or ""
     description, parameters = _document(schema, "" if doc.startswith(f"{name}(") else doc, _class_notes(record))
-    return Tool(name, description, parameters, lambda **args: adapter.validate_python(args))
+    return Tool(name, description, parameters, lambda **args: _convert(adapter.validate_python, args))
 
 
 def _class_notes(record: Any) -> dict[str, str]:
@@ -112,8 +112,17 @@ def _hints(function: Any, parameters: list[_Parameter]) -> Json:
     return typing.get_type_hints(types.SimpleNamespace(__annotations__=written), namespace, include_extras=True)
 
 
+def _convert(validate: Callable[[Json], Any], args: Json) -> Any:
+    """A value can fit the schema and still be no date, say. Pydantic's own message would show the model a link."""
+    try:
+        return validate(args)
+    except pydantic.ValidationError as error:
+        faults = (f"{'.'.join(map(str, it['loc'])) or 'the arguments'}: {it['msg']}" for it in error.errors())
+        raise ValueError("; ".join(faults)) from error
+
+
 def _bind(model: type[pydantic.BaseModel], parameters: list[_Parameter], args: Json) -> tuple[list[Any], Json]:
-    checked = model.model_validate(args)
+    checked = _convert(model.model_validate, args)
     positional, keywords = [], dict(checked.model_extra or {})
     for index, parameter in enumerate(parameters):
         value = getattr(checked, f"p{index}")

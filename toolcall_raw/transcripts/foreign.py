@@ -10,7 +10,7 @@ from typing import Any
 from ..plain import to_json
 from ..values import Json
 from ..wire import text
-from ..wire.base import as_dict, as_list, as_text, result_text, without
+from ..wire.fields import as_dict, as_list, as_text, result_text, without
 
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant"}
 _SHAREGPT_RESULTS = ("observation", "tool", "function", "function_response", "function-response", "tool_response")

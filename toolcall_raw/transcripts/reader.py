@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ..toolbox import Toolbox
 from ..values import Json
 from ..wire import formats
-from ..wire.base import as_dict, as_text
+from ..wire.fields import as_dict, as_text
 from .files import FileError, Item, Layout, Source, suffix_of
 from .records import Conversation, UnknownForm, assemble, is_any_message, is_message, read_record
 

@@ -13,7 +13,8 @@ from ..stream import assembled
 from ..toolbox import Toolbox
 from ..values import Json
 from ..wire import formats
-from ..wire.base import Format, as_dict, as_list, as_text, error_message, without
+from ..wire.base import Format
+from ..wire.fields import as_dict, as_list, as_text, error_message, without
 from . import foreign
 
 Path = tuple[str, ...]

@@ -11,7 +11,7 @@ from ..history.findings import Finding, finding
 from ..toolbox import Toolbox
 from ..tools.tool import Tool
 from ..wire import formats
-from ..wire.base import as_dict, as_text
+from ..wire.fields import as_dict, as_text
 from .files import FileError, read_text
 
 

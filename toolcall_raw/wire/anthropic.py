@@ -14,25 +14,8 @@ from ..plain import sendable
 from ..repair.strict import decode_strict
 from ..tools.tool import Tool
 from ..values import Json, Limits
-from .base import (
-    Assembler,
-    Entry,
-    Format,
-    Listener,
-    Outgoing,
-    Reading,
-    as_dict,
-    as_id,
-    as_key,
-    as_list,
-    as_text,
-    by_slot,
-    joined,
-    result_text,
-    text_of,
-    usage_of,
-    without,
-)
+from .base import Assembler, Entry, Format, Listener, Outgoing, Reading, by_slot
+from .fields import as_dict, as_id, as_key, as_list, as_text, joined, result_text, text_of, usage_of, without
 
 _OWN_BLOCKS = ("tool_use", "tool_result", "redacted_thinking", "server_tool_use", "mcp_tool_use")
 _EVENTS = ("message_start", "content_block_start", "content_block_delta", "content_block_stop", "message_delta")

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import abc
-import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 from ..attempt import Attempt
-from ..errors import ResponseError
-from ..plain import encodable, pair_surrogates, shorten, to_json
+from ..plain import encodable, to_json
 from ..tools.tool import Tool
 from ..values import Json, Usage
 
@@ -191,75 +189,8 @@ class Format(abc.ABC):
         """A copy of the response that holds `messages` instead."""
 
 
-def as_dict(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else ""
-
-
-def as_key(value: Any) -> int | str | None:
-    return value if isinstance(value, (int, str)) else None
-
-
-def as_id(value: Any) -> str:
-    """Mistral writes a missing id as the string "null"."""
-    return value if isinstance(value, str) and value != "null" and value.strip() and encodable(value) == value else ""
-
-
-def text_of(content: Any) -> str:
-    """The text of a `content` that is a string or a list of parts."""
-    if isinstance(content, list):
-        return "".join(part if isinstance(part, str) else as_text(as_dict(part).get("text")) for part in content)
-    return as_text(content)
-
-
-def result_text(content: Any) -> str:
-    """A recorded result as text, with nothing left out."""
-    if isinstance(content, list) and content and all(isinstance(as_dict(part).get("text"), str) for part in content):
-        return "\n".join(part["text"] for part in content)
-    return "" if content is None else content if isinstance(content, str) else to_json(content)
-
-
-def flagged(content: str, failed: bool) -> str:
-    """For the formats that have no error flag."""
-    return f"Error: {content}" if failed and not content.startswith("Error") else content
-
-
-def usage_of(counts: Any, inputs: Iterable[str], outputs: Iterable[str], total: str = "") -> Usage | None:
-    def add(keys: Iterable[str]) -> int:
-        return sum(value for key in keys if isinstance(value := counts.get(key), int))
-
-    if not isinstance(counts, dict) or not any(key in counts for key in (*inputs, *outputs, total)):
-        return None
-    return Usage(add(inputs), add(outputs), add([total]) or add(inputs) + add(outputs))
-
-
 def by_slot(calls: Sequence[Outgoing]) -> dict[int | None, list[Outgoing]]:
     grouped: dict[int | None, list[Outgoing]] = {}
     for call in calls:
         grouped.setdefault(call.slot, []).append(call)
     return grouped
-
-
-def without(mapping: Json, *keys: str) -> Json:
-    return {key: value for key, value in mapping.items() if key not in keys}
-
-
-def joined(buffer: io.StringIO) -> str:
-    """A server may cut a stream between the two halves of an emoji."""
-    return pair_surrogates(buffer.getvalue())
-
-
-def error_message(error: Any) -> str:
-    """The message of an API's `error` value."""
-    return shorten(as_text(error) or as_text(as_dict(error).get("message")) or repr(error), 500)
-
-
-def api_error(error: Any) -> ResponseError:
-    return ResponseError(f"this is an API error body, not a model's output: {error_message(error)}")

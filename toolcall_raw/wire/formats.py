@@ -11,7 +11,8 @@ from ..tools.tool import Tool
 from ..values import Json
 from . import mcp
 from .anthropic import Anthropic
-from .base import Assembler, Format, Listener, api_error
+from .base import Assembler, Format, Listener
+from .fields import api_error
 from .gemini import Gemini
 from .ollama import Ollama
 from .openai import OpenAI

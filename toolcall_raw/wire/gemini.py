@@ -14,23 +14,8 @@ from ..plain import sendable
 from ..tools.schema import map_children
 from ..tools.tool import Tool
 from ..values import Json
-from .base import (
-    Assembler,
-    Entry,
-    Format,
-    Listener,
-    Outgoing,
-    Reading,
-    as_dict,
-    as_id,
-    as_list,
-    as_text,
-    by_slot,
-    joined,
-    result_text,
-    usage_of,
-    without,
-)
+from .base import Assembler, Entry, Format, Listener, Outgoing, Reading, by_slot
+from .fields import as_dict, as_id, as_list, as_text, joined, result_text, usage_of, without
 
 _MALFORMED = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
 _BLOCKED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY")

@@ -7,7 +7,7 @@ from typing import Any
 from ..plain import dump_model, to_json
 from ..tools.tool import Tool
 from ..values import Json, Result
-from .base import as_dict, as_list, as_text
+from .fields import as_dict, as_list, as_text
 
 _RESULT_KEYS = frozenset({"isError", "is_error", "structuredContent", "structured_content"})
 

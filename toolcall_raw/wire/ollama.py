@@ -11,19 +11,8 @@ from ..errors import UsageError
 from ..plain import sendable
 from ..tools.tool import Tool
 from ..values import Json
-from .base import (
-    Assembler,
-    Listener,
-    Outgoing,
-    Reading,
-    as_dict,
-    as_id,
-    as_list,
-    as_text,
-    joined,
-    usage_of,
-    without,
-)
+from .base import Assembler, Listener, Outgoing, Reading
+from .fields import as_dict, as_id, as_list, as_text, joined, usage_of, without
 from .openai import OpenAI, function_definition
 
 

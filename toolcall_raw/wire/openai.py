@@ -10,24 +10,8 @@ from ..errors import ResponseError
 from ..plain import sendable
 from ..tools.tool import CUSTOM_PARAMETERS, Tool
 from ..values import Json
-from .base import (
-    Assembler,
-    Entry,
-    Format,
-    Listener,
-    Outgoing,
-    Reading,
-    api_error,
-    as_dict,
-    as_id,
-    as_list,
-    as_text,
-    flagged,
-    result_text,
-    text_of,
-    usage_of,
-    without,
-)
+from .base import Assembler, Entry, Format, Listener, Outgoing, Reading
+from .fields import api_error, as_dict, as_id, as_list, as_text, flagged, result_text, text_of, usage_of, without
 from .openai_stream import ChunkAssembler
 
 LEGACY_SLOT = -1

@@ -8,7 +8,8 @@ from typing import Any
 from ..plain import sendable, to_json
 from ..repair.strict import NOT_STRICT, decode_strict
 from ..values import Json, Limits
-from .base import Assembler, Listener, as_dict, as_id, as_key, as_list, as_text, joined, text_of, without
+from .base import Assembler, Listener
+from .fields import as_dict, as_id, as_key, as_list, as_text, joined, text_of, without
 
 _REASONING_KEYS = ("reasoning_content", "reasoning")
 _TEXT_KEYS = frozenset({"content", "refusal", *_REASONING_KEYS})

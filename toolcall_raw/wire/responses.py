@@ -11,19 +11,13 @@ from ..attempt import CUT_OFF, Attempt
 from ..plain import dump_model, sendable
 from ..tools.tool import Tool
 from ..values import Json
-from .base import (
-    Assembler,
-    Entry,
-    Format,
-    Listener,
-    Outgoing,
-    Reading,
+from .base import Assembler, Entry, Format, Listener, Outgoing, Reading, by_slot
+from .fields import (
     as_dict,
     as_id,
     as_key,
     as_list,
     as_text,
-    by_slot,
     error_message,
     flagged,
     joined,

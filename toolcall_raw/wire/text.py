@@ -14,7 +14,8 @@ from ..errors import UsageError
 from ..plain import encodable, to_json
 from ..tools.tool import Tool
 from ..values import Json
-from .base import Assembler, Listener, Outgoing, flagged, without
+from .base import Assembler, Listener, Outgoing
+from .fields import flagged, without
 from .openai import OpenAI, function_definition
 
 _PROMPT = """You are an assistant that calls tools.

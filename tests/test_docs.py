@@ -106,8 +106,9 @@ def test_every_code_is_listed():
 def test_the_reference_has_every_public_name_with_its_real_signature():
     page = PAGES["docs/reference.md"]
     assert [name for name in toolcall_raw.__all__ if not re.search(rf"`{name}[`(]", page)] == []
+    assert all(hasattr(toolcall_raw, name) for name in toolcall_raw.__all__)
     for name, written in re.findall(r"^\| `([\w.]+)\((.*)\)` \|", page, re.MULTILINE):
-        names = vars(toolcall_raw).copy()
+        names = {"Limits": toolcall_raw.Limits}
         exec(f"def documented({written}): pass", names)
         real, documented = (
             [(p.name, p.default, p.kind is p.KEYWORD_ONLY) for p in inspect.signature(it).parameters.values()]

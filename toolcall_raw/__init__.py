@@ -9,26 +9,15 @@ from .errors import PairingError, RepairError, ResponseError, RunError, SchemaEr
 from .toolbox import Toolbox
 from .tools.tool import Tool, tool
 from .turn import Turn
-from .values import (
-    Call,
-    CallStarted,
-    Event,
-    InvalidCall,
-    Limits,
-    ReasoningDelta,
-    Repair,
-    Repaired,
-    Result,
-    TextDelta,
-    Usage,
-)
+from .values import Call, InvalidCall, Limits, Repair, Result, Usage
 
 if TYPE_CHECKING:
+    from .events import CallStarted, Event, ReasoningDelta, TextDelta
     from .history.check import check_history
     from .history.findings import Finding
     from .history.fix import Change, Fixed, fix_history
     from .history.show import format_history
-    from .judge.standalone import repair_json
+    from .judge.standalone import Repaired, repair_json
     from .running.drivers import arun, run
     from .running.loop import Run, ToolResult
     from .stream import Stream
@@ -72,26 +61,25 @@ __all__ = [
 
 # Imported on first use, so that a program pays only for the parts that it runs.
 _LAZY = {
-    "repair_json": "judge.standalone",
-    "Stream": "stream",
-    "check_history": "history.check",
-    "Finding": "history.findings",
-    "Change": "history.fix",
-    "Fixed": "history.fix",
-    "fix_history": "history.fix",
-    "format_history": "history.show",
-    "arun": "running.drivers",
-    "run": "running.drivers",
-    "Run": "running.loop",
-    "ToolResult": "running.loop",
+    "events": ("CallStarted", "Event", "ReasoningDelta", "TextDelta"),
+    "history.check": ("check_history",),
+    "history.findings": ("Finding",),
+    "history.fix": ("Change", "Fixed", "fix_history"),
+    "history.show": ("format_history",),
+    "judge.standalone": ("Repaired", "repair_json"),
+    "running.drivers": ("arun", "run"),
+    "running.loop": ("Run", "ToolResult"),
+    "stream": ("Stream",),
 }
 
 if not TYPE_CHECKING:  # So that type checkers still catch a misspelt name.
 
     def __getattr__(name: str) -> Any:
-        if name not in _LAZY:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f".{_LAZY[name]}", __name__), name)
+        for module, names in _LAZY.items():
+            if name in names:
+                value = globals()[name] = getattr(importlib.import_module(f".{module}", __name__), name)
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return list(__all__)

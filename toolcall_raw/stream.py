@@ -8,13 +8,14 @@ from typing import Any
 
 from .attempt import Fault
 from .errors import ResponseError, UsageError
+from .events import Event, ReasoningDelta
 from .pipeline import Pipeline, is_cut
 from .plain import dump_model, pair_surrogates, shorten
 from .repair.document import preview
 from .scan.output import Events
 from .scan.scanner import Scanned, Scanner
 from .turn import Turn
-from .values import Event, Json, ReasoningDelta
+from .values import Json
 from .wire import formats
 from .wire.base import Assembler, Format, Reading
 from .wire.fields import error_message

@@ -32,14 +32,6 @@ class Repair:
     detail: str = ""
 
 
-@dataclass(frozen=True)
-class Repaired:
-    """What `repair_json` read, and what it changed on the way."""
-
-    value: Any
-    repairs: tuple[Repair, ...] = ()
-
-
 @dataclass(frozen=True, init=False)
 class Call:
     """A call whose meaning is certain and whose arguments fit the tool's schema."""
@@ -99,29 +91,3 @@ class Usage:
             self.output_tokens + other.output_tokens,
             self.total_tokens + other.total_tokens,
         )
-
-
-@dataclass(frozen=True)
-class TextDelta:
-    """More of the answer's text."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class ReasoningDelta:
-    """More of the model's reasoning."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class CallStarted:
-    """The model began a call. It is for display: only `Stream.close` says whether the call can run."""
-
-    index: int
-    name: str
-    id: str | None = None
-
-
-Event = TextDelta | ReasoningDelta | CallStarted

@@ -145,7 +145,7 @@ def imports():
         return float(subprocess.check_output([sys.executable, "-c", program], env=env))
 
     statements = "from toolcall_raw import Toolbox", "from langchain_core.messages import AIMessage"
-    times = [[seconds(statement) for statement in statements] for _ in range(9)]
+    times = [[seconds(statement) for statement in statements] for _ in range(25)]
     faster("import, beside LangChain's AIMessage", *map(min, zip(*times, strict=True)), 5)
 
 

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import Any
+
 from ..attempt import too_long
 from ..errors import RepairError, UsageError
 from ..repair.document import decode, decode_object
-from ..values import Json, Limits, Repaired
+from ..values import Json, Limits, Repair
 from .coerce import Coercion
 from .explain import schema_fault
 from .validate import compile_schema
+
+
+@dataclass(frozen=True)
+class Repaired:
+    """What `repair_json` read, and what it changed on the way."""
+
+    value: Any
+    repairs: tuple[Repair, ...] = ()
 
 
 def repair_json(text: str, schema: Json | None = None, *, limits: Limits = Limits()) -> Repaired:

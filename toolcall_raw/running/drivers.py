@@ -8,10 +8,11 @@ from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, 
 from typing import Any
 
 from ..errors import UsageError
+from ..events import Event
 from ..repeats import MAX_REPEATS
 from ..toolbox import Toolbox
 from ..turn import Turn
-from ..values import Call, Event, Json
+from ..values import Call, Json
 from ..wire.formats import is_item_list
 from .execute import Execution, aexecute, execute, resolve
 from .loop import Loop, Run, ToolResult

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..errors import ResponseError, RunError, UsageError
+from ..events import Event
 from ..pipeline import is_cut
 from ..plain import dump_model
 from ..repeats import Repeats, identity
 from ..toolbox import Toolbox
 from ..turn import Turn, check_max_chars
-from ..values import Call, Event, Json, Result, Usage
+from ..values import Call, Json, Result, Usage
 from ..wire import formats
 from ..wire.openai import rejected_generation
 

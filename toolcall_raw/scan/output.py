@@ -6,8 +6,8 @@ import io
 from collections.abc import Callable, Container, Iterable
 
 from ..attempt import Attempt
+from ..events import CallStarted, Event, ReasoningDelta, TextDelta
 from ..judge.names import resolve_name
-from ..values import CallStarted, Event, ReasoningDelta, TextDelta
 
 _ENDING = 160
 

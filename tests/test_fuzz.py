@@ -95,6 +95,11 @@ def test_a_completion_may_answer_its_prompt(fixed):
     assert fixed(record) == {**record, "prompt": [USER, assistant(native("purge", '{"prefix": "a"}'))]}
 
 
+def test_a_response_is_mended_where_it_was_read(fixed):
+    record = fixed({"response": {**assistant(native("purge", "")), "message": {"content": "a"}}})
+    assert record == {"response": {**assistant(native("purge", "{}")), "message": {"content": "a"}}}
+
+
 def test_a_history_that_mixes_two_apis():
     messages = [{"type": "function_call", "tool_name": "f"}, {"role": "tool", "tool_name": "g", "content": "done"}]
     assert check_history(messages)

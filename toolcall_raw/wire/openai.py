@@ -183,8 +183,10 @@ class OpenAI(Format):
         return [{"role": "assistant", **self.read(response).message}]
 
     def with_messages(self, response: Json, messages: list[Json]) -> Json:
+        if "role" in response or response.keys().isdisjoint(("choices", "message")):  # The same order as in `read`.
+            return messages[0]
         if "choices" not in response:
-            return {**response, "message": messages[0]} if "message" in response else messages[0]
+            return {**response, "message": messages[0]}
         return {**response, "choices": [{**response["choices"][0], "message": messages[0]}, *response["choices"][1:]]}
 
 

@@ -106,6 +106,18 @@ def test_a_history_that_mixes_two_apis():
     assert not [it for it in check_history(fix_history(messages).messages) if it.severity == "error"]
 
 
+def test_a_file_that_starts_with_a_comma(cli, tmp_path):
+    (tmp_path / "a.json").write_text(",")
+    assert cli("check", tmp_path / "a.json")[2].endswith("not valid JSON on line 1: Expecting value at column 1\n")
+
+
+def test_a_message_of_another_form_is_named_and_not_converted(cli, tmp_path):
+    (tmp_path / "a.json").write_bytes(lines([{"from": "human", "value": "Hi."}, REPLY]))
+    status, output, error = cli("fix", tmp_path / "a.json")
+    assert (status, output) == (2, "")
+    assert "message 1 is not in ShareGPT's form" in error
+
+
 def test_an_output_item_that_is_nothing(cli, tmp_path):
     (tmp_path / "a.sse").write_text('data: {"type": "response.completed", "response": {"output": [{}]}}\n')
     assert json.loads(cli("fix", tmp_path / "a.sse")[1]) == {"messages": []}

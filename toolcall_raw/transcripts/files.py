@@ -21,6 +21,7 @@ from ..plain import SURROGATE
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".sse", ".txt")
 _SSE_START = re.compile(r"data:|event:|id:|retry:|:")
+_SPACE = re.compile(r"\s*")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _LINES_TO_DECIDE = 20
 
@@ -170,8 +171,9 @@ def _read_document(path: str, text: str) -> Source:
 
 def _read_values(text: str, pos: int, closer: str) -> Iterator[Item]:
     decoder, line, counted = json.JSONDecoder(), 1, 0
+    gap = _SPACE
     while True:
-        pos = _BETWEEN_VALUES.match(text, pos).end()  # type: ignore[union-attr]
+        pos, gap = gap.match(text, pos).end(), _BETWEEN_VALUES  # type: ignore[union-attr]
         if text[pos : pos + 1] == closer:
             return
         line, counted = line + text.count("\n", counted, pos), pos

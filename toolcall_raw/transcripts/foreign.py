@@ -87,7 +87,7 @@ def _from_langchain(kind: str, fields: Json) -> Json:
     content, extra = fields.get("content"), as_dict(fields.get("additional_kwargs"))
     if isinstance(content, list):  # Anthropic's blocks repeat the calls.
         content = [part for part in content if as_dict(part).get("type") not in ("tool_use", "tool_call")] or ""
-    message = {"role": _LANGCHAIN_ROLES.get(kind) or fields.get("role"), "content": content}
+    message = {"role": _LANGCHAIN_ROLES.get(kind) or as_text(fields.get("role")), "content": content}
     message |= {key: fields[key] for key in ("name", "tool_call_id", "artifact") if fields.get(key)}
     message |= {"status": "error"} if fields.get("status") == "error" else {}
     message |= {key: value for key, value in extra.items() if value}

@@ -169,6 +169,10 @@ def _from_list(stored: list[Any], record: Json, key: str | None) -> Conversation
     sharegpt, langchain = any(map(foreign.is_sharegpt, stored)), any(map(foreign.is_langchain, stored[:1]))
     if not sharegpt and not langchain:
         return Conversation(_checked(stored), lambda mended, _: {**record, key: mended} if key else mended, tools)
+    form, is_of_form = ("ShareGPT", foreign.is_sharegpt) if sharegpt else ("LangChain", foreign.is_langchain)
+    for index, item in enumerate(stored):
+        if not is_of_form(item):  # Converting it would lose what it holds.
+            raise UnknownForm(f"message {index} is not in {form}'s form, as the others are")
     messages = foreign.from_sharegpt(stored, record.get("system")) if sharegpt else foreign.from_langchain(stored)
     tools = tools or foreign.tools_in_prompt(as_text(messages[0]["content"]))
     rest = without(record, key or "", "tools")

@@ -118,6 +118,12 @@ def test_a_message_of_another_form_is_named_and_not_converted(cli, tmp_path):
     assert "message 1 is not in ShareGPT's form" in error
 
 
+def test_a_conversation_after_loose_messages_is_checked_too(cli, tmp_path):
+    (tmp_path / "a.jsonl").write_bytes(lines(USER, {"messages": [REPLY]}, USER))
+    summary = json.loads(cli("check", "--json", tmp_path / "a.jsonl")[1])["summary"]
+    assert (summary["conversations"], summary["by_code"]) == (3, {"orphan_reply": 1})
+
+
 def test_an_output_item_that_is_nothing(cli, tmp_path):
     (tmp_path / "a.sse").write_text('data: {"type": "response.completed", "response": {"output": [{}]}}\n')
     assert json.loads(cli("fix", tmp_path / "a.sse")[1]) == {"messages": []}

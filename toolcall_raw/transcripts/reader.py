@@ -57,7 +57,7 @@ def read_records(source: Source) -> Iterator[Record]:
             )
             return
         if _message_in(item.value) is not None and "stop_reason" not in item.value and "done" not in item.value:
-            yield _read_messages(source, list(rest))
+            yield from _read_loose_messages(source, rest)
             return
         record = _read_item(item)
         if record.conversation:
@@ -101,8 +101,23 @@ def _message_in(value: Any) -> Json | None:
     return value["message"] if is_message(as_dict(value).get("message")) else None
 
 
+def _read_loose_messages(source: Source, items: Iterable[Item]) -> Iterator[Record]:
+    """A whole conversation among them, as where two files were joined, is a record of its own."""
+    for are_whole, group in itertools.groupby(items, _is_whole_conversation):
+        run = [] if are_whole else list(group)
+        if any(_message_in(item.value) is not None for item in run):
+            yield _read_messages(source, run)
+        else:
+            yield from map(_read_item, run or group)
+
+
+def _is_whole_conversation(item: Item) -> bool:
+    conversation = _read_item(item).conversation if _message_in(item.value) is None else None
+    return conversation is not None and not conversation.is_log
+
+
 def _read_messages(source: Source, items: list[Item]) -> Record:
-    """The file is one conversation. Logs have lines of other kinds too, which are left alone."""
+    """The items are one conversation. Logs have lines of other kinds too, which are left alone."""
     items = [
         it if it.problem or isinstance(it.value, dict) else it._replace(problem="this is not a message") for it in items
     ]

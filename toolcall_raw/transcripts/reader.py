@@ -103,12 +103,12 @@ def _message_in(value: Any) -> Json | None:
 
 def _read_loose_messages(source: Source, items: Iterable[Item]) -> Iterator[Record]:
     """A whole conversation among them, as where two files were joined, is a record of its own."""
-    for are_whole, group in itertools.groupby(items, _is_whole_conversation):
-        run = [] if are_whole else list(group)
+    for _, group in itertools.groupby(items, _is_whole_conversation):
+        run = list(group)
         if any(_message_in(item.value) is not None for item in run):
             yield _read_messages(source, run)
         else:
-            yield from map(_read_item, run or group)
+            yield from map(_read_item, run)
 
 
 def _is_whole_conversation(item: Item) -> bool:

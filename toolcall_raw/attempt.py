@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from .errors import RepairError
 from .plain import to_json
 from .values import Json, Repair
 
@@ -17,6 +18,7 @@ class Fault(NamedTuple):
 
 
 CUT_OFF = Fault("truncated", "it was cut off before its end", -1)
+TOO_DEEP = Fault("too_large", "it is nested too deeply")
 _NOT_JSON = Fault("malformed", "its arguments hold a value that JSON cannot carry")
 
 
@@ -56,7 +58,7 @@ def source_of(attempt: Attempt) -> str:
             attempt.raw = to_json(attempt.arguments)
         except RecursionError:
             attempt.raw = ""
-            attempt.refuse(Fault("too_large", "it is nested too deeply"))
+            attempt.refuse(TOO_DEEP)
         except (TypeError, ValueError):
             attempt.raw = ""
             attempt.refuse(_NOT_JSON)
@@ -68,6 +70,10 @@ def refused(fault: Fault, raw: str, name: str = "") -> Attempt:
     attempt = Attempt(name, None)
     attempt.raw = raw
     return attempt.refuse(fault)
+
+
+def fault_of(error: RepairError) -> Fault:
+    return Fault(error.reason, error.message, error.position)
 
 
 def too_long(limit: int) -> Fault:

@@ -71,8 +71,8 @@ class Pipeline:
         verdicts, sources = self._judge.judge_all(reading.attempts, cut_off)
         return Turn(verdicts, sources, reading, api)
 
-    def too_large(self, api: str, start: str = "") -> Turn:
-        return self.read(Reading(None, [refused(too_long(self.limits.input_chars), start)]), api)
+    def too_large(self, api: str) -> Turn:
+        return self.read(Reading(None, [refused(too_long(self.limits.input_chars), "")]), api)
 
     def _read_text(self, reading: Reading, in_reasoning: bool, cut_off: bool, scanned: Scanned | None) -> None:
         native, thought = reading.attempts, reading.reasoning

@@ -24,9 +24,13 @@ def fingerprint(value: Any) -> Hashable:
     return (bool, value) if isinstance(value, bool) else value
 
 
+def has_surrogate(text: str) -> bool:
+    return not text.isascii() and SURROGATE.search(text) is not None
+
+
 def pair_surrogates(text: str) -> str:
     """Rejoin characters that were split into UTF-16 halves. Halves with no partner stay."""
-    if text.isascii() or not SURROGATE.search(text):
+    if not has_surrogate(text):
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
 

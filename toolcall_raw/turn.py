@@ -60,25 +60,31 @@ class Turn:
     ) -> list[Json]:
         """One reply for each attempt, in the model's order. `results` maps each call's id to its outcome."""
         format = self._format(api)
+        return self._replies(format, _outgoing_calls(self, format), results, max_chars)
+
+    def messages(
+        self, results: Mapping[str, Any] | None = None, *, api: str | None = None, max_chars: int | None = 2000
+    ) -> list[Json]:
+        """The assistant message to echo, then the replies: all that this turn adds to the history."""
+        format, reading = self._format(api), origin_of(self).reading
+        calls = _outgoing_calls(self, format)
+        replies = self._replies(format, calls, results, max_chars)
+        own = format.name == self.api and reading.message is not None
+        content = None if own and not reading.rewritten else self.content or self.refusal or ""
+        return format.echo(reading.message if own else None, calls, content) + replies
+
+    def _replies(
+        self, format: Format, calls: list[Outgoing], results: Mapping[str, Any] | None, max_chars: int | None
+    ) -> list[Json]:
         results = self._checked(results, max_chars)
         parts = []
-        for attempt, call in zip(self.attempts, outgoing_calls(self, format), strict=True):
+        for attempt, call in zip(self.attempts, calls, strict=True):
             if isinstance(attempt, InvalidCall):
                 parts.append(format.result(call, attempt.error, True))
             else:
                 result = as_result(results[attempt.id])
                 parts.append(format.result(call, _cut(_as_text(result.content), max_chars), result.status == "error"))
         return format.group(parts)
-
-    def messages(
-        self, results: Mapping[str, Any] | None = None, *, api: str | None = None, max_chars: int | None = 2000
-    ) -> list[Json]:
-        """The assistant message to echo, then the replies: all that this turn adds to the history."""
-        replies = self.replies(results, api=api, max_chars=max_chars)
-        format, reading = self._format(api), origin_of(self).reading
-        own = format.name == self.api and reading.message is not None
-        content = None if own and not reading.rewritten else self.content or self.refusal or ""
-        return format.echo(reading.message if own else None, outgoing_calls(self, format), content) + replies
 
     def _format(self, api: str | None) -> Format:
         return formats.named(api if api is not None else "openai" if self.api == "text" else self.api)
@@ -100,7 +106,7 @@ def origin_of(turn: Turn) -> Origin:
     return Origin(vars(turn)["_reading"], vars(turn)["_sources"])
 
 
-def outgoing_calls(turn: Turn, format: Format) -> list[Outgoing]:
+def _outgoing_calls(turn: Turn, format: Format) -> list[Outgoing]:
     """Each attempt with a legal name, a unique id and arguments that are an object."""
     own, offered, calls = format.name == turn.api, origin_of(turn).reading.offered, []
     for attempt, source in zip(turn.attempts, origin_of(turn).sources, strict=True):

@@ -10,6 +10,11 @@ from .errors import UsageError
 Json = dict[str, Any]
 
 
+def check_positive(name: str, value: object) -> None:
+    if not isinstance(value, int) or value < 1:
+        raise UsageError(f"{name} must be a positive integer, not {value!r}")
+
+
 @dataclass(frozen=True)
 class Limits:
     """Past one of these, an attempt is invalid (`too_large`) at once."""
@@ -20,8 +25,7 @@ class Limits:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if not isinstance(value, int) or value < 1:
-                raise UsageError(f"Limits.{name} must be a positive integer, not {value!r}")
+            check_positive(f"Limits.{name}", value)
 
 
 @dataclass(frozen=True)

@@ -121,12 +121,15 @@ class Mender:
                 self._add([self._format.rest_as_message(entry)], entry.index)
             elif entry.index > written:
                 written = entry.index
-                for offset, message in enumerate(entry.messages):
-                    self._add([message], entry.index + offset)
+                self._keep(entry)
 
     def _add(self, messages: list[Json], origin: int | None) -> None:
         self.messages += messages
         self.origins += [origin] * len(messages)
+
+    def _keep(self, entry: Entry) -> None:
+        for index, message in enumerate(entry.messages, entry.index):
+            self._add([message], index)
 
     def _note(self, code: str, message: str, index: int) -> None:
         self.changes.append(Change(code, message, index))
@@ -142,8 +145,7 @@ class Mender:
         if has_empty_list or promoted or any(slot in self._faults for slot in slots):
             self._add(self._format.patch(step.entry, calls, step.turn.content if promoted else None), step.entry.index)
         else:
-            for offset, message in enumerate(step.entry.messages):
-                self._add([message], step.entry.index + offset)
+            self._keep(step.entry)
         if not step.pending or any(slot.reply for slot in slots):
             self._write_results(step, slots, calls)
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
 from ..plain import shorten
+from ..repair.strict import refuse_constant
 from .pairing import History, Slot
 
 
@@ -52,11 +52,7 @@ def _fault_of_arguments(slot: Slot, must_be_text: bool) -> str | None:
     if not isinstance(arguments, str):
         return "are missing" if arguments is None else "are not JSON text"
     try:
-        value = json.loads(arguments, parse_constant=_refuse)
+        value = json.loads(arguments, parse_constant=refuse_constant)
     except (ValueError, RecursionError):
         return f"are not valid JSON: {shorten(arguments, 80)}" if arguments.strip() else "are blank"
     return None if isinstance(value, dict) else f"are not a JSON object: {shorten(arguments, 80)}"
-
-
-def _refuse(constant: str) -> Any:
-    raise ValueError(constant)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import collections
 import enum
+import functools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -113,13 +114,16 @@ class History:
         self.entries = list(self.format.entries(self.messages))
         self.steps = self._read_steps(finish_reason)
         self.slots = [slot for step in self.steps for slot in step.slots]
-        self.teaches_tags = any(
-            entry.kind == "other" and (entry.index == 0 or entry.role != "user") and _TEACHES_TAGS.search(entry.text)
-            for entry in self.entries
-        )
         self._has_native_calls = any(step.slots and not step.in_text for step in self.steps)
         self.strays: list[Stray] = []
         self._pair()
+
+    @functools.cached_property
+    def teaches_tags(self) -> bool:
+        return any(
+            entry.kind == "other" and (entry.index == 0 or entry.role != "user") and _TEACHES_TAGS.search(entry.text)
+            for entry in self.entries
+        )
 
     def needs_id(self, slot: Slot) -> bool:
         return self.format.needs_ids and not slot.step.in_text and slot.attempt.slot != LEGACY_SLOT

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from ..attempt import CUT_OFF, Attempt, Fault, source_of, too_long
+from ..attempt import CUT_OFF, Attempt, Fault, fault_of, source_of, too_long
 from ..errors import RepairError
-from ..plain import SURROGATE, fingerprint, shorten
+from ..plain import fingerprint, has_surrogate, shorten
 from ..repair.document import decode_object
 from ..values import Json, Limits, Repair
 from .validate import Validator
@@ -43,7 +43,7 @@ def read_arguments(attempt: Attempt, limits: Limits, cut_off: bool, repairs: lis
 
 
 def _check_text(source: str) -> None:
-    if not source.isascii() and SURROGATE.search(source):
+    if has_surrogate(source):
         raise Refusal(_NOT_TEXT)
 
 
@@ -51,7 +51,7 @@ def _objects(text: str, depth: int, repairs: list[Repair]) -> list[Json]:
     try:
         values, made = decode_object(text, depth)
     except RepairError as error:
-        raise Refusal(Fault(error.reason, error.message, error.position)) from None
+        raise Refusal(fault_of(error)) from None
     if not isinstance(values[0], dict):
         raise Refusal(Fault("not_object", 'its arguments must be one JSON object, such as {"parameter": "value"}'))
     repairs += made

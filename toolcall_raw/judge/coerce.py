@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..errors import RepairError
 from ..plain import fingerprint, shorten, to_json
 from ..repair.document import decode
+from ..repair.literal import CONSTANTS
 from ..repair.strict import LONGEST_NUMBER, to_float
 from ..values import Repair
 from .branches import branches, expected_types, likely_branches
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 _WRITTEN_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?")
-_WORDS = {"true": True, "True": True, "false": False, "False": False, "null": None, "None": None}
 _KINDS = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 _DROP: Any = object()
 _ROUNDS = 6  # JSON text inside JSON text needs one more each time.
@@ -141,8 +141,8 @@ class Coercion:
 
 
 def _read_text(text: str, depth: int) -> Iterator[Any]:
-    if text in _WORDS:
-        yield _WORDS[text]
+    if text in CONSTANTS:
+        yield CONSTANTS[text]
     elif len(text) <= LONGEST_NUMBER and (number := _NUMBER.fullmatch(text)):
         if not number.lastindex:
             yield int(text)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..attempt import CUT_OFF, Attempt, Fault, source_of
+from ..attempt import CUT_OFF, TOO_DEEP, Attempt, Fault, source_of
 from ..plain import encodable, shorten
 from ..values import Call, InvalidCall, Json, Limits, Repair
 from .arguments import Refusal, check_nothing_swallowed, read_arguments, take_in, unwrap
@@ -45,7 +45,7 @@ class Rules:
         except Refusal as refusal:
             return [_invalid(attempt, name, call_id, refusal.fault)]
         except RecursionError:
-            return [_invalid(attempt, name, call_id, Fault("too_large", "it is nested too deeply"))]
+            return [_invalid(attempt, name, call_id, TOO_DEEP)]
         return [Call(call_id, name, args, source, tuple(repairs))]
 
     def _check_name(self, name: str, attempt: Attempt) -> None:

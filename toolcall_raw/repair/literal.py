@@ -10,7 +10,7 @@ import re
 from typing import Any
 
 from ..errors import RepairError
-from ..plain import SURROGATE, fingerprint, pair_surrogates, shorten
+from ..plain import fingerprint, has_surrogate, pair_surrogates, shorten
 from ..values import Json
 from .skeleton import mend
 from .strict import LONGEST_NUMBER, to_float
@@ -42,7 +42,7 @@ _BARE_KEY = re.compile(r"[\w$][\w$.\\-]*")
 _GEMMA_KEY = re.compile(r"""[^\s:,{}\[\]<"'][^:,{}\[\]<\n]*""")
 _IDENTIFIER = re.compile(r"[^\W\d][\w.-]*")
 _LAST_TOKEN = re.compile(r"""(?:[\w.+-]*|/|<\|?"?\|?)\Z""")
-_CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
+CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _FULL_WIDTH = {"，": ",", "：": ":", "｛": "{", "｝": "}", "［": "[", "］": "]"}
 _QUOTE_REPAIRS = {"'": "single_quotes", "“": "curly_quotes", '"""': "python_literal", "'''": "python_literal"}
@@ -120,10 +120,10 @@ class LiteralReader:
         if number := _NUMBER.match(self._text, pos):
             return self._number(number), number.end()
         word = _WORD.match(self._text, pos)
-        if word and word[0] in _CONSTANTS:
+        if word and word[0] in CONSTANTS:
             if word[0][0].isupper():
                 self._note("python_literal")
-            return _CONSTANTS[word[0]], word.end()
+            return CONSTANTS[word[0]], word.end()
         if char in (",", "}", "]", ")"):
             raise self._fail(pos, "a value is missing")
         raise self._fail(pos, _NOT_LITERAL, "not_literal")
@@ -165,7 +165,7 @@ class LiteralReader:
                 python = self._syntax is Syntax.PYTHON or len(quote) == 3 or "single_quotes" in self._repairs
                 body = self._escapes.decode(body, start, python)
         body = pair_surrogates(body)
-        if not body.isascii() and SURROGATE.search(body):
+        if has_surrogate(body):
             raise RepairError("malformed", "a string holds half of a surrogate pair, or bytes that are not text", start)
         return body, end + len(closer)
 
@@ -185,7 +185,7 @@ class LiteralReader:
             key, pos = self._string(quote)
         elif bare := (_GEMMA_KEY if self._syntax is Syntax.GEMMA else _BARE_KEY).match(self._text, pos):
             key, pos = bare[0].rstrip().replace("\\_", "_"), bare.end()
-            if "\\" in key or SURROGATE.search(key):
+            if "\\" in key or has_surrogate(key):
                 raise self._fail(start, "a key must be in double quotes")
             self._note("markdown_escape" if "\\_" in bare[0] else "bare_key")
         else:

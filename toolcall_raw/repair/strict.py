@@ -7,7 +7,7 @@ import math
 import re
 from typing import Any
 
-from ..plain import SURROGATE
+from ..plain import has_surrogate, to_json
 from ..values import Json
 
 NOT_STRICT: Any = object()
@@ -37,12 +37,12 @@ def _unique(pairs: list[tuple[str, Any]]) -> Json:
     return value
 
 
-def _no_constant(name: str) -> Any:
+def refuse_constant(name: str) -> Any:
     raise ValueError(name)
 
 
 def _scanner(parse_float: Any) -> Any:
-    decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_no_constant, parse_float=parse_float)
+    decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=refuse_constant, parse_float=parse_float)
     return decoder.scan_once  # type: ignore[attr-defined]
 
 
@@ -64,9 +64,9 @@ def decode_strict(text: str, depth: int, whole_floats: bool = True) -> Any:
         return NOT_STRICT
     if end > 2 * depth and text.count("{") + text.count("[") > depth and _deeper_than(value, depth):
         return NOT_STRICT
-    if not text.isascii() and SURROGATE.search(text):
+    if has_surrogate(text):
         return NOT_STRICT
-    if "\\" in text and ("\\ud" in text or "\\uD" in text) and SURROGATE.search(json.dumps(value, ensure_ascii=False)):
+    if "\\" in text and ("\\ud" in text or "\\uD" in text) and has_surrogate(to_json(value)):
         return NOT_STRICT
     return value
 

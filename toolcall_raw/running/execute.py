@@ -18,7 +18,7 @@ from typing import Any
 from ..errors import UsageError
 from ..tools.tool import Tool, check_timeout
 from ..turn import as_result
-from ..values import Call, Result
+from ..values import Call, Result, check_positive
 
 # A tool that calls sys.exit(), as argparse does, has failed. KeyboardInterrupt and cancellation pass through.
 _FAILURES = (Exception, SystemExit)
@@ -35,8 +35,7 @@ class Execution:
         approve: Callable[[Call], Any] | None,
     ) -> None:
         check_timeout(timeout)
-        if not isinstance(max_workers, int) or max_workers < 1:
-            raise UsageError(f"max_workers must be a positive integer, not {max_workers!r}")
+        check_positive("max_workers", max_workers)
         self._tools = {tool.name: tool for tool in tools or ()}
         self._timeout = timeout
         self.max_workers = max_workers

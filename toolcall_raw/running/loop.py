@@ -16,7 +16,7 @@ from ..plain import dump_model
 from ..repeats import Repeats, identity
 from ..toolbox import Toolbox
 from ..turn import Turn, check_max_chars
-from ..values import Call, Json, Result, Usage
+from ..values import Call, Json, Result, Usage, check_positive
 from ..wire import formats
 from ..wire.openai import rejected_generation
 
@@ -57,9 +57,8 @@ class Loop:
         finish_reason: str | None,
         in_reasoning: bool,
     ) -> None:
-        for name, value in (("max_rounds", max_rounds), ("max_repeats", max_repeats)):
-            if not isinstance(value, int) or value < 1:
-                raise UsageError(f"{name} must be a positive integer, not {value!r}")
+        check_positive("max_rounds", max_rounds)
+        check_positive("max_repeats", max_repeats)
         if isinstance(messages, (str, dict)):
             raise UsageError("messages takes a list of messages")
         check_max_chars(max_chars)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from ..attempt import Attempt, Fault, refused
+from ..attempt import Attempt, Fault, fault_of, refused
 from ..errors import RepairError
 from ..judge.names import resolve_name
 from ..repair.document import decode, preview, repair_of
@@ -55,7 +55,7 @@ class Envelopes:
             decoded = decode(raw, self.depth + 1, ending=Ending.TAGGED if end_tag_follows else Ending.REFUSE)
             value = decoded.only()
         except RepairError as error:
-            return self._unreadable(raw, Fault(error.reason, error.message, error.position))
+            return self._unreadable(raw, fault_of(error))
         read = [self._from_object(call, raw, decoded.repairs) for call in _calls_within(value)]
         return [attempt for attempt, _ in read], any(shaped for _, shaped in read)
 
@@ -97,7 +97,7 @@ class Envelopes:
             decoded = decode(raw, self.depth, syntax)
             attempt = Attempt(name, decoded.only())
         except RepairError as error:
-            return refused(Fault(error.reason, error.message, error.position), raw, name)
+            return refused(fault_of(error), raw, name)
         attempt.raw, attempt.repairs, attempt.decoded = raw, decoded.repairs, True
         return attempt
 

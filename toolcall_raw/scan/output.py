@@ -45,7 +45,6 @@ class Trimmed:
         self._text = io.StringIO()
         self._text.write(start)
         self._space = io.StringIO()
-        self._has_space = False
         self.blank = not start
         self.ending = ""
 
@@ -56,17 +55,15 @@ class Trimmed:
             visible = self._take_space() + visible
             self._pass_on(visible.lstrip() if self.blank and trim_start else visible)
             self.blank = False
-        if space:
-            self._space.write(space)
-            self._has_space = True
+        self._space.write(space)
 
     def keep_space(self) -> None:
         self._pass_on(self._take_space())
 
     def _take_space(self) -> str:
-        if not self._has_space:
+        if not self._space.tell():
             return ""
-        space, self._space, self._has_space = self._space.getvalue(), io.StringIO(), False
+        space, self._space = self._space.getvalue(), io.StringIO()
         return space
 
     def _pass_on(self, text: str) -> None:

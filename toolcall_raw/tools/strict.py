@@ -21,13 +21,12 @@ def make_strict(tool: str, schema: Json) -> Json:
     def refuse(cause: str) -> SchemaError:
         return SchemaError(f"tool {tool!r} cannot be strict: {cause}")
 
-    def convert(node: Json, level: int) -> Json:
+    def convert(node: Json, level: int, is_root: bool = False) -> Json:
         node = _simplify(node)
         kinds = node.get("type", [])
         level += "object" in kinds
-        if cause := _obstacle(node, is_root=not seen, level=level):
+        if cause := _obstacle(node, is_root, level):
             raise refuse(cause)
-        seen.append(node)
         node = map_children(node, lambda child: convert(child, level))
         if "object" in kinds or "properties" in node:
             required = node.get("required", [])
@@ -36,8 +35,7 @@ def make_strict(tool: str, schema: Json) -> Json:
             node["additionalProperties"] = False
         return node
 
-    seen: list[Json] = []
-    strict = convert({"type": "object", **schema}, 0)
+    strict = convert({"type": "object", **schema}, 0, is_root=True)
     for keyword, most in (("properties", _MOST_PROPERTIES), ("enum", _MOST_ENUM_VALUES)):
         if sum(len(node.get(keyword, ())) for node in walk(strict)) > most:
             raise refuse(f'it has more than {most:,} entries under "{keyword}"')

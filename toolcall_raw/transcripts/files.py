@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from ..errors import ToolcallError
-from ..plain import SURROGATE
+from ..plain import SURROGATE, has_surrogate
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".sse", ".txt")
 _SSE_START = re.compile(r"data:|event:|id:|retry:|:")
@@ -124,7 +124,7 @@ def open_source(path: str) -> Iterator[Source]:
 
 
 def _read_line(number: int, line: str) -> Item:
-    if not line.isascii() and SURROGATE.search(line):
+    if has_surrogate(line):
         return Item(number, line, problem="the line is not UTF-8 text")
     try:
         return Item(number, line, json.loads(line.removeprefix("\ufeff")))

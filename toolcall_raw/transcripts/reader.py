@@ -163,9 +163,9 @@ def _read_model_text(source: Source, unknown: list[Item]) -> Record:
     """Any file is text, so it counts as a model's output only if it holds a call."""
     text = source.text or "".join(item.text for item in unknown)
     may_be_text = suffix_of(source.path) not in (".yaml", ".yml", ".csv", ".md", ".py", ".html")
-    attempts = Toolbox().parse(text).attempts if may_be_text and len(unknown) <= _UNKNOWN_BEFORE_GIVING_UP else ()
+    turn = Toolbox().parse(text) if may_be_text and len(unknown) <= _UNKNOWN_BEFORE_GIVING_UP else None
     is_json = source.layout is not Layout.TEXT
-    if not attempts or (is_json and not ('"arguments"' in text and not Toolbox().parse(text).content)):
+    if not turn or not turn.attempts or (is_json and (turn.content or '"arguments"' not in text)):
         for item in unknown:
             if (problem := _read_item(item).items[0].problem or "").startswith("message"):
                 raise FileError(source.path, f"line {item.line}: {problem}")

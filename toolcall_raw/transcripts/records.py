@@ -235,5 +235,7 @@ def _get(value: Any, path: Path) -> Any:
 
 
 def _set(holder: Any, path: Path, value: Any) -> Any:
-    changed = {**foreign.load(holder), path[0]: _set(foreign.load(holder)[path[0]], path[1:], value)} if path else value
-    return to_json(changed) if isinstance(holder, str) else changed
+    if path:
+        fields = foreign.load(holder)
+        value = {**fields, path[0]: _set(fields[path[0]], path[1:], value)}
+    return to_json(value) if isinstance(holder, str) else value

@@ -15,7 +15,19 @@ from ..repair.strict import decode_strict
 from ..tools.tool import Tool
 from ..values import Json, Limits
 from .base import Assembler, Entry, Format, Listener, Outgoing, Reading, by_slot
-from .fields import as_dict, as_id, as_key, as_list, as_text, joined, result_text, text_of, usage_of, without
+from .fields import (
+    as_dict,
+    as_id,
+    as_key,
+    as_list,
+    as_text,
+    joined,
+    result_text,
+    text_of,
+    usage_of,
+    without,
+    without_nulls,
+)
 
 _OWN_BLOCKS = ("tool_use", "tool_result", "redacted_thinking", "server_tool_use", "mcp_tool_use")
 _EVENTS = ("message_start", "content_block_start", "content_block_delta", "content_block_stop", "message_delta")
@@ -202,7 +214,7 @@ class _EventAssembler(Assembler):
             self._feed_delta(index, as_dict(chunk.get("delta")))
         elif kind == "content_block_start":
             block = self._blocks[index] = dict(as_dict(chunk.get("content_block")))
-            self.size += len(str(sendable(block)))
+            self.count(block)
             self._open.add(index)
             self.listener.on_text(as_text(block.get("text")))
             if block.get("type") == "tool_use":
@@ -212,7 +224,7 @@ class _EventAssembler(Assembler):
             self._open.discard(index)
         elif kind in ("message_start", "message_delta"):
             usage = as_dict(chunk.get("usage") or as_dict(chunk.get("message")).get("usage"))
-            self._message["usage"].update({key: count for key, count in usage.items() if count is not None})
+            self._message["usage"].update(without_nulls(usage))
             self._message["stop_reason"] = (
                 as_dict(chunk.get("delta")).get("stop_reason") or self._message["stop_reason"]
             )
@@ -223,7 +235,7 @@ class _EventAssembler(Assembler):
             self._blocks[index] = {"type": "tool_use" if kind == "input_json_delta" else kind.removesuffix("_delta")}
         if kind == "citations_delta":
             self._citations.setdefault(index, []).append(delta.get("citation"))
-            self.size += len(str(sendable(delta)))
+            self.count(delta)
         elif kind in _DELTA_FIELDS:
             source, target = _DELTA_FIELDS[kind]
             text = as_text(delta.get(source))

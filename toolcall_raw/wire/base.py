@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 from ..attempt import Attempt
-from ..plain import encodable, to_json
+from ..plain import encodable, sendable, to_json
 from ..tools.tool import Tool
 from ..values import Json, Usage
 
@@ -82,6 +82,10 @@ class Assembler(abc.ABC):
     def __init__(self, listener: Listener) -> None:
         self.listener = listener
         self.size = 0  # Characters kept so far.
+
+    def count(self, kept: Any) -> None:
+        """Add a value that is not text to `size`."""
+        self.size += len(str(sendable(kept)))
 
     @abc.abstractmethod
     def feed(self, chunk: Json) -> None: ...

@@ -64,6 +64,10 @@ def without(mapping: Json, *keys: str) -> Json:
     return {key: value for key, value in mapping.items() if key not in keys}
 
 
+def without_nulls(mapping: Json) -> Json:
+    return {key: value for key, value in mapping.items() if value is not None}
+
+
 def joined(buffer: io.StringIO) -> str:
     """A server may cut a stream between the two halves of an emoji."""
     return pair_surrogates(buffer.getvalue())

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 _LINE_END = re.compile(r"\r\n|\n|\r")
 _NOT_DATA = (":", "event:", "id:", "retry:")
-DONE = "[DONE]"
+_DONE = "[DONE]"
 
 
 class Unreadable(NamedTuple):
@@ -26,7 +26,7 @@ def to_text(data: bytes | bytearray | memoryview) -> str:
 
 
 class Framing:
-    """Yields JSON values, `DONE` and `Unreadable`."""
+    """Yields JSON values and `Unreadable`."""
 
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8-sig")("surrogateescape")
@@ -43,11 +43,11 @@ class Framing:
         for end in _LINE_END.finditer(text, start):
             self._line.write(text[start : end.start()])
             line, self._line, start = self._line.getvalue(), io.StringIO(), end.end()
-            yield from self.feed_line(line)
+            yield from self._feed_line(line)
         self.size += self._line.write(text[start:])
 
-    def feed_line(self, line: str) -> Iterator[Any]:
-        line = line.strip("\r\n").removeprefix("\ufeff")
+    def _feed_line(self, line: str) -> Iterator[Any]:
+        line = line.removeprefix("\ufeff")
         if not self._event:
             self.size = 0
         if line.startswith("data:"):
@@ -56,9 +56,8 @@ class Framing:
             if self._in_sse and not line.strip():
                 yield from self._end_event()
             return
-        if line.strip() == DONE:
+        if line.strip() == _DONE:
             yield from self._end_event()
-            yield DONE
             return
         # Readers that drop blank lines are common, so a line that is a whole object does not wait for one.
         value = _load(line) if line.startswith(("{", " {")) and line.rstrip().endswith("}") else None
@@ -72,7 +71,7 @@ class Framing:
     def close(self) -> Iterator[Any]:
         self._line.write(self._decoder.decode(b"", final=True))
         line, self._line = self._line.getvalue(), io.StringIO()
-        yield from self.feed_line(line)
+        yield from self._feed_line(line)
         yield from self._end_event()
 
     def _end_event(self) -> Iterator[Any]:

@@ -15,7 +15,7 @@ from ..tools.schema import map_children
 from ..tools.tool import Tool
 from ..values import Json
 from .base import Assembler, Entry, Format, Listener, Outgoing, Reading, by_slot
-from .fields import as_dict, as_id, as_list, as_text, joined, result_text, usage_of, without
+from .fields import as_dict, as_id, as_list, as_text, joined, result_text, usage_of, without, without_nulls
 
 _MALFORMED = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
 _BLOCKED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY")
@@ -69,7 +69,7 @@ class Gemini(Format):
             Tool(
                 declaration.get("name", ""),
                 as_text(declaration.get("description")),
-                _get(declaration, "parametersJsonSchema") or _without_nulls(declaration.get("parameters")),
+                _get(declaration, "parametersJsonSchema") or _plain_schema(declaration.get("parameters")),
             )
             for declaration in map(as_dict, as_list(declarations) if declarations is not None else [definition])
         ]
@@ -117,7 +117,7 @@ class Gemini(Format):
     def echo(self, message: Any, calls: Sequence[Outgoing], content: str | None) -> list[Json]:
         slots, parts = by_slot(calls), []
         for slot, part in enumerate(_parts(message)):
-            part = {key: value for key, value in part.items() if value is not None}
+            part = without_nulls(part)
             if _get(part, "functionCall") is not None:
                 parts += [_write_call(call, part) for call in slots.get(slot, ())]
                 continue
@@ -177,11 +177,11 @@ class Gemini(Format):
         return {**response, "candidates": [first, *as_list(response.get("candidates"))[1:]]}
 
 
-def _without_nulls(schema: Any) -> Any:
+def _plain_schema(schema: Any) -> Any:
     """The SDK's `Schema` dumps every keyword that it has, most of them as None, and its types as enums."""
     if not isinstance(schema, dict):
         return schema
-    return map_children({key: value for key, value in sendable(schema).items() if value is not None}, _without_nulls)
+    return map_children(without_nulls(sendable(schema)), _plain_schema)
 
 
 def _read_call(slot: int, call: Json) -> Attempt:
@@ -198,7 +198,7 @@ def _address(call: Outgoing) -> Json:
 def _write_call(call: Outgoing, original: Json) -> Json:
     key = _key(original, "functionCall")
     dropped = ("id", "partialArgs", "partial_args", "willContinue", "will_continue")
-    kept = {name: value for name, value in without(as_dict(original.get(key)), *dropped).items() if value is not None}
+    kept = without_nulls(without(as_dict(original.get(key)), *dropped))
     return {**original, key: {**kept, **_address(call), "args": call.args}}
 
 
@@ -223,19 +223,19 @@ class _PartAssembler(Assembler):
 
     def feed(self, chunk: Json) -> None:
         candidate = _candidate(chunk)
-        self._response.update({key: value for key, value in without(chunk, "parts").items() if value is not None})
+        self._response.update(without_nulls(without(chunk, "parts")))
         if candidate.get("index"):
             return
-        self._candidate.update({key: value for key, value in candidate.items() if value is not None})
+        self._candidate.update(without_nulls(candidate))
         for part in _parts(candidate.get("content")):
-            part = {key: value for key, value in part.items() if value is not None}
+            part = without_nulls(part)
             text = as_text(part.get("text"))
             (self.listener.on_reasoning if part.get("thought") else self.listener.on_text)(text)
             if "text" in part and part.keys() <= {"text", "thought"}:  # A part with a signature stays as it came.
                 self._add_text(without(part, "text"), text)
                 continue
             self._parts.append((part, None))
-            self.size += len(str(sendable(part)))
+            self.count(part)
             if call := as_dict(_get(part, "functionCall")):
                 self._latest_call = call
                 self.listener.on_call(as_text(call.get("name")), as_id(call.get("id")))

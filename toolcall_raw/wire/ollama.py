@@ -99,7 +99,7 @@ class _LineAssembler(Assembler):
         self.listener.on_text(content)
         for call in as_list(message.get("tool_calls")):
             self._calls.append(call)
-            self.size += len(str(sendable(call)))
+            self.count(call)
             self.listener.on_call(
                 as_text(as_dict(as_dict(call).get("function")).get("name")), as_id(as_dict(call).get("id"))
             )

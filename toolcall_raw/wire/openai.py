@@ -11,7 +11,19 @@ from ..plain import sendable
 from ..tools.tool import CUSTOM_PARAMETERS, Tool
 from ..values import Json
 from .base import Assembler, Entry, Format, Listener, Outgoing, Reading
-from .fields import api_error, as_dict, as_id, as_list, as_text, flagged, result_text, text_of, usage_of, without
+from .fields import (
+    api_error,
+    as_dict,
+    as_id,
+    as_list,
+    as_text,
+    flagged,
+    result_text,
+    text_of,
+    usage_of,
+    without,
+    without_nulls,
+)
 from .openai_stream import ChunkAssembler
 
 LEGACY_SLOT = -1
@@ -21,7 +33,7 @@ _MESSAGE_KEYS = frozenset({*_USUAL_KEYS, "function_call", "reasoning_content", "
 
 def function_definition(tool: Tool) -> Json:
     fields = {"name": tool.name, "description": tool.description or None, "parameters": tool.parameters}
-    return {key: value for key, value in {**fields, "strict": tool.strict}.items() if value is not None}
+    return without_nulls({**fields, "strict": tool.strict})
 
 
 def custom_definition(tool: Tool) -> Json:

@@ -211,7 +211,7 @@ class _EventAssembler(Assembler):
 
     def _set_item(self, index: object, item: Json, done: bool) -> None:
         if index not in self._items:
-            self.size += len(str(sendable(item)))
+            self.count(item)
             if item.get("type") in _CALLS:
                 self._latest_call = index
                 self.listener.on_call(as_text(item.get("name")), as_id(item.get("call_id")))

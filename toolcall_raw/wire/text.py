@@ -14,7 +14,7 @@ from ..errors import UsageError
 from ..plain import encodable, to_json
 from ..tools.tool import Tool
 from ..values import Json
-from .base import Assembler, Listener, Outgoing
+from .base import Outgoing
 from .fields import flagged, without
 from .openai import OpenAI, function_definition
 
@@ -69,9 +69,6 @@ class Text(OpenAI):
 
     def tool_choice(self, choice: str | Tool) -> Any:
         raise UsageError("the text protocol has no tool_choice; say what you want in the prompt")
-
-    def assembler_for(self, chunk: Json, listener: Listener) -> Assembler | None:
-        return None
 
     def echo(self, message: Any, calls: Sequence[Outgoing], content: str | None) -> list[Json]:
         bodies = [_disarm(to_json({"name": call.name, "arguments": call.args}), "\\u{:04x}") for call in calls]

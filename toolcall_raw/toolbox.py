@@ -16,7 +16,7 @@ from .scan.dialects import choose_dialects
 from .tools.strict import make_strict
 from .tools.tool import Tool, tool
 from .turn import Turn
-from .values import Call, Json, Limits, Result
+from .values import Call, Decision, Json, Limits, Result
 from .wire import formats, text
 from .wire.base import CHOICES, Format, Reading
 
@@ -111,7 +111,7 @@ class Toolbox:
         *,
         timeout: float | None = None,
         max_workers: int = 1,
-        approve: Callable[[Call], bool] | None = None,
+        approve: Callable[[Call], Decision] | None = None,
     ) -> dict[str, Result]:
         """Run the turn's calls. A tool's exception or time-out becomes an error `Result`, and is never raised."""
         from .running.execute import Execution, execute
@@ -124,7 +124,7 @@ class Toolbox:
         *,
         timeout: float | None = None,
         max_workers: int = 1,
-        approve: Callable[[Call], bool | Awaitable[bool]] | None = None,
+        approve: Callable[[Call], Decision | Awaitable[Decision]] | None = None,
     ) -> dict[str, Result]:
         """As `execute`. Async tools run on the event loop, and the others in threads, so as not to block it."""
         from .running.execute import Execution, aexecute

@@ -81,6 +81,9 @@ class Result:
             raise UsageError(f'a Result\'s status is "success" or "error", not {self.status!r}')
 
 
+Decision = bool | str | Result | None  # What `approve` answers. Words are a refusal.
+
+
 @dataclass(frozen=True)
 class Usage:
     """Token counts. Input includes cached tokens, and output includes reasoning."""

@@ -12,7 +12,7 @@ from ..events import Event
 from ..repeats import MAX_REPEATS
 from ..toolbox import Toolbox
 from ..turn import Turn
-from ..values import Call, Json
+from ..values import Call, Decision, Json
 from ..wire.formats import is_item_list
 from .execute import Execution, aexecute, execute, resolve
 from .loop import Loop, Run, ToolResult
@@ -32,7 +32,7 @@ def run(
     in_reasoning: bool = False,
     timeout: float | None = None,
     max_workers: int = 1,
-    approve: Callable[[Call], bool] | None = None,
+    approve: Callable[[Call], Decision] | None = None,
     api: str | None = None,
     max_chars: int | None = 2000,
 ) -> Run:
@@ -66,7 +66,7 @@ async def arun(
     in_reasoning: bool = False,
     timeout: float | None = None,
     max_workers: int = 1,
-    approve: Callable[[Call], bool | Awaitable[bool]] | None = None,
+    approve: Callable[[Call], Decision | Awaitable[Decision]] | None = None,
     api: str | None = None,
     max_chars: int | None = 2000,
 ) -> Run:

@@ -19,6 +19,7 @@ from ..errors import UsageError
 from ..tools.tool import Tool, check_timeout
 from ..turn import as_result
 from ..values import Call, Result, check_positive
+from .approval import refusal_in
 
 # A tool that calls sys.exit(), as argparse does, has failed. KeyboardInterrupt and cancellation pass through.
 _FAILURES = (Exception, SystemExit)
@@ -36,10 +37,12 @@ class Execution:
     ) -> None:
         check_timeout(timeout)
         check_positive("max_workers", max_workers)
+        if approve is not None and not callable(approve):
+            raise UsageError(f"approve takes a function or None, not {approve!r}")
         self._tools = {tool.name: tool for tool in tools or ()}
         self._timeout = timeout
         self.max_workers = max_workers
-        self.approve = approve or (lambda call: True)
+        self.approve = (lambda call: True) if approve is None else approve
 
     def timeout_of(self, call: Call) -> float | None:
         tool = self._tools.get(call.name)
@@ -75,10 +78,6 @@ def _failed(call: Call, error: BaseException) -> Result:
     return Result(f"Error: {call.name} failed with {type(error).__name__}: {error}", "error", exception=error)
 
 
-def _denied(call: Call) -> Result:
-    return Result(f"Error: the call to {call.name} was not approved, so it was not run. Do not repeat it.", "error")
-
-
 def _in_thread(work: Callable[[], Any], deliver: Callable[[Any, BaseException | None], object]) -> None:
     def attempt() -> None:
         try:
@@ -92,7 +91,7 @@ def _in_thread(work: Callable[[], Any], deliver: Callable[[Any, BaseException | 
 
 
 def execute(calls: Sequence[Call], execution: Execution) -> dict[str, Result]:
-    results = {call.id: _denied(call) for call in calls if not _is_approved(call, execution)}
+    results = {call.id: refusal for call in calls if (refusal := refusal_in(execution.approve(call), call))}
     waiting = collections.deque(call for call in calls if call.id not in results)
     running: dict[str, tuple[float, Call]] = {}
     finished: queue.SimpleQueue[tuple[Call, Any, BaseException | None]] = queue.SimpleQueue()
@@ -124,14 +123,6 @@ def execute(calls: Sequence[Call], execution: Execution) -> dict[str, Result]:
     return {call.id: results[call.id] for call in calls}
 
 
-def _is_approved(call: Call, execution: Execution) -> bool:
-    answer = execution.approve(call)
-    if inspect.iscoroutine(answer):  # It would count as a yes.
-        answer.close()
-        raise UsageError("an async approve needs aexecute or arun")
-    return bool(answer)
-
-
 def _loop_is_running() -> bool:
     try:
         asyncio.get_running_loop()
@@ -151,18 +142,18 @@ def _run(call: Call, execution: Execution) -> Result:
 
 
 async def aexecute(calls: Sequence[Call], execution: Execution) -> dict[str, Result]:
-    approved = [await resolve(execution.approve(call)) for call in calls]
+    refusals = [refusal_in(await resolve(execution.approve(call)), call) for call in calls]
     workers = asyncio.Semaphore(execution.max_workers)
 
-    async def run(call: Call, is_approved: bool) -> Result:
-        if not is_approved:
-            return _denied(call)
+    async def run(call: Call, refusal: Result | None) -> Result:
+        if refusal:
+            return refusal
         invoke = functools.partial(execution.invoke, call)
         start = invoke if execution.is_async(call) else functools.partial(_await_thread, invoke)
         async with workers:
             return await _within_timeout(call, execution, _settle(call, start))
 
-    tasks = list(map(asyncio.ensure_future, map(run, calls, approved)))
+    tasks = list(map(asyncio.ensure_future, map(run, calls, refusals)))
     try:
         return {call.id: result for call, result in zip(calls, await asyncio.gather(*tasks), strict=True)}
     finally:

@@ -57,17 +57,21 @@ def sendable(value: Any, ancestors: tuple[int, ...] = ()) -> Any:
     if value is None or (isinstance(value, int) and value.bit_length() <= _MOST_BITS):
         return value
     if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
+        return value if math.isfinite(value) or hasattr(value, "text") else str(value)
     if id(value) in ancestors:
         return "[circular reference]"
     if len(ancestors) > _DEEPEST_COPY:
         return "[nested too deeply]"
     ancestors += (id(value),)
     if isinstance(value, Mapping):
-        return {str(sendable(key)): sendable(item, ancestors) for key, item in value.items()}
+        return {_as_key(sendable(key)): sendable(item, ancestors) for key, item in value.items()}
     if isinstance(value, (list, tuple, set, frozenset)):
         return [sendable(item, ancestors) for item in value]
     return sendable(_simplify(value), ancestors)
+
+
+def _as_key(key: Any) -> str:
+    return key if isinstance(key, str) else str(key)
 
 
 def _simplify(value: Any) -> Any:

@@ -56,7 +56,7 @@ class Console:
     def progress(self, source: Source) -> Iterator[Callable[[], object]]:
         """Gives a function to call after each record. The bar shows only on a terminal, and after half a second."""
         raw = source.raw
-        if raw is None or not sys.stderr.isatty() or not raw.seekable():
+        if source.text or not sys.stderr.isatty() or not raw.seekable():
             yield lambda: None
             return
         from tqdm import tqdm

@@ -12,7 +12,7 @@ from ..history.fix import Change
 from ..history.tally import plural
 from ..transcripts.files import FileError, Item, Source, name_of, open_source
 from ..transcripts.reader import Record
-from ..transcripts.writer import mend_record, replacing, write_items
+from ..transcripts.writer import is_written_over, mend_record, replacing, write_items
 from .console import Console, safe_json
 from .inputs import Inputs
 
@@ -44,7 +44,7 @@ class Fix:
 
     def _fix_file(self, path: str) -> None:
         if not self._output:
-            self._write(path, self._console.data)
+            self._write(path, None, self._console.data)
             return
         output = self._output
         if os.path.isdir(self._path):
@@ -54,15 +54,18 @@ class Fix:
             except OSError as error:
                 raise FileError(output, error) from None
         with replacing(output) as stream:
-            self._write(path, lambda text: stream.write(text.encode("utf-8", "surrogateescape")))
+            self._write(path, output, lambda text: stream.write(text.encode("utf-8", "surrogateescape")))
 
-    def _write(self, path: str, write: Callable[[str], object]) -> None:
+    def _write(self, path: str, output: str | None, write: Callable[[str], object]) -> None:
         with open_source(path) as source:
-            write_items(source, self._mend(source), write)
+            write_items(source, self._mend(source, is_written_over(source, output)), write)
 
-    def _mend(self, source: Source) -> Iterator[tuple[Record, list[Item]]]:
+    def _mend(self, source: Source, in_place: bool) -> Iterator[tuple[Record, list[Item]]]:
         file = name_of(source.path)
         for record in self._inputs.records(source):
+            if in_place and record.conversation and record.conversation.converted:
+                cause = "it cannot be written back in its own form, so it is not overwritten; give -o another file"
+                raise FileError(source.path, cause)
             items, changes = mend_record(record, self._inputs.toolbox(record)[0])
             for item in record.problems:
                 self._counts["passed_through"] += 1

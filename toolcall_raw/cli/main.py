@@ -66,9 +66,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ToolcallError as error:
         console.warn(f"toolcall-raw: {error}")
         return 2
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+    except OSError as error:  # Files name themselves in a FileError, so this is standard output.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        if isinstance(error, BrokenPipeError):  # The reader, such as `head`, has seen enough.
+            return 141
+        console.warn(f"toolcall-raw: {error.filename or '<stdout>'}: {error.strerror}")
+        return 2
     except KeyboardInterrupt:
         return 130
     return status

@@ -11,11 +11,12 @@ import json
 import re
 import sys
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from .. import exact
 from ..errors import ToolcallError
 from ..plain import SURROGATE, has_surrogate
 
@@ -43,18 +44,23 @@ class Layout(enum.Enum):
 
 class Item(NamedTuple):
     line: int
-    text: str  # The line as it was written, in JSONL.
+    text: str  # As it was written. Empty for a value that was not read from the file.
     value: Any = None
     problem: str | None = None
+    gap: str = ""  # What stands between it and the item before.
 
 
 @dataclass
 class Source:
+    """The file is `opening`, each item's gap and text, and `closing`. Those two are known once the items are read."""
+
     path: str
     layout: Layout
-    items: Iterator[Item]
+    raw: IO[bytes]
     text: str = ""  # The whole file, unless it is JSONL.
-    raw: IO[bytes] | None = None  # For its position, which measures progress.
+    items: Iterator[Item] = field(default_factory=lambda: iter(()))
+    opening: str = ""
+    closing: str = ""
 
 
 def name_of(path: str) -> str:
@@ -108,28 +114,44 @@ def _checked(path: str, text: str) -> str:
 @contextlib.contextmanager
 def open_source(path: str) -> Iterator[Source]:
     with _open_lines(path) as (raw, lines):
-        numbered = enumerate(lines, 1)
-        head: list[tuple[int, str]] = []
+        head: list[str] = []
         filled: list[Item] = []
-        for number, line in numbered:
-            head.append((number, line))
-            filled += [_read_line(number, line)] if line.strip() else []
+        for line in lines:
+            head.append(line)
+            filled += [_read_line(len(head), line)] if line.strip() else []
             if len(filled) == _LINES_TO_DECIDE:
                 break
+        source, everything = Source(path, Layout.LINES, raw), itertools.chain(head, lines)
         if _is_jsonl(path, filled):
-            rest = (_read_line(number, line) for number, line in numbered if line.strip())
-            yield Source(path, Layout.LINES, itertools.chain(filled, rest), raw=raw)
+            source.items = _read_lines(source, everything)
         else:
-            yield _read_document(path, _checked(path, "".join(line for _, line in itertools.chain(head, numbered))))
+            source.text = _checked(path, "".join(everything))
+            _read_document(source)
+        yield source
 
 
-def _read_line(number: int, line: str) -> Item:
+def _read_lines(source: Source, lines: Iterable[str]) -> Iterator[Item]:
+    gap: list[str] = []
+    is_first = True
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            gap.append(line)
+            continue
+        text = line.rstrip("\r\n")
+        if is_first:
+            source.opening, gap, is_first = "".join(gap), [], False
+        yield _read_line(number, text, "".join(gap))
+        gap = [line[len(text) :]]
+    source.closing = "".join(gap)
+
+
+def _read_line(number: int, line: str, gap: str = "") -> Item:
     if has_surrogate(line):
-        return Item(number, line, problem="the line is not UTF-8 text")
+        return Item(number, line, None, "the line is not UTF-8 text", gap)
     try:
-        return Item(number, line, json.loads(line.removeprefix("\ufeff")))
+        return Item(number, line, exact.loads(line.removeprefix("\ufeff")), None, gap)
     except (ValueError, RecursionError) as error:
-        return Item(number, line, problem=f"the line is not valid JSON: {_cause(error)}")
+        return Item(number, line, None, f"the line is not valid JSON: {_cause(error)}", gap)
 
 
 def _cause(error: Exception) -> str:
@@ -149,33 +171,36 @@ def is_sse(text: str) -> bool:
     return bool(_SSE_START.match(text.lstrip())) and "data:" in text
 
 
-def _read_document(path: str, text: str) -> Source:
+def _read_document(source: Source) -> None:
+    path, text = source.path, source.text
     start = text.lstrip()
     if not start:
         raise FileError(path, "the file is empty")
     if is_sse(start):
-        return Source(path, Layout.SSE, iter(()), text)
+        source.layout = Layout.SSE
+        return
     try:
-        values = list(_read_values(text, len(text) - len(start), ""))
+        values = list(_read_values(source, 0, ""))
     except (ValueError, RecursionError) as error:
         if suffix_of(path) in (".json", ".jsonl", ".ndjson", ".traj") or (start[0] in "[{" and '"role"' in text):
             line = f" on line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
             raise FileError(path, f"not valid JSON{line}: {_cause(error)}") from None
-        return Source(path, Layout.TEXT, iter(()), text)
-    if len(values) > 1:  # Indented records one after another, as jq writes them.
-        return Source(path, Layout.LINES, iter(values), text)
-    if isinstance(values[0].value, list):
-        return Source(path, Layout.ARRAY, _read_values(text, text.index("[") + 1, "]"), text)
-    return Source(path, Layout.SINGLE, iter(values), text)
+        source.layout = Layout.TEXT
+        return
+    source.items = iter(values)  # Several are indented records one after another, as jq writes them.
+    if len(values) == 1 and isinstance(values[0].value, list):
+        source.layout, source.items = Layout.ARRAY, _read_values(source, text.index("[") + 1, "]")
+    elif len(values) == 1:
+        source.layout = Layout.SINGLE
 
 
-def _read_values(text: str, pos: int, closer: str) -> Iterator[Item]:
-    decoder, line, counted = json.JSONDecoder(), 1, 0
-    gap = _SPACE
-    while True:
-        pos, gap = gap.match(text, pos).end(), _BETWEEN_VALUES  # type: ignore[union-attr]
-        if text[pos : pos + 1] == closer:
-            return
-        line, counted = line + text.count("\n", counted, pos), pos
-        value, pos = decoder.raw_decode(text, pos)
-        yield Item(line, "", value)
+def _read_values(source: Source, pos: int, closer: str) -> Iterator[Item]:
+    text, line, counted = source.text, 1, 0
+    end = pos = _SPACE.match(text, pos).end()  # type: ignore[union-attr]
+    source.opening = text[:pos]
+    while text[pos : pos + 1] != closer:
+        line, counted, gap = line + text.count("\n", counted, pos), pos, text[end:pos]
+        value, end = exact.DECODER.raw_decode(text, pos)
+        yield Item(line, text[pos:end], value, None, gap)
+        pos = _BETWEEN_VALUES.match(text, end).end()  # type: ignore[union-attr]
+    source.closing = text[end:]

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..plain import to_json
+from .. import exact
 from ..values import Json
 from ..wire import text
 from ..wire.fields import as_dict, as_list, as_text, result_text, without
@@ -15,13 +14,14 @@ from ..wire.fields import as_dict, as_list, as_text, result_text, without
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant"}
 _SHAREGPT_RESULTS = ("observation", "tool", "function", "function_response", "function-response", "tool_response")
 _LANGCHAIN_ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool", "function": "function"}
+_LANGCHAIN_READ = ("type", "additional_kwargs", "tool_calls", "invalid_tool_calls")
 _TOOLS_BLOCK = re.compile(r"<tools>([^<]*(?:<(?!/?tools>)[^<]*)*)</tools>")
 
 
 def load(value: Any) -> Any:
     """JSON that was stored as text; any other value as it is."""
     try:
-        return json.loads(value) if isinstance(value, str) else value
+        return exact.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError):
         return value
 
@@ -50,7 +50,7 @@ def from_sharegpt(turns: list[Any], system: Any) -> list[Json]:
 
 def _results(value: str, calls: int) -> list[str]:
     """One turn holds the results of parallel calls: as tagged blocks, or as a list with an item for each."""
-    if value.lstrip().startswith("<tool_res") and value.rstrip().endswith(("</tool_response>", "</tool_result>")):
+    if not text.RESULT.sub("", value).strip() and value.rstrip().endswith(("</tool_response>", "</tool_result>")):
         return [content for content, _ in text.results_in(value)] or [value]
     listed = as_list(load(value)) if calls > 1 else []
     return list(map(result_text, listed)) if listed and len(listed) == calls else [value]
@@ -80,17 +80,21 @@ def is_langchain(item: Any) -> bool:
 
 
 def from_langchain(items: list[Any]) -> list[Json]:
-    return [_from_langchain(*_langchain_fields(item)) for item in items]
+    return [_from_langchain(item) for item in items]
 
 
-def _from_langchain(kind: str, fields: Json) -> Json:
+def _from_langchain(item: Json) -> Json:
+    """Only what says nothing is left out: blank fields, and the names of LangChain's own classes."""
+    kind, fields = _langchain_fields(item)
     content, extra = fields.get("content"), as_dict(fields.get("additional_kwargs"))
     if isinstance(content, list):  # Anthropic's blocks repeat the calls.
         content = [part for part in content if as_dict(part).get("type") not in ("tool_use", "tool_call")] or ""
     message = {"role": _LANGCHAIN_ROLES.get(kind) or as_text(fields.get("role")), "content": content}
-    message |= {key: fields[key] for key in ("name", "tool_call_id", "artifact") if fields.get(key)}
-    message |= {"status": "error"} if fields.get("status") == "error" else {}
-    message |= {key: value for key, value in extra.items() if value}
+    outer = {} if fields is item else without(item, "type", "data", "kwargs", *["lc", "id"] * ("lc" in item))
+    own = without(fields, *_LANGCHAIN_READ, *["status"] * (fields.get("status") == "success"))
+    for key, value in (*outer.items(), *extra.items(), *own.items()):
+        if value not in (None, "", [], {}) and key not in ("role", "content") and (key, value) != ("example", False):
+            message[key] = value
     if calls := list(_langchain_calls(fields)):
         message["tool_calls"] = calls
     return message
@@ -100,5 +104,6 @@ def _langchain_calls(fields: Json) -> Iterator[Json]:
     """Broken calls are kept apart in LangChain, and its own converter drops them."""
     for call in map(as_dict, as_list(fields.get("tool_calls")) + as_list(fields.get("invalid_tool_calls"))):
         args = call.get("args")
-        function = {"name": call.get("name") or "", "arguments": to_json(args) if isinstance(args, dict) else args}
-        yield {"id": call.get("id"), "type": "function", "function": function}
+        function = {"name": call.get("name") or "", "arguments": exact.dumps(args) if isinstance(args, dict) else args}
+        rest = {key: value for key, value in without(call, "name", "args").items() if value}
+        yield {"id": None, **rest, "type": "function", "function": function}

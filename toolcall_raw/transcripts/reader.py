@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import collections
 import itertools
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..toolbox import Toolbox
 from ..values import Json
-from ..wire import formats
-from ..wire.fields import as_dict, as_text
+from ..wire.fields import as_dict
+from .captures import Capture, read_capture, streams_in_sse, with_streams_joined
 from .files import FileError, Item, Layout, Source, suffix_of
-from .records import Conversation, UnknownForm, assemble, is_any_message, is_message, read_record
+from .records import Conversation, UnknownForm, is_any_message, is_message, of_messages, read_record
 
 EXPECTED = (
     'expected a list of messages (bare, or under a key such as "messages"), JSON or JSONL of such records, '
@@ -22,7 +21,6 @@ EXPECTED = (
 )
 _UNKNOWN_BEFORE_GIVING_UP = 200
 _OPEN_LOGS = 64
-_STREAM_END = re.compile(r'^data: ?(?:\[DONE\]|\{\s*"type": ?"(?:message_stop|response\.completed)".*)', re.MULTILINE)
 
 
 class NoKnownForm(FileError):
@@ -35,7 +33,7 @@ class Record(NamedTuple):
 
     items: list[Item]
     conversation: Conversation | None
-    one_message_each: bool = False
+    holders: Sequence[Item] = ()  # Where the conversation has an item for each message, those.
 
     @property
     def problems(self) -> list[Item]:
@@ -44,26 +42,20 @@ class Record(NamedTuple):
 
 def read_records(source: Source) -> Iterator[Record]:
     if source.layout is Layout.SSE:
-        yield from _read_streams(source)
+        if not (streams := [_read_item(item) for item in streams_in_sse(source.text)]):
+            raise NoKnownForm(source.path)
+        for problem in (item for record in streams for item in record.problems):
+            raise FileError(source.path, problem.problem)
+        yield from streams
         return
     unknown: list[Item] = []
-    for item in source.items:
-        rest = itertools.chain(unknown, [item], source.items)
-        if _is_chunk(item.value):
-            items = list(rest)
-            yield Record(
-                [it for it in items if it.problem],
-                _of_response(source, [it.value for it in items if isinstance(it.value, dict)], item.line),
-            )
-            return
+    items = with_streams_joined(source.items)
+    for item in items:
         if _message_in(item.value) is not None and "stop_reason" not in item.value and "done" not in item.value:
-            yield from _read_loose_messages(source, rest)
+            yield from _read_loose_messages(source, itertools.chain(unknown, [item], items))
             return
-        record = _read_item(item)
-        if record.conversation:
-            yield from map(_read_item, unknown)
-            yield record
-            yield from map(_read_item, source.items)
+        if _read_item(item).conversation:
+            yield from map(_read_item, itertools.chain(unknown, [item], items))
             return
         unknown.append(item)
         if len(unknown) > _UNKNOWN_BEFORE_GIVING_UP:
@@ -75,6 +67,8 @@ def _read_item(item: Item) -> Record:
     problem = item.problem
     if not problem:
         try:
+            if isinstance(item.value, Capture):
+                return Record([item, *item.value.skipped], read_capture(item.value, item.line))
             if conversation := read_record(item.value):
                 conversation.line = item.line
                 return Record([item], conversation)
@@ -82,16 +76,6 @@ def _read_item(item: Item) -> Record:
         except UnknownForm as error:
             problem = str(error)
     return Record([item._replace(problem=problem)], None)
-
-
-def _is_chunk(value: Any) -> bool:
-    chunk = as_dict(value)
-    kind = as_text(chunk.get("type"))
-    return (
-        chunk.get("object") == "chat.completion.chunk"
-        or chunk.get("done") is False
-        or kind in ("message_start", "response.created")
-    )
 
 
 def _message_in(value: Any) -> Json | None:
@@ -130,38 +114,12 @@ def _read_messages(source: Source, items: list[Item]) -> Record:
     conversation.line = held[0][0].line
     conversation.lines = [item.line for item, _ in held] if len(held) == len(conversation.messages) else []
     conversation.tools = next((item.value["tools"] for item in items if "tools" in as_dict(item.value)), None)
-    return Record(items, conversation, one_message_each=True)
-
-
-def _read_streams(source: Source) -> Iterator[Record]:
-    text, start, line = source.text, 0, 1
-    for end in [*(match.end() for match in _STREAM_END.finditer(text)), len(text)]:
-        part = text[start:end]
-        if "{" in part:
-            first_line = line + part.count("\n", 0, len(part) - len(part.lstrip()))
-            yield Record([], _of_response(source, [part.encode()], first_line))
-        start, line = end, line + part.count("\n")
-    if "{" not in text:
-        raise NoKnownForm(source.path)
-
-
-def _of_response(source: Source, chunks: list[Any], line: int) -> Conversation:
-    response, failure = assemble(chunks)
-    format = response and formats.find_format(response)
-    messages = format.messages_in(response) if response and format else []
-    if not response or not format or (messages and not any(map(is_message, messages))):
-        raise FileError(source.path, f"the stream on line {line} holds no model output: {failure or 'it is empty'}")
-    finish_reason = format.read(response).finish_reason or "aborted"
-    return _of_messages(messages, line, finish_reason=finish_reason, failure=failure)
-
-
-def _of_messages(messages: list[Json], line: int, **more: Any) -> Conversation:
-    return Conversation(messages, lambda mended, _: {"messages": mended}, line=line, converted=True, **more)
+    return Record(items, conversation, [item for item, _ in held])
 
 
 def _read_model_text(source: Source, unknown: list[Item]) -> Record:
     """Any file is text, so it counts as a model's output only if it holds a call."""
-    text = source.text or "".join(item.text for item in unknown)
+    text = source.text or "".join(item.gap + item.text for item in unknown)
     may_be_text = suffix_of(source.path) not in (".yaml", ".yml", ".csv", ".md", ".py", ".html")
     turn = Toolbox().parse(text) if may_be_text and len(unknown) <= _UNKNOWN_BEFORE_GIVING_UP else None
     is_json = source.layout is not Layout.TEXT
@@ -170,7 +128,7 @@ def _read_model_text(source: Source, unknown: list[Item]) -> Record:
             if (problem := _read_item(item).items[0].problem or "").startswith("message"):
                 raise FileError(source.path, f"line {item.line}: {problem}")
         raise NoKnownForm(source.path)
-    return Record([], _of_messages([{"role": "assistant", "content": text}], 1, positional=True))
+    return Record([], of_messages([{"role": "assistant", "content": text}], 1, positional=True))
 
 
 def without_repeats(records: Iterable[Record]) -> Iterator[Record]:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from .. import exact
 from ..errors import ResponseError
 from ..history.pairing import History
-from ..plain import to_json
 from ..stream import assembled
 from ..toolbox import Toolbox
 from ..values import Json
@@ -66,6 +66,12 @@ class Conversation:
 
     def line_of(self, index: int | None) -> int:
         return self.lines[index] if index is not None and index < len(self.lines) else self.line
+
+
+def of_messages(messages: list[Json], line: int, **more: Any) -> Conversation:
+    """A conversation whose stored form is no list of messages."""
+    failure = {"error": more["failure"]} if more.get("failure") else {}
+    return Conversation(messages, lambda mended, _: {"messages": mended, **failure}, line=line, converted=True, **more)
 
 
 def is_message(value: Any) -> bool:
@@ -216,6 +222,8 @@ def _from_log(
         if path and first != asked:
             mended = _set(mended, path, continued + first)
         if found and second != answered:
+            if isinstance(captured := _get(record, found[0]), str):  # A stream cannot be mended where it stands.
+                mended = {**mended, "recorded_stream": captured}
             mended = _set(mended, found[0], found[1].with_messages(found[2], second))
         return mended
 
@@ -238,4 +246,4 @@ def _set(holder: Any, path: Path, value: Any) -> Any:
     if path:
         fields = foreign.load(holder)
         value = {**fields, path[0]: _set(fields[path[0]], path[1:], value)}
-    return to_json(value) if isinstance(holder, str) else value
+    return exact.dumps(value) if isinstance(holder, str) else value

@@ -1,10 +1,10 @@
-"""Writes mended conversations back in the form that they came in. What is sound is written as it was read."""
+"""Writes mended conversations back in the form that they came in. What is sound is copied, not written anew."""
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import gzip
-import json
 import os
 import re
 import shutil
@@ -12,85 +12,99 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from .. import exact
 from ..history.fix import Change, Mender
-from ..plain import SURROGATE
 from ..toolbox import Toolbox
+from ..wire.fields import without
 from .files import FileError, Item, Layout, Source
 from .reader import Record
 from .records import Conversation, is_any_message
 
-_INDENT = re.compile(r"\n([ \t]+)\S")
-
-
-def dump(value: Any, indent: str | None = None) -> str:
-    text = json.dumps(value, ensure_ascii=False, indent=indent)
-    return SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", text)
+_GAPS = {Layout.ARRAY: ", "}
+_INDENT = re.compile(r"(\r?\n)([ \t]*)\S")
 
 
 def mend_record(record: Record, box: Toolbox | None) -> tuple[list[Item], list[Change]]:
-    """The items to write in the record's place. One that was changed has no `text`."""
+    """The items to write in the record's place."""
     conversation = record.conversation
     if conversation is None:
         return record.items, []
     mender = Mender(conversation.history(box))
     changes, split = mender.changes, len(mender.messages)
+    if not changes and not conversation.converted:
+        return record.items, []
+    if record.holders and not conversation.converted:
+        return list(_with_messages(record, conversation, mender)), changes
     if (start := conversation.split) is not None:
         split = next((place for place, it in enumerate(mender.origins) if it is not None and it >= start), split)
     value = conversation.rewrite(mender.messages[:split], mender.messages[split:])
-    if conversation.converted:
-        return [Item(conversation.line, "", value), *record.problems], changes
-    if not changes:
-        return record.items, []
-    if record.one_message_each:
-        return list(_with_messages(record.items, conversation, mender)), changes
-    return [Item(conversation.line, "", value)], changes
+    if not conversation.converted:
+        return [_changed(record.items[0], value)], changes
+    read = {id(item) for item in record.holders}
+    others = [it for it in record.items if it.problem or (record.holders and id(it) not in read)]
+    return [Item(conversation.line, "", value), *others], changes
 
 
-def _with_messages(items: list[Item], conversation: Conversation, mender: Mender) -> Iterator[Item]:
+def _changed(item: Item, value: Any) -> Item:
+    """The item with another value, laid out as it was."""
+    lines = _INDENT.findall(item.text)
+    (ending, first), (_, last) = (lines[0], lines[-1]) if lines else (("", ""), ("", ""))
+    return item._replace(text=_dump(value, first[len(last) :], ending + last), value=value)
+
+
+def _dump(value: Any, indent: str = "", newline: str = "") -> str:
+    return exact.escape_surrogates(exact.dumps(value, indent, newline))
+
+
+def _with_messages(record: Record, conversation: Conversation, mender: Mender) -> Iterator[Item]:
     """Each message goes back into its own wrapper, and the lines that are no messages keep their places."""
-    index_of = {id(message): index for index, message in enumerate(conversation.messages)}
-    holders: list[Item] = []
-    others: list[tuple[int, Item]] = []
-    for item in items:
-        if id(item.value) in index_of or (isinstance(item.value, dict) and id(item.value.get("message")) in index_of):
-            holders.append(item)
-        else:
-            others.append((len(holders), item))
-    others.reverse()
+    holders, used = record.holders, set(mender.origins)
+    index_of = {id(item): index for index, item in enumerate(holders)}
+    others: collections.deque[tuple[int, Item]] = collections.deque()
+    place = 0
+    for item in record.items:
+        if id(item) not in index_of:
+            others.append((place, item))
+            continue
+        if place not in used and not is_any_message(item.value):  # Its message went elsewhere.
+            others.append((place, _changed(item, without(item.value, "message"))))
+        place += 1
     wrapped = not is_any_message(holders[0].value)
     for message, origin in zip(mender.messages, mender.origins, strict=True):
-        while others and origin is not None and others[-1][0] <= origin:
-            yield others.pop()[1]
+        while others and origin is not None and others[0][0] <= origin:
+            yield others.popleft()[1]
         if origin is None:
-            yield Item(0, "", {"type": message.get("role"), "message": message} if wrapped else message)
+            added = {"type": message.get("role"), "message": message} if wrapped else message
+            yield _changed(holders[0]._replace(gap=""), added)
         elif message is conversation.messages[origin]:
             yield holders[origin]
         else:
-            holder = holders[origin].value
-            yield Item(0, "", message if is_any_message(holder) else {**holder, "message": message})
-    yield from (item for _, item in reversed(others))
+            holder = holders[origin]
+            yield _changed(holder, message if is_any_message(holder.value) else {**holder.value, "message": message})
+    yield from (item for _, item in others)
 
 
 def write_items(source: Source, mended: Iterable[tuple[Record, list[Item]]], write: Callable[[str], object]) -> None:
-    if source.layout not in (Layout.ARRAY, Layout.SINGLE):
-        ending = "\n"
-        for _, items in mended:
-            for item in items:
-                ending = item.text[len(item.text.rstrip("\r\n")) :] or ending
-                write((item.text.rstrip("\r\n") or dump(item.value)) + ending)
-        return
-    everything = list(mended)
-    values = [item.value for _, items in everything for item in items]
-    if any(record.conversation and record.conversation.converted for record, _ in everything):
-        write("".join(dump(value) + "\n" for value in values))
-    elif all(items is record.items for record, items in everything):
-        write(source.text)
-    else:
-        indent = _INDENT.search(source.text)
-        write(
-            dump(values[0] if source.layout is Layout.SINGLE and len(values) == 1 else values, indent and indent[1])
-            + "\n"
-        )
+    if source.text:  # It is in memory anyway, and one converted record makes JSONL of all.
+        mended = list(mended)
+        if any(record.conversation and record.conversation.converted for record, _ in mended):
+            write("".join(_dump(item.value) + "\n" for _, items in mended for item in items))
+            return
+    gap = None
+    for record, items in mended:
+        usual = next((item.gap for item in record.items if item.gap), gap or _GAPS.get(source.layout, "\n"))
+        for item in items:
+            write((source.opening if gap is None else item.gap or usual) + (item.text or _dump(item.value)))
+            gap = usual
+    write(source.closing)
+
+
+def is_written_over(source: Source, output: str | None) -> bool:
+    return (
+        output is not None
+        and os.path.exists(output)
+        and os.path.samestat(os.stat(output), os.fstat(source.raw.fileno()))
+    )
 
 
 @contextlib.contextmanager

@@ -6,8 +6,9 @@ import io
 from collections.abc import Iterable
 from typing import Any
 
+from .. import exact
 from ..errors import ResponseError
-from ..plain import encodable, pair_surrogates, shorten, to_json
+from ..plain import encodable, pair_surrogates, shorten
 from ..values import Json, Usage
 
 
@@ -43,7 +44,7 @@ def result_text(content: Any) -> str:
     """A recorded result as text, with nothing left out."""
     if isinstance(content, list) and content and all(isinstance(as_dict(part).get("text"), str) for part in content):
         return "\n".join(part["text"] for part in content)
-    return "" if content is None else content if isinstance(content, str) else to_json(content)
+    return "" if content is None else content if isinstance(content, str) else exact.dumps(content)
 
 
 def flagged(content: str, failed: bool) -> str:

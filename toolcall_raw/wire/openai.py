@@ -141,7 +141,10 @@ class OpenAI(Format):
         if content is not None or not isinstance(echoed.get("content"), (str, list, type(None))):
             echoed["content"] = sendable(content) or None
         if calls and calls[0].slot == LEGACY_SLOT and not calls[0].id:
-            echoed["function_call"] = {"name": calls[0].name, "arguments": calls[0].arguments}
+            echoed["function_call"] = message["function_call"] | {
+                "name": calls[0].name,
+                "arguments": calls[0].arguments,
+            }
         elif calls:
             echoed["tool_calls"] = [
                 self.write_call(call, {} if call.slot in (None, LEGACY_SLOT) else as_dict(written[call.slot or 0]))

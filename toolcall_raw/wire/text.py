@@ -28,7 +28,7 @@ To call a tool, reply in exactly this format and write nothing else:
 Write one <tool> block per call. If no tool is needed, answer in plain text."""
 _AFTER_RESULTS = "Now answer my question in plain text, using this result, unless you need a different call first."
 _AFTER_ERRORS = "Correct the call and send it again in a <tool> block, or tell me in plain text what went wrong."
-_RESULT = re.compile(r"<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|sponse)>|\Z)", re.DOTALL)
+RESULT = re.compile(r"<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|sponse)>|\Z)", re.DOTALL)
 
 
 @functools.cache
@@ -59,7 +59,7 @@ def prompt(tools: Sequence[Tool]) -> str:
 
 def results_in(text: str) -> list[tuple[str, bool]]:
     """Each result block's text, and whether it is an error."""
-    return [(match[2], 'status="error"' in match[1]) for match in _RESULT.finditer(text)]
+    return [(match[2], 'status="error"' in match[1]) for match in RESULT.finditer(text)]
 
 
 class Text(OpenAI):

@@ -1,0 +1,71 @@
+"""JSON that is written back as it was read. `json` itself rounds numbers, and keeps one of two equal keys."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from .plain import SURROGATE
+
+
+class Number(float):
+    """A float that remembers its digits."""
+
+    text: str
+
+
+class _Shadowed(str):
+    """A key that comes again later in its object. It equals no other, so both stay in the dict."""
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __ne__(self, other: object) -> bool:
+        return self is not other
+
+
+def number(text: str) -> float:
+    value = float(text)
+    if repr(value) == text:
+        return value
+    spelt = Number(value)
+    spelt.text = text
+    return spelt
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if len(value) == len(pairs):
+        return value
+    last = {key: place for place, (key, _) in enumerate(pairs)}
+    return {key if last[key] == place else _Shadowed(key): item for place, (key, item) in enumerate(pairs)}
+
+
+DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=number)
+loads = DECODER.decode
+_dump_scalar = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def dumps(value: Any, indent: str = "", newline: str = "") -> str:
+    """`newline` is what starts a line at the value's own level. Without one, it is all on one line."""
+    if isinstance(value, Number):
+        return value.text
+    if not value or not isinstance(value, (dict, list, tuple)):
+        return _dump_scalar(value)
+    inner = newline + indent
+    if isinstance(value, dict):
+        brackets, members = "{}", [f"{_dump_key(key)}: {dumps(it, indent, inner)}" for key, it in value.items()]
+    else:
+        brackets, members = "[]", [dumps(item, indent, inner) for item in value]
+    return brackets[0] + inner + f",{inner or ' '}".join(members) + newline + brackets[1]
+
+
+def _dump_key(key: Any) -> str:
+    return _dump_scalar(key if isinstance(key, str) else _dump_scalar(key))
+
+
+def escape_surrogates(text: str) -> str:
+    """JSON text that UTF-8 can carry, with the same value."""
+    return SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", text)

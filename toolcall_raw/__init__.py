@@ -5,22 +5,24 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .errors import PairingError, RepairError, ResponseError, RunError, SchemaError, ToolcallError, UsageError
-from .toolbox import Toolbox
-from .tools.tool import Tool, tool
-from .turn import Turn
-from .values import Call, InvalidCall, Limits, Repair, Result, Usage
+from . import _pickles
+from .model.errors import PairingError, RepairError, ResponseError, SchemaError, ToolcallError, UsageError
+from .model.values import Call, InvalidCall, Limits, Repair, Result, Usage
+from .tools.decorator import tool
+from .tools.tool import Tool
+from .turns.toolbox import Toolbox
+from .turns.turn import Turn
 
 if TYPE_CHECKING:
-    from .events import CallStarted, Event, ReasoningDelta, TextDelta
     from .history.check import check_history
     from .history.findings import Finding
     from .history.fix import Change, Fixed, fix_history
     from .history.show import format_history
     from .judge.standalone import Repaired, repair_json
+    from .model.events import CallStarted, Event, ReasoningDelta, TextDelta
     from .running.drivers import arun, run
-    from .running.loop import Run, ToolResult
-    from .stream import Stream
+    from .running.loop import Run, RunError, ToolResult
+    from .turns.stream import Stream
 
 __all__ = [
     "Call",
@@ -61,16 +63,18 @@ __all__ = [
 
 # Imported on first use, so that a program pays only for the parts that it runs.
 _LAZY = {
-    "events": ("CallStarted", "Event", "ReasoningDelta", "TextDelta"),
+    "model.events": ("CallStarted", "Event", "ReasoningDelta", "TextDelta"),
     "history.check": ("check_history",),
     "history.findings": ("Finding",),
     "history.fix": ("Change", "Fixed", "fix_history"),
     "history.show": ("format_history",),
     "judge.standalone": ("Repaired", "repair_json"),
     "running.drivers": ("arun", "run"),
-    "running.loop": ("Run", "ToolResult"),
-    "stream": ("Stream",),
+    "running.loop": ("Run", "RunError", "ToolResult"),
+    "turns.stream": ("Stream",),
 }
+
+_pickles.install()
 
 if not TYPE_CHECKING:  # So that type checkers still catch a misspelt name.
 

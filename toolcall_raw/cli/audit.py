@@ -11,10 +11,10 @@ from ..history.findings import ERRORS, WARNINGS, Finding, finding
 from ..history.pairing import Slot
 from ..history.show import escape, show_history
 from ..history.tally import Tally, plural, state_of
-from ..plain import shorten
+from ..model.plain import shorten
+from ..model.values import Json
 from ..transcripts.files import name_of, open_source
 from ..transcripts.reader import Record, without_repeats
-from ..values import Json
 from .console import Console, safe_json
 from .inputs import Inputs
 

@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable, Iterator
 
 from ..history.findings import Finding
-from ..toolbox import Toolbox
 from ..transcripts.files import FileError, Source, files_in, suffix_of
 from ..transcripts.reader import NoKnownForm, Record, read_records
 from ..transcripts.toolboxes import read_tools_file, toolbox_for
+from ..turns.toolbox import Toolbox
 from .console import Console
 
 

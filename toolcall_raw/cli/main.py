@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ..errors import ToolcallError
+from ..model.errors import ToolcallError
 from . import single
 from .audit import Audit
 from .console import Console

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-import json
 
-from ..errors import RepairError, ResponseError
 from ..history.show import escape
 from ..judge.standalone import repair_json
-from ..plain import to_json
-from ..toolbox import Toolbox
-from ..transcripts.files import FileError, is_sse, name_of, read_text
+from ..model.errors import RepairError, ResponseError
+from ..model.plain import to_json
+from ..model.values import Call
+from ..transcripts.files import FileError, name_of, read_text
 from ..transcripts.toolboxes import read_tools_file
-from ..turn import Turn
-from ..values import Call
-from ..wire import formats
+from ..turns.toolbox import Toolbox
+from ..turns.turn import Turn
+from ..wire.codecs import is_body
 from .console import Console, safe_json
 
 
 def parse(options: argparse.Namespace, console: Console) -> int:
     box = read_tools_file(options.tools) if options.tools else Toolbox()
-    output = _as_output(read_text(options.path))
+    text = read_text(options.path)
+    output = text.encode() if is_body(text) else text
     try:
         turn = box.parse(output, finish_reason=options.finish_reason, in_reasoning=options.in_reasoning)
     except ResponseError as error:
@@ -33,18 +33,6 @@ def parse(options: argparse.Namespace, console: Console) -> int:
     else:
         _print_turn(turn, console)
     return int(bool(turn.invalid_calls))
-
-
-def _as_output(text: str) -> str | bytes:
-    """An API's message, response or stream is a body. All else is what the model wrote, bare JSON included."""
-    for candidate in (text, text.lstrip().partition("\n")[0]):
-        try:
-            value = json.loads(candidate)
-        except (ValueError, RecursionError):
-            continue
-        if isinstance(value, dict) and (formats.find_format(value) or "error" in value):
-            return text.encode()
-    return text.encode() if is_sse(text) else text
 
 
 def _print_turn(turn: Turn, console: Console) -> None:

@@ -7,14 +7,16 @@ import re
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
-from ..plain import shorten
-from ..repeats import MAX_REPEATS, Repeats, identity
-from ..toolbox import Toolbox
-from ..values import Call
+from ..model.judged import identity
+from ..model.plain import shorten
+from ..model.values import Call
+from ..tools.tool import origin_of
+from ..turns.toolbox import Toolbox
+from ..wire.stored import OddRole, has_empty_call_list
 from .findings import Finding, finding
-from .legality import faults_of_calls, label, show_id
+from .legality import faults_of_calls, faults_of_content, label, show_id
 from .pairing import History, Link, Slot, Step, Stray, reads_like_a_result
-from .roles import OddRole
+from .repeats import MAX_REPEATS, Repeats
 
 LONG_RESULT = 8000
 _MISFIT_REPAIRS = ("coerced", "null_dropped", "unwrapped", "clamped")
@@ -33,9 +35,10 @@ def findings_of(history: History) -> list[Finding]:
     found = [
         finding("no_description", f"the tool {shorten(tool.name, 64)} has no description", tool=tool.name)
         for tool in history.box.tools or ()
-        if not tool.description.strip()
+        if not tool.description.strip() and "built_in" not in origin_of(tool)
     ]
     found += map(_check_role, history.odd_roles)
+    found += [finding(code, message, index) for index, code, message, _ in faults_of_content(history)]
     faults = list(faults_of_calls(history))
     found += [_about(slot, code, message) for slot, code, message in faults]
     unreadable = {slot for slot, code, _ in faults if code == "bad_arguments"}
@@ -61,10 +64,12 @@ def _check_role(role: OddRole) -> Finding:
 
 
 def _check_step(history: History, step: Step) -> Iterator[Finding]:
-    if history.format.has_empty_call_list(step.entry.body):
+    if has_empty_call_list(step.entry.messages[0], history.codec):
         yield finding("empty_tool_calls", "tool_calls is an empty list", step.entry.index)
-    if step.in_text and not history.positional and not _is_text_protocol(history, step):
-        yield _about(step.slots[0], "call_in_content", f"{label(step.slots[0])} was left in the message's text")
+    is_misplaced = step.in_text and not history.positional and not _is_text_protocol(history, step)
+    for slot in step.slots[:1] if is_misplaced else step.left_aside[:1]:
+        if slot.stored.aside:
+            yield _about(slot, "call_in_content", f"{label(slot)} was left in the message's text")
     follower, waiting = step.follower, step.open_slots
     if waiting and not step.in_text and follower and follower.role == "user" and follower.kind == "other":
         names_the_call = any(mark and mark in follower.text[:200] for mark in (waiting[0].id, waiting[0].name))
@@ -77,30 +82,24 @@ def _is_text_protocol(history: History, step: Step) -> bool:
     if step.block or step.follower:
         return step.slots[0].link is Link.IN_TEXT
     answered_before = any(slot.link is Link.IN_TEXT for slot in history.slots)
-    return history.teaches_tags or answered_before or step.slots[0].attempt.dialect == "tool"
+    return history.teaches_tags or answered_before or step.slots[0].dialect == "tool"
 
 
 def _check_verdicts(slot: Slot, unreadable: bool) -> Iterator[Finding]:
-    for verdict in slot.verdicts:
+    for verdict, _, _, fault, _ in slot.judged:
         if isinstance(verdict, Call):
             if misfits := [repair.detail for repair in verdict.repairs if repair.code in _MISFIT_REPAIRS]:
                 message = f"{label(slot)} fits its schema only after a change: {shorten('; '.join(misfits), 200)}"
                 yield _about(slot, "schema_violation", message)
-        elif verdict.reason in _INVALID_CODES or not unreadable:
-            message = f"{label(slot)} is invalid: {shorten(cause_of(verdict.error), 300)}"
-            yield _about(slot, _INVALID_CODES.get(verdict.reason, "invalid_call"), message)
-
-
-def cause_of(error: str) -> str:
-    """An error reply on one line, without the parts that are meant for the model."""
-    cause = error.partition(" was not run: ")[2].rpartition("\n")[0].partition("\nYou wrote: ")[0]
-    return cause.replace(".\n- ", ": ", 1).replace(".\n- ", "; ").removesuffix(".")
+        elif fault and (fault.reason in _INVALID_CODES or not unreadable):
+            message = f"{label(slot)} is invalid: {shorten(fault.summary, 300)}"
+            yield _about(slot, _INVALID_CODES.get(fault.reason, "invalid_call"), message)
 
 
 def _check_reply(history: History, slot: Slot) -> Iterator[Finding]:
     reply = slot.reply
     if reply is None:
-        if slot.step.needs_results and not slot.step.pending:
+        if slot.step.needs_results and not slot.may_wait:
             yield _about(slot, "unanswered_call", f"{label(slot)} has no reply")
         return
     if slot.step.in_text and slot.link is not Link.IN_TEXT and not history.positional:
@@ -167,7 +166,7 @@ def _cause_of_flood(streak: list[Slot]) -> str:
         return "the replies have a wrong id, so the model does not see them"
     if len(replies) < len(seen) or any(slot.link not in (Link.IN_PLACE, Link.IN_TEXT) for slot in seen):
         return "the calls get no reply"
-    if any(reply.failed or _SOUNDS_LIKE_AN_ERROR.match(reply.text[:300]) for reply in replies):
+    if any(reply.reply.failed or _SOUNDS_LIKE_AN_ERROR.match(reply.text[:300]) for reply in replies):
         return "the tool answers with an error or a time-out"
     if any(len(reply.text) > LONG_RESULT for reply in replies):
         return "an over-long result, which may have been cut from the model's context"

@@ -1,9 +1,9 @@
 """`Finding`, and the table of codes. docs/codes.md lists the same codes, and a test keeps the two in step."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
+
+from ..model.public import public
 
 ERRORS = {
     "unanswered_call": "Answer every call, failed and invalid ones too, before any other message.",
@@ -16,6 +16,8 @@ ERRORS = {
     "bad_arguments": "Echo the message that turn.messages() builds, in which the arguments are always an object.",
     "illegal_name": "Echo the message that turn.messages() builds, in which the name is always legal.",
     "empty_tool_calls": "Leave the key out when there are no calls.",
+    "empty_content": "Leave out blank text blocks, and messages with nothing in them.",
+    "orphan_reasoning": "Keep a reasoning item together with the item after it, id included, or drop both.",
     "misspelt_role": "Write the role in lower case, with nothing around it.",
     "unreadable_record": "Mend or remove the record.",
 }
@@ -35,6 +37,7 @@ WARNINGS = {
 }
 
 
+@public
 @dataclass(frozen=True)
 class Finding:
     """A server would reject a history with an "error". `index` is the message's place, or None for the whole."""

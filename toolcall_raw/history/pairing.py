@@ -11,17 +11,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..attempt import Attempt
-from ..errors import UsageError
-from ..judge.verdicts import Verdict
-from ..plain import dump_model
-from ..toolbox import Toolbox, parse_as
-from ..turn import Turn, origin_of
-from ..values import InvalidCall, Json
-from ..wire import formats, text
-from ..wire.base import Entry, Format
-from ..wire.openai import LEGACY_SLOT
-from .roles import read_roles
+from ..model.judged import Judged, Verdict
+from ..model.message import CallPart, Reply
+from ..model.values import Json
+from ..turns.reader import Reading
+from ..turns.toolbox import Toolbox, reader_of
+from ..wire import text
+from ..wire.stored import as_one_output, read_history
+from .entries import Entry, entries_of
 
 _ANY_TOOLS = Toolbox()
 _READS_LIKE_A_RESULT = re.compile(
@@ -47,19 +44,37 @@ class Slot:
     """One recorded call. It has several verdicts if its arguments hold several objects."""
 
     step: Step
-    attempt: Attempt
-    verdicts: list[Verdict]
+    stored: CallPart
+    judged: list[Judged]
     reply: Entry | None = None
     link: Link | None = None
 
     @property
+    def part(self) -> CallPart:
+        """The call as it was judged, with any fault that its turn gave it."""
+        return self.judged[0].part if self.judged else self.stored
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return [judged.verdict for judged in self.judged]
+
+    @property
     def name(self) -> str:
-        return self.verdicts[0].name if self.verdicts else self.attempt.name
+        return self.judged[0].verdict.name if self.judged else self.stored.name
 
     @property
     def id(self) -> str:
         """An id inside text is the model's own invention, and pairs with nothing."""
-        return "" if self.attempt.dialect else self.attempt.id
+        return "" if self.stored.written else self.stored.id
+
+    @property
+    def dialect(self) -> str | None:
+        return self.stored.written.dialect if self.stored.written else None
+
+    @property
+    def may_wait(self) -> bool:
+        """Whether it is no fault that its reply has not come."""
+        return self.step.pending or self.stored.deferred
 
 
 @dataclass(eq=False)
@@ -67,8 +82,9 @@ class Step:
     """One output of the model."""
 
     entry: Entry
-    turn: Turn
+    reading: Reading
     slots: list[Slot] = field(default_factory=list)
+    left_aside: list[Slot] = field(default_factory=list)  # Calls in its content, beside native ones.
     block: list[Entry] = field(default_factory=list)  # The results that stand straight after it.
     follower: Entry | None = None  # What comes after those.
     in_text: bool = False  # Its calls were written in its content.
@@ -106,13 +122,14 @@ class History:
         finish_reason: str | None = None,
         asked: int | None = None,
     ) -> None:
-        self.messages, self.odd_roles = read_roles(_as_messages(messages))
+        self.codec, self.given, self.messages, self.odd_roles = read_history(messages)
         self.box = box or _ANY_TOOLS
         self.positional = positional
-        self._asked = len(self.messages) if asked is None else asked
-        self.format: Format = formats.format_of_history(self.messages)
-        self.entries = list(self.format.entries(self.messages))
-        self.steps = self._read_steps(finish_reason)
+        self.asked = len(self.messages) if asked is None else asked
+        self._rules = self.codec.rules
+        self._finish_reason = finish_reason
+        self.entries = entries_of(self.messages, self._rules)
+        self.steps = self._read_steps()
         self.slots = [slot for step in self.steps for slot in step.slots]
         self._has_native_calls = any(step.slots and not step.in_text for step in self.steps)
         self.strays: list[Stray] = []
@@ -125,25 +142,27 @@ class History:
             for entry in self.entries
         )
 
-    def needs_id(self, slot: Slot) -> bool:
-        return self.format.needs_ids and not slot.step.in_text and slot.attempt.slot != LEGACY_SLOT
+    def again(self, messages: list[Json], asked: int) -> History:
+        return History(messages, self.box, self.positional, self._finish_reason, asked)
 
-    def _read_steps(self, finish_reason: str | None) -> list[Step]:
+    def _read_steps(self) -> list[Step]:
         steps: list[Step] = []
         for entry in self.entries:
-            if steps and not steps[-1].follower:
+            if steps and not steps[-1].follower and entry.kind != "update":
                 if entry.kind == "result" and self._may_join(steps[-1], entry):
                     steps[-1].block.append(entry)
                 else:
                     steps[-1].follower = entry
             if entry.kind == "model":
-                turn = parse_as(self.box, self.format, entry.body, finish_reason if entry is self.entries[-1] else None)
-                steps.append(_make_step(entry, turn))
+                reason = self._finish_reason if entry is self.entries[-1] else None
+                steps.append(
+                    _make_step(entry, reader_of(self.box).read(as_one_output(entry.messages, self.codec, reason)))
+                )
         return steps
 
     def _may_join(self, step: Step, result: Entry) -> bool:
         # A log that splits one response over several lines splits its results too.
-        split_allowed = not self.format.results_in_one_message or len(step.entry.messages) > 1
+        split_allowed = not self._rules.results_in_one_message or len(step.entry.messages) > 1
         return split_allowed or not step.block or step.block[0].index == result.index
 
     def _pair(self) -> None:
@@ -153,7 +172,11 @@ class History:
             if step.in_text:
                 self._pair_in_text(step)
         taken = {id(slot.reply) for slot in self.slots}
-        results = [entry for entry in self.entries if id(entry) not in taken and (entry.kind == "result" or entry.id)]
+        results = [
+            entry
+            for entry in self.entries
+            if id(entry) not in taken and (entry.kind == "result" or (entry.kind == "other" and entry.id))
+        ]
         if results:
             self.strays = self._pair_by_guess(
                 self._pair_at_a_distance([Stray(it, step_of.get(id(it))) for it in results])
@@ -165,7 +188,7 @@ class History:
             waiting[slot.id].append(slot)
         for result in step.block:
             # Gemini's and Ollama's ids are optional in a result, and a call in text has none to match.
-            by_position = step.in_text or (not result.id and not self.format.needs_ids)
+            by_position = step.in_text or (not result.id and not self._rules.needs_ids)
             candidates = step.open_slots if by_position else waiting[result.id]
             fitting = (
                 slot for slot in candidates if not slot.link and ((slot.id and result.id) or _fits(slot, result))
@@ -178,7 +201,7 @@ class History:
         follower = step.follower
         if step.block:
             return
-        own_protocol = not self._has_native_calls and step.slots[0].attempt.dialect == "tool"
+        own_protocol = not self._has_native_calls and step.slots[0].dialect == "tool"
         is_user = follower is not None and follower.kind == "other" and follower.role == "user"
         if (
             follower
@@ -188,11 +211,9 @@ class History:
             blocks = text.results_in(follower.text)
             for number, slot in enumerate(step.slots):
                 content, failed = blocks[number] if len(blocks) == len(step.slots) else (follower.text, False)
-                slot.reply, slot.link = (
-                    Entry("result", follower.index, "user", None, content, failed=failed),
-                    Link.IN_TEXT,
-                )
-        doubtful = all(isinstance(it, InvalidCall) and it.reason in _MAY_BE_EXAMPLE for it in step.turn.attempts)
+                slot.reply = Entry("result", follower.index, follower.messages, (), Reply(content, failed=failed))
+                slot.link = Link.IN_TEXT
+        doubtful = all(it.fault and it.fault.reason in _MAY_BE_EXAMPLE for it in step.reading.judged)
         step.needs_results = self.positional and not doubtful and not step.slots[0].link
 
     def _pair_at_a_distance(self, strays: list[Stray]) -> list[Stray]:
@@ -202,7 +223,7 @@ class History:
         for slot in self.slots:
             if slot.link:
                 answered[slot.id].append(slot)
-            elif slot.step.needs_results and _place(slot) < self._asked:
+            elif slot.step.needs_results and _place(slot) < self.asked:
                 waiting[slot.id, "" if slot.id else slot.name].append(slot)
         left = []
         for stray in strays:
@@ -225,7 +246,7 @@ class History:
     def _link_at_a_distance(self, slot: Slot, result: Entry) -> Link:
         if result.kind != "result":
             return Link.WRONG_ROLE
-        return Link.IN_PLACE if not self.format.results_follow_calls and result.index > _place(slot) else Link.MISPLACED
+        return Link.IN_PLACE if not self._rules.results_follow_calls and result.index > _place(slot) else Link.MISPLACED
 
     def _pair_by_guess(self, strays: list[Stray]) -> list[Stray]:
         """A result with a wrong id or none is paired only if one open call fits it, and no other result fits that."""
@@ -254,25 +275,17 @@ def _place(slot: Slot) -> int:
 
 
 def _fits(slot: Slot, result: Entry) -> bool:
-    return not result.name or result.name in (slot.name, slot.attempt.name)
+    return not result.name or result.name in (slot.name, slot.stored.name)
 
 
-def _make_step(entry: Entry, turn: Turn) -> Step:
-    reading, sources = origin_of(turn)
-    verdicts: dict[int, list[Verdict]] = collections.defaultdict(list)
-    for source, verdict in zip(sources, turn.attempts, strict=True):
-        verdicts[id(source)].append(verdict)
-    native = [attempt for attempt in reading.attempts if attempt.slot is not None]
-    step = Step(entry, turn, in_text=bool(reading.attempts) and not native)
-    step.slots = [Slot(step, attempt, verdicts[id(attempt)]) for attempt in native or reading.attempts]
+def _make_step(entry: Entry, reading: Reading) -> Step:
+    judged: dict[int, list[Judged]] = collections.defaultdict(list)
+    for each in reading.judged:
+        judged[each.place].append(each)
+    stored = enumerate(call for message in entry.messages for call in message.calls)
+    native = {place: call for place, call in stored if not call.aside}
+    others = {place: own[0].part for place, own in judged.items() if place not in native}
+    step = Step(entry, reading, in_text=bool(others) and not native)
+    step.slots = [Slot(step, call, judged[place]) for place, call in (native or others).items()]
+    step.left_aside = [Slot(step, call, judged[place]) for place, call in others.items() if native and call.aside]
     return step
-
-
-def _as_messages(messages: Iterable[Any]) -> list[Json]:
-    if isinstance(messages, (str, bytes, dict)) or not isinstance(messages, Iterable):
-        raise UsageError(f"expected a list of messages, not a {type(messages).__name__}")
-    plain = [message if type(message) is dict else dump_model(message) for message in messages]
-    for index, message in enumerate(plain):
-        if not isinstance(message, dict):
-            raise UsageError(f"message {index} is a {type(message).__name__}, not a dict")
-    return plain

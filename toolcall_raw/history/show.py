@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..plain import to_json
-from ..toolbox import Toolbox
-from ..values import Call
-from ..wire.base import Entry
-from .check import cause_of, findings_of
+from ..model.plain import to_json
+from ..model.values import Call
+from ..turns.toolbox import Toolbox
+from .check import findings_of
+from .entries import Entry
 from .findings import Finding
 from .pairing import History, Link, Slot, Step
 from .tally import Tally, state_of
@@ -72,12 +72,12 @@ def show_finding(finding: Finding, style: Style) -> str:
 
 
 def _line(entry: Entry, text: str, style: Style) -> str:
-    role = "tool" if entry.kind == "result" else escape(entry.role[:10])
+    role = "tool" if entry.kind in ("result", "update") else escape(entry.role[:10])
     return f"{entry.index:>3} {style.paint(f'{role:<10}', 'heading')} {text}".rstrip()
 
 
 def _show_step(step: Step, style: Style) -> Iterator[str]:
-    turn = step.turn
+    turn = step.reading
     lines = [style.paint("reasoning: ", "faint") + style.fit(turn.reasoning)] if turn.reasoning else []
     lines += [style.fit(turn.content)] if turn.content.strip() else []
     lines += [f"refusal: {style.fit(turn.refusal)}"] if turn.refusal else []
@@ -90,20 +90,20 @@ def _show_call(slot: Slot, style: Style) -> Iterator[str]:
     state = state_of(slot)
     start = f"{style.paint(f'[{state}]', state)} {style.fit(slot.name) or '(no name)'}"
     call_id = style.paint(f"  id {style.fit(slot.id)}", "faint") if slot.id else ""
-    if not slot.verdicts:
+    if not slot.judged:
         yield start + call_id
-    for verdict in slot.verdicts:
+    for verdict, _, _, fault, _ in slot.judged:
         if isinstance(verdict, Call):
             yield f"{start} {style.fit(to_json(verdict.args))}{call_id}"
             if verdict.repairs:
                 yield f"  written: {style.fit(verdict.raw)}"
             yield from (f"  {repair.code}: {style.fit(repair.detail)}" for repair in verdict.repairs[:20])
-        else:
+        elif fault:
             yield f"{start} {style.fit(verdict.raw)}{call_id}"
-            yield f"  {verdict.reason}: {escape(cause_of(verdict.error))}"
+            yield f"  {fault.reason}: {escape(fault.summary)}"
     if slot.reply:
-        kind = "error reply" if slot.reply.failed else "reply"
+        kind = "error reply" if slot.reply.reply.failed else "reply"
         text = "in the user's message" if slot.link is Link.IN_TEXT else style.fit(slot.reply.text)
         yield f"  -> {style.paint(f'{kind} ({slot.reply.index})', 'faint')}: {text}"
     else:
-        yield "  -> " + (style.paint("pending", "faint") if slot.step.pending else style.paint("no reply", "error"))
+        yield "  -> " + (style.paint("pending", "faint") if slot.may_wait else style.paint("no reply", "error"))

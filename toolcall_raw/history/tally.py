@@ -6,7 +6,7 @@ import collections
 from collections.abc import Iterable
 from typing import Any
 
-from ..values import Call
+from ..model.values import Call
 from .findings import Finding
 from .pairing import History, Link, Slot
 
@@ -46,7 +46,7 @@ class Tally:
             counts["replies"] += slot.reply is not None
             counts["orphan_replies"] += slot.link in (Link.MISPLACED, Link.WRONG_ID)
             if slot.link not in (Link.IN_PLACE, Link.IN_TEXT):
-                counts["pending" if slot.step.pending else "unanswered"] += 1
+                counts["pending" if slot.may_wait else "unanswered"] += 1
 
     def add_findings(self, findings: Iterable[Finding]) -> None:
         for finding in findings:

@@ -1,15 +1,18 @@
-"""From an attempt's `arguments`, in whatever form they came, to the objects that the model meant."""
+"""From a call's `arguments`, in whatever form they came, to the objects that the model meant."""
 
 from __future__ import annotations
 
-import json
+import copy
+import re
 from typing import Any
 
-from ..attempt import CUT_OFF, Attempt, Fault, fault_of, source_of, too_long
-from ..errors import RepairError
-from ..plain import fingerprint, has_surrogate, shorten
+from ..model import exact
+from ..model.errors import RepairError
+from ..model.faults import TOO_DEEP, Fault, fault_of, too_long
+from ..model.message import CallPart, Kind, is_blank
+from ..model.plain import fingerprint, has_surrogate, shorten
+from ..model.values import Json, Limits, Repair
 from ..repair.document import decode_object
-from ..values import Json, Limits, Repair
 from .validate import Validator
 
 _ENVELOPES = ("arguments", "parameters", "properties")
@@ -17,29 +20,35 @@ _NOT_TEXT = Fault("malformed", "it holds half of a surrogate pair, or bytes that
 
 
 class Refusal(Exception):
-    def __init__(self, fault: Fault) -> None:
+    def __init__(self, fault: Fault, readable: Json | None = None) -> None:
         self.fault = fault
+        self.readable = readable  # The arguments, if they could be read.
 
 
-def read_arguments(attempt: Attempt, limits: Limits, cut_off: bool, repairs: list[Repair]) -> list[Json]:
+def read_arguments(call: CallPart, source: str, limits: Limits, repairs: list[Repair]) -> list[Json]:
     """One object, or several for `{…}{…}`. Each is a copy that the caller may change."""
-    given, source = attempt.arguments, source_of(attempt)
+    given = call.arguments
     if len(source) > limits.input_chars:
         raise Refusal(too_long(limits.input_chars))
-    if attempt.custom:
-        if cut_off:  # Free text has no closing bracket to show that it is whole.
-            raise Refusal(CUT_OFF)
+    if call.kind is Kind.CUSTOM:
         _check_text(source)
         return [{"input": source}]
-    if attempt.decoded and isinstance(given, dict):
-        _check_text(source)
-        return [given]
-    text = given if isinstance(given, str) else json.dumps(given) if attempt.decoded else source
-    if given is None or text.strip() in ("", "null"):
-        if cut_off and not attempt.dialect:
-            raise Refusal(CUT_OFF)
+    if is_blank(given):
         return [{}]
+    if call.written and call.written.decoded and isinstance(given, dict):
+        _check_text(source)
+        return [copy.deepcopy(given)]
+    text = given if isinstance(given, str) else source if source and not call.written else _as_json(given)
     return _objects(text, limits.depth, repairs)
+
+
+def _as_json(value: Any) -> str:
+    try:
+        return exact.dumps(value)
+    except RecursionError:
+        raise Refusal(TOO_DEEP) from None
+    except (TypeError, ValueError):
+        raise Refusal(Fault("malformed", "its arguments hold a value that JSON cannot carry")) from None
 
 
 def _check_text(source: str) -> None:
@@ -77,10 +86,10 @@ def unwrap(args: Json, name: str, validator: Validator, depth: int, repairs: lis
     return args
 
 
-def take_in(args: Json, attempt: Attempt, validator: Validator | None, repairs: list[Repair]) -> Json:
+def take_in(args: Json, beside: Json, validator: Validator | None, repairs: list[Repair]) -> Json:
     """Keys that stand beside the arguments are never dropped: they are parameters, or the call is refused."""
     declared = validator.declared if validator else {}
-    for key, value in (attempt.beside or {}).items():
+    for key, value in beside.items():
         if _is_bookkeeping(key, value) and (key not in declared or key in args):
             continue
         conflicts = key in args and fingerprint(args[key]) != fingerprint(value)
@@ -90,7 +99,7 @@ def take_in(args: Json, attempt: Attempt, validator: Validator | None, repairs: 
             )
             raise Refusal(Fault("ambiguous", message))
         repairs.append(Repair("moved_parameter", f'moved "{key}" into the arguments'))
-        args[key] = value
+        args[key] = copy.deepcopy(value)
     return args
 
 
@@ -98,6 +107,13 @@ def _is_bookkeeping(key: str, value: Any) -> bool:
     if key == "type":
         return value in ("function", "function_call", "tool_call", "tool_use", "tool")
     return key in ("id", "tool_call_id", "call_id", "index")
+
+
+def hold_arguments(strays: Json, validator: Validator | None) -> bool:
+    """Whether the unknown fields of a call are, or name, any of its tool's parameters."""
+    inner = " ".join(it if isinstance(it, str) else _as_json(it) for it in strays.values())
+    keys = {*strays, *re.findall(r"""[{,]\s{0,40}["']?([^"':{},]{1,128})["']?\s{0,40}:""", inner)}
+    return not keys.isdisjoint(validator.declared) if validator else len(keys) > len(strays)
 
 
 def check_nothing_swallowed(args: Json, validator: Validator | None) -> None:

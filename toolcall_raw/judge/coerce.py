@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..errors import RepairError
-from ..plain import fingerprint, shorten, to_json
+from ..model.errors import RepairError
+from ..model.plain import fingerprint, shorten, to_json
+from ..model.values import Repair
 from ..repair.document import decode
-from ..repair.literal import CONSTANTS
-from ..repair.strict import LONGEST_NUMBER, to_float
-from ..values import Repair
+from ..repair.literal import CONSTANTS, GROUPED_NUMBER
+from ..repair.strict import LONGEST_NUMBER, decode_strict, to_float
 from .branches import branches, expected_types, likely_branches
 from .explain import Path, show_path
 from .validate import Validator
@@ -51,7 +51,8 @@ class Coercion:
 
     def run(self, untyped: frozenset[str] = frozenset()) -> list[ValidationError]:
         """Coerce, and return the errors that remain. Typing an `untyped` parameter is no repair."""
-        self._type_nulls(untyped)
+        if untyped:
+            self._type_raw_text(untyped)
         errors = self._validator.errors(self.value)
         for _ in range(_ROUNDS):
             edits = {edit.path: edit for error in errors for edit in self._edits(error)}
@@ -65,11 +66,20 @@ class Coercion:
             errors = self._validator.errors(self.value)
         return errors
 
-    def _type_nulls(self, untyped: frozenset[str]) -> None:
-        nulls = {name: None for name in untyped if self.value.get(name) == "null" and name in self._validator.declared}
-        if nulls:
-            rejected = {error.path[0] for error in self._validator.errors(self.value | nulls) if error.path}
-            self.value.update({name: None for name in nulls if name not in rejected})
+    def _type_raw_text(self, untyped: frozenset[str]) -> None:
+        """`null` and a JSON list fit a string too, but mean themselves wherever the schema provides for them."""
+        texts = {name: self.value.get(name) for name in untyped if name in self._validator.declared}
+        lists = {name: it for name, it in texts.items() if isinstance(it, str) and it.lstrip().startswith("[")}
+        meant: dict[str, Any] = {name: None for name, text in texts.items() if text == "null"}
+        for name in self._rejected(dict.fromkeys(lists, True)):  # One that takes any value provides for none.
+            if isinstance(value := decode_strict(lists[name], self._depth - 1), list):
+                meant[name] = value
+        rejected = self._rejected(meant)
+        self.value.update({name: value for name, value in meant.items() if name not in rejected})
+
+    def _rejected(self, values: dict[str, Any]) -> set[str]:
+        errors = self._validator.errors(self.value | values) if values else []
+        return {str(error.path[0]) for error in errors if error.path} & values.keys()
 
     def _apply(self, edit: _Edit, silent: bool) -> None:
         holder = [self.value]
@@ -120,7 +130,7 @@ class Coercion:
         """Other values that say exactly the same, the closest first."""
         if type(value) is str:
             yield from _read_text(value.strip(), self._depth - level)
-        elif type(value) is int:
+        elif type(value) is int and value not in self._grouped:
             yield str(value)
         elif type(value) is float:
             # The float may have lost digits, and 1.10 is not "1.1", so go by what was written.
@@ -130,6 +140,11 @@ class Coercion:
                 yield int(number)
             if spellings == {repr(value)}:
                 yield repr(value)
+
+    @functools.cached_property
+    def _grouped(self) -> set[int]:
+        """As text, `77_310` is not "77310"."""
+        return set(map(int, GROUPED_NUMBER.findall(self._source))) if "_" in self._source else set()
 
     @functools.cached_property
     def _spellings(self) -> dict[float, set[str]]:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..attempt import Fault
-from ..plain import encodable, shorten, to_json
+from ..model.faults import Fault
+from ..model.plain import encodable, shorten, to_json
 from .branches import branches, expected_types, is_wrong_kind, is_wrong_tag, likely_branches
 
 if TYPE_CHECKING:
@@ -52,11 +52,17 @@ _ADVICE = {
 def error_text(name: str, fault: Fault, raw: str) -> str:
     """The reply to an invalid call."""
     subject = f"the call to {shorten(name, 80)}" if name else "a tool call"
-    lines = [f"Error: {subject} was not run: {fault.message}" + ("" if fault.message.endswith((".", "?")) else ".")]
+    lines = [f"Error: {subject} was not run: {in_full(fault)}"]
     if raw.strip():
         lines.append(f"You wrote: {_excerpt(raw, fault.position)}")
     lines.append(_ADVICE.get(fault.reason, "Send the call again, corrected."))
     return encodable("\n".join(lines))
+
+
+def in_full(fault: Fault) -> str:
+    return (
+        fault.message + "." * (not fault.message.endswith((".", "?"))) + "".join(f"\n- {it}." for it in fault.details)
+    )
 
 
 def _excerpt(raw: str, position: int) -> str:
@@ -72,6 +78,8 @@ def unknown_tool(name: str, offered: Collection[str]) -> Fault:
         return Fault("unknown_tool", "no tools are offered")
     nearest = difflib.get_close_matches(name[:100], offered, n=1)
     hint = f" Did you mean {nearest[0]}?" if nearest else ""
+    if name in offered:
+        return Fault("unknown_tool", "no tool of that name is offered as a built-in one or in that namespace")
     if not name:
         return Fault("missing_name", f"it names no tool. The tools are: {_some(offered)}.")
     return Fault("unknown_tool", f"there is no such tool. The tools are: {_some(offered)}.{hint}")
@@ -88,7 +96,7 @@ def schema_fault(
     shown = [shorten(line, 600) for line in list(lines)[:_MOST_FAULTS]]
     if len(lines) > len(shown):
         shown.append(f"and {len(lines) - len(shown):,} more faults")
-    return Fault("schema", "its arguments do not fit the schema." + "".join(f"\n- {line}." for line in shown))
+    return Fault("schema", "its arguments do not fit the schema", details=tuple(shown))
 
 
 def show_path(path: Path) -> str:

@@ -1,21 +1,24 @@
-"""The rules of meaning: the one place where an attempt that is not plainly sound becomes a `Call` or is refused."""
+"""The rules of meaning: the one place where a call that is not plainly sound becomes a `Call` or is refused."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..attempt import CUT_OFF, TOO_DEEP, Attempt, Fault, source_of
-from ..plain import encodable, shorten
-from ..values import Call, InvalidCall, Json, Limits, Repair
-from .arguments import Refusal, check_nothing_swallowed, read_arguments, take_in, unwrap
+from ..model.faults import CUT_OFF, STRAY_ARGUMENTS, TOO_DEEP, Fault
+from ..model.judged import Judged
+from ..model.message import UNREADABLE, CallPart, Kind, is_marked, marked
+from ..model.names import new_id, plain_name, resolve_name
+from ..model.plain import encodable, shorten
+from ..model.values import Call, InvalidCall, Json, Limits, Repair
+from ..tools.tool import origin_of
+from .arguments import Refusal, check_nothing_swallowed, hold_arguments, read_arguments, take_in, unwrap
 from .coerce import Coercion
 from .explain import error_text, schema_fault, unknown_tool
-from .names import new_id, resolve_name
-
-if TYPE_CHECKING:
-    from .verdicts import Offered, Verdict
+from .offered import Offered
 
 _RAW_KEPT_WHEN_TOO_LARGE = 1000
+_RAW_ECHOED = 200
+_MARKED = Fault("malformed", f"{UNREADABLE} marks a call that could not be read; write the tool's own parameters")
 
 
 class Rules:
@@ -23,92 +26,135 @@ class Rules:
         self._offered = offered
         self._limits = limits
 
-    def apply(self, attempt: Attempt, call_id: str, cut_off: bool, is_last: bool) -> list[Verdict]:
+    def apply(self, call: CallPart, call_id: str, place: int) -> list[Judged]:
         """One verdict, or several for `{…}{…}`."""
-        name = resolve_name(attempt.name, self._offered)
-        offered = self._offered.get(name) if self._offered else None
-        repairs = list(attempt.repairs)
-        if name != attempt.name:
-            repairs.append(Repair("name_unwrapped", f"{shorten(attempt.name, 60)!r} -> {name!r}"))
+        name, source = self._name_of(call), call.source
         try:
-            source = source_of(attempt)
-            if attempt.fault and not (name and attempt.fault.reason in ("malformed", "not_literal")):
-                raise Refusal(attempt.fault)
-            if not offered:
-                self._check_name(name, attempt)
-            if attempt.fault:
-                raise Refusal(attempt.fault)
-            objects = read_arguments(attempt, self._limits, cut_off and (is_last or not attempt.custom), repairs)
-            if len(objects) > 1:
-                return self._split(attempt, name, call_id, objects, offered, repairs)
-            args = self._check(objects[0], attempt, name, offered, repairs)
+            read = self._read(call, name, source)
         except Refusal as refusal:
-            return [_invalid(attempt, name, call_id, refusal.fault)]
-        except RecursionError:
-            return [_invalid(attempt, name, call_id, TOO_DEEP)]
-        return [Call(call_id, name, args, source, tuple(repairs))]
+            return [self._refuse(call, call_id, place, name, source, refusal)]
+        return [
+            Judged(Call(new_id() if number else call_id, name, args, source, tuple(repairs)), call, place)
+            for number, (args, repairs) in enumerate(read)
+        ]
 
-    def _check_name(self, name: str, attempt: Attempt) -> None:
+    def _name_of(self, call: CallPart) -> str:
+        qualified = f"{call.namespace}.{call.name}"
+        return (
+            qualified
+            if call.namespace and qualified in (self._offered or ())
+            else resolve_name(call.name, self._offered)
+        )
+
+    def _tool_for(self, call: CallPart, name: str) -> Offered | None:
+        """A tool of that name will not do for a call into another namespace, or for the vendor's own tool."""
+        offered = self._offered.get(name) if self._offered else None
+        origin = origin_of(offered.tool) if offered else {}
+        if call.kind is Kind.BUILT_IN and "built_in" not in origin:
+            return None
+        return offered if not call.namespace or origin.get("namespace", "") in ("", call.namespace) else None
+
+    def _read(self, call: CallPart, name: str, source: str) -> list[tuple[Json, list[Repair]]]:
+        offered, fault = self._tool_for(call, name), call.fault
+        repairs = list(call.written.repairs) if call.written else []
+        if name not in (call.name, f"{call.namespace}.{call.name}"):
+            repairs.append(Repair("name_unwrapped", f"{shorten(call.name, 60)!r} -> {name!r}"))
+        try:
+            if not offered and not (fault and not (name and fault.reason in ("malformed", "not_literal"))):
+                self._check_name(name, call, source)
+            if fault:
+                raise Refusal(fault)
+            objects = read_arguments(call, source, self._limits, repairs)
+            if len(objects) > 1:
+                return self._split(call, name, source, objects, offered, repairs)
+            return [(self._check(objects[0], call, name, source, offered, repairs), repairs)]
+        except RecursionError:
+            raise Refusal(TOO_DEEP) from None
+
+    def _check_name(self, name: str, call: CallPart, source: str) -> None:
         if self._offered is None and name and encodable(name) == name:
             return
+        readable = None
         try:
-            attempt.readable = read_arguments(attempt, self._limits, False, [])[0]
+            readable = read_arguments(call, source, self._limits, [])[0]
         except Refusal as refusal:
             if refusal.fault.reason == CUT_OFF.reason and not name:
                 raise
         if self._offered is None:
-            raise Refusal(Fault("missing_name", "it names no tool"))
-        raise Refusal(unknown_tool(name, self._offered))
+            raise Refusal(Fault("missing_name", "it names no tool"), readable)
+        raise Refusal(unknown_tool(name, self._offered), readable)
 
     def _split(
         self,
-        attempt: Attempt,
+        call: CallPart,
         name: str,
-        call_id: str,
+        source: str,
         objects: list[Json],
         offered: Offered | None,
         repairs: list[Repair],
-    ) -> list[Verdict]:
-        calls: list[Verdict] = []
-        source = source_of(attempt)
+    ) -> list[tuple[Json, list[Repair]]]:
+        several = f"it holds {len(objects)} objects, where each call takes one"
+        if any(args.keys() != objects[0].keys() for args in objects):  # They may be the pieces of one call.
+            raise Refusal(Fault("ambiguous", several))
+        read: list[tuple[Json, list[Repair]]] = []
         for args in objects[: self._limits.calls + 1]:
             own = [*repairs, Repair("split_objects", f"made a call of each of {len(objects)} objects")]
             try:
-                args = self._check(args, attempt, name, offered, own)
+                read.append((self._check(args, call, name, source, offered, own), own))
             except Refusal as refusal:
-                attempt.readable = None
-                message = f"it holds {len(objects)} objects, where each call takes one. In object {len(calls) + 1}, "
-                raise Refusal(Fault("ambiguous", message + refusal.fault.message)) from None
-            calls.append(Call(new_id() if calls else call_id, name, args, source, tuple(own)))
-        return calls
+                message = f"{several}. In object {len(read) + 1}, {refusal.fault.message}"
+                raise Refusal(Fault("ambiguous", message, details=refusal.fault.details)) from None
+        return read
 
-    def _check(self, args: Json, attempt: Attempt, name: str, offered: Offered | None, repairs: list[Repair]) -> Json:
-        validator = offered.validator if offered else None
-        if attempt.holds_tag:
+    def _check(
+        self, args: Json, call: CallPart, name: str, source: str, offered: Offered | None, repairs: list[Repair]
+    ) -> Json:
+        validator, written = offered.validator if offered else None, call.written
+        if written and written.holds_tag:
             check_nothing_swallowed(args, validator)
         if validator:
             args = unwrap(args, name, validator, self._limits.depth, repairs)
-        args = take_in(args, attempt, validator, repairs)
+        if is_marked(args):
+            raise Refusal(_MARKED, args)
+        if written and written.beside:
+            args = take_in(args, written.beside, validator, repairs)
+        if not args and call.strays and hold_arguments(call.strays, validator):
+            raise Refusal(STRAY_ARGUMENTS)
         if not offered:
             return args
         tool, validator = offered
-        undeclared = validator.undeclared(args)
-        if not (undeclared or attempt.untyped or _has_whole_float(args)) and validator.accepts(args):
+        undeclared, untyped = validator.undeclared(args), written.untyped if written else frozenset()
+        if not (undeclared or untyped or _has_whole_float(args)) and validator.accepts(args):
             return args
-        coercion = Coercion(validator, args, source_of(attempt), self._limits.depth, tool.clamp)
-        errors = coercion.run(attempt.untyped)
+        coercion = Coercion(validator, args, source, self._limits.depth, tool.clamp)
+        errors = coercion.run(untyped)
         if errors or undeclared:
-            attempt.readable = args
-            raise Refusal(schema_fault(errors, coercion.dropped, undeclared, validator.declared))
+            raise Refusal(schema_fault(errors, coercion.dropped, undeclared, validator.declared), args)
         repairs += coercion.repairs
         return args
 
+    def _refuse(self, call: CallPart, call_id: str, place: int, name: str, raw: str, refusal: Refusal) -> Judged:
+        fault = refusal.fault
+        if fault.reason == "too_large":
+            raw, fault = raw[:_RAW_KEPT_WHEN_TOO_LARGE], fault._replace(position=0)
+        stand_in: Any = raw if call.kind is Kind.CUSTOM else refusal.readable or {}
+        if call.kind is Kind.BUILT_IN and isinstance(call.arguments, dict) and fault.reason != "too_large":
+            stand_in = call.arguments  # It goes back as it is, and only its status can mark it.
+        if self._would_pass(name, {"input": encodable(raw)} if call.kind is Kind.CUSTOM else stand_in):
+            stand_in = marked(call, shorten(raw, _RAW_ECHOED))
+        invalid = InvalidCall(call_id, name, raw, fault.reason, error_text(name, fault, raw))
+        return Judged(invalid, call, place, fault, stand_in)
 
-def _invalid(attempt: Attempt, name: str, call_id: str, fault: Fault) -> InvalidCall:
-    raw = source_of(attempt)
-    if fault.reason == "too_large":
-        raw, fault = raw[:_RAW_KEPT_WHEN_TOO_LARGE], fault._replace(position=0)
-    return InvalidCall(call_id, name, raw, fault.reason, error_text(name, fault, raw))
+    def _would_pass(self, name: str, args: Json) -> bool:
+        """Whether an echo with these arguments would run if it were read again, under any name that it may get."""
+        for written in dict.fromkeys((encodable(name), plain_name(name), "_" + plain_name(name))):
+            call = CallPart(written, args)
+            try:
+                if self._offered is None or resolve_name(written, self._offered) in self._offered:
+                    return bool(self._read(call, self._name_of(call), call.source))
+            except Refusal:
+                continue
+        return False
 
 
 def _has_whole_float(value: Any) -> bool:

@@ -1,19 +1,19 @@
 """`repair_json`: the same repairs and coercions, for JSON that is no tool call."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
-from ..attempt import too_long
-from ..errors import RepairError, UsageError
+from ..model.errors import RepairError, UsageError
+from ..model.faults import too_long
+from ..model.public import public
+from ..model.values import Json, Limits, Repair
 from ..repair.document import decode, decode_object
-from ..values import Json, Limits, Repair
 from .coerce import Coercion
-from .explain import schema_fault
+from .explain import in_full, schema_fault
 from .validate import compile_schema
 
 
+@public
 @dataclass(frozen=True)
 class Repaired:
     """What `repair_json` read, and what it changed on the way."""
@@ -40,5 +40,5 @@ def repair_json(text: str, schema: Json | None = None, *, limits: Limits = Limit
     except RecursionError:
         raise RepairError("too_large", "it is nested too deeply") from None
     if errors:
-        raise RepairError("schema", schema_fault(errors, coercion.dropped, [], ()).message)
+        raise RepairError("schema", in_full(schema_fault(errors, coercion.dropped, [], ())))
     return Repaired(coercion.value, (*decoded.repairs, *coercion.repairs))

@@ -7,10 +7,10 @@ import json
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..errors import SchemaError
-from ..plain import fingerprint, shorten
+from ..model.errors import SchemaError
+from ..model.plain import fingerprint, shorten
+from ..model.values import Json
 from ..tools.schema import in_place, normalise, walk
-from ..values import Json
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError

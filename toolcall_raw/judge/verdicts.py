@@ -1,27 +1,24 @@
-"""Gives each of a turn's attempts an id of its own and a verdict."""
+"""Gives each of a turn's calls an id of its own and a verdict."""
 
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
 
-from ..attempt import Attempt, Fault, refused, source_of
-from ..plain import fingerprint
-from ..repair.strict import decode_strict
-from ..tools.tool import Tool
-from ..values import Call, InvalidCall, Limits
-from .names import new_id
-from .validate import Validator
+from ..model.faults import Fault
+from ..model.judged import Judged
+from ..model.message import UNREADABLE, CallPart, Kind
+from ..model.names import new_id
+from ..model.values import Call, Limits
+from ..repair.strict import decode_strict, spelling
+from .offered import Offered
 
 if TYPE_CHECKING:
     from .rules import Rules
 
-Verdict = Call | InvalidCall
-
-
-class Offered(NamedTuple):
-    tool: Tool
-    validator: Validator
+_AFTER_NATIVE = CallPart._fields.index("native") + 1
+_NOTHING_SPECIAL = CallPart("", None)[_AFTER_NATIVE:]
 
 
 class Judge:
@@ -29,45 +26,42 @@ class Judge:
         self._offered = offered
         self._limits = limits
 
-    def judge_all(self, attempts: list[Attempt], cut_off: bool) -> tuple[list[Verdict], list[Attempt]]:
-        """The verdicts, and beside each the attempt that it came from. `cut_off`: the output may be unfinished."""
-        verdicts: list[Verdict] = []
-        sources: list[Attempt] = []
-        by_id: dict[str, list[Attempt]] = {}
+    def judge_all(self, calls: Sequence[CallPart], text: str = "") -> list[Judged]:
+        """`text` is what the model said beside them. A call that only repeats another gets no verdict."""
+        judged: list[Judged] = []
+        seen: dict[str, set[Hashable] | CallPart] = {}
         most = self._limits.calls
-        for attempt in attempts:
-            call_id = attempt.id
-            if call_id in by_id:
-                if any(_is_same(attempt, earlier) for earlier in by_id[call_id]):
-                    continue
-                by_id[call_id].append(attempt)
-                call_id = ""
-            elif call_id:
-                by_id[call_id] = [attempt]
-            for verdict in self._judge(attempt, call_id or new_id(), cut_off, attempt is attempts[-1]):
-                verdicts.append(verdict)
-                sources.append(attempt)
-            if len(verdicts) > most:
-                fault = Fault("too_large", f"this call and all after it are past the limit of {most} calls in one turn")
-                sources[most:] = [refused(fault, "", verdicts[most].name)]
-                verdicts[most:] = self._rules.apply(sources[most], verdicts[most].id, cut_off, True)
-                break
-        return verdicts, sources
+        weighed: Sequence[CallPart | None] = calls
+        if calls and (text or len(calls) > 1):
+            from .company import in_company
 
-    def _judge(self, attempt: Attempt, call_id: str, cut_off: bool, is_last: bool) -> list[Verdict]:
-        name, text = attempt.name, attempt.arguments
+            weighed = in_company(calls, text, self._offered, lambda call: self._judge(call, "", 0)[0].verdict)
+        for place, call in enumerate(weighed):
+            if call is None or (call.id in seen and _is_repeat(call, seen)):
+                continue
+            call_id = call.id if call.id and seen.setdefault(call.id, call) is call else new_id()
+            judged += self._judge(call, call_id, place)
+            if len(judged) > most:
+                fault = Fault("too_large", f"this call and all after it are past the limit of {most} calls in one turn")
+                first = judged[most]
+                judged[most:] = self._judge(CallPart(first.verdict.name, "", fault=fault), first.verdict.id, len(calls))
+                break
+        return judged
+
+    def _judge(self, call: CallPart, call_id: str, place: int) -> list[Judged]:
+        name, text = call.name, call.arguments
         offered = self._offered.get(name) if self._offered else None
-        if offered and type(text) is str and not (attempt.fault or attempt.dialect or attempt.custom):
+        if offered and type(text) is str and call[_AFTER_NATIVE:] == _NOTHING_SPECIAL and UNREADABLE not in text:
             # Most calls are sound JSON that fits, and need none of the rules.
             validator, limits = offered.validator, self._limits
             args = decode_strict(text, limits.depth, False) if len(text) <= limits.input_chars else None
             if type(args) is dict and args.keys() <= validator.declared.keys():
                 try:
                     if validator.accepts(args):
-                        return [Call(call_id, name, args, text, ())]
+                        return [Judged(Call(call_id, name, args, text, ()), call, place)]
                 except RecursionError:
                     pass  # The rules meet it again, and say so.
-        return self._rules.apply(attempt, call_id, cut_off, is_last)
+        return self._rules.apply(call, call_id, place)
 
     @functools.cached_property
     def _rules(self) -> Rules:
@@ -76,12 +70,14 @@ class Judge:
         return Rules(self._offered, self._limits)
 
 
-def _is_same(attempt: Attempt, earlier: Attempt) -> bool:
-    return attempt.name == earlier.name and _spelling(attempt) == _spelling(earlier)
+def _is_repeat(call: CallPart, seen: dict[str, set[Hashable] | CallPart]) -> bool:
+    """Whether a call with this id has had the same name and arguments. Those are spelt out only once an id repeats."""
+    earlier = seen[call.id]
+    spellings = seen[call.id] = {_spelling(earlier)} if isinstance(earlier, CallPart) else earlier
+    before = len(spellings)
+    spellings.add(_spelling(call))
+    return len(spellings) == before
 
 
-def _spelling(attempt: Attempt) -> Any:
-    """The arguments in a form that spacing and key order do not change."""
-    source = source_of(attempt)
-    value = None if attempt.custom else decode_strict(source, Limits.depth)
-    return fingerprint(value) if isinstance(value, dict) else source
+def _spelling(call: CallPart) -> Hashable:
+    return call.namespace, call.name, call.source if call.kind is Kind.CUSTOM else spelling(call.source)

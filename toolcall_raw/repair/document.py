@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple
 
-from ..errors import RepairError
-from ..plain import fingerprint
-from ..values import Repair
+from ..model.errors import RepairError
+from ..model.plain import fingerprint
+from ..model.values import Repair
 from .literal import Ending, LiteralReader, Syntax
 from .strict import NOT_STRICT, decode_strict
 from .tail import LEAKED_TOKEN, could_continue
@@ -18,6 +18,7 @@ REPAIRS = {
     "stray_bracket": "removed a stray closing bracket",
     "trailing_text": "ignored text after the object",
     "trailing_comma": "removed a trailing comma",
+    "leading_comma": "removed a comma before the first member",
     "missing_comma": "added a missing comma",
     "missing_bracket": "closed the call object, as its end tag follows",
     "single_quotes": "read single-quoted strings",
@@ -130,4 +131,6 @@ def _distinct(values: list[Any], end: int) -> list[Any]:
     distinct = list({fingerprint(value): value for value in values[first:]}.values())
     if len(distinct) > 1 and {} in distinct:
         raise RepairError("ambiguous", "an empty object follows the arguments; send one object for each call", end)
+    if 1 < len(distinct) < len(values) - first:  # A repeat among others may be a copy, or a call that is made again.
+        raise RepairError("ambiguous", "it holds several objects, some of them twice; send one for each call", end)
     return distinct

@@ -9,9 +9,9 @@ import enum
 import re
 from typing import Any
 
-from ..errors import RepairError
-from ..plain import fingerprint, has_surrogate, pair_surrogates, shorten
-from ..values import Json
+from ..model.errors import RepairError
+from ..model.plain import fingerprint, has_surrogate, pair_surrogates, shorten
+from ..model.values import Json
 from .skeleton import mend
 from .strict import LONGEST_NUMBER, to_float
 from .strings import CLOSING_QUOTES, GEMMA_QUOTE, Escapes, find_closer, skip_apostrophes, skip_inner_quotes
@@ -34,8 +34,9 @@ class Ending(enum.Enum):
 _SPACE = re.compile(r"\s*")
 _COMMENT = re.compile(r"(?://|#)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _FLOOR_DIVISION = re.compile(r"//\s*[-\d(.]")
-_QUOTE = re.compile(r"""(?P<raw>r(?=["']))?(?P<quote>\"\"\"|'''|["'“]|<\|"\|>)""")
+_QUOTE = re.compile(r"""(?P<raw>r(?=["']))?(?P<quote>\"\"\"|'''|["'“‘]|<\|"\|>)""")
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?P<point>\.[0-9]*)?|(?P<bare>\.[0-9]+))(?P<power>[eE][-+]?[0-9]+)?")
+GROUPED_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}(?:_[0-9]{3}){1,99}(?![\w.])")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _WORD = re.compile(r"\w+")
 _BARE_KEY = re.compile(r"[\w$][\w$.\\-]*")
@@ -45,7 +46,8 @@ _LAST_TOKEN = re.compile(r"""(?:[\w.+-]*|/|<\|?"?\|?)\Z""")
 CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _FULL_WIDTH = {"，": ",", "：": ":", "｛": "{", "｝": "}", "［": "[", "］": "]"}
-_QUOTE_REPAIRS = {"'": "single_quotes", "“": "curly_quotes", '"""': "python_literal", "'''": "python_literal"}
+_QUOTE_REPAIRS = {"'": "single_quotes", "“": "curly_quotes", "‘": "curly_quotes"}
+_PLAIN_QUOTES = {"“": '"', "‘": "'"}
 _NATIVE = {
     Syntax.JSON: frozenset[str](),
     Syntax.PYTHON: frozenset({"single_quotes", "python_literal", "bare_key", "trailing_comma", "raw_newline"}),
@@ -117,6 +119,9 @@ class LiteralReader:
             return self._container(pos, char, depth + 1, separator=":" if char == "{" else "")
         if quote := _QUOTE.match(self._text, pos):
             return self._string(quote, member)
+        if grouped := GROUPED_NUMBER.match(self._text, pos):
+            self._note("python_literal")
+            return int(grouped[0]), grouped.end()
         if number := _NUMBER.match(self._text, pos):
             return self._number(number), number.end()
         word = _WORD.match(self._text, pos)
@@ -151,12 +156,12 @@ class LiteralReader:
             end = _preview_end(text, start)
             closer = text[end:]
         body = text[start:end]
-        mixed = quote == "“" and ('"' in body or "“" in body)
+        mixed = quote in _PLAIN_QUOTES and (quote in body or _PLAIN_QUOTES[quote] in body)
         # On one line of JSON, three quotes may as well be a string that begins with unescaped ones.
         if mixed or (quote == '"""' and self._syntax is Syntax.JSON and "\n" not in body):
             raise RepairError("ambiguous", 'its quotes are mixed; put every string in plain " quotes', start)
         if quote != GEMMA_QUOTE:
-            if quote in _QUOTE_REPAIRS or opening["raw"]:
+            if quote != '"' or opening["raw"]:
                 self._note(_QUOTE_REPAIRS.get(quote, "python_literal"))
             if _CONTROL.search(body):
                 self._note("raw_newline")
@@ -203,6 +208,9 @@ class LiteralReader:
         members: list[Any] = []
         no_comma_before: set[int] = set()
         closer, comma, end = _CLOSERS[opener], False, start + 1
+        if separator and (first := self._next(end))[0] == ",":  # In a list it could stand for a missing item.
+            self._note("leading_comma")
+            end = first[1] + 1
         while True:
             char, pos = self._next(end)
             if char == closer or (not char and self._may_stay_open(depth, end)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from ..errors import RepairError
+from ..model.errors import RepairError
 
 
 def mend(members: list[Any], keyed: bool, no_comma_before: Collection[int], ending: str, position: int) -> list[Any]:

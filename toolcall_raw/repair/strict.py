@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import math
 import re
+from collections.abc import Hashable
 from typing import Any
 
-from ..plain import has_surrogate, to_json
-from ..values import Json
+from ..model.plain import fingerprint, has_surrogate, to_json
+from ..model.values import Json, Limits
 
 NOT_STRICT: Any = object()
 LONGEST_NUMBER = 4000  # Python refuses to convert an integer of more than 4,300 digits.
@@ -69,6 +70,12 @@ def decode_strict(text: str, depth: int, whole_floats: bool = True) -> Any:
     if "\\" in text and ("\\ud" in text or "\\uD" in text) and has_surrogate(to_json(value)):
         return NOT_STRICT
     return value
+
+
+def spelling(text: str) -> Hashable:
+    """Arguments in a form that spacing and the order of keys do not change."""
+    value = decode_strict(text, Limits.depth)
+    return fingerprint(value) if isinstance(value, dict) else text
 
 
 def _deeper_than(value: Any, depth: int) -> bool:

@@ -6,10 +6,10 @@ import json
 import re
 from dataclasses import dataclass
 
-from ..errors import RepairError
+from ..model.errors import RepairError
 
 GEMMA_QUOTE = '<|"|>'
-CLOSING_QUOTES = {'"""': '"""', "'''": "'''", '"': '"', "'": "'", "“": "”", GEMMA_QUOTE: GEMMA_QUOTE}
+CLOSING_QUOTES = {'"""': '"""', "'''": "'''", '"': '"', "'": "'", "“": "”", "‘": "’", GEMMA_QUOTE: GEMMA_QUOTE}
 
 _SIMPLE = {'"': '"', "\\": "\\", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)", re.DOTALL)

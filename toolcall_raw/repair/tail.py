@@ -10,6 +10,7 @@ LEAKED_TOKEN = r"<[|｜/][^<>\s\"']{0,60}(?: \w{1,20})?>|<\w{1,30}\|>|\[/?[A-Z_]
 _LEADING_PUNCTUATION = " \t\r\n}]),;"
 _GOES_ON = re.compile(
     r"""["'“”:=+%\\]|[*/-] ?[\d(]|[a-z_]\w* ?(?:=|: ?(?:["'\[\d-]|true|false|null|True|False|None))|[\d.]+\s*\Z"""
+    r"""|\[\s*(?:["'\[\d-]|true|false|null)|(?:true|false|null)\s*\Z"""  # Another value.
 )
 _BARE_MEMBER = re.compile(r"\w+ ?[:=：]|\w+\Z")
 _STRUCTURE = re.compile(r"""[{}]|["']\s*:\s*["'\[\d]|<(?:[|｜]DSML[|｜] ?)?(?:parameter|arg_key|arg_value)""")

@@ -1,1 +1,1 @@
-"""Runs the app's code: its tools, and the loop around its `chat` function."""
+"""The loop: an I/O-free core under a sync and an async driver."""

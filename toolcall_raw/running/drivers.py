@@ -7,14 +7,14 @@ import inspect
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator, Iterable, Iterator
 from typing import Any
 
-from ..errors import UsageError
-from ..events import Event
-from ..repeats import MAX_REPEATS
-from ..toolbox import Toolbox
-from ..turn import Turn
-from ..values import Call, Decision, Json
-from ..wire.formats import is_item_list
-from .execute import Execution, aexecute, execute, resolve
+from ..execution.execute import Execution, aexecute, execute, resolve
+from ..history.repeats import MAX_REPEATS
+from ..model.errors import UsageError
+from ..model.events import Event
+from ..model.values import Call, Decision, Json
+from ..turns.toolbox import Toolbox
+from ..turns.turn import Turn
+from ..wire.codecs import is_item_list
 from .loop import Loop, Run, ToolResult
 
 Observer = Callable[[Event | Turn | ToolResult], object]

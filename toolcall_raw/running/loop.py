@@ -1,31 +1,32 @@
 """The loop's core. It does no I/O: it is told what the model and the tools gave, and says what comes next."""
 
-from __future__ import annotations
-
 import copy
 import logging
-import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..errors import ResponseError, RunError, UsageError
-from ..events import Event
-from ..pipeline import is_cut
-from ..plain import dump_model
-from ..repeats import Repeats, identity
-from ..toolbox import Toolbox
-from ..turn import Turn, check_max_chars
-from ..values import Call, Json, Result, Usage, check_positive
-from ..wire import formats
-from ..wire.openai import rejected_generation
+from ..execution.results import check_max_chars
+from ..history.repeats import Repeats
+from ..model.errors import ResponseError, ToolcallError, UsageError
+from ..model.events import Event
+from ..model.judged import identity
+from ..model.message import End
+from ..model.plain import dump_model
+from ..model.public import public
+from ..model.values import Call, Json, Result, Usage, check_positive
+from ..turns.toolbox import Toolbox
+from ..turns.turn import Turn, ending_of
+from ..wire import codecs
+from ..wire.fields import returned_text
+from ..wire.sorting import Sorter
 
 StopReason = Literal["answered", "max_rounds", "flooding", "truncated", "refused", "error"]
 
 logger = logging.getLogger("toolcall_raw")
-_SSE_LINE = re.compile(r"data: ?\{|event: ?\w+[\w.]*\Z|: [A-Z]")
 
 
+@public
 @dataclass(frozen=True)
 class ToolResult(Result):
     """A `Result` with its call, as `on_event` sees it."""
@@ -33,6 +34,7 @@ class ToolResult(Result):
     call: Call = field(kw_only=True)
 
 
+@public
 @dataclass(frozen=True)
 class Run:
     """`messages` is the whole history, fit to be sent again. `stop_reason` is "error" only in a `RunError`."""
@@ -43,6 +45,19 @@ class Run:
     results: list[dict[str, Result]]
     usage: Usage
     stop_reason: StopReason
+
+
+@public
+class RunError(ToolcallError):
+    """`chat` or its stream failed. `run` holds the history so far, and `cause` the exception."""
+
+    def __init__(self, cause: BaseException, run: Run) -> None:
+        super().__init__(cause, run)
+        self.cause = cause
+        self.run = run
+
+    def __str__(self) -> str:
+        return f"chat failed in round {len(self.run.turns) + 1}: {type(self.cause).__name__}: {self.cause}"
 
 
 class Loop:
@@ -62,7 +77,7 @@ class Loop:
         if isinstance(messages, (str, dict)):
             raise UsageError("messages takes a list of messages")
         check_max_chars(max_chars)
-        self._api = api and formats.named(api).name
+        self._api = api and codecs.named(api).name
         self._messages = [copy.deepcopy(dump_model(message)) for message in messages]
         self._box = box
         self._max_rounds = max_rounds
@@ -81,32 +96,32 @@ class Loop:
     def request(self) -> list[Json]:
         """What to pass to `chat`: a list of its own, which it may keep or change."""
         self._stream = self._box.stream(in_reasoning=self._in_reasoning)
-        self._in_lines: bool | None = None
+        self._sorter = Sorter()
         return copy.deepcopy(self._messages)
 
     def parse(self, output: Any) -> Turn:
         return self._box.parse(output, finish_reason=self._finish_reason, in_reasoning=self._in_reasoning)
 
     def feed(self, chunk: Any) -> list[Event]:
-        """Strings are model text, unless the first one shows that they are SSE lines."""
-        if self._in_lines is None and chunk != "":
-            self._in_lines = isinstance(chunk, str) and bool(_SSE_LINE.match(chunk))
-        return self._stream.feed_line(chunk) if self._in_lines else self._stream.feed(chunk)
+        return [event for each in self._sorter.feed(chunk) for event in self._stream.feed(each)]
 
     def end_stream(self) -> list[Event | Turn]:
-        return [*self._stream.flush(), self._stream.close(self._finish_reason)]
+        held = [event for each in self._sorter.close() for event in self._stream.feed(each)]
+        return [*held, *self._stream.flush(), self._stream.close(self._finish_reason)]
 
     def recover(self, error: Exception) -> Turn:
         """The turn inside an SDK's exception for a call that the server refused. Any other ends the run."""
         body = getattr(error, "body", None)
-        if isinstance(body, dict) and rejected_generation(body) is not None:
+        if returned_text(body) is not None:
             return self.parse(body)
         raise RunError(error, self.outcome()) from error
 
     def admit(self, turn: Turn) -> list[Call]:
         """The calls to run. Those that flood are answered with a notice instead."""
-        if turn.error or turn.finish_reason == "error":
-            self.recover(ResponseError(f"the server failed in the middle of its answer: {turn.error}"))
+        if turn.error or ending_of(turn).end is End.FAILURE:
+            self.recover(
+                ResponseError(f"the server failed in the middle of its answer: {turn.error or turn.finish_reason}")
+            )
         counts = self._repeats.count(turn.calls)
         flooding = [call for call, count in zip(turn.calls, counts, strict=True) if count > self._max_repeats]
         self._floods_on = any(identity(call) in self._warned for call in flooding)
@@ -136,10 +151,11 @@ class Loop:
     def _reason_to_stop(self, turn: Turn) -> StopReason | None:
         if self._floods_on:
             return "flooding"
-        if not turn.calls and (turn.refusal or turn.finish_reason == "content_filter"):
+        ending = ending_of(turn)
+        if not turn.calls and (turn.refusal or ending.end is End.FILTER):
             return "refused"
-        if not turn.attempts and turn.finish_reason != "pause_turn":  # A paused turn is sent back to go on.
-            return "truncated" if is_cut(turn.finish_reason) else "answered"
+        if not turn.attempts and ending.end is not End.PAUSE:  # A paused turn is sent back to go on.
+            return "answered" if ending.is_sound else "truncated"
         return "max_rounds" if len(self._turns) >= self._max_rounds else None
 
     def outcome(self) -> Run:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..errors import UsageError
+from ..model.errors import UsageError
 
 
 class Body(enum.Enum):

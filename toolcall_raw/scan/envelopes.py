@@ -6,12 +6,13 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from ..attempt import Attempt, Fault, fault_of, refused
-from ..errors import RepairError
-from ..judge.names import resolve_name
+from ..model.errors import RepairError
+from ..model.faults import Fault, fault_of
+from ..model.names import resolve_name
+from ..model.values import Json, Repair
 from ..repair.document import decode, preview, repair_of
 from ..repair.literal import Ending, Syntax
-from ..values import Json, Repair
+from .attempt import Attempt, refused
 
 _NAME_KEYS = ("name", "tool_name", "function_name", "tool", "function", "func", "action", "recipient_name")
 _USUAL_ARGUMENT_KEYS = ("arguments", "parameters")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from ..attempt import Attempt, Fault, refused
+from ..model.faults import Fault
+from .attempt import Attempt, refused
 from .dialects import ROWS
 
 UNKNOWN_FORM = Fault("malformed", "it is not a call in a known form")

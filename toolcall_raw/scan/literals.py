@@ -7,10 +7,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ..attempt import CUT_OFF, Attempt, Fault, refused
+from ..model.faults import CUT_OFF, Fault
 from ..repair.document import preview, repair_of
 from ..repair.literal import Syntax
 from ..repair.tail import LEAKED_TOKEN, could_continue
+from .attempt import Attempt, refused
 from .brackets import BracketReader
 from .cursor import SPACE, Cursor, Paused
 from .envelopes import NAME_FIRST, PYTHON_HEAD, Envelopes

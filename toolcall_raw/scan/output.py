@@ -5,9 +5,9 @@ from __future__ import annotations
 import io
 from collections.abc import Callable, Container, Iterable
 
-from ..attempt import Attempt
-from ..events import CallStarted, Event, ReasoningDelta, TextDelta
-from ..judge.names import resolve_name
+from ..model.events import CallStarted, Event, ReasoningDelta, TextDelta
+from ..model.names import resolve_name
+from .attempt import Attempt
 
 _ENDING = 160
 

@@ -10,12 +10,13 @@ import io
 import re
 from typing import Any
 
-from ..attempt import CUT_OFF, Attempt, Fault
-from ..errors import RepairError
-from ..plain import fingerprint, shorten
+from ..model.errors import RepairError
+from ..model.faults import CUT_OFF, Fault
+from ..model.plain import fingerprint, shorten
+from ..model.values import Json, Repair
 from ..repair.document import decode
 from ..repair.strict import NOT_STRICT, decode_strict
-from ..values import Json, Repair
+from .attempt import Attempt
 from .cursor import SPACE, Cursor, Paused
 from .dialects import Row
 from .grammar import compiled, markers

@@ -10,7 +10,8 @@ import io
 import re
 from dataclasses import dataclass, field
 
-from ..attempt import Attempt, Fault
+from ..model.faults import Fault
+from .attempt import Attempt
 from .cursor import Cursor, Paused
 from .envelopes import Envelopes
 from .output import Output

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import io
 
-from ..attempt import Attempt, Fault, source_of
+from ..model.faults import Fault
 from . import dialects as table
+from .attempt import Attempt
 from .cursor import SPACE, Cursor, Paused
 from .grammar import Grammar, markers
 from .output import Output
@@ -103,5 +104,5 @@ class Reasoning:
 
     def without_repeated_drafts(self) -> list[Attempt]:
         drafts, later = self._output.attempts[: self._drafts], self._output.attempts[self._drafts :]
-        sent_again = {(call.name, source_of(call)) for call in later} if drafts else set()
-        return [draft for draft in drafts if (draft.name, source_of(draft)) not in sent_again] + later
+        sent_again = {(call.name, call.as_part().source) for call in later} if drafts else set()
+        return [draft for draft in drafts if (draft.name, draft.as_part().source) not in sent_again] + later

@@ -6,10 +6,12 @@ import re
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from ..attempt import Attempt, Fault, refused
+from ..model.faults import Fault
+from ..model.message import CallPart
+from ..model.values import Limits
 from ..repair.strings import GEMMA_QUOTE
-from ..values import Limits
 from . import dialects as table
+from .attempt import Attempt, refused
 from .cursor import SPACE, Cursor, Paused
 from .dialects import Body
 from .envelopes import Envelopes
@@ -32,13 +34,10 @@ _UNKNOWN_CALL = re.compile(
 class Scanned(NamedTuple):
     content: str
     reasoning: str
-    attempts: list[Attempt]
-    in_open_span: list[Attempt]  # Those after a backtick that nothing closed.
-
-    def note_cut(self) -> None:
-        """The output was cut off, so that backtick's partner may have been coming."""
-        for attempt in self.in_open_span:
-            attempt.refuse(QUOTED)
+    calls: tuple[CallPart, ...]
+    calls_if_cut: tuple[
+        CallPart, ...
+    ]  # After a cut, the partner of a backtick that is still open may have been coming.
 
 
 class Scanner:
@@ -89,19 +88,24 @@ class Scanner:
             elif self._untagged.enabled:
                 self._report_call_shaped_reply(content)
         self._strays.finish(content)
-        return Scanned(content, reasoning, self._reasoning.without_repeated_drafts(), in_open_span)
+        attempts, spanned = self._reasoning.without_repeated_drafts(), set(in_open_span)
+        calls = tuple(attempt.as_part() for attempt in attempts)
+        if_cut = (call.refused(QUOTED) if it in spanned else call for it, call in zip(attempts, calls, strict=True))
+        return Scanned(content, reasoning, calls, tuple(if_cut))
 
-    def report_drafts(self, reasoning: str) -> list[Attempt]:
+    def report_drafts(self, reasoning: str) -> list[CallPart]:
         """The calls in the reasoning of a turn that holds nothing else, so that the model sends them again."""
         self._report([attempt for attempt in self._look_into(reasoning) if attempt.name], IN_REASONING)
-        return self._output.attempts
+        return [attempt.as_part() for attempt in self._output.attempts]
 
     # Text that must not run, but in which no attempt may vanish.
 
     def _look_into(self, text: str) -> list[Attempt]:
         if not text or self._nested:
             return []
-        return Scanner(self._grammar, self._envelopes.offered, self._limits, nested=True).close(text).attempts
+        nested = Scanner(self._grammar, self._envelopes.offered, self._limits, nested=True)
+        nested.close(text)
+        return nested._reasoning.without_repeated_drafts()
 
     def _report(self, attempts: list[Attempt], fault: Fault) -> None:
         for attempt in attempts:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import io
 from collections.abc import Callable
 
-from ..attempt import Fault, refused
+from ..model.faults import Fault
 from ..repair.strings import GEMMA_QUOTE
 from . import dialects as table
+from .attempt import refused
 from .cursor import SPACE, Cursor, Paused
 from .grammar import Grammar, markers
 from .output import Output

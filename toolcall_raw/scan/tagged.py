@@ -6,9 +6,10 @@ import io
 import re
 from typing import Any
 
-from ..attempt import CUT_OFF, Attempt, Fault, refused
+from ..model.faults import CUT_OFF, Fault
+from ..model.values import Repair
 from ..repair.literal import Syntax
-from ..values import Repair
+from .attempt import Attempt, refused
 from .cursor import Cursor, Paused
 from .dialects import Body, Row
 from .envelopes import Envelopes

@@ -10,9 +10,9 @@ import io
 import re
 from collections.abc import Callable
 
-from ..attempt import Fault
+from ..model.faults import Fault
+from ..model.values import Repair
 from ..repair.literal import Syntax
-from ..values import Repair
 from .brackets import BracketReader
 from .cursor import Cursor, Paused
 from .envelopes import CALL_KEYS, PYTHON_HEAD, Envelopes

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..values import Json
+from ..model.values import Json
 
 _HOLDS_ONE = frozenset({
     "items", "additionalItems", "additionalProperties", "unevaluatedItems", "unevaluatedProperties",
-    "contains", "propertyNames", "not", "if", "then", "else",
+    "contains", "propertyNames", "not", "if", "then", "else", "additional_properties",
 })  # fmt: skip
-_HOLDS_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems", "items"})
-_HOLDS_MAP = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies"})
+_HOLDS_LIST = frozenset({"allOf", "anyOf", "any_of", "oneOf", "prefixItems", "items"})
+_HOLDS_MAP = frozenset({
+    "properties", "patternProperties", "$defs", "defs", "definitions", "dependentSchemas", "dependencies",
+})  # fmt: skip
 
 _TYPE_NAMES = {
     "dict": "object", "list": "array", "tuple": "array", "str": "string",
@@ -20,7 +24,10 @@ _TYPE_NAMES = {
 }  # fmt: skip
 # Gemini's SDK dumps these in snake case, and its wire format writes their counts as strings.
 _COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
-_SNAKE_CASE = {f"{name[:3]}_{name[3:].lower()}": name for name in _COUNTS} | {"any_of": "anyOf"}
+_SNAKE_CASE = {f"{name[:3]}_{name[3:].lower()}": name for name in _COUNTS} | {
+    "any_of": "anyOf", "additional_properties": "additionalProperties", "property_ordering": "propertyOrdering",
+}  # fmt: skip
+_SCALAR = r"true|false|-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?"
 
 
 def map_children(schema: Json, change: Callable[[Json], Json]) -> Json:
@@ -82,6 +89,7 @@ def normalise(schema: Json) -> Json:
     schema = map_children(schema, normalise)
     _normalise_type(schema)
     _normalise_bounds(schema)
+    _normalise_gemini(schema)
     if isinstance(schema.get("items"), list):
         schema["prefixItems"] = schema.pop("items")
         if "additionalItems" in schema:
@@ -126,6 +134,21 @@ def _normalise_type(schema: Json) -> None:
         schema["type"] = [spell(kind) for kind in kinds] if isinstance(kinds, list) else spell(kinds)
         if schema["type"] in ("any", "type_unspecified"):
             del schema["type"]
+
+
+def _normalise_gemini(schema: Json) -> None:
+    """Gemini writes references without their `$`, and lists the values of any enum as strings."""
+    if isinstance(schema.get("defs"), dict) and "$defs" not in schema:
+        schema["$defs"] = schema.pop("defs")
+    for keyword in ("ref", "$ref"):
+        if isinstance(ref := schema.get(keyword), str) and ref.startswith("#/defs/"):
+            del schema[keyword]
+            schema["$ref"] = ref.replace("#/", "#/$", 1)
+    if schema.get("type") in ("integer", "number", "boolean") and isinstance(schema.get("enum"), list):
+        schema["enum"] = [
+            json.loads(option) if isinstance(option, str) and re.fullmatch(_SCALAR, option) else option
+            for option in schema["enum"]
+        ]
 
 
 def _normalise_bounds(schema: Json) -> None:

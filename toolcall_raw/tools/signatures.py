@@ -17,8 +17,8 @@ import typing_extensions
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
-from ..errors import SchemaError
-from ..values import Json
+from ..model.errors import SchemaError
+from ..model.values import Json
 from .docstrings import read_docstring
 from .schema import follow, map_children
 from .tool import Tool, takes_self

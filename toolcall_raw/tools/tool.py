@@ -1,23 +1,22 @@
-"""`Tool` and the `@tool` decorator."""
-
-from __future__ import annotations
+"""`Tool`."""
 
 import dataclasses
 import inspect
 import types
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, overload
+from typing import Any
 
-from ..errors import SchemaError, UsageError
-from ..values import Json
+from ..model.errors import SchemaError, UsageError
+from ..model.public import public
+from ..model.values import Json
+from .definitions import Origin, read_definition
 
 # Turns validated JSON arguments into the positional and keyword arguments that a function is annotated for.
 Binder = Callable[[Json], tuple[list[Any], Json]]
 
-CUSTOM_PARAMETERS: Json = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
-
+@public
 @dataclass(frozen=True)
 class Tool:
     """One tool. With a `function` it can be executed, and can be called like that function.
@@ -35,6 +34,7 @@ class Tool:
     strict: bool | None = None
     custom_format: Json | None = field(default=None, hash=False)
     _binder: Binder | None = field(default=None, repr=False, compare=False)
+    _origin: Origin | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
@@ -53,26 +53,30 @@ class Tool:
         *,
         timeout: float | None = None,
         clamp: bool = False,
-    ) -> Tool:
+    ) -> "Tool":
         """A tool from its definition in any API's form, with a function that takes the arguments as keywords."""
-        from ..wire.formats import read_tools
-
-        tools = read_tools(definition)
+        tools = read_definition(definition)
         if len(tools) != 1:
             raise SchemaError(f"expected the definition of one tool, but it holds {len(tools)}")
-        return dataclasses.replace(tools[0], function=function, timeout=timeout, clamp=clamp)
+        return cls(**tools[0], function=function, timeout=timeout, clamp=clamp)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.function is None:
             raise UsageError(f"tool {self.name!r} has no function")
         return self.function(*args, **kwargs)
 
-    def __get__(self, instance: object, owner: type | None = None) -> Tool:
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool":
         """Lets `@tool` decorate a method."""
         if instance is None or not takes_self(self.function):
             return self
         assert self.function is not None
         return dataclasses.replace(self, function=types.MethodType(self.function, instance))
+
+
+def origin_of(tool: Tool, api: str | None = None) -> Origin:
+    """What the tool's definition said for its own API alone. With `api`, it is empty unless that is the one."""
+    origin = tool._origin or Origin()
+    return origin if api is None or origin.get("api") == api else Origin()
 
 
 def takes_self(function: Any) -> bool:
@@ -85,50 +89,3 @@ def takes_self(function: Any) -> bool:
 def check_timeout(timeout: float | None) -> None:
     if timeout is not None and not (isinstance(timeout, (int, float)) and timeout > 0):
         raise UsageError(f"timeout must be a positive number of seconds or None, not {timeout!r}")
-
-
-@overload
-def tool(
-    function: Callable[..., Any],
-    /,
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    timeout: float | None = None,
-    clamp: bool = False,
-) -> Tool: ...
-@overload
-def tool(
-    *, name: str | None = None, description: str | None = None, timeout: float | None = None, clamp: bool = False
-) -> Callable[[Callable[..., Any]], Tool]: ...
-def tool(
-    function: Callable[..., Any] | None = None,
-    /,
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    timeout: float | None = None,
-    clamp: bool = False,
-) -> Tool | Callable[[Callable[..., Any]], Tool]:
-    """Build a `Tool` from a function's signature and docstring, or from a class's fields."""
-
-    def build(target: Callable[..., Any]) -> Tool:
-        if not callable(target):
-            raise UsageError(f"@tool takes a function or a class, not {target!r}; give a name as name=…")
-        try:
-            from .signatures import describe
-        except ModuleNotFoundError as error:
-            raise UsageError(
-                "tools from functions and classes need pydantic and docstring-parser: "
-                "install toolcall-raw with its extra, as toolcall-raw[functions]"
-            ) from error
-        found = describe(target)
-        return dataclasses.replace(
-            found,
-            name=name or found.name,
-            description=found.description if description is None else description,
-            timeout=found.timeout if timeout is None else timeout,
-            clamp=clamp or found.clamp,
-        )
-
-    return build if function is None else build(function)

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import exact
-from ..wire import formats
 from ..wire.captures import Boundaries, is_chunk
-from ..wire.framing import Framing, Unreadable
+from ..wire.framing import DONE, Framing, Unreadable
 from .files import Item
-from .records import Conversation, UnknownForm, assemble, is_any_message, is_message, of_messages, read_record
+from .records import Conversation, UnknownForm, assemble, is_any_message, of_messages, read_record
 
-_DONE = re.compile(r"data: ?\[DONE\]")
+_FOREIGN = "this is no chunk of the stream around it"
 
 
 @dataclass
@@ -31,22 +28,24 @@ class Capture:
         return first._replace(text=first.text + "".join(item.gap + item.text for item in rest), value=self)
 
 
-def with_streams_joined(items: Iterable[Item]) -> Iterator[Item]:
+def with_streams_joined(items: Iterable[Item], all_are_chunks: bool = False) -> Iterator[Item]:
     capture = Capture()
     for item in items:
-        belongs = is_chunk(item.value) or (bool(capture.items) and capture.boundaries.is_trailer(item.value))
-        if capture.items and not belongs and not _is_record(item.value):
-            capture.items.append(item._replace(problem=item.problem or "this is no chunk of the stream around it"))
+        value, is_open = item.value, bool(capture.items)
+        belongs = value is not DONE and (
+            all_are_chunks or is_chunk(value) or (is_open and capture.boundaries.is_trailer(value))
+        )
+        if is_open and not (belongs or value is DONE or _is_record(value)):
+            capture.items.append(item._replace(problem=item.problem or _FOREIGN))
             continue
-        if capture.items and (not belongs or capture.boundaries.starts_another(item.value)):
+        if is_open and (not belongs or capture.boundaries.starts_another(value)):
             yield capture.as_item()
             capture = Capture()
-        if not belongs:
+        if belongs:
+            capture.boundaries.note(value)
+            capture.items.append(item)
+        elif value is not DONE:
             yield item
-            continue
-        if not capture.items:
-            capture.boundaries.starts_another(item.value)
-        capture.items.append(item)
     if capture.items:
         yield capture.as_item()
 
@@ -59,28 +58,19 @@ def _is_record(value: Any) -> bool:
 
 
 def streams_in_sse(text: str) -> Iterator[Item]:
-    framing, capture = Framing(), Capture()
-    for number, line in enumerate([*text.encode().splitlines(keepends=True), b""], 1):
-        for value in framing.feed(line) if line else framing.close():
-            if isinstance(value, dict) and capture.boundaries.starts_another(value):
-                yield capture.as_item()
-                capture = Capture()
-                capture.boundaries.starts_another(value)
-            capture.items.append(Item(number, "", value))
-        if capture.items and (not line or _DONE.match(line.decode())):
-            yield capture.as_item()
-            capture = Capture()
+    framing = Framing()
+    lines = enumerate([*text.encode().splitlines(keepends=True), b""], 1)
+    events = (
+        Item(number, "", it) for number, line in lines for it in (framing.feed(line) if line else framing.close())
+    )
+    return with_streams_joined(events, all_are_chunks=True)
 
 
 def read_capture(capture: Capture, line: int) -> Conversation:
-    lines = (
-        it.value.text if isinstance(it.value, Unreadable) else it.text or exact.dumps(it.value) for it in capture.items
-    )
-    response, failure = assemble(
-        [f"data: {' '.join(text.splitlines())}\n\n".encode(errors="replace") for text in lines]
-    )
-    format = response and formats.find_format(response)
-    messages = format.messages_in(response) if response and format else []
-    if not response or not format or (messages and not any(map(is_message, messages))):
-        raise UnknownForm(f"the stream on line {line} holds no model output: {failure or 'it is empty'}")
-    return of_messages(messages, line, finish_reason=format.read(response).finish_reason or "aborted", failure=failure)
+    items = [item for item in capture.items if item.problem != _FOREIGN]
+    while items[-1].problem:  # Only a line that chunks follow is sure to have been one.
+        items.pop()
+    answer = assemble(Unreadable(item.text) if item.problem else item.value for item in items)
+    if isinstance(answer, str):
+        raise UnknownForm(f"the stream on line {line} holds no model output: {answer}")
+    return of_messages(answer.messages, line, finish_reason=answer.finish_reason, failure=answer.error)

@@ -16,12 +16,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from .. import exact
-from ..errors import ToolcallError
-from ..plain import SURROGATE, has_surrogate
+from ..model import exact
+from ..model.errors import ToolcallError
+from ..model.plain import SURROGATE, has_surrogate
+from ..wire.framing import Frame, frame_of
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".sse", ".txt")
-_SSE_START = re.compile(r"data:|event:|id:|retry:|:")
 _SPACE = re.compile(r"\s*")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _LINES_TO_DECIDE = 20
@@ -167,16 +167,12 @@ def _is_jsonl(path: str, filled: list[Item]) -> bool:
     return whole[0] or suffix_of(path) in (".jsonl", ".ndjson") or sum(whole) * 2 > len(filled)
 
 
-def is_sse(text: str) -> bool:
-    return bool(_SSE_START.match(text.lstrip())) and "data:" in text
-
-
 def _read_document(source: Source) -> None:
     path, text = source.path, source.text
     start = text.lstrip()
     if not start:
         raise FileError(path, "the file is empty")
-    if is_sse(start):
+    if frame_of(start) is Frame.SSE:
         source.layout = Layout.SSE
         return
     try:

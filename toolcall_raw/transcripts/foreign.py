@@ -6,10 +6,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .. import exact
-from ..values import Json
+from ..model import exact
+from ..model.message import Message, Text
+from ..model.plain import as_dict, as_list, as_text, without
+from ..model.values import Json
 from ..wire import text
-from ..wire.fields import as_dict, as_list, as_text, result_text, without
+from ..wire.codecs import OPENAI
+from ..wire.fields import result_text
 
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant"}
 _SHAREGPT_RESULTS = ("observation", "tool", "function", "function_response", "function-response", "tool_response")
@@ -24,6 +27,10 @@ def load(value: Any) -> Any:
         return exact.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError):
         return value
+
+
+def said(role: str, words: str) -> Json:
+    return OPENAI.encode(Message(role, (Text(words),)))[0]
 
 
 def is_sharegpt(item: Any) -> bool:
@@ -50,7 +57,7 @@ def from_sharegpt(turns: list[Any], system: Any) -> list[Json]:
 
 def _results(value: str, calls: int) -> list[str]:
     """One turn holds the results of parallel calls: as tagged blocks, or as a list with an item for each."""
-    if not text.RESULT.sub("", value).strip() and value.rstrip().endswith(("</tool_response>", "</tool_result>")):
+    if not re.sub(text.RESULT, "", value).strip() and value.rstrip().endswith(("</tool_response>", "</tool_result>")):
         return [content for content, _ in text.results_in(value)] or [value]
     listed = as_list(load(value)) if calls > 1 else []
     return list(map(result_text, listed)) if listed and len(listed) == calls else [value]

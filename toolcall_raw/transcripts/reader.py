@@ -7,12 +7,15 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..toolbox import Toolbox
-from ..values import Json
-from ..wire.fields import as_dict
+from ..model.plain import as_dict
+from ..model.values import Json
+from ..turns.toolbox import Toolbox
+from ..wire.codecs import is_message
+from ..wire.stored import is_whole_response
 from .captures import Capture, read_capture, streams_in_sse, with_streams_joined
 from .files import FileError, Item, Layout, Source, suffix_of
-from .records import Conversation, UnknownForm, is_any_message, is_message, of_messages, read_record
+from .foreign import said
+from .records import Conversation, UnknownForm, is_any_message, of_messages, read_record
 
 EXPECTED = (
     'expected a list of messages (bare, or under a key such as "messages"), JSON or JSONL of such records, '
@@ -51,7 +54,7 @@ def read_records(source: Source) -> Iterator[Record]:
     unknown: list[Item] = []
     items = with_streams_joined(source.items)
     for item in items:
-        if _message_in(item.value) is not None and "stop_reason" not in item.value and "done" not in item.value:
+        if _message_in(item.value) is not None and not is_whole_response(item.value):
             yield from _read_loose_messages(source, itertools.chain(unknown, [item], items))
             return
         if _read_item(item).conversation:
@@ -128,7 +131,7 @@ def _read_model_text(source: Source, unknown: list[Item]) -> Record:
             if (problem := _read_item(item).items[0].problem or "").startswith("message"):
                 raise FileError(source.path, f"line {item.line}: {problem}")
         raise NoKnownForm(source.path)
-    return Record([], of_messages([{"role": "assistant", "content": text}], 1, positional=True))
+    return Record([], of_messages([said("assistant", text)], 1, positional=True))
 
 
 def without_repeats(records: Iterable[Record]) -> Iterator[Record]:

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import copy
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import exact
-from ..errors import ResponseError
 from ..history.pairing import History
-from ..stream import assembled
-from ..toolbox import Toolbox
-from ..values import Json
-from ..wire import formats
-from ..wire.base import Format
-from ..wire.fields import as_dict, as_list, as_text, error_message, without
+from ..model import exact
+from ..model.errors import ResponseError
+from ..model.plain import as_dict, as_text, without
+from ..model.values import Json
+from ..turns.toolbox import Toolbox
+from ..wire.codec import Path
+from ..wire.codecs import is_message
+from ..wire.decoder import Decoder
+from ..wire.fields import error_message
+from ..wire.framing import Frame, Framing, frame_of
+from ..wire.stored import Answer, answer_in, answer_of, as_response, is_response, is_result, what_is_unread
 from . import foreign
-
-Path = tuple[str, ...]
 
 _MESSAGE_KEYS = ("messages", "traj", "history", "conversations", "conversation", "contents", "input", "prompt")
 _REQUESTS: tuple[Path, ...] = (
@@ -35,7 +38,6 @@ _RESPONSES: tuple[Path, ...] = (
     ("completion",),
     ("output",),
 )
-_OTHER_CALL_PARTS = ("tool_call", "tool-call", "tool_call_response")
 
 
 class UnknownForm(Exception):
@@ -74,12 +76,6 @@ def of_messages(messages: list[Json], line: int, **more: Any) -> Conversation:
     return Conversation(messages, lambda mended, _: {"messages": mended, **failure}, line=line, converted=True, **more)
 
 
-def is_message(value: Any) -> bool:
-    return isinstance(value, dict) and (
-        isinstance(value.get("role"), str) or isinstance(value.get("parts"), list) or formats.RESPONSES.claims(value)
-    )
-
-
 def is_any_message(value: Any) -> bool:
     return is_message(value) or foreign.is_sharegpt(value) or foreign.is_langchain(value)
 
@@ -112,32 +108,37 @@ def _find_requests(record: Json) -> Iterator[tuple[Path, str]]:
         yield from ((path, key) for key in _MESSAGE_KEYS if _is_message_list(request.get(key)))
         if path and isinstance(request.get("input"), str):
             yield path, "input"
-    if "choices" not in record and not formats.RESPONSES.recognises(record):
+    if not is_response(record) or is_message(record):
         yield from (((), key) for key, value in record.items() if _is_message_list(value))
     if record.get("messages") == []:
         yield (), "messages"
 
 
-def _find_response(record: Json, may_be_bare: bool) -> tuple[Path, Format, Json] | None:
+def _find_response(record: Json, may_be_bare: bool) -> tuple[Path, Answer] | None:
     for path in (*_RESPONSES, *([()] if may_be_bare else [])):
         response = _get(record, path)
-        if isinstance(response, str) and response.lstrip().startswith(("data:", "event:", ":")):
-            response, _ = assemble([response.encode("utf-8", "replace")])
-        if isinstance(response, dict) and not response.keys().isdisjoint(
-            ("role", "choices", "output", "candidates", "done")
-        ):
-            format = formats.find_format(response)
-            if format and (response.get("choices") or not response.get("error")):
-                return path, format, response
+        if isinstance(response, str) and frame_of(response) is Frame.SSE:
+            framing = Framing()
+            answer = assemble((*framing.feed(response.encode("utf-8", "surrogatepass")), *framing.close()))
+            if not isinstance(answer, str):
+                return path, answer
+        elif is_response(response):
+            try:
+                return path, answer_in(response)
+            except ResponseError as error:
+                raise UnknownForm(str(error)) from None
     return None
 
 
-def assemble(chunks: list[Any]) -> tuple[Json | None, str | None]:
-    """The response that a recorded stream adds up to, and the error that it ended in."""
-    stream = Toolbox().stream()
+def assemble(chunks: Iterable[Any]) -> Answer | str:
+    """What a recorded stream adds up to, or why it holds no model output."""
+    decoder = Decoder()
     for chunk in chunks:
-        stream.feed(chunk)
-    return assembled(stream)
+        decoder.feed_framed(chunk)
+    output = decoder.close()
+    answer = answer_of(output)
+    is_output = decoder.codec and all(map(is_message, answer.messages))
+    return answer if is_output else output.ending.error or "it is empty"
 
 
 def _failure(record: Json) -> str | None:
@@ -162,11 +163,8 @@ def _tools_of(holder: Json) -> Any:
 
 def _checked(messages: list[Any]) -> list[Json]:
     for index, message in enumerate(messages):
-        if not isinstance(message, dict) or not ("role" in message or "type" in message or "parts" in message):
-            raise UnknownForm(f"message {index} has no role")
-        for part in as_list(message.get("content") or message.get("parts")):
-            if as_dict(part).get("type") in _OTHER_CALL_PARTS or "toolUse" in as_dict(part):
-                raise UnknownForm(f"message {index} holds a call as a content part of a kind that is not read")
+        if cause := what_is_unread(message):
+            raise UnknownForm(f"message {index} {cause}")
     return messages
 
 
@@ -201,42 +199,43 @@ def _from_prompt_and_completion(record: Json, key: str) -> Conversation:
 
 
 def _from_log(
-    record: Json, path: Path | None, request: Json, found: tuple[Path, Format, Json] | None, failure: str | None
+    record: Json, path: Path | None, request: Json, found: tuple[Path, Answer] | None, failure: str | None
 ) -> Conversation:
     given = _get(record, path) if path else []
-    asked = _checked(given) if isinstance(given, list) else [{"role": "user", "content": as_text(given)}]
+    asked = _checked(given) if isinstance(given, list) else [foreign.said("user", as_text(given))]
     # With the earlier turns kept on the server, a request rightly begins with results.
     on_server = request.get("previous_response_id") or request.get("conversation")
-    answers = 0
-    while on_server and answers < len(asked) and as_text(asked[answers].get("type")).endswith("_output"):
-        answers += 1
-    continued, asked = asked[:answers], asked[answers:]
-    try:
-        answered = found[1].messages_in(found[2]) if found else []
-        finish_reason = found[1].read(found[2]).finish_reason if found else None
-    except ResponseError as error:
-        raise UnknownForm(str(error)) from None
+    continued = list(itertools.takewhile(is_result, asked if on_server else ()))
+    asked = asked[len(continued) :]
+    place, answer = found or ((), Answer([], None, None))
 
     def rewrite(first: list[Json], second: list[Json]) -> Any:
         mended: Any = record
         if path and first != asked:
             mended = _set(mended, path, continued + first)
-        if found and second != answered:
-            if isinstance(captured := _get(record, found[0]), str):  # A stream cannot be mended where it stands.
-                mended = {**mended, "recorded_stream": captured}
-            mended = _set(mended, found[0], found[1].with_messages(found[2], second))
-        return mended
+        if second == answer.messages or not second:
+            return mended
+        if answer.path is None:  # A stream cannot be mended where it stands.
+            return _set({**mended, "recorded_stream": _get(record, place)}, place, as_response(second))
+        is_list = isinstance(_get(record, place + answer.path), list)
+        return _set(mended, place + answer.path, second if is_list else second[0])
 
-    tools = _tools_of(request) or _tools_of(record) or (found and _tools_of(found[2]))
+    tools = _tools_of(request) or _tools_of(record) or _tools_of(as_dict(_get(record, place)))
     return Conversation(
-        asked + answered, rewrite, tools, finish_reason=finish_reason, failure=failure, split=len(asked), is_log=True
+        asked + answer.messages,
+        rewrite,
+        tools,
+        finish_reason=answer.finish_reason,
+        failure=failure,
+        split=len(asked),
+        is_log=True,
     )
 
 
 def _get(value: Any, path: Path) -> Any:
     """A log often keeps an HTTP body as text."""
     for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
+        value = as_dict(value).get(key) if isinstance(key, str) else value[key]
         if key in ("request", "response", "body"):
             value = foreign.load(value)
     return value
@@ -245,5 +244,6 @@ def _get(value: Any, path: Path) -> Any:
 def _set(holder: Any, path: Path, value: Any) -> Any:
     if path:
         fields = foreign.load(holder)
-        value = {**fields, path[0]: _set(fields[path[0]], path[1:], value)}
+        value, inner = copy.copy(fields), _set(fields[path[0]], path[1:], value)
+        value[path[0]] = inner
     return exact.dumps(value) if isinstance(holder, str) else value

@@ -6,12 +6,12 @@ import functools
 import json
 from typing import Any
 
-from ..errors import ToolcallError
 from ..history.findings import Finding, finding
-from ..toolbox import Toolbox
-from ..tools.tool import Tool
-from ..wire import formats
-from ..wire.fields import as_dict, as_text
+from ..model.errors import ToolcallError
+from ..model.plain import as_dict, as_text
+from ..tools.collect import collect_tools
+from ..tools.tool import Tool, origin_of
+from ..turns.toolbox import Toolbox
 from .files import FileError, read_text
 
 
@@ -25,23 +25,28 @@ def _build(source: str) -> tuple[Toolbox | None, tuple[Finding, ...]]:
     definitions = json.loads(source)
     if not isinstance(definitions, list):
         return None, (finding("broken_schema", "the tools are not a list"),)
-    tools: dict[str, Tool] = {}
+    tools: dict[tuple[str, str], Tool] = {}
     findings = []
     for definition in definitions:
         kind = as_dict(definition).get("type", "function")
-        name = as_text(as_dict(as_dict(definition).get("function") or definition).get("name"))
+        key = "", as_text(as_dict(as_dict(definition).get("function") or definition).get("name"))
         try:
-            for tool in formats.read_tools(definition):
-                name = tool.name
-                Toolbox([tool, *([tools[name]] if name in tools else [])])
-                tools[name] = tool
+            for tool in collect_tools([definition]):
+                key = origin_of(tool).get("namespace", ""), tool.name
+                Toolbox([tool, *([tools[key]] if key in tools else [])])
+                tools[key] = tool
         except ToolcallError as error:
-            is_server_tool = isinstance(definition, dict) and (kind != "function" or not (name or "type" in definition))
+            is_server_tool = isinstance(definition, dict) and (
+                kind != "function" or not (key[1] or "type" in definition)
+            )
             if not is_server_tool:
-                findings.append(finding("broken_schema", str(error), tool=name))
-            if name:
-                tools.setdefault(name, Tool(name, "(not read)"))
-    return Toolbox(tools.values()) if tools else None, tuple(findings)
+                findings.append(finding("broken_schema", str(error), tool=key[1]))
+            if key[1]:
+                tools.setdefault(key, Tool(key[1], "(not read)"))
+    try:
+        return Toolbox(tools.values()) if tools else None, tuple(findings)
+    except ToolcallError as error:  # A namespace and a name spell another tool's name.
+        return None, (*findings, finding("broken_schema", str(error)))
 
 
 def read_tools_file(path: str) -> Toolbox:

@@ -12,10 +12,11 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from .. import exact
-from ..history.fix import Change, Mender
-from ..toolbox import Toolbox
-from ..wire.fields import without
+from ..history.fix import Change, mend_fully
+from ..history.mending import Mended
+from ..model import exact
+from ..model.plain import without
+from ..turns.toolbox import Toolbox
 from .files import FileError, Item, Layout, Source
 from .reader import Record
 from .records import Conversation, is_any_message
@@ -29,15 +30,13 @@ def mend_record(record: Record, box: Toolbox | None) -> tuple[list[Item], list[C
     conversation = record.conversation
     if conversation is None:
         return record.items, []
-    mender = Mender(conversation.history(box))
-    changes, split = mender.changes, len(mender.messages)
+    mended, changes = mend_fully(conversation.history(box))
     if not changes and not conversation.converted:
         return record.items, []
     if record.holders and not conversation.converted:
-        return list(_with_messages(record, conversation, mender)), changes
-    if (start := conversation.split) is not None:
-        split = next((place for place, it in enumerate(mender.origins) if it is not None and it >= start), split)
-    value = conversation.rewrite(mender.messages[:split], mender.messages[split:])
+        return list(_with_messages(record, conversation, mended)), changes
+    split = len(mended.messages) if conversation.split is None else mended.place_of(conversation.split)
+    value = conversation.rewrite(mended.messages[:split], mended.messages[split:])
     if not conversation.converted:
         return [_changed(record.items[0], value)], changes
     read = {id(item) for item in record.holders}
@@ -56,9 +55,9 @@ def _dump(value: Any, indent: str = "", newline: str = "") -> str:
     return exact.escape_surrogates(exact.dumps(value, indent, newline))
 
 
-def _with_messages(record: Record, conversation: Conversation, mender: Mender) -> Iterator[Item]:
+def _with_messages(record: Record, conversation: Conversation, mended: Mended) -> Iterator[Item]:
     """Each message goes back into its own wrapper, and the lines that are no messages keep their places."""
-    holders, used = record.holders, set(mender.origins)
+    holders, used = record.holders, set(mended.origins)
     index_of = {id(item): index for index, item in enumerate(holders)}
     others: collections.deque[tuple[int, Item]] = collections.deque()
     place = 0
@@ -70,7 +69,7 @@ def _with_messages(record: Record, conversation: Conversation, mender: Mender) -
             others.append((place, _changed(item, without(item.value, "message"))))
         place += 1
     wrapped = not is_any_message(holders[0].value)
-    for message, origin in zip(mender.messages, mender.origins, strict=True):
+    for message, origin in zip(mended.messages, mended.origins, strict=True):
         while others and origin is not None and others[0][0] <= origin:
             yield others.popleft()[1]
         if origin is None:

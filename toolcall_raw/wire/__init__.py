@@ -1,1 +1,1 @@
-"""One module per API. Each holds both directions of its format, and nothing outside it knows that format's keys."""
+"""Each API to and from `Message`. No other layer knows the keys of an API's messages."""

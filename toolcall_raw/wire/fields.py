@@ -1,27 +1,22 @@
-"""Reads and writes the fields that the formats share. A server may put any value in any of them."""
+"""Reads and writes the fields that the APIs share. A server may put any value in any of them."""
 
 from __future__ import annotations
 
-import io
-from collections.abc import Iterable
+import enum
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
-from .. import exact
-from ..errors import ResponseError
-from ..plain import encodable, pair_surrogates, shorten
-from ..values import Json, Usage
+from ..model import exact
+from ..model.errors import ResponseError, SchemaError
+from ..model.faults import TWO_VERSIONS, Fault
+from ..model.message import CallPart, Kind, is_blank, is_empty
+from ..model.plain import as_dict, as_text, encodable, shorten
+from ..model.values import Json, Limits, Usage
+from ..repair.strict import decode_strict, spelling
+from ..tools.tool import Tool, origin_of
 
-
-def as_dict(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else ""
+ARGUMENT_KEYS = ("arguments", "args", "parameters", "params", "input")
+OTHER_CHOICE = Fault("ambiguous", "it was made in another of the response's choices, so it may be only an alternative")
 
 
 def as_key(value: Any) -> int | str | None:
@@ -30,7 +25,15 @@ def as_key(value: Any) -> int | str | None:
 
 def as_id(value: Any) -> str:
     """Mistral writes a missing id as the string "null"."""
-    return value if isinstance(value, str) and value != "null" and value.strip() and encodable(value) == value else ""
+    if not isinstance(value, str) or value == "null" or not value.strip():
+        return ""
+    return value if value.isascii() or encodable(value) == value else ""
+
+
+def as_word(value: Any) -> str:
+    """A status or reason. One that is no string is still one that we do not know."""
+    value = value.value if isinstance(value, enum.Enum) else value
+    return value if isinstance(value, str) else shorten(repr(value), 80) if value else ""
 
 
 def text_of(content: Any) -> str:
@@ -48,8 +51,41 @@ def result_text(content: Any) -> str:
 
 
 def flagged(content: str, failed: bool) -> str:
-    """For the formats that have no error flag."""
+    """For the APIs that have no error flag."""
     return f"Error: {content}" if failed and not content.startswith("Error") else content
+
+
+def find_arguments(call: CallPart, holders: Sequence[Json], known: Container[str]) -> CallPart:
+    """The call with its arguments, under whichever key of the `holders` they lie. `known` keys hold none."""
+    given = [holder[key] for holder in holders for key in ARGUMENT_KEYS if holder.get(key) is not None]
+    given = [it for it in given if it is call.arguments or "properties" not in as_dict(it)]  # That is its schema.
+    if found := [it for it in given if not is_empty(it)]:
+        differ = len(found) > 1 and len({spelling(CallPart("", it).source) for it in found}) > 1
+        call = call if found[0] is call.arguments else call._replace(arguments=found[0])
+        return call.refused(TWO_VERSIONS) if differ else call
+    fields = {key: value for holder in holders for key, value in holder.items()}
+    strays = {key: value for key, value in fields.items() if key not in known and key not in ARGUMENT_KEYS}
+    return call._replace(arguments=call.arguments or next(filter(None, given), call.arguments), strays=strays or None)
+
+
+def arguments_as_text(call: CallPart) -> str:
+    """A custom tool's free text, or JSON."""
+    return call.arguments if isinstance(call.arguments, str) else call.source
+
+
+def arguments_as_object(call: CallPart) -> Any:
+    """Text that is no sound JSON object stays text, for the judge to repair or refuse."""
+    if call.kind is Kind.CUSTOM:
+        return {"input": call.source}
+    if is_blank(call.arguments):
+        return {}
+    value = decode_strict(call.arguments, 4 * Limits.depth) if isinstance(call.arguments, str) else None
+    return value if isinstance(value, dict) else call.arguments
+
+
+def with_arguments(native: Json, key: str, arguments: Any) -> Json:
+    """A copy that holds `arguments` under `key`, and under no other."""
+    return {k: v for k, v in native.items() if k == key or k not in ARGUMENT_KEYS} | {key: arguments}
 
 
 def usage_of(counts: Any, inputs: Iterable[str], outputs: Iterable[str], total: str = "") -> Usage | None:
@@ -58,26 +94,39 @@ def usage_of(counts: Any, inputs: Iterable[str], outputs: Iterable[str], total: 
 
     if not isinstance(counts, dict) or not any(key in counts for key in (*inputs, *outputs, total)):
         return None
-    return Usage(add(inputs), add(outputs), add([total]) or add(inputs) + add(outputs))
+    # Some servers count reasoning only in the total.
+    given, made = add(inputs), max(add(outputs), add([total]) - add(inputs) if add(inputs) else 0)
+    return Usage(given, made, add([total]) or given + made)
 
 
-def without(mapping: Json, *keys: str) -> Json:
-    return {key: value for key, value in mapping.items() if key not in keys}
+def built_in_definition(tool: Tool, api: str) -> Json | None:
+    origin = origin_of(tool)
+    if "built_in" in origin and origin["api"] != api:
+        raise SchemaError(f"the tool {tool.name!r} is built into the {origin['api']} API, so {api} cannot offer it")
+    return origin.get("built_in")
 
 
-def without_nulls(mapping: Json) -> Json:
-    return {key: value for key, value in mapping.items() if value is not None}
+def once_each(definitions: Iterable[Json]) -> list[Json]:
+    """One built-in definition may stand for several tools."""
+    return list({exact.dumps(definition): definition for definition in definitions}.values())
 
 
-def joined(buffer: io.StringIO) -> str:
-    """A server may cut a stream between the two halves of an emoji."""
-    return pair_surrogates(buffer.getvalue())
+def check_role(role: Any) -> None:
+    if role not in ("assistant", "model", None):
+        raise ResponseError(f"expected an assistant message, but its role is {role!r}")
+
+
+def returned_text(body: Any) -> str | None:
+    """Groq answers a bad call with an error that carries the model's text."""
+    text = as_dict(as_dict(body).get("error", body)).get("failed_generation")
+    return text if isinstance(text, str) else None
+
+
+def error_in(body: Json) -> str | None:
+    is_error = body.get("error") or "error" in (body.get("type"), body.get("object"))
+    return error_message(body.get("error") or body) if is_error else None
 
 
 def error_message(error: Any) -> str:
     """The message of an API's `error` value."""
     return shorten(as_text(error) or as_text(as_dict(error).get("message")) or repr(error), 500)
-
-
-def api_error(error: Any) -> ResponseError:
-    return ResponseError(f"this is an API error body, not a model's output: {error_message(error)}")

@@ -1,17 +1,26 @@
-"""From the bytes or lines of an SSE or NDJSON body to its JSON values."""
+"""How an HTTP body is cut into JSON values: as SSE events, as lines, or not at all."""
 
 from __future__ import annotations
 
 import codecs
+import enum
 import io
-import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-_LINE_END = re.compile(r"\r\n|\n|\r")
-_NOT_DATA = (":", "event:", "id:", "retry:")
-_DONE = "[DONE]"
+from ..model import exact
+
+DONE: Any = object()  # SSE's `[DONE]`.
+NOT_DATA = (":", "event:", "id:", "retry:")
+_LINE_END = r"\r\n|\n|\r"
+
+
+class Frame(enum.Enum):
+    SSE = enum.auto()
+    NDJSON = enum.auto()
+    JSON = enum.auto()
+    TEXT = enum.auto()
 
 
 class Unreadable(NamedTuple):
@@ -20,53 +29,50 @@ class Unreadable(NamedTuple):
     text: str
 
 
-def to_text(data: bytes | bytearray | memoryview) -> str:
-    """Bytes that are not UTF-8 become lone surrogates, for which a call is refused; U+FFFD would go unnoticed."""
-    return bytes(data).decode("utf-8-sig", "surrogateescape")
+def frame_of(start: str) -> Frame | None:
+    """What a body is, by its first line that tells. None if that line is still to come."""
+    for match in re.finditer(r"[^\s\ufeff][^\r\n]*", start):
+        line, is_open = match[0].rstrip(), match.end() == len(start)
+        if re.match(r"data: ?[{\[]", line):
+            return Frame.SSE
+        if line.startswith(("{", "[")):
+            return Frame.NDJSON if line[0] + line[-1] == "{}" else Frame.JSON
+        may_be_a_field = is_open and any(field.startswith(line) for field in ("data:", *NOT_DATA))
+        if not (line.startswith(NOT_DATA) or line == "data:" or may_be_a_field):
+            return Frame.TEXT
+    return None
+
+
+def load(text: str) -> Any:
+    try:
+        return exact.loads(text)
+    except (ValueError, RecursionError):
+        return Unreadable(text)
 
 
 class Framing:
-    """Yields JSON values and `Unreadable`."""
+    """Yields JSON values, `Unreadable` and `DONE`. A value goes out with the line that ends it, in any framing."""
 
     def __init__(self) -> None:
+        # Bytes that are not UTF-8 become lone surrogates, for which a call is refused; U+FFFD would go unnoticed.
         self._decoder = codecs.getincrementaldecoder("utf-8-sig")("surrogateescape")
+        self._line_end = re.compile(_LINE_END)
         self._line = io.StringIO()
         self._after_return = False
         self._event: list[str] = []  # The lines of a value that is not yet whole.
-        self._in_sse = False
+        self._is_error = False  # The event has the name "error".
+        self.is_sse = False
         self.size = 0  # Characters that wait here.
 
     def feed(self, data: bytes | bytearray | memoryview) -> Iterator[Any]:
         text = self._decoder.decode(bytes(data))
         start = int(self._after_return and text.startswith("\n"))
         self._after_return = text.endswith("\r") if text else self._after_return
-        for end in _LINE_END.finditer(text, start):
+        for end in self._line_end.finditer(text, start):
             self._line.write(text[start : end.start()])
             line, self._line, start = self._line.getvalue(), io.StringIO(), end.end()
             yield from self._feed_line(line)
         self.size += self._line.write(text[start:])
-
-    def _feed_line(self, line: str) -> Iterator[Any]:
-        line = line.removeprefix("\ufeff")
-        if not self._event:
-            self.size = 0
-        if line.startswith("data:"):
-            self._in_sse, line = True, line[5:]
-        elif not line.strip() or line.startswith(_NOT_DATA):
-            if self._in_sse and not line.strip():
-                yield from self._end_event()
-            return
-        if line.strip() == _DONE:
-            yield from self._end_event()
-            return
-        # Readers that drop blank lines are common, so a line that is a whole object does not wait for one.
-        value = _load(line) if line.startswith(("{", " {")) and line.rstrip().endswith("}") else None
-        if isinstance(value, dict) and (not self._event or self._event[0].strip() not in ("{", "[", "[{")):
-            yield from self._end_event()
-            yield value
-        elif line.strip():
-            self._event.append(line)
-            self.size += len(line)
 
     def close(self) -> Iterator[Any]:
         self._line.write(self._decoder.decode(b"", final=True))
@@ -74,14 +80,46 @@ class Framing:
         yield from self._feed_line(line)
         yield from self._end_event()
 
+    def _feed_line(self, line: str) -> Iterator[Any]:
+        line = line.removeprefix("\ufeff")
+        if not self._event:
+            self.size = 0
+        if line.startswith("data:"):
+            self.is_sse, line = True, line[5:]
+        elif not line.strip() or line.startswith(NOT_DATA):
+            if self.is_sse and not line.strip():
+                yield from self._end_event()
+            self._is_error |= line.replace(" ", "") == "event:error"
+            return
+        if line.strip() == "[DONE]":
+            yield from self._end_event()
+            yield DONE
+        elif not self._event and line.strip() and not isinstance(value := load(line), Unreadable):
+            # Readers that drop blank lines are common, so a whole value does not wait for one.
+            yield from self._values([value] if not isinstance(value, list) else value)
+        elif line.strip():
+            self._event.append(line)
+            self.size += len(line)
+
     def _end_event(self) -> Iterator[Any]:
-        if self._event:
-            value, self._event = _load("\n".join(self._event)), []
-            yield from value if isinstance(value, list) else [value]  # Without SSE, Gemini streams one array.
+        text, self._event = "\n".join(self._event), []
+        yield from self._values(_values_in(text))
+
+    def _values(self, values: Any) -> Iterator[Any]:
+        for value in values:
+            is_bare_error = self._is_error and isinstance(value, dict) and "error" not in value
+            self._is_error = False
+            yield {"error": value} if is_bare_error else value
 
 
-def _load(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return Unreadable(text)
+def _values_in(text: str) -> Iterator[Any]:
+    """Values that span lines, alone or in an array, as Gemini streams without SSE. After a broken one, line by line."""
+    gap, pos = re.compile(r"[\s,\[\]]*"), 0
+    while (pos := gap.match(text, pos).end()) < len(text):  # type: ignore[union-attr]
+        try:
+            value, pos = exact.DECODER.raw_decode(text, pos)
+        except (ValueError, RecursionError):
+            yield Unreadable(text[pos:])
+            yield from (load(line) for line in text[pos:].split("\n")[1:] if line.startswith(("{", " {")))
+            return
+        yield value

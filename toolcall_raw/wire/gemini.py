@@ -2,27 +2,78 @@
 
 from __future__ import annotations
 
-import io
-import itertools
-import re
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+import functools
+from collections.abc import Sequence
+from typing import Any
 
-from ..attempt import Attempt, Fault
-from ..errors import ResponseError
-from ..plain import sendable
-from ..tools.schema import map_children
-from ..tools.tool import Tool
-from ..values import Json
-from .base import Assembler, Entry, Format, Listener, Outgoing, Reading, by_slot
-from .fields import as_dict, as_id, as_list, as_text, joined, result_text, usage_of, without, without_nulls
+from ..model.faults import CUT_OFF, Fault
+from ..model.message import CallPart, End, Message, Opaque, Part, Reasoning, Refusal, Reply, Text, is_empty
+from ..model.plain import as_dict, as_list, as_text, without, without_nulls
+from ..model.values import Json
+from ..tools.tool import Tool, origin_of
+from .assembler import Assembler
+from .codec import Codec, Rules, Shape
+from .fields import (
+    ARGUMENT_KEYS,
+    OTHER_CHOICE,
+    arguments_as_object,
+    as_id,
+    as_word,
+    built_in_definition,
+    check_role,
+    find_arguments,
+    result_text,
+    usage_of,
+    with_arguments,
+)
+from .json_paths import assign_all
 
-_MALFORMED = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
-_BLOCKED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY")
+_BLOCKED = (
+    "safety", "recitation", "language", "blocklist", "prohibited_content", "spii", "model_armor", "escalation",
+    "image_safety", "image_prohibited_content", "image_recitation", "pup_limited_disabled",
+)  # fmt: skip
+FINISH_REASONS = {
+    "stop": End.STOP,
+    "finish_reason_unspecified": End.UNFINISHED,
+    **dict.fromkeys(("max_tokens", "continuation"), End.LENGTH),
+    **dict.fromkeys(_BLOCKED, End.FILTER),
+    **dict.fromkeys(("other", "image_other", "no_image", "malformed_response"), End.CUT),
+    "missing_thought_signature": End.FAILURE,
+    **dict.fromkeys(("unexpected_tool_call", "too_many_tool_calls"), End.CALLS_REJECTED),
+    "malformed_function_call": End.CALL_WITHHELD,
+}
+RULES = Rules(
+    FINISH_REASONS,
+    outputs=(("candidates", 0, "content"), ()),
+    reply_keys=("functionResponse", "function_response"),
+    own_role="model",
+    legal_name=r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}",
+    name_rule="a letter or underscore, then up to 127 letters, digits and the characters _ . : -",
+    needs_ids=False,
+    arguments_are_text=False,
+    arguments_are_optional=True,
+    calls_come_whole=True,
+    results_in_one_message=True,
+    rejects_empty_content=True,
+    kept_nulls=(),
+    call_holders=("functionCall", "function_call"),
+)
+
+# The fields of a part that goes back as it came. None of them waits for the app.
+OPAQUE_FIELDS = (
+    "inlineData", "fileData", "executableCode", "codeExecutionResult", "toolCall", "toolResponse", "thought",
+    "thoughtSignature", "partMetadata", "mediaResolution", "mediaProcessing", "audioTranscription", "videoMetadata",
+    "speechMetadata", "documentMetadata", "spreadsheetMetadata", "audioMetadata", "imageMetadata",
+)  # fmt: skip
+_IN_PIECES = ("partialArgs", "partial_args", "willContinue", "will_continue")
+_RESPONSE_KEYS = ("candidates", "promptFeedback", "prompt_feedback", "usageMetadata", "usage_metadata")
+_INPUT_COUNTS = ("prompt_token_count", "tool_use_prompt_token_count")
+_OUTPUT_COUNTS = ("candidates_token_count", "thoughts_token_count")
 _NO_SIGNATURE = "skip_thought_signature_validator"  # Gemini's own stand-in, for a call that it did not sign.
-_IN_PIECES = Fault("truncated", "its arguments came in pieces (partialArgs), which are not read")
+_BAD_PIECES = Fault("malformed", "its arguments came in pieces that do not add up to one object")
 
 
+@functools.lru_cache(maxsize=256)
 def _snake(key: str) -> str:
     return "".join(f"_{char.lower()}" if char.isupper() else char for char in key)
 
@@ -36,220 +87,168 @@ def _get(mapping: Any, camel: str) -> Any:
     return mapping.get(_key(mapping, camel)) if isinstance(mapping, dict) else None
 
 
-def _parts(content: Any) -> list[Json]:
-    return list(map(as_dict, as_list(as_dict(content).get("parts"))))
+def _shape(data: Json) -> Shape | None:
+    if "parts" in data:
+        return Shape.MESSAGE
+    return Shape.RESPONSE if "content" not in data and not data.keys().isdisjoint(_RESPONSE_KEYS) else None
 
 
-def _candidate(response: Json) -> Json:
-    return as_dict(next(iter(as_list(response.get("candidates"))), None))
+# Reading.
 
 
-def _text(parts: list[Json], thought: bool) -> str:
-    return "".join(as_text(part.get("text")) for part in parts if bool(part.get("thought")) == thought)
+def _decode(content: Json) -> Message:
+    role = as_text(content.get("role")) or "user"
+    parts = tuple(map(_read_part, as_list(content.get("parts"))))
+    if "parts" not in content and isinstance(content.get("content"), str):
+        parts = (Text(content["content"]),)
+    return Message("assistant" if role == "model" else role, parts, "gemini", content)
 
 
-class Gemini(Format):
-    name = "gemini"
-    legal_name = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
-    name_rule = "a letter or underscore, then up to 127 letters, digits and the characters _ . : -"
-    needs_ids = False
-    results_in_one_message = True
-    arguments_are_text = False
-    finish_reasons: ClassVar[dict[str, str]] = {
-        "STOP": "stop",
-        "MAX_TOKENS": "length",
-        **dict.fromkeys(_BLOCKED, "content_filter"),
-    }
+def _read_part(given: Any) -> Part:
+    part = as_dict(given)
+    if (fields := _get(part, "functionCall")) is not None:
+        inner = as_dict(fields) or ({"args": fields} if fields else {})
+        call = CallPart(as_text(inner.get("name")), inner.get("args"), as_id(inner.get("id")), part)
+        call = call._replace(open=True) if _get(inner, "willContinue") or _get(inner, "partialArgs") else call
+        return find_arguments(call, (inner, part), ("id", "name", "functionCall", "function_call", *_IN_PIECES))
+    if result := as_dict(_get(part, "functionResponse")):
+        response = result.get("response")
+        keys = as_dict(response).keys()
+        only = next(iter(as_dict(response).values())) if keys in ({"output"}, {"error"}, {"result"}) else response
+        call_id, name, running = as_id(result.get("id")), as_text(result.get("name")), _get(result, "willContinue")
+        return Reply(result_text(only), call_id, name, part, "error" in keys, bool(running))
+    if isinstance(text := part.get("text"), str):
+        return Reasoning(text, part) if part.get("thought") else Text(text, part)
+    return Opaque(given, {*map(_snake, without_nulls(part))} <= {*map(_snake, OPAQUE_FIELDS)})
 
-    def read_tools(self, definition: Json) -> list[Tool] | None:
-        declarations = _get(definition, "functionDeclarations")
-        if declarations is None and _get(definition, "parametersJsonSchema") is None:
-            return None
-        return [
-            Tool(
-                declaration.get("name", ""),
-                as_text(declaration.get("description")),
-                _get(declaration, "parametersJsonSchema") or _plain_schema(declaration.get("parameters")),
-            )
-            for declaration in map(as_dict, as_list(declarations) if declarations is not None else [definition])
-        ]
 
-    def write_tools(self, tools: Sequence[Tool]) -> list[Json]:
-        fields = [{"name": t.name, "description": t.description, "parametersJsonSchema": t.parameters} for t in tools]
-        declarations = [{key: value for key, value in each.items() if value} for each in fields]
-        return [{"functionDeclarations": declarations}] if tools else []
+def _feed(chunk: Json, out: Assembler) -> bool:
+    """Each chunk is a response with new parts."""
+    if not (shape := _shape(chunk)):
+        return False
+    out.unfinished |= shape is Shape.RESPONSE and out.streaming
+    candidates = [{"content": chunk}] if shape is Shape.MESSAGE else as_list(chunk.get("candidates"))
+    for place, candidate in enumerate(map(as_dict, candidates)):
+        content = as_dict(candidate.get("content"))
+        check_role(content.get("role"))
+        if place or (candidate.get("index") and out.streaming):  # Its text is an alternative, and is not read.
+            for call in _decode(content).calls:
+                out.add(call._replace(aside=True).refused(OTHER_CHOICE))
+            continue
+        out.native = without(content, "parts") or out.native
+        for number, part in enumerate(filter(without_nulls, map(as_dict, as_list(content.get("parts"))))):
+            _feed_part(_read_part(part), number == 0, out)
+        out.end(as_word(_get(candidate, "finishReason")), as_text(_get(candidate, "finishMessage")))
+    if blocked := _get(_get(chunk, "promptFeedback"), "blockReason"):
+        out.end("content_filter")
+        out.add(Refusal(f"The prompt was blocked: {as_word(blocked)}"))
+    counts = {_snake(key): count for key, count in as_dict(_get(chunk, "usageMetadata")).items()}
+    out.usage = usage_of(counts, _INPUT_COUNTS, _OUTPUT_COUNTS, "total_token_count") or out.usage
+    return True
 
-    def tool_choice(self, choice: str | Tool) -> Any:
-        if isinstance(choice, str):
-            return {"functionCallingConfig": {"mode": choice.upper()}}
-        return {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": [choice.name]}}
 
-    def recognises(self, output: Json) -> bool:
-        return not output.keys().isdisjoint(("candidates", "parts", "promptFeedback", "usageMetadata"))
+def _feed_part(part: Part, is_first: bool, out: Assembler) -> None:
+    native = without_nulls(as_dict(part.native))
+    if isinstance(part, CallPart):
+        _feed_call(part, native, out)
+    elif isinstance(part, (Text, Reasoning)) and native.keys() <= {"text", "thought"}:
+        last = out.last_part()
+        if is_first and last and last is out.part_at(type(part)):
+            out.say(type(part), part.text, type(part))
+        elif part.text:
+            out.add(part, type(part))
+    else:  # A part with a signature stays as it came.
+        out.add(Opaque(native, known=False) if isinstance(part, Reply) else part)
 
-    def read(self, output: Json) -> Reading:
-        candidate = _candidate(output)
-        content = output if "parts" in output else as_dict(candidate.get("content"))
-        if content.get("role") not in ("model", "assistant", None):
-            raise ResponseError(f"expected the model's content, but its role is {content['role']!r}")
-        parts = _parts(content)
-        calls = [
-            (slot, as_dict(call)) for slot, part in enumerate(parts) if (call := _get(part, "functionCall")) is not None
-        ]
-        reading = Reading(content, [_read_call(slot, call) for slot, call in calls])
-        reading.content, reading.reasoning = _text(parts, thought=False), _text(parts, thought=True)
-        reading.finish_reason = as_text(sendable(_get(candidate, "finishReason"))) or None
-        if reading.finish_reason in _MALFORMED:
-            reading.rejected = as_text(_get(candidate, "finishMessage"))
-            reading.rejected_is_quoted = True
-        if blocked := _get(_get(output, "promptFeedback"), "blockReason"):
-            reading.finish_reason, reading.refusal = "content_filter", f"The prompt was blocked: {sendable(blocked)}"
-        counts = {_snake(key): count for key, count in as_dict(_get(output, "usageMetadata")).items()}
-        inputs = ["prompt_token_count", "tool_use_prompt_token_count"]
-        reading.usage = usage_of(
-            counts, inputs, ["candidates_token_count", "thoughts_token_count"], "total_token_count"
+
+def _feed_call(call: CallPart, native: Json, out: Assembler) -> None:
+    """Vertex can send a call in pieces: its name, then values by their paths, then an end."""
+    inner, earlier = as_dict(_get(native, "functionCall")), out.part_at(CallPart)
+    pieces = as_list(_get(inner, "partialArgs"))
+    if isinstance(earlier, CallPart) and earlier.open and (not call.name or (pieces and call.name == earlier.name)):
+        out.extend_call(CallPart, CallPart("", call.arguments))
+        out.annotate(without(native, "functionCall", "function_call"), CallPart, may_repeat=True)
+    else:
+        out.add(call, CallPart)
+    if pieces:
+        out.annotate({"partialArgs": pieces}, CallPart)
+    if not _get(inner, "willContinue"):
+        out.stop(CallPart)
+
+
+def _settle(message: Message) -> Message:
+    return message._replace(parts=tuple(_join_pieces(it) if isinstance(it, CallPart) else it for it in message.parts))
+
+
+def _join_pieces(call: CallPart) -> CallPart:
+    native = call.native or {}
+    call = call.refused(CUT_OFF) if call.open else call
+    if not (pieces := [as_dict(piece) for piece in as_list(native.get("partialArgs"))]):
+        return call
+    call = call._replace(native=without(native, "partialArgs"))
+    try:
+        args, is_whole = assign_all(
+            (as_text(_get(it, "jsonPath")), _value_of(it), bool(_get(it, "willContinue"))) for it in pieces
         )
-        return reading
-
-    def assembler_for(self, chunk: Json, listener: Listener) -> Assembler | None:
-        return _PartAssembler(listener) if self.recognises(chunk) else None
-
-    def echo(self, message: Any, calls: Sequence[Outgoing], content: str | None) -> list[Json]:
-        slots, parts = by_slot(calls), []
-        for slot, part in enumerate(_parts(message)):
-            part = without_nulls(part)
-            if _get(part, "functionCall") is not None:
-                parts += [_write_call(call, part) for call in slots.get(slot, ())]
-                continue
-            if content is not None and "text" in part and not part.get("thought"):
-                part, content = {**part, "text": content}, ""
-            if part and part != {"text": ""}:
-                parts.append(part)
-        if content:
-            parts.append({"text": content})
-        made_up = [_write_call(call, {}) for call in slots.pop(None, ())]
-        if made_up and not slots:
-            made_up[0]["thoughtSignature"] = _NO_SIGNATURE
-        parts += made_up
-        return [sendable({**as_dict(message), "role": "model", "parts": parts})] if parts else []
-
-    def result(self, call: Outgoing, content: str, failed: bool) -> Json:
-        return self.readdress({"functionResponse": {"response": {"error" if failed else "output": content}}}, call)
-
-    def group(self, results: list[Json], original: Json | None = None, rest: Any = None) -> list[Json]:
-        return [{"role": "user", **(original or {}), "parts": [*results, *(rest or ())]}] if results else []
-
-    def user_message(self, text: str) -> Json:
-        return {"role": "user", "parts": [{"text": text}]}
-
-    def readdress(self, result: Json, call: Outgoing) -> Json:
-        key = _key(result, "functionResponse")
-        return {**result, key: {**_address(call), **without(as_dict(result[key]), "id", "name")}}
-
-    def claims(self, message: Json) -> bool:
-        return "parts" in message
-
-    def entries(self, messages: Sequence[Json]) -> Iterator[Entry]:
-        for index, message in enumerate(messages):
-            role, parts = as_text(message.get("role")) or "user", _parts(message)
-            if role in ("model", "assistant"):
-                yield Entry("model", index, role, {"parts": [], **message}, messages=[message])
-                continue
-            for is_result, run in itertools.groupby(parts or [{}], lambda part: bool(_get(part, "functionResponse"))):
-                if is_result:
-                    yield from (_result_entry(index, role, part, message) for part in run)
-                else:
-                    rest = list(run) if parts else []
-                    text = _text(rest, thought=False) or as_text(message.get("content"))
-                    yield Entry("other", index, role, rest, text, messages=[message])
-
-    def rest_as_message(self, entry: Entry) -> Json:
-        message = entry.messages[0]
-        return message if entry.body == _parts(message) else {**message, "parts": entry.body}
-
-    def messages_in(self, response: Json) -> list[Json]:
-        return [{"role": "model", "parts": [], **self.read(response).message}]
-
-    def with_messages(self, response: Json, messages: list[Json]) -> Json:
-        if "parts" in response:
-            return messages[0]
-        first = {**_candidate(response), "content": messages[0]}
-        return {**response, "candidates": [first, *as_list(response.get("candidates"))[1:]]}
+    except ValueError:
+        return call.refused(_BAD_PIECES)
+    if not is_empty(call.arguments) and call.arguments != args:
+        return call.refused(_BAD_PIECES)
+    return call._replace(arguments=args) if is_whole else call._replace(arguments=args).refused(CUT_OFF)
 
 
-def _plain_schema(schema: Any) -> Any:
-    """The SDK's `Schema` dumps every keyword that it has, most of them as None, and its types as enums."""
-    if not isinstance(schema, dict):
-        return schema
-    return map_children(without_nulls(sendable(schema)), _plain_schema)
+def _value_of(piece: Json) -> Any:
+    for key in ("stringValue", "numberValue", "boolValue"):
+        if (value := _get(piece, key)) is not None:
+            return value
+    return None if _get(piece, "nullValue") or "nullValue" in piece else ...
 
 
-def _read_call(slot: int, call: Json) -> Attempt:
-    attempt = Attempt(as_text(call.get("name")), call.get("args"), as_id(call.get("id")), slot)
-    if attempt.arguments is None:
-        attempt.arguments = {}  # A call comes whole or not at all, and leaves out arguments that it has none of.
-    return attempt.refuse(_IN_PIECES) if _get(call, "partialArgs") or _get(call, "willContinue") else attempt
+# Writing.
 
 
-def _address(call: Outgoing) -> Json:
+def _encode(message: Message) -> list[Json]:
+    parts = [part for part in map(_write_part, message.parts) if part and part != {"text": ""}]
+    if message.calls and not any(call.native for call in message.calls):
+        next(part for part in parts if "functionCall" in part)["thoughtSignature"] = _NO_SIGNATURE
+    role = {"assistant": "model", "tool": "user"}.get(message.role, message.role)
+    return [{"role": role, **(message.native or {})} | {"role": role, "parts": parts}] if parts else []
+
+
+def _write_part(part: Part) -> Any:
+    native = part.native or {}
+    if isinstance(part, Text) or (isinstance(part, Reasoning) and native):
+        return {**native, "text": part.text}
+    if isinstance(part, CallPart):
+        key = _key(native, "functionCall")
+        call = without(as_dict(native.get(key)), "id", *_IN_PIECES) | _address(part)
+        return without(native, *ARGUMENT_KEYS) | {key: with_arguments(call, "args", arguments_as_object(part))}
+    if isinstance(part, Reply) and part.call:
+        key = _key(native, "functionResponse")
+        result = native.get(key) or {"response": {"error" if part.failed else "output": part.text}}
+        return {**native, key: _address(part.call) | without(result, "id", "name")}
+    return part.native
+
+
+def _address(call: CallPart) -> Json:
     return {"id": call.id, "name": call.name} if call.id else {"name": call.name}
 
 
-def _write_call(call: Outgoing, original: Json) -> Json:
-    key = _key(original, "functionCall")
-    dropped = ("id", "partialArgs", "partial_args", "willContinue", "will_continue")
-    kept = without_nulls(without(as_dict(original.get(key)), *dropped))
-    return {**original, key: {**kept, **_address(call), "args": call.args}}
+def _write_tools(tools: Sequence[Tool]) -> list[Json]:
+    declarations, beside = [], dict[str, Any]()
+    for tool in tools:
+        built_in_definition(tool, "gemini")
+        origin = origin_of(tool, "gemini")
+        fields = {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}
+        declarations.append({key: value for key, value in fields.items() if value} | origin.get("options", {}))
+        beside |= origin.get("wrapper", {})
+    return [{"functionDeclarations": declarations, **beside}] if tools else []
 
 
-def _result_entry(index: int, role: str, part: Json, message: Json) -> Entry:
-    result = as_dict(_get(part, "functionResponse"))
-    response = result.get("response")
-    fields = as_dict(response)
-    only = next(iter(fields.values())) if fields.keys() in ({"output"}, {"error"}, {"result"}) else response
-    call_id, name = as_id(result.get("id")), as_text(result.get("name"))
-    return Entry("result", index, role, part, result_text(only), call_id, name, "error" in fields, [message])
+def _tool_choice(choice: str | Tool) -> Any:
+    if isinstance(choice, str):
+        return {"functionCallingConfig": {"mode": choice.upper()}}
+    return {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": [choice.name]}}
 
 
-class _PartAssembler(Assembler):
-    """Each chunk is a response with new parts. Calls come whole."""
-
-    def __init__(self, listener: Listener) -> None:
-        super().__init__(listener)
-        self._parts: list[tuple[Json, io.StringIO | None]] = []
-        self._response: Json = {}
-        self._candidate: Json = {}
-        self._latest_call: Json | None = None
-
-    def feed(self, chunk: Json) -> None:
-        candidate = _candidate(chunk)
-        self._response.update(without_nulls(without(chunk, "parts")))
-        if candidate.get("index"):
-            return
-        self._candidate.update(without_nulls(candidate))
-        for part in _parts(candidate.get("content")):
-            part = without_nulls(part)
-            text = as_text(part.get("text"))
-            (self.listener.on_reasoning if part.get("thought") else self.listener.on_text)(text)
-            if "text" in part and part.keys() <= {"text", "thought"}:  # A part with a signature stays as it came.
-                self._add_text(without(part, "text"), text)
-                continue
-            self._parts.append((part, None))
-            self.count(part)
-            if call := as_dict(_get(part, "functionCall")):
-                self._latest_call = call
-                self.listener.on_call(as_text(call.get("name")), as_id(call.get("id")))
-
-    def _add_text(self, kind: Json, text: str) -> None:
-        last, buffer = self._parts[-1] if self._parts else ({}, None)
-        if buffer is None or last != kind:
-            buffer = io.StringIO()
-            self._parts.append((kind, buffer))
-        self.size += buffer.write(text)
-
-    def open_arguments(self) -> Any:
-        return self._latest_call and (self._latest_call.get("args") or {})
-
-    def response(self, cut_off: bool) -> Json:
-        parts = [part if text is None else {**part, "text": joined(text)} for part, text in self._parts]
-        return {**self._response, "candidates": [{**self._candidate, "content": {"role": "model", "parts": parts}}]}
+GEMINI = Codec("gemini", RULES, _shape, _feed, _decode, _encode, _write_tools, _tool_choice, _settle)

@@ -2,113 +2,114 @@
 
 from __future__ import annotations
 
-import io
-import re
 from collections.abc import Sequence
 from typing import Any
 
-from ..errors import UsageError
-from ..plain import sendable
+from ..model.errors import UsageError
+from ..model.message import CallPart, End, Message, Reasoning, Reply, Text
+from ..model.plain import as_dict, as_list, without
+from ..model.values import Json
 from ..tools.tool import Tool
-from ..values import Json
-from .base import Assembler, Listener, Outgoing, Reading
-from .fields import as_dict, as_id, as_list, as_text, joined, usage_of, without
-from .openai import OpenAI, function_definition
+from . import openai
+from .assembler import Assembler
+from .codec import Codec, Rules, Shape
+from .fields import (
+    ARGUMENT_KEYS,
+    arguments_as_object,
+    as_word,
+    built_in_definition,
+    check_role,
+    flagged,
+    usage_of,
+    with_arguments,
+)
+
+RULES = Rules(
+    {"stop": End.STOP, "length": End.LENGTH, "load": End.CUT, "unload": End.CUT},
+    outputs=(("message",), ()),
+    reply_keys=openai.RULES.reply_keys,
+    legal_name=r"[A-Za-z0-9_.:-]{1,128}",
+    name_rule="1 to 128 letters, digits and the characters _ . : -",
+    needs_ids=False,
+    arguments_are_text=False,
+    calls_come_whole=True,
+    call_holders=("function",),
+)
 
 
-class Ollama(OpenAI):
-    name = "ollama"
-    needs_ids = False
-    arguments_are_text = False
-    legal_name = re.compile(r"[\w.:-]{1,128}", re.ASCII)
-    name_rule = "1 to 128 letters, digits and the characters _ . : -"
-
-    def read_tools(self, definition: Json) -> list[Tool] | None:
-        return None
-
-    def write_tools(self, tools: Sequence[Tool]) -> list[Json]:
-        return [{"type": "function", "function": without(function_definition(tool), "strict")} for tool in tools]
-
-    def tool_choice(self, choice: str | Tool) -> Any:
-        if choice != "auto":
-            raise UsageError("Ollama has no tool_choice; offer only the tools that the model may call")
-        return None
-
-    def recognises(self, output: Json) -> bool:
-        if "message" in output:
-            return "done" in output or "done_reason" in output or "created_at" in output
-        calls = output.get("tool_calls")
-        return isinstance(output.get("thinking"), str) or (
-            isinstance(calls, list) and any("index" in as_dict(as_dict(call).get("function")) for call in calls[:1])
-        )
-
-    def read(self, output: Json) -> Reading:
-        message = output if "role" in output else as_dict(output.get("message"))
-        reading = self.read_message(message)
-        reading.reasoning = as_text(message.get("thinking"))
-        reading.finish_reason = as_text(output.get("done_reason")) or ("stop" if output.get("done") else None)
-        reading.usage = usage_of(output, ["prompt_eval_count"], ["eval_count"])
-        return reading
-
-    def assembler_for(self, chunk: Json, listener: Listener) -> Assembler | None:
-        return _LineAssembler(listener) if "message" in chunk and self.recognises(chunk) else None
-
-    def echo(self, message: Any, calls: Sequence[Outgoing], content: str | None) -> list[Json]:
-        [echoed] = super().echo(message, calls, content)
-        return [{**echoed, "content": echoed.get("content") or ""}]
-
-    def write_call(self, call: Outgoing, original: Json) -> Json:
-        function = sendable({**as_dict(original.get("function")), "name": call.name, "arguments": call.args})
-        return {
-            **sendable(without(original, "id", "function")),
-            **({"id": call.id} if call.id else {}),
-            "function": function,
-        }
-
-    def readdress(self, result: Json, call: Outgoing) -> Json:
-        address = {"role": "tool", "tool_name": call.name, **({"tool_call_id": call.id} if call.id else {})}
-        return address | without(result, "tool_call_id") | address
-
-    def claims(self, message: Json) -> bool:
-        """Conversations written for chat templates have the same shape."""
-        calls = [as_dict(call) for call in as_list(message.get("tool_calls"))]
-        return "tool_name" in message or any(
-            isinstance(as_dict(call.get("function")).get("arguments"), dict) and not ("id" in call and "type" in call)
-            for call in calls
-        )
-
-    def has_empty_call_list(self, body: Any) -> bool:
-        return False
+def _shape(data: Json) -> Shape | None:
+    if "message" in data and not data.keys().isdisjoint(("done", "done_reason", "created_at")):
+        return Shape.RESPONSE
+    calls = [as_dict(call) for call in as_list(data.get("tool_calls"))]
+    functions = [as_dict(call.get("function")) for call in calls if not ("id" in call and "type" in call)]
+    if any("index" in it for it in functions) or (
+        isinstance(data.get("thinking"), str) and len(functions) == len(calls)
+    ):
+        return Shape.MESSAGE if "type" not in data else None
+    # Conversations written for chat templates have the same shape.
+    return Shape.HINT if "tool_name" in data or any(isinstance(it.get("arguments"), dict) for it in functions) else None
 
 
-class _LineAssembler(Assembler):
+def _feed(chunk: Json, out: Assembler) -> bool:
     """Text comes in pieces, and each call whole."""
+    message = chunk if "role" in chunk else chunk.get("message")
+    if not isinstance(message, dict) and "done" not in chunk:
+        return False
+    message = as_dict(message)
+    check_role(message.get("role"))
+    for part in openai.read_parts(message):
+        if isinstance(part, (Text, Reasoning)):
+            out.say(type(part), part.text, type(part))
+        else:
+            out.add(part)
+    out.annotate(without(message, "role", "content", "tool_calls"))
+    out.unfinished |= chunk.get("done") is False
+    out.end(as_word(chunk.get("done_reason")) or "stop" * bool(chunk.get("done")))
+    out.usage = usage_of(chunk, ["prompt_eval_count"], ["eval_count"]) or out.usage
+    return True
 
-    def __init__(self, listener: Listener) -> None:
-        super().__init__(listener)
-        self._content = io.StringIO()
-        self._thinking = io.StringIO()
-        self._calls: list[Any] = []
-        self._last: Json = {}
 
-    def feed(self, chunk: Json) -> None:
-        message = as_dict(chunk.get("message"))
-        thinking, content = as_text(message.get("thinking")), as_text(message.get("content"))
-        self.size += self._thinking.write(thinking) + self._content.write(content)
-        self.listener.on_reasoning(thinking)
-        self.listener.on_text(content)
-        for call in as_list(message.get("tool_calls")):
-            self._calls.append(call)
-            self.count(call)
-            self.listener.on_call(
-                as_text(as_dict(as_dict(call).get("function")).get("name")), as_id(as_dict(call).get("id"))
-            )
-        self._last = chunk
+def _decode(message: Json) -> Message:
+    return openai.decode(message)._replace(api="ollama")
 
-    def open_arguments(self) -> Any:
-        return as_dict(as_dict(self._calls[-1]).get("function")).get("arguments") if self._calls else None
 
-    def response(self, cut_off: bool) -> Json:
-        optional = {"thinking": joined(self._thinking), "tool_calls": self._calls}
-        message = {"role": "assistant", "content": joined(self._content), **{k: v for k, v in optional.items() if v}}
-        return {"done": False, **without(self._last, "role"), "message": message}
+def _encode(message: Message) -> list[Json]:
+    written = openai.encode(message, _write_call, _write_reply)
+    return [it if "content" in it and it["content"] is not None else {**it, "content": ""} for it in written]
+
+
+def _write_call(call: CallPart) -> Json:
+    native = call.native or {}
+    function = with_arguments(
+        {**as_dict(native.get("function")), "name": call.name}, "arguments", arguments_as_object(call)
+    )
+    return {
+        **without(native, "id", "name", *ARGUMENT_KEYS),
+        **({"id": call.id} if call.id else {}),
+        "function": function,
+    }
+
+
+def _write_reply(reply: Reply) -> Json:
+    written, call = reply.native or {"content": flagged(reply.text, reply.failed)}, reply.call
+    if call is None:
+        return written
+    address = {"role": "tool", "tool_name": call.name, **({"tool_call_id": call.id} if call.id else {})}
+    return address | without(written, "tool_call_id") | address
+
+
+def _write_tools(tools: Sequence[Tool]) -> list[Json]:
+    return [
+        built_in_definition(tool, "ollama")
+        or {"type": "function", "function": without(openai.function_definition(tool), "strict")}
+        for tool in tools
+    ]
+
+
+def _tool_choice(choice: str | Tool) -> Any:
+    if choice != "auto":
+        raise UsageError("Ollama has no tool_choice; offer only the tools that the model may call")
+    return None
+
+
+OLLAMA = Codec("ollama", RULES, _shape, _feed, _decode, _encode, _write_tools, _tool_choice)

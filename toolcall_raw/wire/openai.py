@@ -2,33 +2,362 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
-from ..attempt import Attempt
-from ..errors import ResponseError
-from ..plain import sendable
-from ..tools.tool import CUSTOM_PARAMETERS, Tool
-from ..values import Json
-from .base import Assembler, Entry, Format, Listener, Outgoing, Reading
+from ..model.errors import ResponseError
+from ..model.message import CallPart, End, Kind, Message, Opaque, Part, Reasoning, Refusal, Reply, Text, is_blank
+from ..model.plain import as_dict, as_list, as_text, without, without_nulls
+from ..model.values import Json
+from ..tools.tool import Tool, origin_of
+from .assembler import Assembler
+from .codec import Codec, Rules, Shape
 from .fields import (
-    api_error,
-    as_dict,
+    ARGUMENT_KEYS,
+    OTHER_CHOICE,
+    arguments_as_text,
     as_id,
-    as_list,
-    as_text,
+    as_key,
+    as_word,
+    built_in_definition,
+    check_role,
+    error_message,
+    find_arguments,
     flagged,
     result_text,
+    returned_text,
     text_of,
     usage_of,
-    without,
-    without_nulls,
+    with_arguments,
 )
-from .openai_stream import ChunkAssembler
 
-LEGACY_SLOT = -1
+FINISH_REASONS = {
+    **dict.fromkeys(("stop", "eos", "eos_token", "end", "complete", "normal"), End.STOP),
+    **dict.fromkeys(("tool_calls", "function_call", "tool_call", "tool"), End.CALLS),
+    **dict.fromkeys(("length", "model_length"), End.LENGTH),
+    **dict.fromkeys(("content_filter", "sensitive"), End.FILTER),
+    **dict.fromkeys(("null", "none"), End.UNFINISHED),
+    "error": End.FAILURE,
+}
+RULES = Rules(
+    FINISH_REASONS,
+    outputs=(("choices", 0, "message"), ("message",), ()),
+    reply_keys=("role", "content", "tool_call_id", "tool_call_ids", "name", "tool_name"),
+    rejects_empty_call_list=True,
+    call_holders=("function", "custom"),
+)
+
 _USUAL_KEYS = frozenset({"role", "content", "tool_calls"})
 _MESSAGE_KEYS = frozenset({*_USUAL_KEYS, "function_call", "reasoning_content", "refusal"})
+_REASONING_KEYS = ("reasoning_content", "reasoning")
+_CALL_KEYS = frozenset({"index", "id", "type", "name", "function", "custom", "extra_content", "parsed_arguments"})
+_CALL_TYPES = ("tool_use", "tool_call", "function_call", "function")
+_OTHER_PARTS = ("image_url", "input_audio", "file", "reference")
+_RESULT_ROLES = ("tool", "function", "ipython")
+
+
+def is_usual(output: Json) -> bool:
+    """A quick yes for the usual message, which spares asking every other codec first."""
+    try:
+        return bool(output["tool_calls"][0]["type"] == "function") and "choices" not in output
+    except (LookupError, TypeError):
+        return False
+
+
+def _shape(data: Json) -> Shape | None:
+    if "choices" in data:
+        first = as_dict(next(iter(as_list(data["choices"])), {"delta": {}}))
+        return Shape.CHUNK if "delta" in first and "message" not in first else Shape.RESPONSE
+    if "tool_call_id" in data or any("id" in as_dict(call) for call in as_list(data.get("tool_calls"))):
+        return Shape.MESSAGE
+    is_wrapped = isinstance(data.get("message"), dict) and "type" not in data
+    return Shape.PLAIN if is_wrapped or not _MESSAGE_KEYS.isdisjoint(data) or returned_text(data) is not None else None
+
+
+# Reading.
+
+
+def decode(message: Json) -> Message:
+    role, call_id = as_text(message.get("role")), as_id(message.get("tool_call_id"))
+    if role == "assistant":
+        return Message(role, read_parts(message), "openai", message)
+    if role not in _RESULT_ROLES and not call_id:
+        return Message(role, tuple(_read_content(message.get("content"))), "openai", message)
+    ids = as_list(message.get("tool_call_ids"))  # SWE-agent's records.
+    call_id = call_id or as_id(ids[0] if len(ids) == 1 else None)
+    name, failed = as_text(message.get("name") or message.get("tool_name")), message.get("status") == "error"
+    reply = Reply(result_text(message.get("content")), call_id, name, message, failed)
+    return Message("tool" if role in _RESULT_ROLES else role, (reply,), "openai")
+
+
+def read_parts(message: Json) -> tuple[Part, ...]:
+    """Of the model's own message."""
+    content, calls = message.get("content"), message.get("tool_calls")
+    parts = _read_content(content) if content else []
+    if not message.keys() <= _USUAL_KEYS:
+        thought = as_text(message.get("reasoning_content") or message.get("reasoning") or message.get("thinking"))
+        parts[:0] = [Reasoning(thought)] * bool(thought)
+        parts += [Refusal(refusal)] if (refusal := as_text(message.get("refusal"))) else []
+        parts += _calls_elsewhere(message, bool(calls))
+    if calls:
+        parts += map(_read_call, calls if isinstance(calls, list) else [calls])
+    return tuple(parts)
+
+
+def _read_content(content: Any) -> list[Part]:
+    if not isinstance(content, list):
+        return [Text(content)] if isinstance(content, str) else []
+    return list(map(_read_element, content))
+
+
+def _read_element(element: Any) -> Part:
+    fields = as_dict(element)
+    if fields.get("type") in _CALL_TYPES:
+        return _read_aside(fields)
+    if isinstance(element, str) or isinstance(fields.get("text"), str):
+        return Text(fields["text"], fields) if fields else Text(element)
+    if "thinking" in fields:  # Mistral's form.
+        return Reasoning(text_of(fields["thinking"]), fields)
+    if "refusal" in fields:
+        return Refusal(as_text(fields["refusal"]), fields)
+    return Opaque(element, fields.get("type") in _OTHER_PARTS)
+
+
+def _calls_elsewhere(message: Json, has_calls: bool) -> Iterator[CallPart]:
+    """In the legacy field, or under a key of the server's own, such as Snowflake's `content_list`."""
+    for key, value in message.items():
+        if key == "function_call" and isinstance(value, dict):
+            call = _read_call(value)._replace(kind=Kind.LEGACY, id="", aside=has_calls)
+            if call.name or not is_blank(call.arguments):
+                yield call
+        elif key == "tool_call" and value and isinstance(value, dict):
+            yield _read_aside(value)
+        elif key not in _USUAL_KEYS:
+            yield from (_read_aside(item) for item in as_list(value) if as_dict(item).get("type") in _CALL_TYPES)
+
+
+def _read_aside(item: Json) -> CallPart:
+    inner = as_dict(item.get(as_text(item.get("type")))) or item
+    call_id = as_id(item.get("id") or inner.get("id") or inner.get("tool_use_id") or inner.get("call_id"))
+    return _read_call(inner)._replace(id=call_id, native=item, aside=True)
+
+
+def _read_call(call: Any) -> CallPart:
+    """A whole call, or a piece of one."""
+    if not isinstance(call, dict):
+        return CallPart("", call)
+    inner, key, kind = call.get("function"), "arguments", Kind.FUNCTION
+    if isinstance(custom := call.get("custom"), dict) and (call.get("type") == "custom" or (custom and not inner)):
+        inner, key, kind = custom, "input", Kind.CUSTOM
+    elif not isinstance(inner, dict):
+        inner = call  # llama.cpp has sent flat calls.
+    name, arguments = inner.get("name") or call.get("name"), inner.get(key)
+    part = CallPart(name if isinstance(name, str) else "", arguments, as_id(call.get("id")), call, kind)
+    if len(inner) == 2 and "name" in inner and key in inner and call.keys() <= _CALL_KEYS:
+        return part
+    return find_arguments(part, (inner,) if inner is call else (inner, call), _CALL_KEYS)
+
+
+def _feed(chunk: Json, out: Assembler) -> bool:
+    if "choices" not in chunk:
+        if "delta" in chunk and "role" not in chunk:
+            raise ResponseError("this is one choice of a chunk; feed the whole chunks to box.stream()")
+        if "role" in chunk or not isinstance(chunk.get("message"), dict):
+            return _feed_message(chunk, out)
+        _feed_choice(chunk, False, out)
+        return True
+    if len(chunk) > 1 and (
+        counts := chunk.get("usage") or ("x_groq" in chunk and as_dict(chunk["x_groq"]).get("usage"))
+    ):
+        _note_usage(counts, out)
+    choices = chunk["choices"]
+    for choice in choices if type(choices) is list else ():
+        if type(choice) is not dict:
+            continue
+        if type(delta := choice.get("delta")) is not dict:
+            _feed_choice(choice, choice is not choices[0] or bool(out.unfinished and choice.get("index")), out)
+            continue
+        out.unfinished = True
+        for key, value in delta.items():
+            if key != "tool_calls":
+                _feed_field(key, value, choice, out)
+            elif choice.get("index") or not _is_one_more_fragment(value, out):
+                _feed_calls(value, as_key(choice.get("index")), out)
+        if choice.get("finish_reason") or "message" in choice or "error" in choice:
+            _feed_choice(choice, bool(choice.get("index")), out)
+    return True
+
+
+def _feed_message(message: Json, out: Assembler) -> bool:
+    if _MESSAGE_KEYS.isdisjoint(message):
+        return False
+    check_role(message.get("role"))
+    out.take(read_parts(message), message)
+    return True
+
+
+def _feed_choice(choice: Json, is_later: bool, out: Assembler) -> None:
+    message = choice.get("message")
+    if is_later:  # Its text is an alternative, and is not read.
+        for call in Message("assistant", read_parts(as_dict(message))).calls:
+            out.add(call._replace(aside=True).refused(OTHER_CHOICE))
+        return
+    if isinstance(message, dict):
+        _feed_message(message, out)
+    elif isinstance(text := choice.get("text"), str):  # The Completions endpoint.
+        out.unfinished |= out.streaming
+        out.say(Text, text, "content")
+    if reason := choice.get("finish_reason"):
+        out.end(as_word(reason))
+    if choice.get("error"):
+        out.error = error_message(choice["error"])
+    if choice.get("usage"):
+        _note_usage(choice["usage"], out)
+
+
+def _note_usage(counts: Any, out: Assembler) -> None:
+    out.usage = usage_of(counts, ["prompt_tokens"], ["completion_tokens"], "total_tokens") or out.usage
+
+
+def _is_one_more_fragment(pieces: Any, out: Assembler) -> bool:
+    """Nearly every chunk is. This only spares `_feed_calls` the work of finding that out."""
+    try:
+        [piece] = pieces
+        inner, index = piece["function"], piece["index"]
+        fragment = inner["arguments"]
+    except (LookupError, TypeError, ValueError):
+        return False
+    is_bare = len(piece) == 2 and len(inner) == 1 and type(index) is int and type(fragment) is str and fragment != ""
+    return is_bare and out.add_fragment(index, fragment)
+
+
+def _feed_calls(pieces: Any, choice: int | str | None, out: Assembler) -> None:
+    for piece in pieces if isinstance(pieces, list) else [pieces] if pieces else ():
+        call, index = _read_call(piece), as_key(as_dict(piece).get("index"))
+        call = call._replace(native=call.native and without(call.native, "index"))
+        if choice:
+            out.extend_call((choice, index), call._replace(aside=True).refused(OTHER_CHOICE))
+        else:
+            out.extend_call(index, call)
+
+
+def _feed_field(key: str, value: Any, choice: Json, out: Assembler) -> None:
+    if value is None or key == "role" or choice.get("index"):
+        return
+    if key == "content" and isinstance(value, str):
+        out.say(Text, value, key)
+    elif key == "content":
+        for part in _read_content(value):
+            if isinstance(part, (Text, Reasoning, Refusal)):
+                out.say(type(part), part.text, key if isinstance(part, Text) else (key, type(part)))
+            else:
+                out.add(part)
+    elif key == "function_call":
+        out.extend_call(key, _read_call(value)._replace(kind=Kind.LEGACY, id="", aside=bool(out.part_at(0))))
+    elif key in ("refusal", *_REASONING_KEYS):
+        out.annotate({key: as_text(value)})
+        if as_text(value) and not (key == "reasoning" and choice["delta"].get("reasoning_content")):
+            out.say(Refusal if key == "refusal" else Reasoning, value, "refusal" if key == "refusal" else "reasoning")
+    else:
+        out.annotate({key: value}, may_repeat=True)
+        for call in _calls_elsewhere({key: value}, True):
+            out.add(call)
+
+
+def _settle(message: Message) -> Message:
+    parts, native = message.parts, message.native
+    if message.ending.end is End.CALLS and all(call.fault is OTHER_CHOICE for call in message.calls):
+        # The first choice announces a call that it lacks, so a bridge has split one reply over the choices.
+        own = (
+            it._replace(fault=None) if isinstance(it, CallPart) and not is_blank(it.arguments) else it for it in parts
+        )
+        message = message._replace(parts=tuple(own))
+    if native and isinstance(native.get("reasoning_details"), list):
+        message = message._replace(native={**native, "reasoning_details": _join_details(native["reasoning_details"])})
+    return message
+
+
+def _join_details(items: list[Any]) -> list[Any]:
+    """OpenRouter's. Neighbouring pieces of one text item are that item. All others stay as they came."""
+    runs: list[list[Any]] = []
+    for item in items:
+        if runs and _detail_key(item) and _detail_key(item) == _detail_key(runs[-1][0]):
+            runs[-1].append(item)
+        else:
+            runs.append([item])
+    return [run[0] if len(run) == 1 else _join_run(run) for run in runs]
+
+
+def _detail_key(item: Any) -> tuple[Any, Any] | None:
+    kind = as_text(as_dict(item).get("type"))
+    return (kind, item["index"]) if kind.removeprefix("reasoning.") in ("text", "summary") and "index" in item else None
+
+
+def _join_run(run: list[Json]) -> Json:
+    merged = {**run[0], **{key: value for item in run for key, value in item.items() if value}}
+    texts = (key for key in ("text", "summary") if key in merged)
+    return merged | {key: "".join(as_text(item.get(key)) for item in run) for key in texts}
+
+
+# Writing.
+
+
+def _write_call(call: CallPart) -> Json:
+    kind, key = ("custom", "input") if call.kind is Kind.CUSTOM else ("function", "arguments")
+    native = {} if call.kind is Kind.LEGACY else call.native or {}
+    inner = with_arguments({"name": "", **as_dict(native.get(kind))}, key, arguments_as_text(call)) | {
+        "name": call.name
+    }
+    kept = without(native, "function", "custom", "name", *ARGUMENT_KEYS)
+    return {"id": call.id, **kept} | {"id": call.id, "type": kind, kind: inner}
+
+
+def _write_reply(reply: Reply) -> Json:
+    written, call = reply.native or {"content": flagged(reply.text, reply.failed)}, reply.call
+    if call is None:
+        return written
+    address = {"role": "tool", "tool_call_id": call.id} if call.id else {"role": "function", "name": call.name}
+    if "name" in written:
+        address["name"] = call.name
+    return address | written | address
+
+
+def encode(
+    message: Message,
+    write_call: Callable[[CallPart], Json] = _write_call,
+    write_reply: Callable[[Reply], Json] = _write_reply,
+) -> list[Json]:
+    if replies := [write_reply(part) for part in message.parts if isinstance(part, Reply)]:
+        return replies
+    native, calls = message.native or {}, [call for call in message.calls if not call.aside]
+    written = {"role": message.role, **native} | {"role": message.role}
+    content = _write_content(message, native.get("content"))
+    if content is not None or "content" in native or not native:
+        written["content"] = content
+    if len(calls) == 1 and calls[0].kind is Kind.LEGACY and not calls[0].id:
+        legacy = with_arguments(calls[0].native or {}, "arguments", arguments_as_text(calls[0]))
+        return [without(written, "tool_calls") | {"function_call": {**legacy, "name": calls[0].name}}]
+    if native.get("function_call") and not any(call.kind is Kind.LEGACY and call.aside for call in message.calls):
+        del written["function_call"]
+    if calls:
+        return [written | {"tool_calls": list(map(write_call, calls))}]
+    return [without(written, "tool_calls") | {"content": written.get("content") or ""}]
+
+
+def _write_content(message: Message, was: Any) -> Any:
+    if not isinstance(was, list):
+        return message.text or (was if was == "" else None)
+    own = set(map(id, was))
+    elements = [
+        {"type": "text", **(part.native or {}), "text": part.text} if isinstance(part, Text) else part.native
+        for part in message.parts
+        if (
+            part.text
+            if isinstance(part, Text)
+            else part.native and (not isinstance(part, CallPart) or id(part.native) in own)
+        )
+    ]
+    return elements or None
 
 
 def function_definition(tool: Tool) -> Json:
@@ -41,198 +370,24 @@ def custom_definition(tool: Tool) -> Json:
     return {key: value for key, value in fields.items() if value}
 
 
-def rejected_generation(body: Json) -> str | None:
-    """Groq answers a bad call with an error that carries the model's text."""
-    text = as_dict(body.get("error", body)).get("failed_generation")
-    return text if isinstance(text, str) else None
+def _write_tools(tools: Sequence[Tool]) -> list[Json]:
+    return [built_in_definition(tool, "openai") or _write_tool(tool) for tool in tools]
 
 
-class OpenAI(Format):
-    name = "openai"
-    finish_reasons: ClassVar[dict[str, str]] = {"model_length": "length", "function_call": "tool_calls"}
-
-    def read_tools(self, definition: Json) -> list[Tool] | None:
-        """Wrapped or bare. The Responses API's flat form is the bare one."""
-        kind = definition.get("type") or "function"
-        if kind not in ("function", "custom"):
-            return None
-        inner = as_dict(definition.get(kind)) or definition
-        if "name" not in inner:
-            return None
-        name, description = inner["name"], as_text(inner.get("description"))
-        if kind == "custom":
-            return [Tool(name, description, CUSTOM_PARAMETERS, custom_format=as_dict(inner.get("format")))]
-        return [Tool(name, description, inner.get("parameters"), strict=inner.get("strict"))]
-
-    def write_tools(self, tools: Sequence[Tool]) -> list[Json]:
-        return [
-            {"type": "function", "function": function_definition(tool)}
-            if tool.custom_format is None
-            else {"type": "custom", "custom": _with_format(custom_definition(tool))}
-            for tool in tools
-        ]
-
-    def tool_choice(self, choice: str | Tool) -> Any:
-        if isinstance(choice, str):
-            return "required" if choice == "any" else choice
-        kind = "function" if choice.custom_format is None else "custom"
-        return {"type": kind, kind: {"name": choice.name}}
-
-    def surely_owns(self, output: Json) -> bool:
-        """A quick yes for the usual message, which spares asking every other format first."""
-        try:
-            return bool(output["tool_calls"][0]["type"] == "function")
-        except (LookupError, TypeError):
-            return False
-
-    def recognises(self, output: Json) -> bool:
-        return (
-            "choices" in output
-            or not _MESSAGE_KEYS.isdisjoint(output)
-            or isinstance(output.get("message"), dict)
-            or rejected_generation(output) is not None
-        )
-
-    def read(self, output: Json) -> Reading:
-        if "role" in output:
-            return self.read_message(output)
-        if (rejected := rejected_generation(output)) is not None:
-            reading = Reading({"role": "assistant"}, [])
-            reading.rejected = rejected
-            return reading
-        choice = _first_choice(output)
-        if "delta" in choice and "message" not in choice:
-            raise ResponseError("this is one chunk of a stream; feed the chunks to box.stream()")
-        if "text" in choice and "message" not in choice:  # The Completions endpoint.
-            choice = {**choice, "message": {"content": choice["text"]}}
-        reading = self.read_message(as_dict(choice.get("message", choice if choice is output else None)))
-        reading.finish_reason = as_text(choice.get("finish_reason")) or None
-        reading.usage = usage_of(output.get("usage"), ["prompt_tokens"], ["completion_tokens"], "total_tokens")
-        return reading
-
-    def read_message(self, message: Json) -> Reading:
-        if message.get("role") not in ("assistant", None):
-            raise ResponseError(f"expected an assistant message, but its role is {message['role']!r}")
-        attempts = []
-        if calls := message.get("tool_calls"):
-            for slot, call in enumerate(calls if isinstance(calls, list) else [calls]):
-                attempts.append(_read_call(call, slot))
-        elif legacy := as_dict(message.get("function_call")):
-            attempts.append(Attempt(as_text(legacy.get("name")), legacy.get("arguments"), "", LEGACY_SLOT))
-        reading = Reading(message, attempts)
-        if content := message.get("content"):
-            reading.content = text_of(content)
-        if content or not message.keys() <= _USUAL_KEYS:
-            parts = [as_dict(part) for part in as_list(content)]
-            thought = "".join(text_of(part.get("thinking")) for part in parts)  # Mistral's form.
-            reading.reasoning = as_text(message.get("reasoning_content") or message.get("reasoning")) or thought
-            reading.refusal = "".join(as_text(part.get("refusal")) for part in (message, *parts)) or None
-        return reading
-
-    def assembler_for(self, chunk: Json, listener: Listener) -> Assembler | None:
-        return ChunkAssembler(listener) if "choices" in chunk else None
-
-    def echo(self, message: Any, calls: Sequence[Outgoing], content: str | None) -> list[Json]:
-        message = message or {"role": "assistant", "content": None}
-        written = message.get("tool_calls")
-        written = written if isinstance(written, list) else [written]
-        dropped = ("tool_calls", "parsed", *(["function_call"] if message.get("function_call") else []))
-        echoed: Json = sendable({**without(message, *dropped), "role": "assistant"})
-        if content is not None or not isinstance(echoed.get("content"), (str, list, type(None))):
-            echoed["content"] = sendable(content) or None
-        if calls and calls[0].slot == LEGACY_SLOT and not calls[0].id:
-            echoed["function_call"] = message["function_call"] | {
-                "name": calls[0].name,
-                "arguments": calls[0].arguments,
-            }
-        elif calls:
-            echoed["tool_calls"] = [
-                self.write_call(call, {} if call.slot in (None, LEGACY_SLOT) else as_dict(written[call.slot or 0]))
-                for call in calls
-            ]
-        elif not echoed.get("content"):
-            echoed["content"] = ""
-        return [echoed]
-
-    def write_call(self, call: Outgoing, original: Json) -> Json:
-        kind, key = ("custom", "input") if call.custom else ("function", "arguments")
-        inner = sendable(without(as_dict(original.get(kind)), key, "parsed_arguments"))
-        inner.update({"name": call.name, key: sendable(call.args.get("input", "")) if call.custom else call.arguments})
-        kept = sendable(without(original, "function", "custom", "name", "arguments", "args"))
-        return {"id": call.id, **kept} | {"id": call.id, "type": kind, kind: inner}
-
-    def result(self, call: Outgoing, content: str, failed: bool) -> Json:
-        return self.readdress({"content": flagged(content, failed)}, call)
-
-    def readdress(self, result: Json, call: Outgoing) -> Json:
-        address = {"role": "tool", "tool_call_id": call.id} if call.id else {"role": "function", "name": call.name}
-        if "name" in result:
-            address["name"] = call.name
-        return address | result | address
-
-    def claims(self, message: Json) -> bool:
-        return "tool_call_id" in message or any("id" in as_dict(call) for call in as_list(message.get("tool_calls")))
-
-    def entries(self, messages: Sequence[Json]) -> Iterator[Entry]:
-        for index, message in enumerate(messages):
-            role = as_text(message.get("role"))
-            if role == "assistant":
-                yield Entry("model", index, role, message, messages=[message])
-            elif role in ("tool", "function", "ipython"):
-                ids = as_list(message.get("tool_call_ids"))  # SWE-agent's records.
-                call_id = as_id(message.get("tool_call_id") or (ids[0] if len(ids) == 1 else None))
-                name, text = (
-                    as_text(message.get("name") or message.get("tool_name")),
-                    result_text(message.get("content")),
-                )
-                failed = message.get("status") == "error"
-                yield Entry("result", index, role, message, text, call_id, name, failed, [message])
-            else:
-                call_id = as_id(message.get("tool_call_id"))
-                yield Entry("other", index, role, message, text_of(message.get("content")), call_id, messages=[message])
-
-    def has_empty_call_list(self, body: Any) -> bool:
-        return bool(body.get("tool_calls") == [])
-
-    def messages_in(self, response: Json) -> list[Json]:
-        return [{"role": "assistant", **self.read(response).message}]
-
-    def with_messages(self, response: Json, messages: list[Json]) -> Json:
-        if "role" in response or response.keys().isdisjoint(("choices", "message")):  # The same order as in `read`.
-            return messages[0]
-        if "choices" not in response:
-            return {**response, "message": messages[0]}
-        return {**response, "choices": [{**response["choices"][0], "message": messages[0]}, *response["choices"][1:]]}
+def _write_tool(tool: Tool) -> Json:
+    origin, kind, inner = origin_of(tool, "openai"), "function", function_definition(tool)
+    if tool.custom_format is not None:
+        kind, inner = "custom", custom_definition(tool)
+        if "syntax" in tool.custom_format:  # Chat Completions nests a grammar one level deeper than Responses does.
+            inner["format"] = {"type": "grammar", "grammar": without(tool.custom_format, "type")}
+    return {"type": kind, kind: inner | origin.get("options", {}), **origin.get("wrapper", {})}
 
 
-def _with_format(definition: Json) -> Json:
-    """Chat Completions nests a grammar one level deeper than Responses does."""
-    given = definition.get("format", {})
-    if "syntax" in given:
-        return {**definition, "format": {"type": "grammar", "grammar": without(given, "type")}}
-    return definition
+def _tool_choice(choice: str | Tool) -> Any:
+    if isinstance(choice, str):
+        return "required" if choice == "any" else choice
+    kind = "function" if choice.custom_format is None else "custom"
+    return {"type": kind, kind: {"name": choice.name}}
 
 
-def _first_choice(output: Json) -> Json:
-    if "choices" not in output:
-        return output
-    if not as_list(output["choices"]):
-        raise api_error(output["error"]) if output.get("error") else ResponseError("the response has no choices")
-    return as_dict(output["choices"][0])
-
-
-def _read_call(call: Any, slot: int) -> Attempt:
-    if not isinstance(call, dict):
-        return Attempt("", call, "", slot)
-    function = call.get("function")
-    if call.get("type") == "custom" and isinstance(custom := call.get("custom"), dict):
-        attempt = Attempt(as_text(custom.get("name")), custom.get("input"), as_id(call.get("id")), slot)
-        attempt.custom = True
-        return attempt
-    if not isinstance(function, dict):
-        function = call  # llama.cpp has sent flat calls.
-    if "arguments" in function:
-        arguments = function["arguments"]
-    else:  # Arguments under another key must not pass for none.
-        arguments = function.get("args", function.get("parameters", function.get("input")))
-    return Attempt(as_text(function.get("name")), arguments, as_id(call.get("id")), slot)
+OPENAI = Codec("openai", RULES, _shape, _feed, decode, encode, _write_tools, _tool_choice, _settle)

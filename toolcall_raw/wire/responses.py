@@ -2,243 +2,330 @@
 
 from __future__ import annotations
 
-import io
-import itertools
+import re
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
-from ..attempt import CUT_OFF, Attempt
-from ..plain import dump_model, sendable
-from ..tools.tool import Tool
-from ..values import Json
-from .base import Assembler, Entry, Format, Listener, Outgoing, Reading, by_slot
+from ..model.errors import ResponseError
+from ..model.faults import CUT_OFF
+from ..model.message import CallPart, End, Kind, Message, Opaque, Part, Reasoning, Refusal, Reply, Text, is_marked
+from ..model.plain import as_dict, as_list, as_text, dump_model, without
+from ..model.values import Json
+from ..tools.tool import Tool, origin_of
+from . import responses_items as items
+from .assembler import Assembler
+from .codec import Codec, Rules, Shape
 from .fields import (
-    as_dict,
+    arguments_as_text,
     as_id,
     as_key,
-    as_list,
-    as_text,
+    as_word,
+    built_in_definition,
     error_message,
-    flagged,
-    joined,
+    find_arguments,
+    once_each,
     result_text,
     text_of,
     usage_of,
-    without,
+    with_arguments,
 )
 from .openai import custom_definition, function_definition
 
-_CALLS = ("function_call", "custom_tool_call")
-_RESULTS = ("function_call_output", "custom_tool_call_output")
-_ARGUMENT_DELTAS = ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta")
-_ARGUMENTS_DONE = ("response.function_call_arguments.done", "response.custom_tool_call_input.done")
-_REASONING_DELTAS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
-_ENDS = ("response.completed", "response.incomplete", "response.failed")
+# A response's status, and the reasons that it gives for being incomplete.
+FINISH_REASONS = {
+    "completed": End.STOP,
+    **dict.fromkeys(("queued", "in_progress"), End.UNFINISHED),
+    **dict.fromkeys(("incomplete", "max_output_tokens"), End.LENGTH),
+    "content_filter": End.FILTER,
+    "failed": End.FAILURE,
+    **dict.fromkeys(("cancelled", "max_messages", "steered", "reasoning_deadline_exceeded"), End.CUT),
+}
+RULES = Rules(
+    FINISH_REASONS,
+    outputs=(("output",), ()),
+    reply_keys=("type", "id", "call_id", "approval_request_id", "output", "status", "name", "namespace", "caller"),
+    legal_id=r"(?s).{1,64}",
+    calls_come_whole=True,
+    results_follow_calls=False,
+    neighbours_are_one_turn=True,
+    kept_nulls=("result", "code", "outputs"),
+)
+
+# For each event that adds to an item: the item's type, and the kind of part.
+DELTAS: dict[str, tuple[str, Any]] = {
+    "response.function_call_arguments.delta": ("function_call", Kind.FUNCTION),
+    "response.custom_tool_call_input.delta": ("custom_tool_call", Kind.CUSTOM),
+    "response.output_text.delta": ("message", Text),
+    "response.refusal.delta": ("refusal", Refusal),
+    "response.reasoning_summary_text.delta": ("reasoning", Reasoning),
+    "response.reasoning_text.delta": ("reasoning", Reasoning),
+}
+ARGUMENTS_DONE = {
+    "response.function_call_arguments.done": "function_call",
+    "response.custom_tool_call_input.done": "custom_tool_call",
+}
+ITEM_EVENTS = ("response.output_item.added", "response.output_item.done")
+END_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+# These say nothing that the item's `done` event does not say again.
+PROGRESS_EVENTS = (
+    r"response\.(created|queued|in_progress|(audio|compaction|content_part|output_text|refusal|reasoning_\w+|shell_call_\w+"
+    r"|mcp_\w+|(code_interpreter|file_search|web_search|image_generation)_call\w*)\..+)"
+)
 
 
-def _is_from_model(item: Json) -> bool:
-    """Server-side tools' items count too: they are kept, and are no calls for us."""
+def _shape(data: Json) -> Shape | None:
+    kind = as_text(data.get("type"))
+    if isinstance(data.get("output"), list) and "call_id" not in data:
+        return Shape.RESPONSE
+    if not kind or "role" in data:
+        return None
+    if kind.startswith("response."):
+        return Shape.CHUNK
+    is_known = kind in items.CALLS or kind in items.REPLIES or kind in items.FROM_THE_SERVER or kind == "reasoning"
+    return Shape.MESSAGE if is_known or kind in items.FROM_THE_APP or "call_id" in data else None
+
+
+# Reading.
+
+
+def _decode(item: Json) -> Message:
+    role, kind = as_text(item.get("role")), as_text(item.get("type"))
+    if role not in ("", "assistant"):
+        content = item.get("content")
+        parts = [Text(content)] if isinstance(content, str) else map(_read_content, as_list(content))
+        return Message(role, tuple(parts), "responses", item)
+    [first, *rest] = _read_item(item)
+    if isinstance(first, Reply):
+        return Message("tool", (first,), "responses")
+    is_foreign = isinstance(first, Opaque) and (kind in items.FROM_THE_APP or not kind)
+    return Message(kind if is_foreign else "assistant", (first, *rest), "responses")
+
+
+def _read_content(given: Any) -> Part:
+    text = as_dict(given).get("text")
+    return Text(text, given) if isinstance(text, str) else Opaque(given)
+
+
+def _read_item(item: Json) -> Iterator[Part]:
     kind = as_text(item.get("type"))
-    return item.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
+    if row := items.row_of(item):
+        yield _read_call(item, row)
+    elif item.get("role") == "assistant" or (kind == "message" and not item.get("role")):
+        yield Text(text_of(item.get("content")), item, own=bool(item.get("id")))
+        if refusal := "".join(as_text(as_dict(part).get("refusal")) for part in as_list(item.get("content"))):
+            yield Refusal(refusal)
+    elif kind == "reasoning":
+        thoughts = as_list(item.get("content") or item.get("summary"))
+        yield Reasoning("\n".join(text_of([part]) for part in thoughts), item, bound=bool(item.get("id")))
+    elif item.get("execution") == "server" or kind in items.FROM_THE_SERVER:
+        yield Opaque(item, id=as_id(item.get("call_id")))
+    elif kind in items.REPLIES or (kind.endswith("_output") and "call_id" in item):
+        key = items.REPLIES[kind].reply_id_key if kind in items.REPLIES else "call_id"
+        call_id = as_id(item.get(key) or (kind == "local_shell_call_output" and item.get("id")))
+        said = item["output"] if "output" in item else without(item, "type", key)
+        yield Reply(result_text(said), call_id, "", item, item.get("status") == "failed")
+    else:
+        yield Opaque(item, kind in items.CALLS or kind in items.FROM_THE_APP, as_id(item.get("call_id")))
 
 
-def _field(item: Json) -> str:
-    return "input" if item.get("type") == "custom_tool_call" else "arguments"
+def _read_call(item: Json, row: items.Row) -> CallPart:
+    is_built_in, is_whole = row.kind is Kind.BUILT_IN, items.STATUSES.get(as_word(item.get("status")), False)
+    call = CallPart(
+        row.tool or as_text(item.get("server_label" if is_built_in else "name")),
+        item.get(row.arguments) if isinstance(row.arguments, str) else row.arguments(item),
+        as_id(item.get(row.id_key)),
+        item,
+        row.kind,
+        CUT_OFF if is_whole is False else row.fault,
+        as_text(item.get("namespace")),
+        open=_is_open(item),
+        deferred=bool(item.get("async") or item.get("async_")),
+    )
+    return call if is_built_in else find_arguments(call, (item,), items.CALL_KEYS)
 
 
-class Responses(Format):
-    name = "responses"
-    results_follow_calls = False
-    finish_reasons: ClassVar[dict[str, str]] = {
-        "completed": "stop",
-        "max_output_tokens": "length",
-        "incomplete": "length",
-    }
-
-    def write_tools(self, tools: Sequence[Tool]) -> list[Json]:
-        # With `strict` left out, this API would rewrite the schema to make it strict.
-        blank: Json = {"parameters": {"type": "object", "properties": {}}, "strict": False}
-        return [
-            {"type": "function", "name": tool.name, **blank, **function_definition(tool)}
-            if tool.custom_format is None
-            else {"type": "custom", **_with_format(custom_definition(tool))}
-            for tool in tools
-        ]
-
-    def tool_choice(self, choice: str | Tool) -> Any:
-        if isinstance(choice, str):
-            return "required" if choice == "any" else choice
-        return {"type": "function" if choice.custom_format is None else "custom", "name": choice.name}
-
-    def recognises(self, output: Json) -> bool:
-        return isinstance(output.get("output"), list) or output.get("type") in _CALLS
-
-    def is_output_item(self, item: Any) -> bool:
-        return isinstance(item, dict) and "type" in item and (_is_from_model(item) or "server_label" in item)
-
-    def read(self, output: Any) -> Reading:
-        """A response, its list of items, or one item."""
-        response = as_dict(output) if "output" in as_dict(output) else {}
-        listed = response.get("output", output if isinstance(output, list) else [output])
-        items = [as_dict(dump_model(item)) for item in as_list(listed)]
-        reading = Reading(
-            items, [_read_call(slot, item) for slot, item in enumerate(items) if item.get("type") in _CALLS]
-        )
-        messages = [item for item in items if item.get("role") == "assistant"]
-        reading.content = "".join(text_of(item.get("content")) for item in messages)
-        parts = [as_dict(part) for item in messages for part in as_list(item.get("content"))]
-        reading.refusal = "".join(as_text(part.get("refusal")) for part in parts) or None
-        thoughts = [item.get("content") or item.get("summary") for item in items if item.get("type") == "reasoning"]
-        reading.reasoning = "\n".join(text_of([part]) for thought in thoughts for part in as_list(thought))
-        status = as_text(response.get("status"))
-        reason = as_text(as_dict(response.get("incomplete_details")).get("reason"))
-        reading.finish_reason = "tool_calls" if status == "completed" and reading.attempts else reason or status or None
-        reading.error = error_message(response["error"]) if response.get("error") else None
-        reading.usage = usage_of(response.get("usage"), ["input_tokens"], ["output_tokens"], "total_tokens")
-        return reading
-
-    def assembler_for(self, chunk: Json, listener: Listener) -> Assembler | None:
-        return _EventAssembler(listener) if as_text(chunk.get("type")).startswith("response.") else None
-
-    def echo(self, message: Any, calls: Sequence[Outgoing], content: str | None) -> list[Json]:
-        slots, items = by_slot(calls), []
-        for slot, item in enumerate(message or ()):
-            if item.get("type") in _CALLS:
-                own = slots.get(slot, [])
-                items += [_write_call(call, item if call is own[0] else without(item, "id")) for call in own]
-            elif item.get("role") == "assistant":
-                items.append(_write_message(item, content))
-                content = content and ""
-            elif item:
-                items.append(item)
-        if content:
-            items.append({"role": "assistant", "content": content})
-        items += [_write_call(call, {}) for call in slots.get(None, ())]
-        while items and items[-1].get("type") == "reasoning":  # The API rejects one that nothing follows.
-            items.pop()
-        return [sendable(item) for item in items]
-
-    def result(self, call: Outgoing, content: str, failed: bool) -> Json:
-        return {"type": _RESULTS[call.custom], "call_id": call.id, "output": flagged(content, failed)}
-
-    def readdress(self, result: Json, call: Outgoing) -> Json:
-        return {**result, "call_id": call.id}
-
-    def claims(self, message: Json) -> bool:
-        return message.get("type") in (*_CALLS, *_RESULTS, "reasoning") and "role" not in message
-
-    def entries(self, messages: Sequence[Json]) -> Iterator[Entry]:
-        for from_model, run in itertools.groupby(enumerate(messages), lambda pair: _is_from_model(pair[1])):
-            numbered = list(run)
-            if from_model:
-                items = [item for _, item in numbered]
-                yield Entry("model", numbered[0][0], "assistant", items, messages=items)
-                continue
-            for index, item in numbered:
-                if item.get("type") in _RESULTS:
-                    text, call_id = result_text(item.get("output")), as_id(item.get("call_id"))
-                    yield Entry("result", index, "tool", item, text, call_id, messages=[item])
-                else:
-                    role = as_text(item.get("role") or item.get("type"))
-                    yield Entry("other", index, role, item, text_of(item.get("content")), messages=[item])
-
-    def messages_in(self, response: Json) -> list[Json]:
-        return [item for item in self.read(response).message if "type" in item or "role" in item]
-
-    def with_messages(self, response: Json, messages: list[Json]) -> Json:
-        return {**response, "output": messages}
+def _is_open(item: Json) -> bool:
+    """A call that a program makes stays in progress until it is answered."""
+    return item.get("status") == "in_progress" and as_dict(item.get("caller")).get("type") != "program"
 
 
-def _with_format(definition: Json) -> Json:
-    grammar = definition.get("format", {}).get("grammar")
-    return {**definition, "format": {"type": "grammar", **grammar}} if grammar else definition
+def _feed(chunk: Json, out: Assembler) -> bool:
+    kind, shape = as_text(chunk.get("type")), _shape(chunk)
+    if shape is Shape.CHUNK:
+        out.unfinished = True
+        return _feed_event(kind, chunk, out)
+    if shape is Shape.MESSAGE and _decode(chunk).role != "assistant":
+        raise ResponseError(f"expected the model's output, but this item's type is {kind!r}")
+    if shape:
+        _feed_response(chunk if shape is Shape.RESPONSE else {"output": [chunk]}, out)
+    return shape is not None
 
 
-def _read_call(slot: int, item: Json) -> Attempt:
-    attempt = Attempt(as_text(item.get("name")), item.get(_field(item)), as_id(item.get("call_id")), slot)
-    attempt.custom = _field(item) == "input"
-    return attempt.refuse(CUT_OFF) if item.get("status") in ("incomplete", "in_progress") else attempt
+def _feed_response(response: Json, out: Assembler) -> None:
+    listed = filter(None, map(as_dict, map(dump_model, as_list(response.get("output")))))
+    out.take([part for item in listed for part in _read_item(item)])
+    out.end(as_word(as_dict(response.get("incomplete_details")).get("reason")))
+    out.end(as_word(response.get("status")))
+    out.error = error_message(response["error"]) if response.get("error") else out.error
+    out.usage = usage_of(response.get("usage"), ["input_tokens"], ["output_tokens"], "total_tokens") or out.usage
 
 
-def _write_call(call: Outgoing, original: Json) -> Json:
-    written = {"input": call.args.get("input", "")} if call.custom else {"arguments": call.arguments}
-    kept = without(original, "parsed_arguments")
-    return {**kept, "type": _CALLS[call.custom], "call_id": call.id, "name": call.name, **written}
+def _keys(kind: str, item_id: Any, event: Json) -> list[object]:
+    """Some servers give every item one id, or each event a new one. Others give every item one index."""
+    item_id, index = as_key(item_id), as_key(event.get("output_index"))
+    return [(kind, item_id, index), *[(kind, item_id, None)] * bool(item_id), (kind, None, index), (kind, None, None)]
 
 
-def _write_message(item: Json, content: str | None) -> Json:
+def _feed_event(kind: str, event: Json, out: Assembler) -> bool:
+    if kind in DELTAS:
+        item_type, part_kind = DELTAS[kind]
+        key, delta = _key_of(item_type, event, out), event.get("delta")
+        if not isinstance(part_kind, Kind):
+            out.say(part_kind, as_text(delta), key)
+        elif delta and not (isinstance(delta, str) and out.add_fragment(key, delta)):
+            out.extend_call(key, CallPart("", delta, kind=part_kind))
+    elif kind in ARGUMENTS_DONE:
+        field = items.CALLS[ARGUMENTS_DONE[kind]].arguments
+        out.state_arguments(_key_of(ARGUMENTS_DONE[kind], event, out), event.get(as_text(field)))
+    elif kind in ITEM_EVENTS:
+        item = as_dict(event.get("item"))
+        for part in _read_item(item) if item else ():
+            keys = _keys("refusal" if isinstance(part, Refusal) else as_text(item.get("type")), item.get("id"), event)
+            if kind.endswith("added"):
+                out.add(part._replace(open=True) if isinstance(part, CallPart) else part, *keys)
+            else:
+                out.restate(part, *keys)
+    elif kind in END_EVENTS:
+        response = as_dict(event.get("response"))
+        _feed_response(response, out)
+        out.end(kind.removeprefix("response."))
+    elif not re.fullmatch(PROGRESS_EVENTS, kind):
+        out.doubt(_key_of("function_call", event, out))
+        return False
+    return True
+
+
+def _key_of(item_type: str, event: Json, out: Assembler) -> object:
+    keys = _keys(item_type, event.get("item_id"), event)
+    return out.find(*keys[: None if event.get("output_index") is None else -1])
+
+
+def _settle(message: Message) -> Message:
+    """A call whose result is in the same response was run by the server."""
+    answered = {part.id for part in message.parts if isinstance(part, Reply)}
+    parts = tuple(
+        Opaque(part.native, id=part.id) if isinstance(part, (CallPart, Reply)) and part.id in answered else part
+        for part in message.parts
+    )
+    has_calls = message.ending.reason == "stop" and any(isinstance(part, CallPart) for part in parts)
+    ending = message.ending._replace(reason="tool_calls") if has_calls else message.ending
+    return message._replace(parts=parts, ending=ending)
+
+
+# Writing.
+
+
+def _encode(message: Message) -> list[Json]:
+    if message.role == "assistant" or not any(isinstance(part, Text) for part in message.parts):
+        written = _with_own_ids([item for item in map(_write_item, message.parts) if item])
+        notes = [item.pop(items.NOTE) for item in written if items.NOTE in item and message.role == "tool"]
+        return [*written, *({"role": "user", "content": note} for note in notes)]
+    content = [
+        {"type": "input_text", **(it.native or {}), "text": it.text} if isinstance(it, Text) else it.native
+        for it in message.parts
+    ]
+    is_plain = message.parts == (Text(message.text),)
+    return [{**(message.native or {}), "role": message.role, "content": message.text if is_plain else content}]
+
+
+def _with_own_ids(written: list[Json]) -> list[Json]:
+    """Calls that were made of one item cannot all keep its id."""
+    first = {as_key(item.get("id")): item for item in reversed(written) if item.get("type") == "function_call"}
+    is_copy = (it.get("type") == "function_call" and first[as_key(it.get("id"))] is not it for it in written)
+    return [without(item, "id") if copy else item for item, copy in zip(written, is_copy, strict=True)]
+
+
+def _write_item(part: Part) -> Any:
+    if isinstance(part, CallPart):
+        return _write_call(part)
+    if isinstance(part, Reply) and part.call:
+        return _write_reply(part, part.call)
+    return _write_message(part) if isinstance(part, Text) else part.native
+
+
+def _write_message(part: Text) -> Json | None:
+    item = part.native
+    if item is None:
+        return {"role": "assistant", "content": part.text} if part.text else None
     if not isinstance(item.get("content"), list):
-        return item if content is None else {**item, "content": content}
-    parts = [without(as_dict(part), "parsed") for part in item["content"]]
-    if content is not None:
-        parts = [{"type": "output_text", "text": content, "annotations": []}, *(p for p in parts if "text" not in p)]
+        return {**item, "content": part.text}
+    parts = [without(as_dict(each), "parsed") for each in item["content"]]
+    if text_of(parts) != part.text:
+        first = next((each for each in parts if "text" in each), {"type": "output_text"})
+        parts = [{**first, "text": part.text, "annotations": []}, *(each for each in parts if "text" not in each)]
     return {**item, "content": parts}
 
 
-class _EventAssembler(Assembler):
-    """An item's `done` event has the last word: only there is a reasoning item whole."""
+def _row_for(call: CallPart) -> items.Row:
+    row = items.row_of(call.native or {}) if call.kind is Kind.BUILT_IN else None
+    return row or items.CALLS["custom_tool_call" if call.kind is Kind.CUSTOM else "function_call"]
 
-    def __init__(self, listener: Listener) -> None:
-        super().__init__(listener)
-        self._items: dict[object, Json] = {}
-        self._unfinished: dict[object, io.StringIO] = {}
-        self._response: Json = {}
-        self._latest_call: object = None
 
-    def feed(self, chunk: Json) -> None:
-        kind, index = chunk.get("type"), as_key(chunk.get("output_index", chunk.get("item_id")))
-        if kind in _ARGUMENT_DELTAS:
-            self._add_text(index, "function_call", as_text(chunk.get("delta")))
-        elif kind == "response.output_text.delta":
-            self._add_text(index, "message", as_text(chunk.get("delta")))
-            self.listener.on_text(as_text(chunk.get("delta")))
-        elif kind in _REASONING_DELTAS:
-            self.listener.on_reasoning(as_text(chunk.get("delta")))
-        elif kind in _ARGUMENTS_DONE and index in self._items:
-            item = self._items[index]
-            self._unfinished.pop(index, None)
-            self._items[index] = {**item, _field(item): chunk.get(_field(item)), "status": "completed"}
-        elif kind in ("response.output_item.added", "response.output_item.done"):
-            self._set_item(index, as_dict(chunk.get("item")), done=kind.endswith("done"))
-        elif kind in _ENDS:
-            self._response = as_dict(chunk.get("response"))
+def _write_call(call: CallPart) -> Json:
+    row, item = _row_for(call), dict(call.native or {})
+    if row.kind is not Kind.BUILT_IN:
+        item |= {"type": row.reply_type.removesuffix("_output"), "call_id": call.id, "name": call.name}
+        item = with_arguments(item, as_text(row.arguments), arguments_as_text(call))
+    if (row.kind is Kind.BUILT_IN and is_marked(call.arguments)) or (_is_open(item) and not call.open):
+        item["status"] = "incomplete" if call.fault or is_marked(call.arguments) else "completed"
+    return item | {row.id_key: call.id}
 
-    def _add_text(self, index: object, kind: str, text: str) -> None:
-        if index not in self._items:  # Its start is lost, but an attempt must not be.
-            self._set_item(index, {"type": kind, **({"role": "assistant"} if kind == "message" else {})}, done=False)
-        if index in self._unfinished:
-            self.size += self._unfinished[index].write(text)
 
-    def _set_item(self, index: object, item: Json, done: bool) -> None:
-        if index not in self._items:
-            self.count(item)
-            if item.get("type") in _CALLS:
-                self._latest_call = index
-                self.listener.on_call(as_text(item.get("name")), as_id(item.get("call_id")))
-        self._items[index] = item
-        if done:
-            self._unfinished.pop(index, None)
-        else:
-            self._unfinished[index] = io.StringIO()
+def _write_reply(reply: Reply, call: CallPart) -> Json:
+    row = _row_for(call)
+    if reply.native:
+        return reply.native | {row.reply_id_key: call.id}
+    asked = {key: value for key, value in (call.native or {}).items() if key in ("caller", "namespace") and value}
+    asked = (
+        asked | {"name": call.name}
+        if "namespace" in asked and row.kind is Kind.FUNCTION
+        else without(asked, "namespace")
+    )
+    return {"type": row.reply_type, row.reply_id_key: call.id, **row.reply(reply), **asked}
 
-    def _item(self, index: object) -> Json:
-        item = self._items[index]
-        if index not in self._unfinished:
-            return item
-        text = joined(self._unfinished[index])
-        if item.get("type") in _CALLS:
-            return {**item, _field(item): text or item.get(_field(item)), "status": "incomplete"}
-        return {**_write_message({**item, "content": []}, text), "status": "incomplete"} if text else item
 
-    def open_arguments(self) -> Any:
-        if self._latest_call is None:
-            return None
-        item = self._item(self._latest_call)
-        return {"input": item.get("input")} if _field(item) == "input" else item.get("arguments") or {}
+def _write_tools(tools: Sequence[Tool]) -> list[Json]:
+    written: list[Json] = []
+    namespaces: dict[str, Json] = {}
+    for tool in tools:
+        origin = origin_of(tool, "responses")
+        if built_in := built_in_definition(tool, "responses"):
+            written.append(built_in)
+        elif name := origin.get("namespace"):
+            if name not in namespaces:
+                written.append(namespaces.setdefault(name, {**origin["wrapper"], "tools": []}))
+            namespaces[name]["tools"].append(_write_tool(tool, {}) | {"name": origin["name"]})
+        else:  # With `strict` left out, this API would rewrite the schema to make it strict.
+            written.append(_write_tool(tool, {"parameters": {"type": "object", "properties": {}}, "strict": False}))
+    return once_each(written)
 
-    def response(self, cut_off: bool) -> Json:
-        final = as_list(self._response.get("output"))
-        return {
-            **self._response,
-            "output": final if len(final) >= len(self._items) else list(map(self._item, self._items)),
-        }
+
+def _write_tool(tool: Tool, defaults: Json) -> Json:
+    options = origin_of(tool, "responses").get("options", {})
+    if tool.custom_format is None:
+        return {"type": "function", "name": tool.name, **defaults, **function_definition(tool), **options}
+    grammar = tool.custom_format.get("grammar")
+    flat = {"format": {"type": "grammar", **grammar}} if grammar else {}
+    return {"type": "custom", **custom_definition(tool), **flat, **options}
+
+
+def _tool_choice(choice: str | Tool) -> Any:
+    if isinstance(choice, str):
+        return "required" if choice == "any" else choice
+    if built_in := built_in_definition(choice, "responses"):
+        return {key: built_in[key] for key in ("type", "server_label") if key in built_in}
+    name = origin_of(choice, "responses").get("name", choice.name)
+    return {"type": "function" if choice.custom_format is None else "custom", "name": name}
+
+
+RESPONSES = Codec("responses", RULES, _shape, _feed, _decode, _encode, _write_tools, _tool_choice, _settle)

@@ -10,13 +10,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ..errors import UsageError
-from ..plain import encodable, to_json
+from ..model.errors import UsageError
+from ..model.message import CallPart, Message, Reply
+from ..model.plain import to_json, without
+from ..model.values import Json
 from ..tools.tool import Tool
-from ..values import Json
-from .base import Outgoing
-from .fields import flagged, without
-from .openai import OpenAI, function_definition
+from .fields import arguments_as_object, flagged
+from .openai import OPENAI, function_definition
 
 _PROMPT = """You are an assistant that calls tools.
 
@@ -28,7 +28,7 @@ To call a tool, reply in exactly this format and write nothing else:
 Write one <tool> block per call. If no tool is needed, answer in plain text."""
 _AFTER_RESULTS = "Now answer my question in plain text, using this result, unless you need a different call first."
 _AFTER_ERRORS = "Correct the call and send it again in a <tool> block, or tell me in plain text what went wrong."
-RESULT = re.compile(r"<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|sponse)>|\Z)", re.DOTALL)
+RESULT = r"(?s)<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|sponse)>|\Z)"
 
 
 @functools.cache
@@ -59,27 +59,33 @@ def prompt(tools: Sequence[Tool]) -> str:
 
 def results_in(text: str) -> list[tuple[str, bool]]:
     """Each result block's text, and whether it is an error."""
-    return [(match[2], 'status="error"' in match[1]) for match in RESULT.finditer(text)]
+    return [(match[2], 'status="error"' in match[1]) for match in re.finditer(RESULT, text)]
 
 
-class Text(OpenAI):
-    name = "text"
-    legal_name = re.compile(r"[^\s<>\"\ud800-\udfff]{1,128}")
-    name_rule = "1 to 128 characters, with no space, quote or angle bracket"
+def _encode(message: Message) -> list[Json]:
+    if replies := [part for part in message.parts if isinstance(part, Reply)]:
+        advice = _AFTER_ERRORS if any(reply.failed for reply in replies) else _AFTER_RESULTS
+        return [{"role": "user", "content": "\n".join([*map(_write_reply, replies), advice])}]
+    lines = filter(None, (message.text, *map(_write_call, message.calls)))
+    return [{"role": message.role, "content": "\n".join(lines)}]
 
-    def tool_choice(self, choice: str | Tool) -> Any:
-        raise UsageError("the text protocol has no tool_choice; say what you want in the prompt")
 
-    def echo(self, message: Any, calls: Sequence[Outgoing], content: str | None) -> list[Json]:
-        bodies = [_disarm(to_json({"name": call.name, "arguments": call.args}), "\\u{:04x}") for call in calls]
-        lines = [*([content] if content else []), *(f"<tool>{body}</tool>" for body in bodies)]
-        return [{"role": "assistant", "content": encodable("\n".join(lines))}]
+def _write_call(call: CallPart) -> str:
+    body = to_json({"name": call.name, "arguments": arguments_as_object(call)})
+    return "<tool>" + _disarm(body, "\\u{:04x}") + "</tool>"
 
-    def result(self, call: Outgoing, content: str, failed: bool) -> Json:
-        attributes = f'name="{self.make_legal(call.name)}"' + ' status="error"' * failed
-        body = _disarm(flagged(content, failed), "&#{};")
-        return {"text": f"<tool_result {attributes}>{body}</tool_result>", "failed": failed}
 
-    def group(self, results: list[Json], original: Json | None = None, rest: Any = None) -> list[Json]:
-        advice = _AFTER_ERRORS if any(result["failed"] for result in results) else _AFTER_RESULTS
-        return [self.user_message("\n".join([*(result["text"] for result in results), advice]))] if results else []
+def _write_reply(reply: Reply) -> str:
+    name = RULES.make_legal(reply.call.name if reply.call else reply.name)
+    attributes = f'name="{name}"' + ' status="error"' * reply.failed
+    return f"<tool_result {attributes}>{_disarm(flagged(reply.text, reply.failed), '&#{};')}</tool_result>"
+
+
+def _tool_choice(choice: str | Tool) -> Any:
+    raise UsageError("the text protocol has no tool_choice; say what you want in the prompt")
+
+
+RULES = OPENAI.rules._replace(
+    legal_name=r"[^\s<>\"\ud800-\udfff]{1,128}", name_rule="1 to 128 characters, with no space, quote or angle bracket"
+)
+TEXT = OPENAI._replace(name="text", rules=RULES, encode=_encode, tool_choice=_tool_choice)

@@ -7,8 +7,8 @@ import enum
 import inspect
 import re
 
-from ..errors import UsageError
-from ..values import Call, Result
+from ..model.errors import UsageError
+from ..model.values import Call, Result
 
 
 def refusal_in(answer: object, call: Call) -> Result | None:

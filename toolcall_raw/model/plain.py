@@ -1,4 +1,4 @@
-"""Plain JSON data: comparing it, copying it, and making it from other objects."""
+"""Plain JSON data: reading it whatever it holds, comparing it, copying it, and making it from other objects."""
 
 from __future__ import annotations
 
@@ -13,6 +13,26 @@ from typing import Any
 SURROGATE = re.compile("[\ud800-\udfff]")
 _DEEPEST_COPY = 200
 _MOST_BITS = 14_000  # Neither str nor json will write an integer of more than 4,300 digits.
+
+
+def as_dict(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def without(mapping: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if key not in keys}
+
+
+def without_nulls(mapping: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if value is not None}
 
 
 def fingerprint(value: Any) -> Hashable:
@@ -57,21 +77,17 @@ def sendable(value: Any, ancestors: tuple[int, ...] = ()) -> Any:
     if value is None or (isinstance(value, int) and value.bit_length() <= _MOST_BITS):
         return value
     if isinstance(value, float):
-        return value if math.isfinite(value) or hasattr(value, "text") else str(value)
+        return float(value) if math.isfinite(value) else str(value)
     if id(value) in ancestors:
         return "[circular reference]"
     if len(ancestors) > _DEEPEST_COPY:
         return "[nested too deeply]"
     ancestors += (id(value),)
     if isinstance(value, Mapping):
-        return {_as_key(sendable(key)): sendable(item, ancestors) for key, item in value.items()}
+        return {str(sendable(key)): sendable(item, ancestors) for key, item in value.items()}
     if isinstance(value, (list, tuple, set, frozenset)):
         return [sendable(item, ancestors) for item in value]
     return sendable(_simplify(value), ancestors)
-
-
-def _as_key(key: Any) -> str:
-    return key if isinstance(key, str) else str(key)
 
 
 def _simplify(value: Any) -> Any:

@@ -1,10 +1,11 @@
 """What a stream reports as it arrives, for display."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
+from .public import public
 
+
+@public
 @dataclass(frozen=True)
 class TextDelta:
     """More of the answer's text."""
@@ -12,6 +13,7 @@ class TextDelta:
     text: str
 
 
+@public
 @dataclass(frozen=True)
 class ReasoningDelta:
     """More of the model's reasoning."""
@@ -19,6 +21,7 @@ class ReasoningDelta:
     text: str
 
 
+@public
 @dataclass(frozen=True)
 class CallStarted:
     """The model began a call. It is for display: only `Stream.close` says whether the call can run."""

@@ -1,25 +1,34 @@
-"""The Model Context Protocol's tool definitions and tool results."""
+"""What a tool returned, as a `Result` and as the text that the model gets."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ..plain import dump_model, to_json
-from ..tools.tool import Tool
-from ..values import Json, Result
-from .fields import as_dict, as_list, as_text
+from ..model.errors import UsageError
+from ..model.plain import as_dict, as_list, dump_model, to_json
+from ..model.values import Json, Result
 
 _RESULT_KEYS = frozenset({"isError", "is_error", "structuredContent", "structured_content"})
 
 
-def read_tools(definition: Json) -> list[Tool] | None:
-    if "inputSchema" not in definition:
-        return None
-    return [Tool(definition.get("name", ""), as_text(definition.get("description")), definition["inputSchema"])]
+def as_result(value: Any) -> Result:
+    return value if isinstance(value, Result) else _read_mcp(value) or Result(value)
 
 
-def read_result(value: Any) -> Result | None:
-    """The value as a `Result`, if it is a `CallToolResult` or that type's JSON. The whole of it is the artifact."""
+def check_max_chars(max_chars: int | None) -> None:
+    if max_chars is not None and not (isinstance(max_chars, int) and max_chars >= 0):
+        raise UsageError(f"max_chars must be a number of characters or None, not {max_chars!r}")
+
+
+def as_reply_text(plain: Any, max_chars: int | None) -> str:
+    text = plain if isinstance(plain, str) else to_json(plain)
+    if max_chars is None or len(text) <= max_chars:
+        return text
+    return f"{text[:max_chars]}\n[truncated: {len(text) - max_chars} more characters are not shown]"
+
+
+def _read_mcp(value: Any) -> Result | None:
+    """The value as a `Result`, if it is MCP's `CallToolResult` or that type's JSON. The whole of it is the artifact."""
     is_model = type(value).__name__ == "CallToolResult"
     fields = dump_model(value) if is_model else value
     if not isinstance(fields, dict) or not isinstance(fields.get("content"), list):

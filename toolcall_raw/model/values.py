@@ -1,11 +1,10 @@
 """The small public values."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .errors import UsageError
+from .public import public
 
 Json = dict[str, Any]
 
@@ -15,6 +14,7 @@ def check_positive(name: str, value: object) -> None:
         raise UsageError(f"{name} must be a positive integer, not {value!r}")
 
 
+@public
 @dataclass(frozen=True)
 class Limits:
     """Past one of these, an attempt is invalid (`too_large`) at once."""
@@ -28,6 +28,7 @@ class Limits:
             check_positive(f"Limits.{name}", value)
 
 
+@public
 @dataclass(frozen=True)
 class Repair:
     """One thing that was changed to read a call. `code` is stable; `detail` is for people."""
@@ -36,6 +37,7 @@ class Repair:
     detail: str = ""
 
 
+@public
 @dataclass(frozen=True, init=False)
 class Call:
     """A call whose meaning is certain and whose arguments fit the tool's schema."""
@@ -56,6 +58,7 @@ class Call:
         fields["repairs"] = repairs
 
 
+@public
 @dataclass(frozen=True)
 class InvalidCall:
     """An attempt that must not run. `reason` is a stable code, and `error` the text that the model gets."""
@@ -67,6 +70,7 @@ class InvalidCall:
     error: str
 
 
+@public
 @dataclass(frozen=True)
 class Result:
     """A tool's outcome. `artifact` and `exception` are for the app, and never reach the model."""
@@ -84,6 +88,7 @@ class Result:
 Decision = bool | str | Result | None  # What `approve` answers. Words are a refusal.
 
 
+@public
 @dataclass(frozen=True)
 class Usage:
     """Token counts. Input includes cached tokens, and output includes reasoning."""
@@ -92,7 +97,7 @@ class Usage:
     output_tokens: int = 0
     total_tokens: int = 0
 
-    def __add__(self, other: Usage) -> Usage:
+    def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 from .plain import SURROGATE
@@ -64,6 +65,22 @@ def dumps(value: Any, indent: str = "", newline: str = "") -> str:
 
 def _dump_key(key: Any) -> str:
     return _dump_scalar(key if isinstance(key, str) else _dump_scalar(key))
+
+
+def with_digits_of(source: str, value: Any) -> Any:
+    """A copy of a value that was read from `source`, whose numbers have the digits that they had there."""
+    spellings: dict[float, set[str]] = {}
+    for text in re.findall(r"(?<![\w.])-?(?:0|[1-9][0-9]*)(?:\.[0-9]+(?:[eE][-+]?[0-9]+)?|[eE][-+]?[0-9]+)", source):
+        spellings.setdefault(float(text), set()).add(text)
+
+    def respelt(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: respelt(each) for key, each in item.items()}
+        if isinstance(item, list):
+            return list(map(respelt, item))
+        return number(max(spellings[item], key=len)) if isinstance(item, float) and item in spellings else item
+
+    return respelt(value)
 
 
 def escape_surrogates(text: str) -> str:

@@ -15,11 +15,11 @@ import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
-from ..errors import UsageError
+from ..model.errors import UsageError
+from ..model.values import Call, Result, check_positive
 from ..tools.tool import Tool, check_timeout
-from ..turn import as_result
-from ..values import Call, Result, check_positive
 from .approval import refusal_in
+from .results import as_result
 
 # A tool that calls sys.exit(), as argparse does, has failed. KeyboardInterrupt and cancellation pass through.
 _FAILURES = (Exception, SystemExit)

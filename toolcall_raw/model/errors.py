@@ -1,33 +1,34 @@
 """Exceptions. They are for the caller's mistakes: what a model gets wrong becomes an `InvalidCall` instead."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from .running.loop import Run
+from .public import public
 
 
+@public
 class ToolcallError(Exception):
     """The base of every exception that this package raises."""
 
 
+@public
 class SchemaError(ToolcallError, ValueError):
     """A tool's definition cannot be used, or cannot be written for the API asked for."""
 
 
+@public
 class UsageError(ToolcallError, ValueError):
     """An argument has a value that the function does not take."""
 
 
+@public
 class ResponseError(ToolcallError, ValueError):
     """What was passed as a model's output is an API error body, or has no known shape."""
 
 
+@public
 class PairingError(ToolcallError, ValueError):
     """The results do not match the turn's calls one for one."""
 
 
+@public
 class RepairError(ToolcallError, ValueError):
     """The text has no certain reading. `reason` is a stable code, and `position` an index into the text."""
 
@@ -39,15 +40,3 @@ class RepairError(ToolcallError, ValueError):
 
     def __str__(self) -> str:
         return f"{self.reason} at character {self.position}: {self.message}"
-
-
-class RunError(ToolcallError):
-    """`chat` or its stream failed. `run` holds the history so far, and `cause` the exception."""
-
-    def __init__(self, cause: BaseException, run: Run) -> None:
-        super().__init__(cause, run)
-        self.cause = cause
-        self.run = run
-
-    def __str__(self) -> str:
-        return f"chat failed in round {len(self.run.turns) + 1}: {type(self.cause).__name__}: {self.cause}"

@@ -1,0 +1,80 @@
+"""Opens the pickles of 0.1.0, which name modules that have since moved, and classes that were never public.
+
+pickle finds a module in `sys.modules` before it looks for a file, so each old name gets a stand-in there.
+"""
+
+from __future__ import annotations
+
+import collections
+import sys
+import types
+from typing import Any
+
+_OLD_MODULES = ("values", "errors", "events", "toolbox", "turn", "attempt", "wire.base")
+_CALLS_AT = {"anthropic": "content", "gemini": "parts"}
+
+
+class _Attempt:
+    custom = False
+    readable = dialect = None
+    slot: int | None
+
+
+class _Reading:
+    rewritten = False
+    offered = frozenset[str]()
+
+
+class _Turn:
+    """It held the vendor's message, and for each verdict the place of its call in that message."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from .model.judged import Judged
+        from .model.message import CallPart, Ending, Kind, Message
+        from .turns.reader import Reading
+        from .turns.turn import Turn
+        from .wire.decoder import decode_output
+
+        api, old = state["api"], state["_reading"]
+        given = {"output": old.message} if api == "responses" else old.message
+        message = decode_output(given, api=api) if old.message else Message("assistant", (), api)
+        places = {id(call.native): place for place, call in enumerate(message.calls)}
+        judged = []
+        for verdict, source in zip(state["attempts"], state["_sources"], strict=True):
+            place = places.get(id(_native_call(api, old.message, source.slot)), len(message.calls))
+            kind = Kind.CUSTOM if source.custom else Kind.FUNCTION
+            made_up = CallPart(source.name, None, source.id, kind=kind)
+            part = message.calls[place] if place < len(message.calls) else made_up
+            stand_in = verdict.raw if source.custom else source.readable or {}
+            judged.append(Judged(verdict, part, place, None, stand_in))
+        ending = Ending(reason=state["finish_reason"], error=state["error"])
+        message = message._replace(ending=ending, usage=state["usage"])
+        said = state["content"], state["reasoning"], state["refusal"]
+        self.__class__ = Turn  # type: ignore[assignment]
+        Turn.__init__(self, Reading(message, judged, *said, old.rewritten, old.offered))  # type: ignore[arg-type]
+
+
+def _native_call(api: str, message: Any, slot: int | None) -> Any:
+    if slot is None or slot < 0:
+        return object() if slot is None else message["function_call"]
+    calls = message if api == "responses" else message[_CALLS_AT.get(api, "tool_calls")]
+    return calls[slot] if isinstance(calls, list) else calls
+
+
+def _restore(tools: Any, dialects: Any, limits: Any) -> Any:
+    return sys.modules[__package__].Toolbox(tools, dialects=dialects, limits=limits)
+
+
+def _old_name(name: str) -> Any:
+    if name == "Fault":
+        return collections.namedtuple("Fault", "reason message position")
+    private = {"Attempt": _Attempt, "Reading": _Reading, "Turn": _Turn, "_restore": _restore}
+    if name in private or name in sys.modules[__package__].__all__:
+        return private.get(name) or getattr(sys.modules[__package__], name)
+    raise AttributeError(name)
+
+
+def install() -> None:
+    for old in _OLD_MODULES:
+        module = sys.modules[f"{__package__}.{old}"] = types.ModuleType(f"{__package__}.{old}")
+        vars(module)["__getattr__"] = _old_name

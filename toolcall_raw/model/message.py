@@ -1,0 +1,197 @@
+"""`Message`: the one value that passes between the layers.
+
+A part's `native` is the vendor's own object that it was read from. The codec that the message's `api` names writes the
+part as a patched copy of that object, so a signature or any unknown key goes back unchanged. Only `wire/` looks in.
+"""
+
+from __future__ import annotations
+
+import enum
+from typing import Any, NamedTuple
+
+from . import exact
+from .faults import Fault
+from .values import Json, Repair, Usage
+
+UNREADABLE = "_unreadable_arguments"  # Marks a stored call that must never run.
+
+
+class Text(NamedTuple):
+    text: str
+    native: Json | None = None
+    own: bool = False  # It has the server's id, by which reasoning may be bound to it.
+
+
+class Refusal(NamedTuple):
+    text: str
+    native: Json | None = None
+
+
+class Reasoning(NamedTuple):
+    text: str
+    native: Json | None = None
+    bound: bool = False  # The server takes it back only before the part that it came with.
+
+
+class Opaque(NamedTuple):
+    """What only one vendor understands, such as a compaction block or the work of a tool that the server ran."""
+
+    native: Any
+    known: bool = True  # Its type is in our tables, so it is sure not to wait for an answer from the app.
+    id: str = ""  # Of a call that the server runs.
+
+
+class Kind(enum.Enum):
+    FUNCTION = enum.auto()
+    LEGACY = enum.auto()  # OpenAI's `function_call`, which has no id.
+    CUSTOM = enum.auto()  # Its arguments are free text.
+    BUILT_IN = enum.auto()  # The vendor defines it, and the app runs it.
+
+
+class Written(NamedTuple):
+    """How a call stood in the model's text."""
+
+    dialect: str
+    raw: str | None = None  # Its source, where that is not `arguments` itself.
+    repairs: tuple[Repair, ...] = ()
+    decoded: bool = False  # `arguments` is a decoded value, within the limits.
+    beside: Json | None = None  # Keys that stood next to the name and the arguments.
+    untyped: frozenset[str] = frozenset()  # Parameters written as raw text, which only the schema can type.
+    holds_tag: bool = False  # A raw value holds one of its dialect's tags, so it may have swallowed a parameter.
+
+
+class CallPart(NamedTuple):
+    """A call as it was made, not yet judged. `arguments` is text or a decoded value, as it came."""
+
+    name: str
+    arguments: Any
+    id: str = ""
+    native: Json | None = None
+    kind: Kind = Kind.FUNCTION
+    fault: Fault | None = None
+    namespace: str = ""
+    open: bool = False  # Its API says when a call has ended, and has not said so of this one.
+    aside: bool = False  # It stands outside its API's place for calls, where it may be only a copy.
+    deferred: bool = False  # The conversation may go on before it is answered.
+    strays: Json | None = None  # Unknown fields of a call that has no arguments, which may be hiding them.
+    written: Written | None = None
+
+    @property
+    def source(self) -> str:
+        """The call as the model wrote it, as far as we can know. Empty for a value that has no JSON form."""
+        if self.written and self.written.raw is not None:
+            return self.written.raw
+        if self.arguments is None or isinstance(self.arguments, str):
+            return self.arguments or ""
+        try:
+            return exact.dumps(self.arguments)
+        except (TypeError, ValueError, RecursionError):
+            return ""
+
+    def refused(self, fault: Fault) -> CallPart:
+        """The first fault found stands."""
+        return self if self.fault else self._replace(fault=fault)
+
+
+class Reply(NamedTuple):
+    """A tool's result, as the model gets it."""
+
+    text: str
+    id: str = ""
+    name: str = ""
+    native: Json | None = None
+    failed: bool = False
+    running: bool = False  # More results of the same call may follow.
+    call: CallPart | None = None  # The call to address it to. Without one, `native` goes out as it is.
+    value: Any = None  # The result as plain data, for a built-in tool whose reply has fields of its own.
+
+
+Part = Text | Refusal | Reasoning | Opaque | CallPart | Reply
+
+
+class End(enum.Enum):
+    """How an output ended."""
+
+    STOP = enum.auto()
+    CALLS = enum.auto()  # The server says that the model made a call.
+    PAUSE = enum.auto()  # The server goes on once the message is sent back.
+    UNFINISHED = enum.auto()  # It has not said yet, or never did.
+    LENGTH = enum.auto()
+    FILTER = enum.auto()
+    FAILURE = enum.auto()
+    CUT = enum.auto()  # Any other reason, known or not.
+    CALLS_REJECTED = enum.auto()  # The calls that are there must not run.
+    CALL_WITHHELD = enum.auto()  # The server kept a call back, and `detail` is its account of that.
+    TEXT_RETURNED = enum.auto()  # The server could not read a call, and `detail` is what the model wrote.
+
+
+_SOUND_ENDS = (End.STOP, End.CALLS, End.PAUSE)
+
+
+class Ending(NamedTuple):
+    end: End = End.STOP
+    reason: str | None = None  # In OpenAI's words where it has one, and otherwise in the server's.
+    detail: str = ""
+    error: str | None = None
+    fault: Fault | None = None  # Of the whole output, so that no call in it survives.
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether the output is known to have ended well. All else counts as cut off."""
+        return self.end in _SOUND_ENDS
+
+
+class Message(NamedTuple):
+    """`role` is "system", "user", "assistant" or "tool", or any other as it was written."""
+
+    role: str
+    parts: tuple[Part, ...]
+    api: str = ""
+    native: Json | None = None
+    ending: Ending = Ending()
+    usage: Usage | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join([part.text for part in self.parts if type(part) is Text])
+
+    @property
+    def reasoning(self) -> str:
+        return "\n".join([part.text for part in self.parts if type(part) is Reasoning and part.text])
+
+    @property
+    def calls(self) -> list[CallPart]:
+        return [part for part in self.parts if type(part) is CallPart]
+
+    def with_text(self, text: str) -> Message:
+        """The first text part takes `text`, and the others are emptied but stay, since one may carry a signature."""
+        parts = list(self.parts)
+        for place, part in enumerate(parts):
+            if isinstance(part, Text):
+                parts[place], text = part._replace(text=text), ""
+        if text:
+            parts.insert(next((at for at, it in enumerate(parts) if isinstance(it, CallPart)), len(parts)), Text(text))
+        return self._replace(parts=tuple(parts))
+
+
+def is_blank(arguments: Any) -> bool:
+    return arguments is None or (isinstance(arguments, str) and arguments.strip() in ("", "null"))
+
+
+def is_empty(arguments: Any) -> bool:
+    """Blank, or nothing but braces: what servers send in place of arguments that are still to come."""
+    if isinstance(arguments, str):
+        return arguments.strip(' \t\r\n{}"') in ("", "null")
+    return arguments is None or arguments == {}
+
+
+def is_marked(arguments: Any) -> bool:
+    """Whether decoded arguments bear the mark. A custom tool's input starts with it."""
+    if not isinstance(arguments, dict):
+        return False
+    return UNREADABLE in arguments or (isinstance(text := arguments.get("input"), str) and text.startswith(UNREADABLE))
+
+
+def marked(call: CallPart, text: str) -> Any:
+    """Arguments that keep `text`, and with which the call can never run."""
+    return f"{UNREADABLE}: {text}" if call.kind is Kind.CUSTOM else {UNREADABLE: text}

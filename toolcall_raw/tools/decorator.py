@@ -1,0 +1,57 @@
+"""The `@tool` decorator."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, overload
+
+from ..model.errors import UsageError
+from .tool import Tool
+
+
+@overload
+def tool(
+    function: Callable[..., Any],
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: float | None = None,
+    clamp: bool = False,
+) -> Tool: ...
+@overload
+def tool(
+    *, name: str | None = None, description: str | None = None, timeout: float | None = None, clamp: bool = False
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: float | None = None,
+    clamp: bool = False,
+) -> Tool | Callable[[Callable[..., Any]], Tool]:
+    """Build a `Tool` from a function's signature and docstring, or from a class's fields."""
+
+    def build(target: Callable[..., Any]) -> Tool:
+        if not callable(target):
+            raise UsageError(f"@tool takes a function or a class, not {target!r}; give a name as name=…")
+        try:
+            from .signatures import describe
+        except ModuleNotFoundError as error:
+            raise UsageError(
+                "tools from functions and classes need pydantic and docstring-parser: "
+                "install toolcall-raw with its extra, as toolcall-raw[functions]"
+            ) from error
+        found = describe(target)
+        return dataclasses.replace(
+            found,
+            name=name or found.name,
+            description=found.description if description is None else description,
+            timeout=found.timeout if timeout is None else timeout,
+            clamp=clamp or found.clamp,
+        )
+
+    return build if function is None else build(function)

@@ -1,0 +1,124 @@
+"""Reads a tool's definition in any API's form, into the fields of a `Tool`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypedDict
+
+from ..model.errors import SchemaError
+from ..model.plain import as_dict, as_list, as_text, dump_model, sendable, shorten, without, without_nulls
+from ..model.values import Json
+from .builtin import built_in_tools
+from .schema import map_children
+
+CUSTOM_PARAMETERS: Json = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+_READ = ("name", "description", "parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
+
+
+class Origin(TypedDict, total=False):
+    """What a definition said that only its own API understands. It is plain data, since pickles hold it."""
+
+    api: str
+    options: Json  # Its other keys.
+    wrapper: Json  # The other keys of what stood around it.
+    namespace: str  # The group that it is in, whose other keys are the `wrapper`.
+    name: str  # Its name within that group.
+    built_in: Json  # The vendor defines the tool, and this is all that a request says of it.
+
+
+def read_definition(definition: Any) -> list[Json]:
+    """The keywords of each `Tool` that it defines."""
+    data = dump_model(definition)
+    if not isinstance(data, dict):
+        raise SchemaError(f"a tool is a dict, a function, a class or a Tool, not {shorten(repr(definition), 80)}")
+    for read in _READERS:
+        if tools := read(data):
+            return tools
+    if _declarations(data) == []:
+        return []
+    raise SchemaError(
+        f"not the definition of a tool that the app runs: {shorten(repr(data), 120)}. "
+        "A tool that the server runs itself goes into the request beside box.schemas(), not into the Toolbox"
+    )
+
+
+def namespace_of(definition: Any) -> tuple[Origin, list[Any]] | None:
+    """For a Responses namespace, what its members share, and those members."""
+    data = as_dict(dump_model(definition))
+    if data.get("type") != "namespace":
+        return None
+    if not as_text(data.get("name")) or not isinstance(data.get("tools"), list):
+        raise SchemaError(f'a namespace needs a "name" and a list of "tools": {shorten(repr(data), 120)}')
+    return Origin(api="responses", namespace=data["name"], wrapper=sendable(without(data, "tools"))), data["tools"]
+
+
+def _fields(definition: Json, parameters: Any, api: str, wrapper: Json | None = None) -> Json:
+    options = sendable(without_nulls(without(definition, *_READ, "strict", "format")))
+    return {
+        "name": definition.get("name", ""),
+        "description": as_text(definition.get("description")),
+        "parameters": parameters,
+        "strict": definition.get("strict"),
+        "_origin": Origin(api=api, options=options, wrapper=sendable(without_nulls(wrapper or {}))) if api else None,
+    }
+
+
+def _read_mcp(definition: Json) -> list[Json]:
+    return [_fields(definition, definition["inputSchema"], "")] if "inputSchema" in definition else []
+
+
+def _read_anthropic(definition: Json) -> list[Json]:
+    return [_fields(definition, definition["input_schema"], "anthropic")] if "input_schema" in definition else []
+
+
+def _declarations(definition: Json) -> Any:
+    found = definition.get("functionDeclarations")
+    return definition.get("function_declarations") if found is None else found
+
+
+def _json_schema(declaration: Json) -> Any:
+    return declaration.get("parametersJsonSchema") or declaration.get("parameters_json_schema")
+
+
+def _read_gemini(definition: Json) -> list[Json]:
+    listed = _declarations(definition)
+    wrapper = without(definition, "functionDeclarations", "function_declarations") if listed else None
+    return [
+        _fields(it, _json_schema(it) or _plain_schema(it.get("parameters")), "gemini", wrapper)
+        for it in map(as_dict, map(dump_model, as_list(listed) or [definition] * bool(_json_schema(definition))))
+    ]
+
+
+def _plain_schema(schema: Any) -> Any:
+    """The SDK's `Schema` dumps every keyword that it has, most of them as None, and its types as enums."""
+    schema = dump_model(schema)
+    return map_children(without_nulls(sendable(schema)), _plain_schema) if isinstance(schema, dict) else schema
+
+
+def _read_openai(definition: Json) -> list[Json]:
+    """Wrapped as in Chat Completions, flat as in Responses, or bare, which is no API's own."""
+    kind = definition.get("type") or "function"
+    inner = as_dict(definition.get(kind)) if kind in ("function", "custom") else None
+    if inner is None or "name" not in (inner or definition):
+        return []
+    parameters = CUSTOM_PARAMETERS if kind == "custom" else (inner or definition).get("parameters")
+    if inner:
+        fields = _fields(inner, parameters, "openai", without(definition, "type", kind))
+    else:
+        fields = _fields(definition, parameters, "responses" if definition.get("type") else "")
+    return [fields | {"custom_format": as_dict((inner or definition).get("format"))} if kind == "custom" else fields]
+
+
+def _read_built_in(definition: Json) -> list[Json]:
+    api, namespace, tools = built_in_tools(definition)
+    origin = Origin(api=api, namespace=namespace, built_in=sendable(definition))
+    description = as_text(definition.get("description"))
+    return [
+        {"name": name, "description": description, "parameters": schema, "_origin": origin | {"name": name}}
+        for name, schema in tools.items()
+    ]
+
+
+_READERS: tuple[Callable[[Json], list[Json]], ...] = (
+    _read_mcp, _read_anthropic, _read_gemini, _read_openai, _read_built_in,
+)  # fmt: skip

@@ -1,0 +1,1 @@
+"""The round trip: `Toolbox`, `Stream` and `Turn`."""

@@ -1,0 +1,54 @@
+"""The message that goes back for a turn: the model's own, with a call for each verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..model.judged import Judged, Verdict
+from ..model.message import CallPart, Kind, Message, Part, Text
+from ..model.values import Call
+from ..wire.codec import Codec
+from .reader import Reading
+
+
+def echo_of(reading: Reading) -> Message:
+    """Its calls are one for one with the verdicts. A call has an id only if the server gave it one."""
+    message = reading.message.with_text(reading.content) if reading.rewritten else reading.message
+    by_place: dict[int, list[CallPart]] = {}
+    for judged in reading.judged:
+        by_place.setdefault(judged.place, []).append(_outgoing(judged))
+    parts: list[Part] = []
+    places = iter(range(len(message.calls)))
+    for part in message.parts:
+        parts += by_place.pop(next(places), ()) if isinstance(part, CallPart) else [part]
+    return message._replace(parts=(*parts, *(call for calls in by_place.values() for call in calls)))
+
+
+def _outgoing(judged: Judged) -> CallPart:
+    verdict, part = judged.verdict, judged.part
+    if not isinstance(verdict, Call):
+        arguments = judged.stand_in
+    elif part.kind is Kind.CUSTOM:
+        arguments = verdict.args["input"]
+    else:
+        as_written = isinstance(part.arguments, str) and not verdict.repairs and verdict.raw.lstrip()[:1] == "{"
+        arguments = verdict.raw if as_written and not part.written else verdict.args
+    name, call_id = part.name if part.namespace else verdict.name, verdict.id if part.id and not part.written else ""
+    return CallPart(
+        name, arguments, call_id, None if part.aside else part.native, part.kind, judged.fault, part.namespace
+    )
+
+
+def addressed(echo: Message, verdicts: Sequence[Verdict], content: str, codec: Codec) -> Message:
+    """The echo for that API: with an id on each call if it needs one, and only its text if it is another API."""
+    own, verdict_of = echo.api == codec.name, iter(verdicts)
+    foreign: list[Part] = [*([Text(content)] if content else []), *echo.calls]
+    parts: list[Part] = []
+    for part in echo.parts if own else foreign:
+        if isinstance(part, CallPart):
+            verdict = next(verdict_of)
+            call_id = verdict.id if codec.rules.needs_ids or (own and part.id) else ""
+            parts.append(part._replace(id=call_id, name=part.name if own and part.namespace else verdict.name))
+        else:
+            parts.append(part)
+    return echo._replace(parts=tuple(parts))

@@ -1,0 +1,82 @@
+"""From a model's `Message` to its verdicts: look for calls in its text, then judge every call."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..judge.offered import Offered
+from ..judge.verdicts import Judge
+from ..model.faults import REJECTED, too_long
+from ..model.judged import Judged
+from ..model.message import CallPart, End, Message, Refusal
+from ..model.values import Limits
+
+if TYPE_CHECKING:
+    from ..scan.output import Events
+    from ..scan.scanner import Scanned, Scanner
+
+
+class Reading(NamedTuple):
+    """One output, judged. The places in `judged` count the message's own calls first, then those found in its text."""
+
+    message: Message
+    judged: list[Judged]
+    content: str
+    reasoning: str
+    refusal: str | None
+    rewritten: bool  # Calls were taken out of the content, so the echo must carry the content anew.
+    offered: frozenset[str]
+
+
+class Reader:
+    def __init__(self, offered: dict[str, Offered] | None, dialects: frozenset[str], limits: Limits) -> None:
+        self.offered = offered
+        self.limits = limits
+        self._names = frozenset(offered or ())
+        self._dialects = dialects
+        self._judge = Judge(offered, limits)
+
+    def scanner(self, in_reasoning: bool = False, events: Events | None = None) -> Scanner:
+        from ..scan.grammar import grammar_for
+        from ..scan.scanner import Scanner
+
+        return Scanner(grammar_for(self._dialects), self.offered, self.limits, in_reasoning=in_reasoning, events=events)
+
+    def read(self, message: Message, in_reasoning: bool = False, scanned: Scanned | None = None) -> Reading:
+        """`scanned`: the message's text has been scanned already, as it arrived."""
+        calls = message.calls
+        if calls and len(calls) == len(message.parts) and message.ending.end is End.STOP:  # There is nothing to scan.
+            return Reading(message, self._judge.judge_all(calls), "", "", None, False, self._names)
+        own, text, thought = len(calls), message.text, message.reasoning
+        refusal = "".join(part.text for part in message.parts if type(part) is Refusal) or None
+        content, reasoning = "", thought
+        if len(text) > self.limits.input_chars:
+            calls.append(CallPart("", text[:1000], fault=too_long(self.limits.input_chars)))
+        elif text:
+            scanned = scanned or self.scanner(in_reasoning and not thought).close(text)
+            content, reasoning = scanned.content, "\n".join(filter(None, (thought, scanned.reasoning)))
+            calls += scanned.calls if message.ending.is_sound else scanned.calls_if_cut
+        in_text = range(own, len(calls))
+        calls += self._unseen_calls(message, calls, content, thought)
+        if fault := message.ending.fault:
+            calls = [call.refused(fault) for call in calls]
+        judged = self._judge.judge_all(calls, content)
+        rewritten = bool(in_text) and (not own or any(it.place in in_text for it in judged))
+        return Reading(message, judged, content, reasoning, refusal, rewritten, self._names)
+
+    def too_large(self, api: str) -> Reading:
+        return self.read(Message("assistant", (CallPart("", "", fault=too_long(self.limits.input_chars)),), api))
+
+    def _unseen_calls(self, message: Message, calls: list[CallPart], content: str, thought: str) -> list[CallPart]:
+        """The attempts that only the ending or the reasoning tells of."""
+        end, detail = message.ending.end, message.ending.detail
+        rejected = [CallPart("", detail, fault=REJECTED)]
+        if end is End.TEXT_RETURNED:
+            found = self.scanner().close(detail).calls if len(detail) <= self.limits.input_chars else ()
+            return list(found) or rejected
+        if end is End.CALL_WITHHELD and not any(call.written for call in calls):
+            return rejected
+        if calls or content.strip():
+            return []
+        drafts = self.scanner().report_drafts(thought[: self.limits.input_chars]) if thought and self._dialects else []
+        return drafts or (rejected if end in (End.CALLS, End.CALLS_REJECTED) else [])

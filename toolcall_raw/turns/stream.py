@@ -1,0 +1,179 @@
+"""`Stream`: chunks in, events for a UI out, and a `Turn` at the end."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable
+from typing import Any
+
+from ..model.errors import ResponseError, UsageError
+from ..model.events import Event, ReasoningDelta
+from ..model.message import Message
+from ..model.plain import dump_model, pair_surrogates, sendable
+from ..model.values import Json
+from ..repair.document import preview
+from ..scan.output import Events
+from ..scan.scanner import Scanned, Scanner
+from ..wire.codec import Shape
+from ..wire.codecs import identify
+from ..wire.decoder import Decoder, decode_output
+from ..wire.framing import DONE, Framing
+from .reader import Reader
+from .turn import Turn
+
+
+class _Listener:
+    """Turns what an assembler reports into events. Text goes through the scanner, so that no marker leaks."""
+
+    def __init__(self, reader: Reader, in_reasoning: bool) -> None:
+        self._reader = reader
+        self._in_reasoning = in_reasoning
+        self._high_surrogate = ""
+        self._scanned: Scanned | None = None
+        self.text = io.StringIO()
+        self.events = Events(reader.offered)
+        self.scanner: Scanner | None = None
+
+    def on_text(self, text: str) -> None:
+        if not text:
+            return
+        if self.scanner is None:
+            self.scanner = self._reader.scanner(self._in_reasoning, self.events)
+        if self._high_surrogate or not text.isascii():
+            text = pair_surrogates(self._high_surrogate + text)
+            text, self._high_surrogate = (text[:-1], text[-1]) if "\ud800" <= text[-1] <= "\udbff" else (text, "")
+        self.text.write(text)
+        self.scanner.feed(text)
+
+    def on_reasoning(self, text: str) -> None:
+        self._in_reasoning &= self.scanner is not None  # The server splits the reasoning off itself.
+        self.events.add(ReasoningDelta, text)
+
+    def on_call(self, name: str, call_id: str) -> None:
+        self.events.start_call(name, call_id)
+
+    def offers(self, name: str) -> bool:
+        return name in (self._reader.offered or ())
+
+    def finish(self) -> None:
+        if self.scanner:
+            self.text.write(self._high_surrogate)
+            self._scanned = self.scanner.close(self._high_surrogate)
+
+    def scan_of(self, message: Message) -> Scanned | None:
+        """The scan, unless the server has since revised the text, or split off the reasoning after all."""
+        reasoned = self._in_reasoning and message.reasoning
+        return None if reasoned or self.text.getvalue() != message.text else self._scanned
+
+
+class Stream:
+    """Made by `Toolbox.stream`, for one response. Runnable calls come only from `close`."""
+
+    def __init__(self, reader: Reader, in_reasoning: bool) -> None:
+        self._reader = reader
+        self._in_reasoning = in_reasoning
+        self._limit = reader.limits.input_chars
+        self._listener = _Listener(reader, in_reasoning)
+        self._events = self._listener.events
+        self._decoder = Decoder(self._listener)
+        self._assembler = self._decoder.assembler
+        self._framing: Framing | None = None
+        self._is_text = False
+        self._text_size = 0
+        self._too_large = False
+        self._ended = False
+        self._turn: Turn | None = None
+
+    def feed(self, chunk: Any) -> list[Event]:
+        """Take a chunk dict or SDK object, model text, or any piece of an SSE or NDJSON body."""
+        if self._ended:
+            raise UsageError("the stream has ended; start another with box.stream()")
+        if self._too_large:
+            return []
+        if type(chunk) is dict and not self._text_size:
+            self._decoder.feed(chunk)
+            self._too_large = self._assembler.size > self._limit
+        elif isinstance(chunk, str):
+            self._feed_text(chunk)
+        elif isinstance(chunk, (bytes, bytearray, memoryview)):
+            self._framing = self._framing or Framing()
+            self._feed_values(self._framing.feed(chunk))
+        elif isinstance(data := dump_model(chunk), dict):
+            self._feed_values([data])
+        else:
+            raise UsageError(f"a chunk is a dict, an SDK object, str or bytes, not {type(chunk).__name__}")
+        return self._events.drain() if self._events.pending else []
+
+    def feed_line(self, line: str | bytes) -> list[Event]:
+        """Take one line of an SSE or NDJSON body, as `iter_lines()` gives it."""
+        data = line.encode("utf-8", "surrogatepass") if isinstance(line, str) else bytes(line)
+        return self.feed(data.rstrip(b"\r\n") + b"\n")
+
+    def flush(self) -> list[Event]:
+        """End the input, and return the events that were held back in case more came."""
+        self._end()
+        return self._events.drain()
+
+    def partial(self) -> Json | None:
+        """The open call's arguments so far, for display. None if no call is open."""
+        arguments = self._decoder.preview()
+        if arguments is None and self._listener.scanner:
+            arguments = self._listener.scanner.preview()
+        if isinstance(arguments, str):
+            arguments = preview(arguments, self._reader.limits.depth) or {}
+        return sendable(arguments) if isinstance(arguments, dict) else None
+
+    def close(self, finish_reason: str | None = None) -> Turn:
+        """End the input and judge the calls. A `finish_reason` is needed only where the chunks carry none."""
+        self._end()
+        if self._turn is None and self._too_large:
+            self._turn = Turn(self._reader.too_large(self._decoder.codec.name if self._decoder.codec else "text"))
+        elif self._turn is None:
+            if self._is_text and not self._decoder.codec:
+                self._decoder.read(self._listener.text.getvalue())
+            message = self._decoder.close(finish_reason)
+            self._turn = Turn(self._reader.read(message, self._in_reasoning, self._listener.scan_of(message)))
+        return self._turn
+
+    def _feed_text(self, text: str) -> None:
+        if self._decoder.codec and text:
+            raise UsageError("a stream takes either model text or an API's chunks; give SSE lines to feed_line")
+        self._is_text = True
+        self._text_size += len(text)
+        self._too_large = self._text_size > self._limit
+        if not self._too_large:
+            self._listener.on_text(text)
+
+    def _feed_values(self, values: Iterable[Any]) -> None:
+        for value in values:
+            self._decoder.feed_framed(value)
+            if self._text_size and self._decoder.codec:
+                raise UsageError("a stream takes either model text or an API's chunks, not both")
+            if self._assembler.size > self._limit:
+                break
+        # Escapes make an event up to six times as long as the text that it carries.
+        waiting = self._framing.size if self._framing else 0
+        self._too_large = self._assembler.size > self._limit or waiting > 6 * self._limit + 4096
+
+    def _end(self) -> None:
+        if not self._ended:
+            self._ended = True
+            if self._framing and not self._too_large:
+                self._feed_values(self._framing.close())
+            if not self._too_large:
+                self._listener.finish()
+
+
+def read_body(reader: Reader, body: bytes, finish_reason: str | None, in_reasoning: bool) -> Turn:
+    """A whole HTTP body, streamed or not."""
+    framing = Framing()
+    values = [value for value in (*framing.feed(body), *framing.close()) if value is not DONE]
+    is_whole = len(values) == 1 and isinstance(values[0], dict) and identify(values[0])[1] is not Shape.CHUNK
+    if is_whole and not framing.is_sse:
+        return Turn(reader.read(decode_output(values[0], finish_reason), in_reasoning))
+    stream = Stream(reader, in_reasoning)
+    stream._feed_values(values)
+    turn = stream.close(finish_reason)
+    if stream._decoder.codec is None and not turn.attempts:
+        raise ResponseError(f"the body is no model output: {turn.error or 'it is empty'}")
+    return turn

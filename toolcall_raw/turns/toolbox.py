@@ -1,0 +1,128 @@
+"""`Toolbox`: the offered tools, and the way in to everything else."""
+
+import copy
+import dataclasses
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..judge.offered import offer
+from ..model.errors import SchemaError, UsageError
+from ..model.public import public
+from ..model.values import Call, Decision, Json, Limits, Result
+from ..scan.dialects import choose_dialects
+from ..tools.collect import collect_tools
+from ..tools.tool import Tool, origin_of
+from ..wire import codecs, text
+from ..wire.codec import CHOICES
+from ..wire.decoder import decode_output
+from .reader import Reader
+from .turn import Turn
+
+if TYPE_CHECKING:
+    from .stream import Stream
+
+
+@public
+class Toolbox:
+    """The offered tools, compiled once. It never changes, so threads can share it.
+
+    With `tools=None` the tools are unknown, and names and schemas go unchecked. `dialects` names the text dialects
+    to read: None is all of them, and `[]` never looks for calls in text.
+    """
+
+    def __init__(
+        self, tools: Iterable[Any] | None = None, *, dialects: Iterable[str] | None = None, limits: Limits = Limits()
+    ) -> None:
+        if not isinstance(limits, Limits):
+            raise UsageError(f"limits takes a Limits, not {type(limits).__name__}")
+        if isinstance(tools, (str, Mapping)) or not isinstance(tools, Iterable | None):
+            raise UsageError(f"tools takes a list of tools, not one {type(tools).__name__}")
+        self._offered = None if tools is None else offer(collect_tools(tools))
+        self._dialects = None if dialects is None else sorted(choose_dialects(dialects))
+        self._reader = Reader(self._offered, choose_dialects(self._dialects), limits)
+
+    @property
+    def tools(self) -> tuple[Tool, ...] | None:
+        """The tools with their schemas normalised, or None if they are unknown."""
+        return None if self._offered is None else tuple(offered.tool for offered in self._offered.values())
+
+    def __repr__(self) -> str:
+        return f"Toolbox({None if self._offered is None else list(self._offered)})"
+
+    def __getstate__(self) -> Json:
+        return {"tools": self.tools, "dialects": self._dialects, "limits": self._reader.limits}
+
+    def __setstate__(self, state: Json) -> None:
+        Toolbox.__init__(self, **state)
+
+    def schemas(self, api: str = "openai", *, strict: bool = False) -> list[Json]:
+        """The request's `tools` value."""
+        codec, tools = codecs.named(api), []
+        for each in self.tools or ():
+            origin = origin_of(each, api)
+            if not codec.rules.takes_name(origin.get("name", each.name)):
+                raise SchemaError(
+                    f"the {api} API rejects the tool name {each.name!r}: a name is {codec.rules.name_rule}"
+                )
+            if strict and each.custom_format is None and "built_in" not in origin_of(each):
+                schema = codec.rules.strict_schema(each.name, each.parameters or {})
+                each = dataclasses.replace(each, parameters=schema, strict=True)
+            tools.append(each)
+        return copy.deepcopy(codec.write_tools(tools))
+
+    def tool_choice(self, choice: str, api: str = "openai") -> Any:
+        """The request's value for "auto", "any", "none" or a tool's name."""
+        codec, offered = codecs.named(api), self._offered
+        if choice in CHOICES:
+            return codec.tool_choice(choice)
+        if offered is not None and choice not in offered:
+            raise UsageError(f"tool_choice takes one of {[*CHOICES, *offered]}, not {choice!r}")
+        return codec.tool_choice(offered[choice].tool if offered else Tool(choice))
+
+    def prompt(self) -> str:
+        """System-prompt text that lists the tools and teaches the `<tool>` form."""
+        return text.prompt(self.tools or ())
+
+    def parse(self, output: Any, *, finish_reason: str | None = None, in_reasoning: bool = False) -> Turn:
+        """Read an assistant message, a whole response, an SDK object, an HTTP body (bytes) or model text (str)."""
+        if type(output) is not dict and isinstance(output, (bytes, bytearray, memoryview)):
+            from .stream import read_body
+
+            return read_body(self._reader, bytes(output), finish_reason, in_reasoning)
+        return Turn(self._reader.read(decode_output(output, finish_reason), in_reasoning))
+
+    def stream(self, *, in_reasoning: bool = False) -> "Stream":
+        """Start reading one streamed response."""
+        from .stream import Stream
+
+        return Stream(self._reader, in_reasoning)
+
+    def execute(
+        self,
+        turn: Turn,
+        *,
+        timeout: float | None = None,
+        max_workers: int = 1,
+        approve: Callable[[Call], Decision] | None = None,
+    ) -> dict[str, Result]:
+        """Run the turn's calls. A tool's exception or time-out becomes an error `Result`, and is never raised."""
+        from ..execution.execute import Execution, execute
+
+        return execute(turn.calls, Execution(self.tools, timeout, max_workers, approve))
+
+    async def aexecute(
+        self,
+        turn: Turn,
+        *,
+        timeout: float | None = None,
+        max_workers: int = 1,
+        approve: Callable[[Call], Decision | Awaitable[Decision]] | None = None,
+    ) -> dict[str, Result]:
+        """As `execute`. Async tools run on the event loop, and the others in threads, so as not to block it."""
+        from ..execution.execute import Execution, aexecute
+
+        return await aexecute(turn.calls, Execution(self.tools, timeout, max_workers, approve))
+
+
+def reader_of(box: Toolbox) -> Reader:
+    return box._reader

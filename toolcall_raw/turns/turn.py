@@ -1,0 +1,136 @@
+"""`Turn`: one model output, judged; and the messages that answer it."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from ..execution.results import as_reply_text, as_result, check_max_chars
+from ..model.errors import PairingError
+from ..model.message import CallPart, Ending, Kind, Message, Reply
+from ..model.plain import sendable
+from ..model.public import public
+from ..model.values import Call, InvalidCall, Json, Usage
+from ..wire import codecs
+from ..wire.codec import Codec
+from ..wire.sending import for_request, write
+from .echo import addressed, echo_of
+from .reader import Reading
+
+
+@public
+@dataclass(frozen=True, init=False)
+class Turn:
+    """Made by `Toolbox.parse` and `Stream.close`."""
+
+    calls: tuple[Call, ...]
+    invalid_calls: tuple[InvalidCall, ...]
+    attempts: tuple[Call | InvalidCall, ...] = field(repr=False)
+    content: str
+    reasoning: str
+    refusal: str | None
+    error: str | None
+    finish_reason: str | None
+    usage: Usage | None
+    api: str
+
+    def __init__(self, reading: Reading) -> None:
+        message, judged, content, reasoning, refusal, _, offered = reading
+        attempts = tuple([each[0] for each in judged])
+        invalid = tuple([attempt for attempt in attempts if type(attempt) is InvalidCall])
+        # One assignment: a frozen dataclass's own __init__ would be a third of the cost of parsing a call.
+        object.__setattr__(self, "__dict__", {
+            "calls": tuple([attempt for attempt in attempts if type(attempt) is Call]) if invalid else attempts,
+            "invalid_calls": invalid,
+            "attempts": attempts,
+            "content": content,
+            "reasoning": reasoning,
+            "refusal": refusal,
+            "error": message.ending.error,
+            "finish_reason": message.ending.reason,
+            "usage": message.usage,
+            "api": message.api,
+            "_reading": reading,
+            "_offered": offered,
+        })  # fmt: skip
+
+    def replies(
+        self, results: Mapping[str, Any] | None = None, *, api: str | None = None, max_chars: int | None = 2000
+    ) -> list[Json]:
+        """One reply for each attempt, in the model's order. `results` maps each call's id to its outcome."""
+        codec = self._codec(api)
+        return self._replies(self._echo_for(codec), codec, results, max_chars)
+
+    def messages(
+        self, results: Mapping[str, Any] | None = None, *, api: str | None = None, max_chars: int | None = 2000
+    ) -> list[Json]:
+        """The assistant message to echo, then the replies: all that this turn adds to the history."""
+        codec = self._codec(api)
+        echo = self._echo_for(codec)
+        return write(echo, codec) + self._replies(echo, codec, results, max_chars)
+
+    def __getstate__(self) -> Json:
+        """Only public names and plain data are stored. The echo is in its API's form, which outlasts ours."""
+        codec, names = self._codec(None), {attempt.name for attempt in self.attempts}
+        echo = addressed(self._echo, self.attempts, self.content or self.refusal or "", codec)
+        return {each.name: getattr(self, each.name) for each in fields(self)} | {
+            "echo": write(for_request(echo, codec, vars(self)["_offered"]), codec),
+            "offered": sorted(names & vars(self)["_offered"]),
+        }
+
+    def __setstate__(self, state: Json) -> None:
+        vars(self).update({each.name: state[each.name] for each in fields(self)}, _offered=frozenset(state["offered"]))
+        codec = self._codec(None)
+        stored = list(map(codec.decode, state["echo"]))
+        parts = tuple(part for message in stored for part in message.parts if not getattr(part, "aside", False))
+        vars(self)["_echo"] = Message("assistant", parts, codec.name, stored[0].native if stored else None)
+
+    @functools.cached_property
+    def _echo(self) -> Message:
+        return echo_of(vars(self)["_reading"])
+
+    def _codec(self, api: str | None) -> Codec:
+        return codecs.named(api if api is not None else "openai" if self.api == "text" else self.api)
+
+    def _echo_for(self, codec: Codec) -> Message:
+        echo = self._echo._replace(api="") if codec is codecs.TEXT else self._echo
+        return for_request(
+            addressed(echo, self.attempts, self.content or self.refusal or "", codec), codec, vars(self)["_offered"]
+        )
+
+    def _replies(
+        self, echo: Message, codec: Codec, results: Mapping[str, Any] | None, max_chars: int | None
+    ) -> list[Json]:
+        results = self._checked(results, max_chars)
+        replies = tuple(
+            Reply(attempt.error, failed=True, call=call)
+            if isinstance(attempt, InvalidCall)
+            else _reply(results[attempt.id], call, max_chars)
+            for attempt, call in zip(self.attempts, echo.calls, strict=True)
+        )
+        return write(Message("tool", replies), codec) if replies else []
+
+    def _checked(self, results: Mapping[str, Any] | None, max_chars: int | None) -> Mapping[str, Any]:
+        check_max_chars(max_chars)
+        results = {} if results is None else results
+        if not isinstance(results, Mapping):
+            raise PairingError(f"results must map each call's id to its result, not be a {type(results).__name__}")
+        ids = {call.id: call.name for call in self.calls}
+        faults = [f"no result for {call_id!r} ({name})" for call_id, name in ids.items() if call_id not in results]
+        faults += [f"{key!r} is the id of no runnable call in this turn" for key in results if key not in ids]
+        if faults:
+            raise PairingError("; ".join(faults))
+        return results
+
+
+def _reply(outcome: Any, call: CallPart, max_chars: int | None) -> Reply:
+    result = as_result(outcome)
+    plain = sendable(result.content)
+    value = plain if call.kind is Kind.BUILT_IN else None
+    return Reply(as_reply_text(plain, max_chars), failed=result.status == "error", call=call, value=value)
+
+
+def ending_of(turn: Turn) -> Ending:
+    """Of a turn that was just read. A stored one does not keep it."""
+    reading: Reading = vars(turn)["_reading"]
+    return reading.message.ending

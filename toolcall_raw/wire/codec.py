@@ -1,0 +1,84 @@
+"""`Codec`: what each API provides. A few functions know its keys, and all of its rules are data."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..model.message import End, Message
+from ..model.names import plain_name
+from ..model.values import Json
+from ..tools.strict import strict_for_openai
+from ..tools.tool import Tool
+from .assembler import Assembler
+
+CHOICES = ("auto", "any", "none")
+Path = tuple[str | int, ...]
+
+
+class Shape(enum.Enum):
+    """What a dict is to an API."""
+
+    CHUNK = enum.auto()
+    RESPONSE = enum.auto()
+    MESSAGE = enum.auto()  # It bears this API's marks.
+    HINT = enum.auto()  # A message that tells for this API only as part of a history.
+    PLAIN = enum.auto()  # A message that this API reads, but that tells for none.
+
+
+class Rules(NamedTuple):
+    finish_reasons: Mapping[str, End]  # In lower case.
+    outputs: tuple[Path, ...]  # Where a response may hold its message, or its list of them.
+    reply_keys: tuple[str, ...]  # The keys that make a stored object a result.
+
+    own_role: str = "assistant"
+    legal_name: str = r"[A-Za-z0-9_-]{1,64}"
+    name_rule: str = "1 to 64 letters, digits, underscores and hyphens"
+    legal_id: str = r"(?s).+"
+    needs_ids: bool = True
+    ids_unique_in_history: bool = False
+
+    arguments_are_text: bool = True
+    arguments_are_optional: bool = False
+    calls_come_whole: bool = False  # Decoded arguments are never a cut-off call that something has closed.
+    closes_cut_calls: bool = False  # A last call under a reported cut may look whole, in any form.
+
+    results_follow_calls: bool = True  # Nothing may stand between a call and its result.
+    results_in_one_message: bool = False
+    neighbours_are_one_turn: bool = False
+    rejects_empty_content: bool = False
+    rejects_blank_text: bool = False
+    rejects_empty_call_list: bool = False
+
+    kept_nulls: tuple[str, ...] | None = None  # The only keys that may go back as null, if not all may.
+    call_holders: tuple[str, ...] = ()  # The keys under which a call has further fields of its own.
+    strict_schema: Callable[[str, Json], Json] = strict_for_openai
+
+    def takes_name(self, name: str) -> bool:
+        return re.fullmatch(self.legal_name, name) is not None
+
+    def takes_id(self, call_id: str) -> bool:
+        return re.fullmatch(self.legal_id, call_id) is not None
+
+    def make_legal(self, name: str) -> str:
+        return next(filter(self.takes_name, (name, plain_name(name), "_" + plain_name(name))))
+
+
+def _as_it_is(message: Message) -> Message:
+    return message
+
+
+class Codec(NamedTuple):
+    """`encode(decode(message))` gives the message back. `encode` also writes parts that have no `native`."""
+
+    name: str
+    rules: Rules
+    shape: Callable[[Json], Shape | None]
+    feed: Callable[[Json, Assembler], bool]  # Takes one chunk or a whole response, and says whether it knew it.
+    decode: Callable[[Json], Message]
+    encode: Callable[[Message], list[Json]]
+    write_tools: Callable[[Sequence[Tool]], list[Json]]
+    tool_choice: Callable[[str | Tool], Any]
+    settle: Callable[[Message], Message] = _as_it_is  # Finishes the pieces that only this API can join.

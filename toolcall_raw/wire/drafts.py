@@ -1,0 +1,240 @@
+"""One part while its pieces are still arriving, joined as servers really send them."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+from ..model.faults import CUT_OFF, TWO_VERSIONS
+from ..model.message import CallPart, Kind, Opaque, Part, Reply, is_empty
+from ..model.plain import as_dict, pair_surrogates
+from ..model.values import Json, Limits
+from ..repair.strict import NOT_STRICT, decode_strict, spelling
+
+_MOST_LOOKS = 64  # Each look at whether a call is whole reads all of it.
+
+
+def _is_whole(text: str) -> bool:
+    return decode_strict(text, Limits.depth) is not NOT_STRICT
+
+
+def _source(arguments: Any) -> str:
+    return CallPart("", arguments).source
+
+
+class Fields:
+    """Pieces of a vendor's own fields, such as a signature."""
+
+    def __init__(self) -> None:
+        self._pieces: dict[str, list[Any]] = {}
+        self._may_repeat: set[str] = set()
+
+    def add(self, key: str, value: Any, may_repeat: bool) -> None:
+        self._pieces.setdefault(key, []).append(value)
+        if may_repeat:
+            self._may_repeat.add(key)
+
+    def over(self, native: Any) -> Any:
+        if not self._pieces:
+            return native
+        joined = dict(as_dict(native))
+        for key, pieces in self._pieces.items():
+            start = [joined[key]] if type(joined.get(key)) is type(pieces[0]) else []
+            joined[key] = _join([*start, *pieces], key in self._may_repeat)
+        return joined
+
+
+def _join(values: list[Any], may_repeat: bool) -> Any:
+    if all(isinstance(value, list) for value in values):
+        return [item for value in values for item in value]
+    if all(isinstance(value, dict) for value in values):
+        grouped: dict[str, list[Any]] = {}
+        for value in values:
+            for key, item in value.items():
+                grouped.setdefault(key, []).append(item)
+        return {key: _join(items, may_repeat) for key, items in grouped.items()}
+    if all(isinstance(value, str) for value in values) and not (may_repeat and len(set(values)) == 1):
+        return pair_surrogates("".join(values))
+    return values[-1]
+
+
+class Draft:
+    """Any part but a call."""
+
+    def __init__(self, part: Part) -> None:
+        self.part = part
+        self.text = io.StringIO()
+        self.text.write(getattr(part, "text", ""))
+        self.fields = Fields()
+        self.restated = False
+
+    def restate(self, part: Part) -> str:
+        """Take the part as the server now gives it whole. Returns the text that is new."""
+        old, new = self.text.getvalue(), getattr(part, "text", "")
+        self.part, self.fields, self.text = part, Fields(), io.StringIO()
+        self.text.write(new or old)
+        return new[len(old) :] if new.startswith(old) else ""
+
+    def result(self) -> Part:
+        part = self.part._replace(native=self.fields.over(self.part.native))
+        if isinstance(part, (Opaque, CallPart, Reply)):
+            return part
+        return part._replace(text=pair_surrogates(self.text.getvalue()))
+
+
+class CallDraft:
+    """A call's arguments come as fragments of text, as whole statements of them, or as both."""
+
+    def __init__(self, first: CallPart) -> None:
+        self.part = first._replace(arguments=None)
+        self.fields = Fields()
+        self.announced = False
+        self.doubted = False
+        self.from_piece = False  # Nothing said that a call starts here.
+        self.restated = False
+        self.header: CallPart | None = None  # Its name came again, with no arguments, after it looked finished.
+        self._text = io.StringIO()
+        self._last = ""  # The latest fragment.
+        self._growing = True  # Each fragment has repeated the one before it.
+        self._stated: list[Any] = []
+        self._restless = False  # Its id has changed in mid-call, so a new id shows nothing.
+        self._looks = 0
+        self._take(first.arguments)
+
+    def add(self, fragment: str) -> None:
+        if self._growing and self._last != "{}" and not fragment.startswith(self._last):
+            self._growing = False
+        self._last = fragment
+        self._text.write(fragment)
+
+    def extend(self, piece: CallPart) -> None:
+        part = self.part
+        self._restless |= bool(piece.id and part.id and piece.id != part.id)
+        self.header = (piece if piece.name and self.is_finished() else self.header) if not piece.arguments else None
+        name = piece.name if piece.name.startswith(part.name) else part.name + piece.name
+        self.part = part._replace(
+            name=name[:1000],
+            id=part.id or piece.id,
+            native=_merged(part.native, piece.native),
+            kind=piece.kind if part.kind is Kind.FUNCTION else part.kind,
+            fault=part.fault or piece.fault,
+            strays=_merged(part.strays, piece.strays),
+        )
+        self._take(piece.arguments)
+
+    def restate(self, whole: CallPart) -> None:
+        part = self.part
+        renamed = TWO_VERSIONS if whole.name and part.name and whole.name != part.name else None
+        fault = part.fault or whole.fault or renamed
+        self.part = whole._replace(name=whole.name or part.name, id=whole.id or part.id, arguments=None, fault=fault)
+        self.state(whole.arguments)
+
+    def _take(self, arguments: Any) -> None:
+        if not isinstance(arguments, str):
+            self.state(arguments)
+        elif arguments:
+            self.add(arguments)
+
+    def state(self, arguments: Any) -> None:
+        """Take arguments that claim to be whole."""
+        stated = self._stated
+        if arguments is None or (stated and is_empty(arguments)):
+            return
+        grew = (
+            stated and isinstance(arguments, str) and isinstance(stated[-1], str) and arguments.startswith(stated[-1])
+        )
+        if grew or (stated and (is_empty(stated[-1]) or self.part.kind is Kind.BUILT_IN)):
+            stated.pop()
+        if len(stated) < 2 and all(spelling(_source(it)) != spelling(_source(arguments)) for it in stated):
+            stated.append(arguments)
+
+    # Where one call ends and the next begins.
+
+    @property
+    def has_arguments(self) -> bool:
+        return self._text.tell() > len("{}") or not (is_empty(self._last) and all(map(is_empty, self._stated)))
+
+    def is_finished(self) -> bool:
+        """Whether it holds whole arguments that are more than a placeholder."""
+        if not self._last:
+            return self.has_arguments
+        if self._looks == _MOST_LOOKS or not self._last.rstrip().endswith("}") or not self.has_arguments:
+            return False
+        self._looks += 1
+        return _is_whole(self._joined(sound=False).removeprefix("{}"))
+
+    def takes(self, arguments: Any) -> bool:
+        """Whether these can be the next piece of its arguments."""
+        if not _opens(arguments):
+            return not self.is_finished()
+        return not self.has_arguments or self._last.rstrip().endswith((":", "[", ","))
+
+    def is_followed_by(self, piece: CallPart, offers: Callable[[str], bool]) -> bool:
+        """Whether a piece that points to this call begins another."""
+        part, given = self.part, piece.arguments
+        other_id = bool(piece.id and part.id and piece.id != part.id)
+        if piece.name and part.name and piece.name != part.name:  # Or the name is coming in pieces.
+            return other_id or bool(self._last or self._stated) or (offers(part.name) and offers(piece.name))
+        if other_id and piece.name and part.name and not self._restless:  # Or each fragment has an id of its own.
+            is_placeholder = self._last == "{}" and not self.has_arguments
+            return (
+                not given or part.kind is Kind.CUSTOM or (_opens(given) and (is_placeholder or not self.takes(given)))
+            )
+        if not (other_id or self.header or (piece.name and not piece.id)):
+            return False
+        if not given:
+            return other_id and not piece.name and not self._restless and self.is_finished()
+        if not _opens(given) or not self.is_finished():
+            return False
+        is_replay = isinstance(given, str) and self._last != self._text.getvalue() == given
+        return bool(self.header) or not (is_replay or (is_empty(given) and not other_id))
+
+    # What it all adds up to.
+
+    def preview(self) -> CallPart:
+        text = self._last if self._growing and self.part.kind is not Kind.CUSTOM else self._joined(sound=False)
+        shown = self._stated[-1] if self._stated and not is_empty(self._stated[-1]) else text.removeprefix("{}")
+        return self.part._replace(arguments=shown, native=self.fields.over(self.part.native))
+
+    def result(self, sound: bool) -> CallPart:
+        """`sound`: the output ended well, so a last version of the arguments may be taken for the final one."""
+        part, text = self.part._replace(native=self.fields.over(self.part.native)), self._joined(sound)
+        stated = [it for it in self._stated if not is_empty(it)]
+        if not stated:
+            return part._replace(arguments=text or next(iter(self._stated), text))
+        part = part._replace(arguments=stated[-1])
+        if len(stated) > 1:
+            return part.refused(TWO_VERSIONS)
+        source = _source(stated[0])
+        if is_empty(text) or spelling(text) == spelling(source):
+            return part
+        if not source.startswith(text) if part.kind is Kind.CUSTOM else _is_whole(text):
+            return part._replace(arguments=text).refused(TWO_VERSIONS)
+        return part if sound and not _only_closes(text, source) else part._replace(arguments=text).refused(CUT_OFF)
+
+    def _joined(self, sound: bool) -> str:
+        """The plain join comes first. Only if that fails may the last fragment be a copy of the whole."""
+        plain, last = pair_surrogates(self._text.getvalue()), self._last
+        # Cut off, `{"a":` and `{"a":1}` would look cumulative too.
+        if not sound or len(plain) <= len(last) or self.part.kind is Kind.CUSTOM or _is_whole(plain):
+            return plain
+        repeats = self._growing or last.startswith(plain[: -len(last)])
+        return last if repeats and _is_whole(last) else plain
+
+
+def _opens(arguments: Any) -> bool:
+    return arguments.lstrip().startswith("{") if isinstance(arguments, str) else arguments is not None
+
+
+def _only_closes(text: str, whole: str) -> bool:
+    """Whether `whole` is `text` with an open string or number closed, as a server does that heals a cut-off call."""
+    rest = whole[len(text) :].rstrip("]} \n") if whole.startswith(text) else None
+    return rest == '"' or (rest == "" and text[-1].isdigit())
+
+
+def _merged(old: Json | None, new: Json | None) -> Json | None:
+    if not old or not new:
+        return old or new
+    given = {key: value for key, value in new.items() if value}
+    return old | {key: as_dict(old.get(key)) | it if isinstance(it, dict) else it for key, it in given.items()}

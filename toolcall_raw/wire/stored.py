@@ -1,0 +1,157 @@
+"""Messages as they were stored: in a history, or in a logged response. Nothing here mends them."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from ..model.errors import UsageError
+from ..model.faults import CUT_OFF
+from ..model.message import CallPart, Message, Opaque, Reply, Text, marked
+from ..model.plain import as_dict, as_list, dump_model, without
+from ..model.values import Json
+from . import codecs
+from .assembler import Report
+from .codec import Codec, Path, Shape
+from .decoder import decode_output
+from .endings import apply_ending, ending_of
+
+_ROLES = frozenset({"system", "developer", "user", "assistant", "model", "tool", "function", "ipython"})
+_OTHER_CALL_PARTS = ("tool_call", "tool-call", "tool_call_response")
+
+
+class OddRole(NamedTuple):
+    """A role that no API takes. Left unnoticed, it would hide its message's calls or result."""
+
+    place: int
+    written: str
+    meant: str | None  # Set where only its case, spaces or punctuation differ from a known role's.
+
+
+class Stored(NamedTuple):
+    codec: Codec
+    given: list[Json]  # With each misspelt role put right.
+    messages: list[Message]  # One for each of those.
+    odd_roles: list[OddRole]
+
+
+def read_history(messages: Iterable[Any]) -> Stored:
+    if isinstance(messages, (str, bytes, dict)) or not isinstance(messages, Iterable):
+        raise UsageError(f"expected a list of messages, not a {type(messages).__name__}")
+    given, odd = [message if type(message) is dict else dump_model(message) for message in messages], []
+    for index, message in enumerate(given):
+        if not isinstance(message, dict):
+            raise UsageError(f"message {index} is a {type(message).__name__}, not a dict")
+        if isinstance(role := message.get("role"), str) and role not in _ROLES:
+            plain = unicodedata.normalize("NFKC", role).strip().rstrip(".:").lower()
+            odd.append(OddRole(index, role, plain if plain in _ROLES else None))
+            if plain in _ROLES:
+                given[index] = {**message, "role": plain}
+    codec = codecs.codec_of_history(given)
+    return Stored(codec, given, _with_servers_results(list(map(codec.decode, given))), odd)
+
+
+def _with_servers_results(messages: list[Message]) -> list[Message]:
+    """The result of a call that the server ran is a part of the model's turn."""
+    ran = {part.id for message in messages for part in message.parts if type(part) is Opaque and part.id}
+    for index, message in enumerate(messages if ran else ()):
+        if message.role == "tool" and isinstance(reply := message.parts[0], Reply) and reply.id in ran:
+            messages[index] = message._replace(role="assistant", parts=(Opaque(reply.native),))
+    return messages
+
+
+def as_one_output(messages: list[Message], codec: Codec, finish_reason: str | None) -> Message:
+    """The stored messages of one turn, as the model's output."""
+    output = messages[-1]
+    if len(messages) > 1:
+        output = output._replace(parts=tuple(part for message in messages for part in message.parts))
+    if finish_reason:
+        output = output._replace(ending=ending_of(finish_reason, Report(), codecs.FINISH_REASONS))
+    return apply_ending(output, codec.rules)
+
+
+def has_empty_call_list(message: Message, codec: Codec) -> bool:
+    return codec.rules.rejects_empty_call_list and as_dict(message.native).get("tool_calls") == []
+
+
+def is_foreign(given: Json, codec: Codec) -> bool:
+    """Whether a message bears another API's marks and not this one's, so that this codec may not see all of it."""
+    other, shape = codecs.identify(given)
+    return other is not codec and shape not in (None, Shape.PLAIN)
+
+
+def as_user_text(reply: Reply, text: str, envelope: Json | None, codec: Codec) -> Message:
+    """A result that can be no reply, as something that the user said. Its other keys stay."""
+    others = without(reply.native or {}, *codec.rules.reply_keys) or None
+    if codec.rules.results_in_one_message:
+        return Message("user", (Text(text, others),), codec.name, envelope)
+    return Message("user", (Text(text),), codec.name, others)
+
+
+def is_result(message: Json) -> bool:
+    return codecs.codec_of_history([message]).decode(message).role == "tool"
+
+
+def what_is_unread(message: Any) -> str | None:
+    """Why a stored value cannot be audited as a message, if it cannot."""
+    if not isinstance(message, dict) or message.keys().isdisjoint(("role", "type", "parts")):
+        return "has no role"
+    for part in map(as_dict, as_list(message.get("content") or message.get("parts"))):
+        if part.get("type") in _OTHER_CALL_PARTS or "toolUse" in part:
+            return "holds a call as a content part of a kind that is not read"
+    return None
+
+
+class Answer(NamedTuple):
+    """What a recorded response adds to a history."""
+
+    messages: list[Json]
+    path: Path | None  # Where the response holds them. None if it holds them in no such form.
+    finish_reason: str | None
+    error: str | None = None
+
+
+def is_whole_response(value: Json) -> bool:
+    """Whether this is more than a message, though it may be one too."""
+    return codecs.identify(value)[1] is Shape.RESPONSE
+
+
+def is_response(value: Any) -> bool:
+    if not isinstance(value, dict) or (value.get("error") and not value.get("choices")):
+        return False
+    shape = codecs.identify(value)[1]
+    return shape is Shape.RESPONSE or (shape is not None and "role" in value)
+
+
+def answer_in(response: Json) -> Answer:
+    output = decode_output(response)
+    codec = codecs.named(output.api)
+    for path in ((),) if "role" in response else codec.rules.outputs:
+        held: Any = response
+        for step in path:
+            held = as_dict(held).get(step) if isinstance(step, str) else next(iter(as_list(held)), None)
+        if isinstance(held, list):
+            return Answer(list(map(as_dict, held)), path, output.ending.reason)
+        if isinstance(held, dict) and (path or codecs.is_message(held) or "content" in held):
+            is_whole = codec.decode(held).role == "assistant"
+            return Answer([held if is_whole else {**held, "role": codec.rules.own_role}], path, output.ending.reason)
+    return answer_of(output)
+
+
+def answer_of(output: Message) -> Answer:
+    """An output as it came, faults and all. A call is marked only if its form could not show why it must not run."""
+    ending, codec = output.ending, codecs.named(output.api)
+    parts = tuple(
+        part._replace(arguments=marked(part, part.source), aside=False)
+        if isinstance(part, CallPart) and part.fault and (part.fault is not CUT_OFF or ending.is_sound)
+        else part
+        for part in output.parts
+    )
+    reason = ending.reason if ending.is_sound or (ending.reason and not ending.error) else "aborted"
+    return Answer(codec.encode(output._replace(parts=parts)), None, reason, ending.error)
+
+
+def as_response(messages: list[Json]) -> Json:
+    """The least that is read as a response which holds these messages."""
+    return messages[0] if len(messages) == 1 and "role" in messages[0] else {"output": messages}

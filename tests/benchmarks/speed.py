@@ -125,7 +125,7 @@ def deltas():
             state.handle_chunk(chunk)
         state.get_final_completion()
 
-    faster("100 KB in 4-character deltas, beside the openai SDK", *best(lambda: read_stream(chunks), sdk, rounds=5), 20)
+    faster("100 KB in 4-character deltas, beside the openai SDK", *best(lambda: read_stream(chunks), sdk, rounds=5), 50)
 
 
 def trailing_comma(size):

@@ -229,9 +229,7 @@ MESSAGE_ENDS = ("<|end|>", "<|return|>")  # They close any message, so they are 
 END_OF_SEQUENCE = "</s>"  # Also an HTML tag, so it is dropped only beside a call.
 
 
-def choose_dialects(names: Iterable[str] | None) -> frozenset[str]:
-    if names is None:
-        return frozenset(DIALECTS)
+def choose_dialects(names: Iterable[str]) -> frozenset[str]:
     if isinstance(names, str):
         raise UsageError(f"dialects takes a list of names, such as [{names!r}]")
     chosen = frozenset(names)

@@ -78,5 +78,5 @@ def markers(*strings: str) -> Markers:
 
 
 @functools.lru_cache(maxsize=64)
-def grammar_for(names: frozenset[str]) -> Grammar:
-    return Grammar(names)
+def grammar_for(names: frozenset[str] | None) -> Grammar:
+    return Grammar(frozenset(table.DIALECTS) if names is None else names)

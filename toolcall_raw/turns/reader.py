@@ -29,11 +29,11 @@ class Reading(NamedTuple):
 
 
 class Reader:
-    def __init__(self, offered: dict[str, Offered] | None, dialects: frozenset[str], limits: Limits) -> None:
+    def __init__(self, offered: dict[str, Offered] | None, dialects: list[str] | None, limits: Limits) -> None:
         self.offered = offered
         self.limits = limits
         self._names = frozenset(offered or ())
-        self._dialects = dialects
+        self._dialects = None if dialects is None else frozenset(dialects)
         self._judge = Judge(offered, limits)
 
     def scanner(self, in_reasoning: bool = False, events: Events | None = None) -> Scanner:
@@ -78,5 +78,5 @@ class Reader:
             return rejected
         if calls or content.strip():
             return []
-        drafts = self.scanner().report_drafts(thought[: self.limits.input_chars]) if thought and self._dialects else []
+        drafts = self.scanner().report_drafts(thought[: self.limits.input_chars]) if thought else []
         return drafts or (rejected if end in (End.CALLS, End.CALLS_REJECTED) else [])

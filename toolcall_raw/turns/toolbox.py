@@ -9,7 +9,6 @@ from ..judge.offered import offer
 from ..model.errors import SchemaError, UsageError
 from ..model.public import public
 from ..model.values import Call, Decision, Json, Limits, Result
-from ..scan.dialects import choose_dialects
 from ..tools.collect import collect_tools
 from ..tools.tool import Tool, origin_of
 from ..wire import codecs, text
@@ -38,8 +37,12 @@ class Toolbox:
         if isinstance(tools, (str, Mapping)) or not isinstance(tools, Iterable | None):
             raise UsageError(f"tools takes a list of tools, not one {type(tools).__name__}")
         self._offered = None if tools is None else offer(collect_tools(tools))
-        self._dialects = None if dialects is None else sorted(choose_dialects(dialects))
-        self._reader = Reader(self._offered, choose_dialects(self._dialects), limits)
+        self._dialects = None
+        if dialects is not None:
+            from ..scan.dialects import choose_dialects
+
+            self._dialects = sorted(choose_dialects(dialects))
+        self._reader = Reader(self._offered, self._dialects, limits)
 
     @property
     def tools(self) -> tuple[Tool, ...] | None:

@@ -2,39 +2,54 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 from collections.abc import Sequence
 from typing import Any
 
 from ..model.errors import ResponseError, UsageError
+from ..model.message import End
 from ..model.plain import as_dict, as_text, dump_model, shorten
 from ..model.values import Json
-from .anthropic import ANTHROPIC
 from .codec import Codec, Shape
 from .fields import error_in
 from .framing import Frame, frame_of, load
-from .gemini import GEMINI
-from .ollama import OLLAMA
-from .openai import OPENAI, is_usual
-from .responses import RESPONSES
+from .openai import OPENAI
 from .text import TEXT
 
-# OpenAI's comes last, since its shapes are the loosest.
-_BY_SHAPE = (RESPONSES, ANTHROPIC, GEMINI, OLLAMA, OPENAI)
-_BY_NAME = {codec.name: codec for codec in (OPENAI, TEXT, *_BY_SHAPE)}
-# Bridges pass their upstream's words on, so any API's may come in any other's form.
-FINISH_REASONS = {word: end for codec in _BY_SHAPE for word, end in codec.rules.finish_reasons.items()}
+# In the order in which their shapes are tried. OpenAI's comes last, since its shapes are the loosest.
+_BY_SHAPE = ("responses", "anthropic", "gemini", "ollama", "openai")
+APIS = ("openai", "text", *_BY_SHAPE[:-1])
 
 __all__ = ["OPENAI", "TEXT"]
 
 
 def named(api: str) -> Codec:
-    if api not in _BY_NAME:
-        raise UsageError(f"unknown api {api!r}; the choices are: {', '.join(_BY_NAME)}")
-    return _BY_NAME[api]
+    if api not in APIS:
+        raise UsageError(f"unknown api {api!r}; the choices are: {', '.join(APIS)}")
+    return _load(api)
+
+
+@functools.cache
+def _load(api: str) -> Codec:
+    """On first use, since most apps speak one API."""
+    codec: Codec = getattr(importlib.import_module(f".{api}", __package__), api.upper())
+    return codec
+
+
+@functools.cache
+def _by_shape() -> tuple[Codec, ...]:
+    return tuple(map(_load, _BY_SHAPE))
+
+
+def end_of(word: str) -> End:
+    """Bridges pass their upstream's words on, so any API's may come in any other's form. An unknown one is a cut."""
+    tables = (_load(api).rules.finish_reasons for api in reversed(_BY_SHAPE))
+    return OPENAI.rules.finish_reasons.get(word) or next((it[word] for it in tables if word in it), End.CUT)
 
 
 def identify(data: Json) -> tuple[Codec | None, Shape | None]:
-    for codec in (OPENAI,) if "choices" in data else _BY_SHAPE:
+    for codec in (OPENAI,) if "choices" in data else _by_shape():
         if (shape := codec.shape(data)) not in (None, Shape.HINT):
             return codec, shape
     return None, None
@@ -42,15 +57,13 @@ def identify(data: Json) -> tuple[Codec | None, Shape | None]:
 
 def recognise(output: Any) -> tuple[Codec, Json]:
     """The codec of a whole output, and that output as plain data."""
-    if type(output) is dict and is_usual(output):
-        return OPENAI, output
     data = dump_model(output)
     if is_item_list(data):
-        return RESPONSES, {"output": data}
+        return named("responses"), {"output": data}
     found = f"a value of type {type(output).__name__}"
     if isinstance(data, dict):
         # An Ollama message without its response has no mark of its own.
-        codec, shape = (OLLAMA, None) if type(output).__module__.startswith("ollama") else identify(data)
+        codec, shape = (named("ollama"), None) if type(output).__module__.startswith("ollama") else identify(data)
         if codec and shape is not Shape.CHUNK:
             return codec, data
         if error := error_in(data):
@@ -71,8 +84,8 @@ def is_item_list(output: Any) -> bool:
     for item in map(as_dict, map(dump_model, output)):
         if not as_text(item.get("type")) or identify(item)[1] in (Shape.CHUNK, Shape.RESPONSE):
             return False
-        known |= RESPONSES.shape(item) is Shape.MESSAGE or item.get("role") == "assistant"
-    return known and not ANTHROPIC.shape({"content": list(map(dump_model, output))})
+        known |= named("responses").shape(item) is Shape.MESSAGE or item.get("role") == "assistant"
+    return known and not named("anthropic").shape({"content": list(map(dump_model, output))})
 
 
 def is_message(value: Any) -> bool:
@@ -80,7 +93,7 @@ def is_message(value: Any) -> bool:
     return isinstance(value, dict) and (
         isinstance(value.get("role"), str)
         or isinstance(value.get("parts"), list)
-        or RESPONSES.shape(value) is Shape.MESSAGE
+        or named("responses").shape(value) is Shape.MESSAGE
     )
 
 
@@ -96,5 +109,5 @@ def is_body(text: str, strictly: bool = False) -> bool:
 
 def codec_of_history(messages: Sequence[Json]) -> Codec:
     """The codec whose marks the most messages bear, so that one faulty message does not decide."""
-    votes = [sum(codec.shape(it) not in (None, Shape.PLAIN) for it in messages) for codec in _BY_SHAPE]
-    return _BY_SHAPE[votes.index(max(votes))] if any(votes) else OPENAI
+    votes = [sum(codec.shape(it) not in (None, Shape.PLAIN) for it in messages) for codec in _by_shape()]
+    return _by_shape()[votes.index(max(votes))] if any(votes) else OPENAI

@@ -16,6 +16,7 @@ from .codec import Codec
 from .endings import apply_ending, ending_of
 from .fields import error_in, returned_text
 from .framing import Unreadable
+from .openai import is_usual, read_parts
 
 _LOST_CHUNK = Fault("truncated", "a part of the stream that carried it could not be read")
 _ENDED_WELL = Ending()
@@ -75,7 +76,7 @@ class Decoder:
             ending = Ending(End.TEXT_RETURNED, detail=self._returned, error=out.error)
         elif finish_reason or out.reasons or out.unfinished or out.error or not self.codec:
             out.unfinished |= not self.codec  # Nothing came at all.
-            ending = ending_of(finish_reason, out, codecs.FINISH_REASONS)
+            ending = ending_of(finish_reason, out)
         if self._lost_chunk:
             ending = ending._replace(fault=_LOST_CHUNK)
         parts = out.parts(ending.is_sound)
@@ -114,6 +115,8 @@ def _warn_once(event: str) -> None:
 
 
 def decode_output(output: Any, finish_reason: str | None = None, api: str | None = None) -> Message:
+    if not (finish_reason or api) and type(output) is dict and is_usual(output):  # It has no pieces and no ending.
+        return Message("assistant", read_parts(output), "openai", output)
     decoder = Decoder()
     decoder.read(output, api)
     return decoder.close(finish_reason)

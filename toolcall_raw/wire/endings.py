@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from ..model.faults import CUT_OFF, Fault
 from ..model.message import CallPart, End, Ending, Kind, Message, Opaque, Part, is_blank, is_empty
 from .assembler import Report
 from .codec import Rules
+from .codecs import end_of
 
 _USUAL_WORDS = {End.STOP: "stop", End.CALLS: "tool_calls", End.LENGTH: "length", End.FILTER: "content_filter"}
 _ABOUT_A_CALL = (End.CALLS_REJECTED, End.CALL_WITHHELD)
@@ -16,9 +15,9 @@ _ANY_CUT = 4
 _NOT_ACCEPTED = Fault("rejected_by_server", "the server did not accept it as a call to one of the tools")
 
 
-def ending_of(given: str | None, report: Report, table: Mapping[str, End]) -> Ending:
-    """Of the caller's reason and the server's, the gravest is believed. One that is not in the `table` is a cut."""
-    ends = [(_end_of(reason, table), reason) for reason in filter(None, (given, *report.reasons))]
+def ending_of(given: str | None, report: Report) -> Ending:
+    """Of the caller's reason and the server's, the gravest is believed."""
+    ends = [(_end_of(reason), reason) for reason in filter(None, (given, *report.reasons))]
     unsaid = End.UNFINISHED if report.unfinished else End.STOP
     end, reason = max(ends, key=lambda it: _WEIGHTS.get(it[0], _ANY_CUT), default=(unsaid, ""))
     spoken, reason = ends[0] if given and Ending(end).is_sound and end is not End.PAUSE else (end, reason)
@@ -27,9 +26,9 @@ def ending_of(given: str | None, report: Report, table: Mapping[str, End]) -> En
     return Ending(end, _USUAL_WORDS.get(spoken, reason) if reason else None, report.detail, report.error)
 
 
-def _end_of(reason: str, table: Mapping[str, End]) -> End:
+def _end_of(reason: str) -> End:
     """A bridge may put a word of its own before the upstream's: `function_call_filter: MALFORMED_FUNCTION_CALL`."""
-    ends = [table.get(word.strip().lower(), End.CUT) for word in reason.split(":", 1)]
+    ends = [end_of(word.strip().lower()) for word in reason.split(":", 1)]
     return max(ends, key=lambda end: (_WEIGHTS.get(end, _ANY_CUT), end is not End.CUT))
 
 

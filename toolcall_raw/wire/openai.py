@@ -57,11 +57,12 @@ _RESULT_ROLES = ("tool", "function", "ipython")
 
 
 def is_usual(output: Json) -> bool:
-    """A quick yes for the usual message, which spares asking every other codec first."""
+    """A quick yes for an assistant message that holds function calls, and no key that says more."""
     try:
-        return bool(output["tool_calls"][0]["type"] == "function") and "choices" not in output
+        is_own = output["role"] == "assistant" and output["tool_calls"][0]["type"] == "function"
     except (LookupError, TypeError):
         return False
+    return bool(is_own) and output.keys() <= _MESSAGE_KEYS
 
 
 def _shape(data: Json) -> Shape | None:
@@ -159,6 +160,28 @@ def _read_call(call: Any) -> CallPart:
 
 
 def _feed(chunk: Json, out: Assembler) -> bool:
+    """Nearly every chunk is one more fragment of a call. This only spares `_feed_any` the work of finding that out."""
+    if not out.unfinished:
+        return _feed_any(chunk, out)
+    try:
+        [choice] = chunk["choices"]
+        [piece] = (delta := choice["delta"])["tool_calls"]
+        fragment, index = (inner := piece["function"])["arguments"], piece["index"]
+    except (LookupError, TypeError, ValueError):
+        return _feed_any(chunk, out)
+    is_bare = len(delta) + len(piece) + len(inner) == 4 and type(index) is int and type(fragment) is str
+    says_more = choice.get("finish_reason") or choice.get("index") or "message" in choice or "error" in choice
+    if (
+        is_bare
+        and fragment
+        and not (says_more or chunk.get("usage") or "x_groq" in chunk)
+        and out.add_fragment(index, fragment)
+    ):
+        return True
+    return _feed_any(chunk, out)
+
+
+def _feed_any(chunk: Json, out: Assembler) -> bool:
     if "choices" not in chunk:
         if "delta" in chunk and "role" not in chunk:
             raise ResponseError("this is one choice of a chunk; feed the whole chunks to box.stream()")
@@ -166,9 +189,7 @@ def _feed(chunk: Json, out: Assembler) -> bool:
             return _feed_message(chunk, out)
         _feed_choice(chunk, False, out)
         return True
-    if len(chunk) > 1 and (
-        counts := chunk.get("usage") or ("x_groq" in chunk and as_dict(chunk["x_groq"]).get("usage"))
-    ):
+    if counts := chunk.get("usage") or as_dict(chunk.get("x_groq")).get("usage"):
         _note_usage(counts, out)
     choices = chunk["choices"]
     for choice in choices if type(choices) is list else ():
@@ -179,10 +200,10 @@ def _feed(chunk: Json, out: Assembler) -> bool:
             continue
         out.unfinished = True
         for key, value in delta.items():
-            if key != "tool_calls":
-                _feed_field(key, value, choice, out)
-            elif choice.get("index") or not _is_one_more_fragment(value, out):
+            if key == "tool_calls":
                 _feed_calls(value, as_key(choice.get("index")), out)
+            else:
+                _feed_field(key, value, choice, out)
         if choice.get("finish_reason") or "message" in choice or "error" in choice:
             _feed_choice(choice, bool(choice.get("index")), out)
     return True
@@ -217,18 +238,6 @@ def _feed_choice(choice: Json, is_later: bool, out: Assembler) -> None:
 
 def _note_usage(counts: Any, out: Assembler) -> None:
     out.usage = usage_of(counts, ["prompt_tokens"], ["completion_tokens"], "total_tokens") or out.usage
-
-
-def _is_one_more_fragment(pieces: Any, out: Assembler) -> bool:
-    """Nearly every chunk is. This only spares `_feed_calls` the work of finding that out."""
-    try:
-        [piece] = pieces
-        inner, index = piece["function"], piece["index"]
-        fragment = inner["arguments"]
-    except (LookupError, TypeError, ValueError):
-        return False
-    is_bare = len(piece) == 2 and len(inner) == 1 and type(index) is int and type(fragment) is str and fragment != ""
-    return is_bare and out.add_fragment(index, fragment)
 
 
 def _feed_calls(pieces: Any, choice: int | str | None, out: Assembler) -> None:

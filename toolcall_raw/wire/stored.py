@@ -67,7 +67,7 @@ def as_one_output(messages: list[Message], codec: Codec, finish_reason: str | No
     if len(messages) > 1:
         output = output._replace(parts=tuple(part for message in messages for part in message.parts))
     if finish_reason:
-        output = output._replace(ending=ending_of(finish_reason, Report(), codecs.FINISH_REASONS))
+        output = output._replace(ending=ending_of(finish_reason, Report()))
     return apply_ending(output, codec.rules)
 
 

@@ -25,7 +25,7 @@ def test_labelled_case(case):
     else:
         assert calls_of(turn) == meant
         assert bool(turn.invalid_calls) == bool(case["invalid"])
-    assert len(APIS["openai"].check(answered(turn))) == len(turn.attempts)
+    assert len(APIS["openai"].check(answered(turn, api="openai"))) == len(turn.attempts)
     assert given == case["input"]
     if case["kind"] == "text":
         assert essence(streamed(box, pieces(given, 1), reason)[0]) == essence(turn)

@@ -144,6 +144,8 @@ class Assembler(Report):
             header = call.header if call and not piece.name else None
             started = self._start(piece._replace(name=header.name, id=header.id or piece.id) if header else piece)
             assert isinstance(started, CallDraft)
+            if call:
+                call.header = None
             call, started.from_piece = started, True
         else:
             self.size += len(piece.source) + len(piece.name) + len(piece.id) + (len(str(piece.strays or "")) or 1)
@@ -226,6 +228,8 @@ class Assembler(Report):
             if not is_noise or call.fault or (call.id and not (sound and parts)):
                 doubted = draft.doubted and is_empty(call.arguments)
                 parts.append(call.refused(STRAY_ARGUMENTS) if doubted else call)
+            if draft.header and not sound:  # It may have been the start of one more.
+                parts.append(draft.header._replace(id="").refused(CUT_OFF))
         return tuple(part for part in parts if not (isinstance(part, Opaque) and part.native is None))
 
     def envelope(self) -> Json | None:

@@ -99,6 +99,7 @@ class CallDraft:
         self._growing = True  # Each fragment has repeated the one before it.
         self._stated: list[Any] = []
         self._restless = False  # Its id has changed in mid-call, so a new id shows nothing.
+        self._repeats_name = False
         self._looks = 0
         self._take(first.arguments)
 
@@ -111,6 +112,7 @@ class CallDraft:
     def extend(self, piece: CallPart) -> None:
         part = self.part
         self._restless |= bool(piece.id and part.id and piece.id != part.id)
+        self._repeats_name |= bool(piece.name and piece.name == part.name)
         self.header = (piece if piece.name and self.is_finished() else self.header) if not piece.arguments else None
         name = piece.name if piece.name.startswith(part.name) else part.name + piece.name
         self.part = part._replace(
@@ -176,7 +178,7 @@ class CallDraft:
         other_id = bool(piece.id and part.id and piece.id != part.id)
         if piece.name and part.name and piece.name != part.name:  # Or the name is coming in pieces.
             return other_id or bool(self._last or self._stated) or (offers(part.name) and offers(piece.name))
-        if other_id and piece.name and part.name and not self._restless:  # Or each fragment has an id of its own.
+        if other_id and piece.name and part.name and not (self._restless and self._repeats_name):
             is_placeholder = self._last == "{}" and not self.has_arguments
             return (
                 not given or part.kind is Kind.CUSTOM or (_opens(given) and (is_placeholder or not self.takes(given)))

@@ -276,8 +276,10 @@ def _write_call(call: CallPart) -> Json:
     if row.kind is not Kind.BUILT_IN:
         item |= {"type": row.reply_type.removesuffix("_output"), "call_id": call.id, "name": call.name}
         item = with_arguments(item, as_text(row.arguments), arguments_as_text(call))
-    if (row.kind is Kind.BUILT_IN and is_marked(call.arguments)) or (_is_open(item) and not call.open):
-        item["status"] = "incomplete" if call.fault or is_marked(call.arguments) else "completed"
+    if row.kind is Kind.BUILT_IN and (is_marked(call.arguments) or item.get("status") == "incomplete"):
+        item["status"] = row.unfinished
+    elif _is_open(item) and not call.open:
+        item["status"] = row.unfinished if call.fault else "completed"
     return item | {row.id_key: call.id}
 
 

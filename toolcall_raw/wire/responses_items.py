@@ -92,6 +92,7 @@ class Row(NamedTuple):
     id_key: str = "call_id"
     reply_id_key: str = "call_id"
     fault: Fault | None = None
+    unfinished: str = "incomplete"  # The status that marks a call which must never run.
 
 
 NOTE = "note"  # In a reply's fields: text that it has no place for, and that goes into a user message after it.
@@ -113,7 +114,9 @@ CALLS = {
     "custom_tool_call": Row(Kind.CUSTOM, "input", "custom_tool_call_output"),
     "shell_call": Row(Kind.BUILT_IN, "action", "shell_call_output", _shell, "shell"),
     "local_shell_call": Row(Kind.BUILT_IN, "action", "local_shell_call_output", _local_shell, "local_shell"),
-    "apply_patch_call": Row(Kind.BUILT_IN, "operation", "apply_patch_call_output", _patch, "apply_patch"),
+    "apply_patch_call": Row(
+        Kind.BUILT_IN, "operation", "apply_patch_call_output", _patch, "apply_patch", unfinished="in_progress"
+    ),
     "computer_call": Row(Kind.BUILT_IN, _computer_actions, "computer_call_output", _screenshot, "computer"),
     "tool_search_call": Row(Kind.BUILT_IN, "arguments", "tool_search_output", _found_tools, "tool_search"),
     "video_metadata_call": Row(Kind.BUILT_IN, _other_fields, "video_metadata_call_output", _video, "video_metadata"),

@@ -1,0 +1,32 @@
+"""Streams as the loop gets them."""
+
+import json
+
+import pytest
+
+from toolcall_raw import run
+
+from ..support.kit import ASK, BOX, calls, delta, piece
+
+
+def sse_lines(first):
+    chunks = [piece(id="c1", name="list", arguments='{"path": "a"}'), delta("tool_calls")]
+    return [first, "", *(line for chunk in chunks for line in (f"data: {json.dumps(chunk)}", "")), "data: [DONE]"]
+
+
+def assert_loop_finds_the_call(lines):
+    outcome = run(lambda _: iter(lines), ASK, BOX, max_rounds=1)
+    assert calls(outcome.turns[0]) == [("list", {"path": "a"})], (outcome.stop_reason, outcome.content[:40])
+
+
+def test_loop_reads_sse_lines_after_a_keep_alive():
+    assert_loop_finds_the_call(sse_lines(": keep-alive"))
+
+
+def test_loop_reads_sse_lines_as_bytes():
+    assert_loop_finds_the_call([line.encode() for line in sse_lines("")])  # As requests' iter_lines() gives them.
+
+
+@pytest.mark.parametrize("chunks", [[delta(content="The answer is")], []])
+def test_stream_that_just_stops_is_not_an_answer(chunks):
+    assert run(lambda _: iter(chunks), ASK, BOX).stop_reason == "truncated"

@@ -25,6 +25,7 @@ def test_labelled_case(case):
     else:
         assert calls_of(turn) == meant
         assert bool(turn.invalid_calls) == bool(case["invalid"])
+    assert turn.content.strip() == case.get("content", turn.content.strip()) or calls_of(turn) != meant
     assert len(APIS["openai"].check(answered(turn, api="openai"))) == len(turn.attempts)
     assert given == case["input"]
     if case["kind"] == "text":

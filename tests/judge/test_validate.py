@@ -98,7 +98,7 @@ def test_accepted(schema, written, value):
             "x[0].b: no such parameter",
         ),
         ({"uniqueItems": True}, '[{"a": 1}, {"a": 1}]', "no item twice"),
-        ({"pattern": "^\\W+$"}, '"北京"', "a string that matches"),
+        ({"pattern": "^\\w+$"}, '"北京"', "a string that matches"),
     ],
 )
 def test_refused(schema, written, words):

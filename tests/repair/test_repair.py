@@ -103,7 +103,30 @@ def test_limits():
         repair_json("[1, 2]", limits=Limits(input_chars=5))
 
 
-def test_json_repair_is_not_believed_when_it_changes_the_structure(monkeypatch):
-    monkeypatch.setattr("json_repair.loads", lambda *arguments, **options: {})
-    with pytest.raises(RepairError, match="no certain reading"):
-        repair_json('{"a": 1,}')
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Here is the invoice: {"total": 5}',
+        'Sure!\n\n```json\n{"total": 5,}\n```\nAnything else?',
+        'The "total" is below.\n{"total": 5}\nThanks.',
+    ],
+)
+def test_prose_around_one_object_is_removed(text):
+    repaired = repair_json(text)
+    assert (repaired.value, repaired.repairs[0].code) == ({"total": 5}, "leading_text")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'See [1]: {"a": 1}',
+        "Either [1] or [2]",
+        'Here: {"a": 1} or {"a": 2}',
+        'id": 7, "lines": {"a": 1}',
+        'Here: {"a": "cu',
+        "x[1]",
+    ],
+)
+def test_prose_that_leaves_a_doubt_is_refused(text):
+    with pytest.raises(RepairError):
+        repair_json(text)

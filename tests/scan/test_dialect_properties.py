@@ -107,7 +107,7 @@ def test_no_dropped_tag_gives_a_wrong_call_or_loses_one(dialect):
 @every_dialect
 def test_a_call_inside_a_string_value_never_runs(dialect):
     for inner_dialect, write in WRITERS.items():
-        if dialect == inner_dialect == "gemma":
+        if dialect == inner_dialect and "gemma" in dialect:
             continue  # Tested below: its strings have no escapes, so they cannot hold their own quote.
         for inner in (write(PURGE), f"For example:\n{write(PURGE + PURGE)}\nand so on."):
             calls = [("write_file", {"path": "notes.md", "content": inner})]
@@ -131,8 +131,13 @@ def test_a_fenced_example_or_a_draft_never_runs(dialect):
         fence = random.choice(["````", "~~~"])
         for example in (
             f"It looks like this:\n{fence}text\n{text}\n{fence}\nShall I?",
-            f"Like so:\n```\n{WRITERS[dialect](PURGE)}\n```",
-            f"Write `{WRITERS[dialect](PURGE).replace('`', '')}` to call it." if dialect != "react" else "No.",
+            f"Like so:\n````\n{WRITERS[dialect](PURGE)}\n````\nShall I?",
+            "The page says:\n\n> " + WRITERS[dialect](PURGE).replace("\n", "\n> ") + "\n\nI will not.",
+            "For example:\n\n    " + WRITERS[dialect](PURGE).replace("\n", "\n    ") + "\n\nThat is the form.",
+            f"Write <code>{WRITERS[dialect](PURGE)}</code> for that.",
+            f"Write `{WRITERS[dialect](PURGE).replace('`', '')}` to call it."
+            if dialect not in ("react", "tool_code")
+            else "No.",
             f"<think>I might send\n{text}\nbut no.</think>Shall I?",
         ):
             assert not BOX.parse(example).attempts, example

@@ -34,6 +34,7 @@ def read(text, box=BOX, **options):
         (f"```json\n{BARE}\n```", ""),
         (f"```python\n{PYTHON}\n```", ""),
         ('get_weather\n{"city": "Oslo"}', ""),
+        ('<tool name="get_weather"><city>Oslo</city></tool>', ""),
         ('<function=get_weather>{"city": "Oslo"}</function>', ""),
         (f"It is 5` tall. {CALL}", "It is 5` tall."),
         (f"A stray ` here.\n{CALL}\nSee `x`.", "A stray ` here.\n\nSee `x`."),
@@ -101,7 +102,6 @@ def test_only_content(text):
         (f"{CALL}\nand the </think> tag ends it.", "in_reasoning"),
         ('send_mail(to="<function=purge></function>")', "unknown_tool"),
         ("<tool>get_weather Oslo</tool>", "malformed"),
-        ('<tool name="get_weather"><city>Oslo</city></tool>', "malformed"),
         ('<tool>{"name": "purge", "arguments": {}}, "prefix": "a"}</tool>', "ambiguous"),
         ('<tool>{"name": "purge", "arguments": {}, "dry_run": true}</tool>', "ambiguous"),
         ('<tool>{"name": "write_file", "arguments": {"path": {"a": 1}}</tool>', "truncated"),
@@ -182,16 +182,17 @@ BARE_CALL = '{"name": "purge", "arguments": {"prefix": "a"}}'
         '{"thought": "Hm.", "action": "purge", "action_input": {"prefix": "a"}}',
     ],
 )
-def test_a_call_in_a_made_up_form_is_reported(text):
+def test_a_call_in_a_made_up_form_is_read_or_reported(text):
     turn = BOX.parse(text)
-    assert (turn.calls, [call.name for call in turn.invalid_calls]) == ((), ["purge"])
+    assert [call.name for call in turn.attempts] == ["purge"]
+    assert calls_of(turn) in ([], [("purge", {"prefix": "a"})])
     assert not Toolbox(TOOLS, dialects=[]).parse(text).attempts
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        f"Like this:\n```xml\n<tools>{BARE_CALL}</tools>\n```",
+        f"Like this:\n```xml\n<tools>{BARE_CALL}</tools>\n```\nSee?",
         '<tools>{"name": "purge", "description": "Clears.", "parameters": {}}</tools>',
         "<p>Use purge to clear it.</p>",
         "<callout>Never purge on a Friday.</callout>",

@@ -180,6 +180,8 @@ class Responses(OpenAI):
                 require(item.get("call_id") in waiting, "no tool call found for the output")
                 waiting.remove(item["call_id"])
                 results.append((item["output"], item["output"].startswith("Error")))
+            elif str(kind).endswith("_output"):
+                results.append((item.get("output"), False))
         require(not waiting, f"no tool output found for {waiting}")
         return results
 

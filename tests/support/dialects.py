@@ -34,16 +34,25 @@ def parameters(args, template):
     )
 
 
-def gemma(value):
+def gemma(value, quote='<|"|>'):
     if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{gemma(item)}" for key, item in value.items()) + "}"
-    return f'<|"|>{value}<|"|>' if isinstance(value, str) else dumps(value)
+        return "{" + ",".join(f"{key}:{gemma(item, quote)}" for key, item in value.items()) + "}"
+    return quote + value + quote if isinstance(value, str) else dumps(value)
 
 
-def invoke(name, args):
-    return f'<invoke name="{name}">\n' + parameters(args, '<parameter name="{k}">{v}</parameter>\n') + "</invoke>"
+def invoke(name, args, prefix=""):
+    members = parameters(args, f'<{prefix}parameter name="{{k}}">{{v}}</{prefix}parameter>\n')
+    return f'<{prefix}invoke name="{name}">\n{members}</{prefix}invoke>'
 
 
+def plamo(name, inside):
+    return f"<|plamo:begin_{name}:plamo|>{inside}<|plamo:end_{name}:plamo|>"
+
+
+M3 = "]<]minimax[>["
+ELEMENT = "<{k}>{v}</{k}>"
+MINICPM = '<param name="{k}">{v}</param>'
+BEAM = '<rfl:parameter name="{k}">\n{v}\n</rfl:parameter>'
 ARG_KEY = "<arg_key>{k}</arg_key><arg_value>{v}</arg_value>"
 QWEN = "<parameter={k}>\n{v}\n</parameter>\n"
 SEED = "<parameter={k}>{v}</parameter>"
@@ -110,5 +119,53 @@ WRITERS = {
     ),
     "react": each(lambda n, a: f"Action: {n}\nAction Input: {dumps(a)}", "\n"),
     "invoke": each(invoke, "\n", "<function_calls>\n", "\n</function_calls>"),
+    "muse": each(
+        lambda n, a: (
+            f"<|start|>assistant to={n}<|message|>"
+            f"<atem:function_calls>\n{invoke(n, a, 'atem:')}\n</atem:function_calls><|eom|>"
+        )
+    ),
+    "step3": each(
+        lambda n, a: f"<｜tool_call_begin｜>function<｜tool_sep｜>{invoke(n, a, 'steptml:')}<｜tool_call_end｜>",
+        start="<｜tool_calls_begin｜>",
+        end="<｜tool_calls_end｜>",
+    ),
+    "ernie": each(invoke, "\n", "<ernie:tool_call>\n", "\n</ernie:tool_call>"),
+    "dots": each(invoke, "\n", "<dots_function_call>\n", "\n</dots_function_call>"),
+    "minicpm": each(lambda n, a: f'<function name="{n}">{parameters(a, MINICPM)}</function>'),
+    "beam": each(lambda n, a: f"<|start|>assistant to={n}<|channel|>analysis<|message|>{parameters(a, BEAM)}<|call|>"),
+    "xing": each(lambda n, a: f"<tool_call>{n}{parameters(a, ARG_KEY.replace('arg', 'param'))}</tool_call>"),
+    "minimax_m3": each(
+        lambda n, a: f'{M3}<invoke name="{n}">{parameters(a, M3 + "<{k}>{v}" + M3 + "</{k}>")}{M3}</invoke>',
+        start=f"{M3}<tool_call>\n",
+        end=f"\n{M3}</tool_call>",
+    ),
+    "invoke_legacy": each(
+        lambda n, a: f"<invoke><tool_name>{n}</tool_name><parameters>{parameters(a, ELEMENT)}</parameters></invoke>",
+        start="<function_calls>\n",
+        end="\n</function_calls>",
+    ),
+    "inkling": each(
+        lambda n, a: f"<|message_model|>{n}<|content_invoke_tool_json|>{call(n, a, 'args')}<|end_message|>"
+    ),
+    "apertus": lambda calls: f"<|tools_prefix|>{dumps([{n: a} for n, a in calls])}<|tools_suffix|>",
+    "gigachat": each(lambda n, a: f"<|function_call|>{call(n, a)}"),
+    "plamo": each(lambda n, a: plamo("tool_request", plamo("tool_name", n) + plamo("tool_arguments", dumps(a)))),
+    "solar": each(
+        lambda n, a: f"<|tool_call:begin|>k4m9<|tool_call:name|>{n}<|tool_call:args|>{dumps(a)}<|tool_call:end|>"
+    ),
+    "use_mcp_tool": each(
+        lambda n, a: (
+            f"<use_mcp_tool><server_name>s</server_name><tool_name>{n}</tool_name>"
+            f"<arguments>{dumps(a)}</arguments></use_mcp_tool>"
+        )
+    ),
+    "functionary": each(lambda n, a: f">>>{n}\n{dumps(a)}"),
+    "functiongemma": each(lambda n, a: f"<start_function_call>call:{n}{gemma(a, '<escape>')}<end_function_call>"),
+    "olmo": each(lambda n, a: python([(n, a)])[1:-1], "\n", "<function_calls>", "</function_calls>"),
+    "tool_code": each(lambda n, a: f"print({python([(n, a)])[1:-1]})", "\n", "```tool_code\n", "\n```"),
 }
-RAW_VALUES = {"qwen_xml", "dsml", "kimi_k3", "glm", "minimax_m2", "seed_oss", "hunyuan", "invoke"}
+RAW_VALUES = {
+    "qwen_xml", "dsml", "kimi_k3", "glm", "minimax_m2", "seed_oss", "hunyuan", "invoke", "muse", "step3", "ernie",
+    "dots", "minicpm", "beam", "xing", "minimax_m3", "invoke_legacy",
+}  # fmt: skip

@@ -43,6 +43,8 @@ def _parser() -> argparse.ArgumentParser:
             command.add_argument("--full", action="store_true", help="do not cut long texts")
         elif name == "fix":
             command.add_argument("-o", "--output", metavar="OUT", help="where to write (default: standard output)")
+        elif name == "repair":
+            command.add_argument("--guess", action="store_true", help="guess at whole text with no certain reading")
         elif name == "parse":
             command.add_argument("--finish-reason", metavar="REASON", help='why the output ended, such as "length"')
             command.add_argument("--in-reasoning", action="store_true", help="the prompt had opened <think>")

@@ -57,7 +57,7 @@ def _print_turn(turn: Turn, console: Console) -> None:
 def repair(options: argparse.Namespace, console: Console) -> int:
     text = read_text(options.path)
     try:
-        repaired = repair_json(text)
+        repaired = repair_json(text, guess=options.guess)
     except RepairError as error:
         line, column = text.count("\n", 0, error.position) + 1, error.position - text.rfind("\n", 0, error.position)
         if options.json:

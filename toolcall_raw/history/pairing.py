@@ -26,7 +26,7 @@ _READS_LIKE_A_RESULT = re.compile(
     re.IGNORECASE,
 )
 _TEACHES_TAGS = re.compile(r"<tool|<function|\[TOOL_CALLS\]|Action Input:")
-_MAY_BE_EXAMPLE = ("untagged", "quoted", "in_reasoning")
+_MAY_BE_EXAMPLE = ("untagged", "quoted", "in_reasoning", "in_result")
 
 
 class Link(enum.Enum):

@@ -16,7 +16,7 @@ from ..repair.document import decode_object
 from .validate import Validator
 
 _ENVELOPES = ("arguments", "parameters", "properties")
-_NOT_TEXT = Fault("malformed", "it holds half of a surrogate pair, or bytes that are not text")
+_NOT_TEXT = Fault("malformed", "it holds a broken character; write that character again, or leave it out")
 
 
 class Refusal(Exception):
@@ -58,11 +58,11 @@ def _check_text(source: str) -> None:
 
 def _objects(text: str, depth: int, repairs: list[Repair]) -> list[Json]:
     try:
-        values, made = decode_object(text, depth)
+        values, made, _ = decode_object(text, depth)
     except RepairError as error:
         raise Refusal(fault_of(error)) from None
     if not isinstance(values[0], dict):
-        raise Refusal(Fault("not_object", 'its arguments must be one JSON object, such as {"parameter": "value"}'))
+        raise Refusal(Fault("not_object", "its arguments must be one JSON object"))
     repairs += made
     return values
 

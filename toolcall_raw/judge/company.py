@@ -12,8 +12,8 @@ from ..model.names import resolve_name
 from ..model.values import Call
 from .offered import Offered
 
-_BESIDE_NATIVE = Fault("ambiguous", "it was written apart from the turn's other calls; make it as you made those")
-_ONLY_MENTIONED = ("quoted", "in_reasoning")
+_BESIDE_NATIVE = Fault("ambiguous", "it was written as text beside your other calls; make it the way you made those")
+_ONLY_MENTIONED = ("quoted", "in_reasoning", "in_result")
 _FIRST_KEY = re.compile(r"""^[ \t]*\{\s{0,40}["']?([^"':\n{}]{1,128})["']?[ \t]*:""", re.MULTILINE)
 _MARKER = re.compile(r"<[^<>\s=]*[>=]|</?[^<>\n]{0,40}\Z|\[/?[A-Z_]+\]")
 _WORD = re.compile(r"[^\W_]+")

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..model.faults import Fault
+from ..model.faults import IN_THIS_FORM, Fault
 from ..model.plain import encodable, shorten, to_json
 from .branches import branches, expected_types, is_wrong_kind, is_wrong_tag, likely_branches
 
@@ -44,18 +43,18 @@ _EXPECTED = {
 }
 _ADVICE = {
     "truncated": "Send the whole call again. If it was long, make it shorter or split the work over several calls.",
-    "too_large": "Send less.",
+    "too_large": "Send a smaller call, or split the work over several.",
     "unknown_tool": "Call one of these tools, or answer without one.",
 }
 
 
-def error_text(name: str, fault: Fault, raw: str) -> str:
-    """The reply to an invalid call."""
+def error_text(name: str, fault: Fault, raw: str, form: str = "") -> str:
+    """The reply to an invalid call. `form` is a right call, for one whose form was wrong."""
     subject = f"the call to {shorten(name, 80)}" if name else "a tool call"
     lines = [f"Error: {subject} was not run: {in_full(fault)}"]
     if raw.strip():
         lines.append(f"You wrote: {_excerpt(raw, fault.position)}")
-    lines.append(_ADVICE.get(fault.reason, "Send the call again, corrected."))
+    lines.append(f"{IN_THIS_FORM}\n{form}" if form else _ADVICE.get(fault.reason, "Send the call again, corrected."))
     return encodable("\n".join(lines))
 
 
@@ -79,7 +78,7 @@ def unknown_tool(name: str, offered: Collection[str]) -> Fault:
     nearest = difflib.get_close_matches(name[:100], offered, n=1)
     hint = f" Did you mean {nearest[0]}?" if nearest else ""
     if name in offered:
-        return Fault("unknown_tool", "no tool of that name is offered as a built-in one or in that namespace")
+        return Fault("unknown_tool", f"it must be called as a plain function named {name}")
     if not name:
         return Fault("missing_name", f"it names no tool. The tools are: {_some(offered)}.")
     return Fault("unknown_tool", f"there is no such tool. The tools are: {_some(offered)}.{hint}")
@@ -129,9 +128,12 @@ def _describe(error: ValidationError, dropped: Collection[Path]) -> Iterator[str
                 if given in value and name not in value:
                     yield f"{show_path((*path, name))}: is required when {given} is given"
     elif error.validator == "additionalProperties":
-        known, patterns = schema.get("properties", {}), schema.get("patternProperties", {})
-        extra = [name for name in value if name not in known and not any(re.search(p, name) for p in patterns)]
-        yield from _undeclared(path, extra, [*known, *patterns])
+        from .keywords import extra_names
+
+        known = [*schema.get("properties", ()), *schema.get("patternProperties", ())]
+        yield from _undeclared(path, extra_names(value, schema), known)
+    elif error.validator == "unevaluatedProperties":
+        yield f"{show_path(path)}: no such parameter"
     elif branches(error):
         yield from _describe_branches(error, dropped)
     else:
@@ -156,6 +158,8 @@ def _expected(error: ValidationError) -> str:
         return _show(rule[0]) if len(rule) == 1 else "one of " + _some([_show(option) for option in rule])
     if inner := branches(error):
         return " or ".join(dict.fromkeys(_expected(_most_specific(branch)) for branch in inner))
+    if error.validator == "$ref":
+        return "a value that fits its schema"
     if error.validator is None:
         return "no value here"
     return _EXPECTED.get(str(error.validator), f'a value that fits "{error.validator}": {{}}').format(_show(rule))
@@ -172,7 +176,7 @@ def _describe_branches(error: ValidationError, dropped: Collection[Path]) -> Ite
     if len(likely) == 1:
         yield from likely[0]
     elif likely:
-        yield f"{place}: fits none of its forms; mend one of: " + " OR ".join("; ".join(lines[:3]) for lines in likely)
+        yield f"{place}: needs one of these changes: " + " OR ".join("; ".join(lines[:3]) for lines in likely)
     elif tags:
         options = " or ".join(dict.fromkeys(_expected(tag) for tag in tags if tag.path == tags[0].path))
         yield f"{show_path(tuple(tags[0].absolute_path))}: expected {options}, got {_show(tags[0].instance)}"

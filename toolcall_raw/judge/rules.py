@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..model.faults import CUT_OFF, STRAY_ARGUMENTS, TOO_DEEP, Fault
+from ..model.faults import CUT_OFF, STRAY_ARGUMENTS, TOO_DEEP, TOO_SLOW, Fault
 from ..model.judged import Judged
 from ..model.message import UNREADABLE, CallPart, Kind, is_marked, marked
 from ..model.names import new_id, plain_name, resolve_name
-from ..model.plain import encodable, shorten
+from ..model.plain import encodable, shorten, to_json
 from ..model.values import Call, InvalidCall, Json, Limits, Repair
+from ..repair.guess import GUESSED, guess
+from ..scan.envelopes import arguments_in
+from ..scan.forms import right_form
 from ..tools.tool import origin_of
 from .arguments import Refusal, check_nothing_swallowed, hold_arguments, read_arguments, take_in, unwrap
 from .coerce import Coercion
@@ -18,11 +21,13 @@ from .offered import Offered
 
 _RAW_KEPT_WHEN_TOO_LARGE = 1000
 _RAW_ECHOED = 200
-_MARKED = Fault("malformed", f"{UNREADABLE} marks a call that could not be read; write the tool's own parameters")
+_OF_FORM = ("malformed", "not_object", "missing_name", "untagged", "quoted", "in_reasoning", "in_result")
+_MARKED = Fault("malformed", f"{UNREADABLE} is no parameter; write the tool's own parameters")
 
 
 class Rules:
-    def __init__(self, offered: dict[str, Offered] | None, limits: Limits) -> None:
+    def __init__(self, offered: dict[str, Offered] | None, limits: Limits, guessed: frozenset[str]) -> None:
+        self._guessed = guessed
         self._offered = offered
         self._limits = limits
 
@@ -32,11 +37,37 @@ class Rules:
         try:
             read = self._read(call, name, source)
         except Refusal as refusal:
-            return [self._refuse(call, call_id, place, name, source, refusal)]
+            if not (read := self._guess(call, name, source, refusal.fault)):
+                return [self._refuse(call, call_id, place, name, source, refusal)]
         return [
             Judged(Call(new_id() if number else call_id, name, args, source, tuple(repairs)), call, place)
             for number, (args, repairs) in enumerate(read)
         ]
+
+    def _guess(self, call: CallPart, name: str, source: str, fault: Fault) -> list[tuple[Json, list[Repair]]]:
+        if name not in self._guessed or not fault.of_syntax:
+            return []
+        args = guess(source, fault.reason, self._limits.depth)
+        if call.arguments is None:  # The scanner could not take the arguments out of the call object.
+            args = arguments_in(args, name)
+        try:
+            read = (
+                self._read(call._replace(arguments=args, fault=None), name, to_json(args)) if type(args) is dict else []
+            )
+        except Refusal:
+            return []
+        return [(args, [GUESSED, *repairs]) for args, repairs in read]
+
+    def _right_form(self, call: CallPart, name: str, fault: Fault) -> str:
+        if fault.reason not in _OF_FORM or call.kind is not Kind.FUNCTION or not (call.written or name):
+            return ""
+        offered = self._tool_for(call, name)
+        keys = (
+            (offered.validator.schema.get("required") or [*offered.validator.declared][:1])
+            if offered
+            else ["parameter"]
+        )
+        return right_form(call.written.dialect if call.written else "", name if offered else "tool_name", keys[:8])
 
     def _name_of(self, call: CallPart) -> str:
         qualified = f"{call.namespace}.{call.name}"
@@ -70,6 +101,8 @@ class Rules:
             return [(self._check(objects[0], call, name, source, offered, repairs), repairs)]
         except RecursionError:
             raise Refusal(TOO_DEEP) from None
+        except TimeoutError:
+            raise Refusal(TOO_SLOW) from None
 
     def _check_name(self, name: str, call: CallPart, source: str) -> None:
         if self._offered is None and name and encodable(name) == name:
@@ -93,7 +126,7 @@ class Rules:
         offered: Offered | None,
         repairs: list[Repair],
     ) -> list[tuple[Json, list[Repair]]]:
-        several = f"it holds {len(objects)} objects, where each call takes one"
+        several = f"its arguments are {len(objects)} objects, but must be one"
         if any(args.keys() != objects[0].keys() for args in objects):  # They may be the pieces of one call.
             raise Refusal(Fault("ambiguous", several))
         read: list[tuple[Json, list[Repair]]] = []
@@ -142,7 +175,8 @@ class Rules:
             stand_in = call.arguments  # It goes back as it is, and only its status can mark it.
         if self._would_pass(name, {"input": encodable(raw)} if call.kind is Kind.CUSTOM else stand_in):
             stand_in = marked(call, shorten(raw, _RAW_ECHOED))
-        invalid = InvalidCall(call_id, name, raw, fault.reason, error_text(name, fault, raw))
+        error = error_text(name, fault, raw, self._right_form(call, name, fault))
+        invalid = InvalidCall(call_id, name, raw, fault.reason, error)
         return Judged(invalid, call, place, fault, stand_in)
 
     def _would_pass(self, name: str, args: Json) -> bool:

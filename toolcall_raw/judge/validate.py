@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..model.errors import SchemaError
-from ..model.plain import fingerprint, shorten
+from ..model.plain import shorten
 from ..model.values import Json
-from ..tools.schema import in_place, normalise, walk
+from ..tools.schema import normalise, walk
+from .references import REFERENCES, Targets, has_cycle, in_place, is_recursive, resolve_all
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
 
 # The two validators disagree on these: on what `\w` matches, on decimal fractions, and on how references are scoped.
 _NO_FAST_PATH = frozenset({"pattern", "patternProperties", "multipleOf", "$id", "$dynamicRef", "$recursiveRef"})
-_TYPE_AND_NOTES = frozenset({"type", "description", "title", "default", "examples"})
 _ALLOWS_OTHERS = ("additionalProperties", "unevaluatedProperties", "patternProperties")
 
 
@@ -29,25 +29,27 @@ class Validator:
         fast = None if keywords & _NO_FAST_PATH else _fast_validator(schema)
         if fast is None:  # Building the fast one has checked the schema already.
             _check_schema(schema)
-        self.accepts: Callable[[Any], bool] = fast or self._reference.is_valid  # A no is not final.
-        if keywords & {"$ref", "$dynamicRef"}:
-            _check_references(schema)
-            _check_cycles(schema, nodes)
-        top = _top_level(schema)
+        self._targets = targets = resolve_all(schema, _check_schema) if keywords.intersection(REFERENCES) else {}
+        if targets and has_cycle(nodes, lambda node: in_place(node, targets)):
+            raise SchemaError("a $ref leads back to itself without describing any part of the value")
+        # On such a schema, a validator that forgets what it has seen takes exponential time.
+        self._remembers = bool(targets) and "$dynamicRef" not in keywords and is_recursive(schema, targets)
+        quick = None if self._remembers else fast
+        self.accepts: Callable[[Any], bool] = quick or (lambda value: not self.errors(value))  # A no is not final.
+        top = _top_level(schema, targets)
         self.declared = dict.fromkeys(name for node in top for name in node.get("properties", ()))
         allows_others = any(node.get(keyword, False) is not False for node in top for keyword in _ALLOWS_OTHERS)
         self.closed = bool(self.declared) and not allows_others
         self.declared.update(dict.fromkeys(name for node in top for name in node.get("required", ())))
 
     @functools.cached_property
-    def _reference(self) -> Any:
-        import referencing
+    def errors(self) -> Callable[[Any], list[ValidationError]]:
+        """It raises `TimeoutError` where a pattern backtracks for too long."""
+        from .keywords import errors_in, validator_for
 
-        # Without a registry of its own, jsonschema would fetch any $ref that it does not know.
-        return _validator_class()(self.schema, registry=referencing.Registry())
-
-    def errors(self, value: Any) -> list[ValidationError]:
-        return list(self._reference.iter_errors(value))
+        return functools.partial(
+            errors_in, validator_for(self.schema), targets=self._targets, remembers=self._remembers
+        )
 
     def undeclared(self, args: Json) -> list[str]:
         return [name for name in args if name not in self.declared] if self.closed else []
@@ -91,91 +93,19 @@ def _fast_validator(schema: Json) -> Callable[[Any], bool] | None:
 def _check_schema(schema: Json) -> None:
     import jsonschema
 
+    from .patterns import compile_pattern
+
+    formats = jsonschema.FormatChecker(())
+    formats.checks("regex", SchemaError)(lambda it: not isinstance(it, str) or bool(compile_pattern(it)))
     try:
-        jsonschema.Draft202012Validator.check_schema(schema)
+        jsonschema.Draft202012Validator.check_schema(schema, format_checker=formats)
     except jsonschema.SchemaError as error:
         place = "/".join(map(str, error.absolute_path)) or "the root"
-        raise SchemaError(f"at {place}: {shorten(error.message, 200)}") from None
+        raise SchemaError(f"at {place}: {shorten(str(error.cause or error.message), 200)}") from None
 
 
-def _check_references(schema: Json) -> None:
-    import referencing
-    import referencing.exceptions
-    from referencing.jsonschema import DRAFT202012
-
-    root = DRAFT202012.create_resource(schema)
-    pending = [(root, referencing.Registry[Any]().resolver_with_root(root))]
-    seen = {id(schema)}
-    while pending:
-        resource, resolver = pending.pop()
-        found = [(child, resolver.in_subresource(child)) for child in resource.subresources()]
-        for keyword in ("$ref", "$dynamicRef"):
-            if isinstance(resource.contents, dict) and keyword in resource.contents:
-                ref = resource.contents[keyword]
-                try:
-                    target = resolver.lookup(ref)
-                except referencing.exceptions.Unresolvable:
-                    raise SchemaError(f"{keyword} {ref!r} is not in the schema, and none is ever fetched") from None
-                if not ref.startswith(("#/$defs/", "#/definitions/")) or ref.count("/") > 2:
-                    _check_schema(target.contents)  # It may lie where the first check did not look.
-                found.append((DRAFT202012.create_resource(target.contents), target.resolver))
-        for child, scope in found:
-            if id(child.contents) not in seen:
-                seen.add(id(child.contents))
-                pending.append((child, scope))
-
-
-def _check_cycles(root: Json, nodes: list[Json]) -> None:
-    """A schema that applies itself to the same value would never finish."""
-    finished: set[int] = set()
-
-    def visit(node: Json, path: frozenset[int]) -> None:
-        if id(node) in path:
-            raise SchemaError("a $ref leads back to itself without describing any part of the value")
-        if id(node) not in finished:
-            for child in in_place(root, node):
-                visit(child, path | {id(node)})
-            finished.add(id(node))
-
-    for node in nodes:
-        visit(node, frozenset())
-
-
-def _top_level(root: Json) -> list[Json]:
+def _top_level(root: Json, targets: Targets) -> list[Json]:
     found = [root]
     for node in found:
-        found += [child for child in in_place(root, node) if all(child is not known for known in found)]
+        found += [child for child in in_place(node, targets) if all(child is not known for known in found)]
     return found
-
-
-def _is_type_only(schema: Any) -> bool:
-    return isinstance(schema, dict) and isinstance(schema.get("type"), str) and schema.keys() <= _TYPE_AND_NOTES
-
-
-@functools.cache
-def _validator_class() -> Any:
-    from fractions import Fraction
-
-    import jsonschema
-
-    def multiple_of(validator: Any, step: float, value: Any, _: Json) -> Iterator[ValidationError]:
-        # In binary floats, 19.99 is no multiple of 0.01.
-        if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
-            yield jsonschema.ValidationError("not a multiple")
-
-    def unique_items(validator: Any, wanted: bool, value: Any, _: Json) -> Iterator[ValidationError]:
-        # jsonschema's own takes quadratic time on objects.
-        if wanted and isinstance(value, list) and len(set(map(fingerprint, value))) < len(value):
-            yield jsonschema.ValidationError("not unique")
-
-    def properties(validator: Any, declared: Json, value: Any, _: Json) -> Iterator[ValidationError]:
-        # jsonschema builds a validator for each member that it enters, and most ask for nothing but a type.
-        for name, schema in declared.items() if isinstance(value, dict) else ():
-            if name in value and not (_is_type_only(schema) and validator.is_type(value[name], schema["type"])):
-                yield from validator.descend(value[name], schema, path=name, schema_path=name)
-
-    base = jsonschema.Draft202012Validator
-    # 5.0 fails here so that coercion sees it, and the function gets 5.
-    types = base.TYPE_CHECKER.redefine("integer", lambda _, value: type(value) is int)
-    keywords = {"multipleOf": multiple_of, "uniqueItems": unique_items, "properties": properties}
-    return jsonschema.validators.extend(base, keywords, type_checker=types)  # type: ignore[no-untyped-call]

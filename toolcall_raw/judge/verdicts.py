@@ -22,7 +22,8 @@ _NOTHING_SPECIAL = CallPart("", None)[_AFTER_NATIVE:]
 
 
 class Judge:
-    def __init__(self, offered: dict[str, Offered] | None, limits: Limits) -> None:
+    def __init__(self, offered: dict[str, Offered] | None, limits: Limits, guessed: frozenset[str]) -> None:
+        self._guessed = guessed
         self._offered = offered
         self._limits = limits
 
@@ -59,7 +60,7 @@ class Judge:
                 try:
                     if validator.accepts(args):
                         return [Judged(Call(call_id, name, args, text, ()), call, place)]
-                except RecursionError:
+                except (RecursionError, TimeoutError):
                     pass  # The rules meet it again, and say so.
         return self._rules.apply(call, call_id, place)
 
@@ -67,7 +68,7 @@ class Judge:
     def _rules(self) -> Rules:
         from .rules import Rules  # Loading the repair code takes longer than reading a thousand sound calls.
 
-        return Rules(self._offered, self._limits)
+        return Rules(self._offered, self._limits, self._guessed)
 
 
 def _is_repeat(call: CallPart, seen: dict[str, set[Hashable] | CallPart]) -> bool:

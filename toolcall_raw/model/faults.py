@@ -14,6 +14,11 @@ class Fault(NamedTuple):
     message: str
     position: int = 0
     details: tuple[str, ...] = ()  # One for each thing that is wrong, where there may be several.
+    of_syntax: bool = False  # Nothing is wrong but that its text has no certain reading.
+
+    def before(self, later: Fault) -> Fault:
+        """Of two faults, the first stands."""
+        return self._replace(of_syntax=False) if self.of_syntax and not later.of_syntax else self
 
     @property
     def summary(self) -> str:
@@ -21,15 +26,18 @@ class Fault(NamedTuple):
         return self.message.removesuffix(".") + (": " + "; ".join(self.details) if self.details else "")
 
 
+IN_THIS_FORM = "Send it again in this form, with your values in place of …:"
+
 CUT_OFF = Fault("truncated", "it was cut off before its end", -1)
 TOO_DEEP = Fault("too_large", "it is nested too deeply")
+TOO_SLOW = Fault("too_large", "a value takes too long to check against its pattern, so it most likely does not match")
 REJECTED = Fault("rejected_by_server", "the server could not read it as a call to one of the tools")
-STRAY_ARGUMENTS = Fault("ambiguous", "it came with no arguments, and what may be its arguments came apart from it")
+STRAY_ARGUMENTS = Fault("ambiguous", "its arguments came apart from it; put them inside the call")
 TWO_VERSIONS = Fault("ambiguous", "its arguments came in several different versions or pieces; send them once, whole")
 
 
 def fault_of(error: RepairError) -> Fault:
-    return Fault(error.reason, error.message, error.position)
+    return Fault(error.reason, error.message, error.position, of_syntax=True)
 
 
 def too_long(limit: int) -> Fault:

@@ -89,8 +89,7 @@ class CallPart(NamedTuple):
             return ""
 
     def refused(self, fault: Fault) -> CallPart:
-        """The first fault found stands."""
-        return self if self.fault else self._replace(fault=fault)
+        return self._replace(fault=self.fault.before(fault) if self.fault else fault)
 
 
 class Reply(NamedTuple):

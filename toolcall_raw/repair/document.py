@@ -16,6 +16,7 @@ REPAIRS = {
     "fence": "removed a Markdown fence or its label",
     "leaked_token": "removed a leaked template token",
     "stray_bracket": "removed a stray closing bracket",
+    "leading_text": "ignored text before the object",
     "trailing_text": "ignored text after the object",
     "trailing_comma": "removed a trailing comma",
     "leading_comma": "removed a comma before the first member",
@@ -43,12 +44,16 @@ _TRAIL = re.compile(
 )
 _NEXT_OBJECT = re.compile(r"\s*(?:[,;]\s*)?(?=\{)")
 _OBJECT_START = re.compile(r"""\s*(?:```\w*\s*)?(?:\{|"\s*\{)""")
+_WRAPPING = re.compile(rf"```[\w-]*|\A\s*json\b|{LEAKED_TOKEN}")
+# A string or a comment, the members of an object that lost its start, or a call.
+_COULD_BE_ITS_START = re.compile(r"""\A\s*(?:["'(]|//|/\*)|["']\s*:\s*(?:["'\d]|\Z)|[}\]]|[\w(]\Z|,\s*\Z""")
 _MOST_ENCODINGS = 3
 
 
 class Decoded(NamedTuple):
     values: list[Any]  # More than one for `{…}{…}` with different objects.
     repairs: tuple[Repair, ...]
+    tail: str = ""  # The prose after them.
 
     def only(self) -> Any:
         if len(self.values) > 1:
@@ -81,13 +86,28 @@ def decode(text: str, depth: int, syntax: Syntax = Syntax.JSON, ending: Ending =
 
 def decode_object(text: str, depth: int, syntax: Syntax = Syntax.JSON) -> Decoded:
     """As `decode`, but a string that holds an object is opened."""
-    values, repairs = decode(text, depth, syntax)
+    values, repairs, _ = decode(text, depth, syntax)
     for _ in range(_MOST_ENCODINGS):
         if not (isinstance(values[0], str) and _OBJECT_START.match(values[0])):
             break
-        values, inner = decode(values[0], depth)
+        values, inner, _ = decode(values[0], depth)
         repairs = tuple(dict.fromkeys((*repairs, repair_of("double_encoded"), *inner)))
     return Decoded(values, repairs)
+
+
+def decode_among_prose(text: str, depth: int) -> Decoded:
+    """As `decode`, but prose may also stand before the one object or array."""
+    start = found.start() if (found := re.search(r"[{\[]", text)) else 0
+    lead = text[:start]
+    if not re.search(r"\w", _WRAPPING.sub("", lead)) or _COULD_BE_ITS_START.search(lead):
+        return decode(text, depth)
+    try:
+        values, repairs, tail = decode(text[start:], depth)
+    except RepairError as error:
+        raise RepairError(error.reason, error.message, start + error.position) from None
+    if "[" in tail:
+        raise RepairError("ambiguous", "it holds several values, where one is expected", text.rfind("["))
+    return Decoded(values, (repair_of("leading_text"), *repairs))
 
 
 def preview(text: str, depth: int, syntax: Syntax = Syntax.JSON) -> Any:
@@ -109,12 +129,12 @@ def _read(text: str, reader: LiteralReader) -> Decoded:
     tail = text[rest:]
     if tail.strip():
         if not isinstance(value, (dict, list)) or could_continue(text[max(0, end - 12) : end], tail):
-            raise RepairError("ambiguous", "the text after the closing bracket or quote could be part of it", rest)
+            raise RepairError("ambiguous", "more follows its closing bracket or quote; check that they pair up", rest)
         codes["trailing_text"] = None
     distinct = _distinct(values, end)
     if len(distinct) < len(values):
         codes["repeated_object"] = None
-    return Decoded(distinct, tuple(map(repair_of, dict.fromkeys((*reader.finish(), *codes)))))
+    return Decoded(distinct, tuple(map(repair_of, dict.fromkeys((*reader.finish(), *codes)))), tail)
 
 
 def _skip_wrapping(text: str, pos: int, pattern: re.Pattern[str], codes: dict[str, None]) -> int:

@@ -12,9 +12,8 @@ from typing import Any
 from ..model.errors import RepairError
 from ..model.plain import fingerprint, has_surrogate, pair_surrogates, shorten
 from ..model.values import Json
-from .skeleton import mend
 from .strict import LONGEST_NUMBER, to_float
-from .strings import CLOSING_QUOTES, GEMMA_QUOTE, Escapes, find_closer, skip_apostrophes, skip_inner_quotes
+from .strings import CLOSING_QUOTES, RAW_QUOTES, Escapes, find_closer, skip_apostrophes, skip_inner_quotes
 
 
 class Syntax(enum.Enum):
@@ -34,7 +33,7 @@ class Ending(enum.Enum):
 _SPACE = re.compile(r"\s*")
 _COMMENT = re.compile(r"(?://|#)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _FLOOR_DIVISION = re.compile(r"//\s*[-\d(.]")
-_QUOTE = re.compile(r"""(?P<raw>r(?=["']))?(?P<quote>\"\"\"|'''|["'“‘]|<\|"\|>)""")
+_QUOTE = re.compile(r"""(?P<raw>r(?=["']))?(?P<quote>\"\"\"|'''|["'“‘]|<\|"\|>|<escape>)""")
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?P<point>\.[0-9]*)?|(?P<bare>\.[0-9]+))(?P<power>[eE][-+]?[0-9]+)?")
 GROUPED_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}(?:_[0-9]{3}){1,99}(?![\w.])")
 _CONTROL = re.compile(r"[\x00-\x1f]")
@@ -42,7 +41,7 @@ _WORD = re.compile(r"\w+")
 _BARE_KEY = re.compile(r"[\w$][\w$.\\-]*")
 _GEMMA_KEY = re.compile(r"""[^\s:,{}\[\]<"'][^:,{}\[\]<\n]*""")
 _IDENTIFIER = re.compile(r"[^\W\d][\w.-]*")
-_LAST_TOKEN = re.compile(r"""(?:[\w.+-]*|/|<\|?"?\|?)\Z""")
+_LAST_TOKEN = re.compile(r"""(?:[\w.+-]*|/|<\|?"?\|?|<[escap]*)\Z""")
 CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _FULL_WIDTH = {"，": ",", "：": ":", "｛": "{", "｝": "}", "［": "[", "］": "]"}
@@ -110,7 +109,7 @@ class LiteralReader:
         if divides or (self._syntax is Syntax.PYTHON and comment[0][0] == "/"):
             raise _not_literal(comment.start())
         if before in "\"'" and before in comment[0]:
-            raise RepairError("ambiguous", "a comment could be the rest of the string before it", comment.start())
+            raise RepairError("ambiguous", 'write no comments, and each quote inside a string as \\"', comment.start())
         self._note("comment")
 
     def _value(self, pos: int, depth: int, member: bool = False) -> tuple[Any, int]:
@@ -160,7 +159,7 @@ class LiteralReader:
         # On one line of JSON, three quotes may as well be a string that begins with unescaped ones.
         if mixed or (quote == '"""' and self._syntax is Syntax.JSON and "\n" not in body):
             raise RepairError("ambiguous", 'its quotes are mixed; put every string in plain " quotes', start)
-        if quote != GEMMA_QUOTE:
+        if quote not in RAW_QUOTES:
             if quote != '"' or opening["raw"]:
                 self._note(_QUOTE_REPAIRS.get(quote, "python_literal"))
             if _CONTROL.search(body):
@@ -171,7 +170,7 @@ class LiteralReader:
                 body = self._escapes.decode(body, start, python)
         body = pair_surrogates(body)
         if has_surrogate(body):
-            raise RepairError("malformed", "a string holds half of a surrogate pair, or bytes that are not text", start)
+            raise RepairError("malformed", "a string holds a broken character; write it again, or leave it out", start)
         return body, end + len(closer)
 
     def _widen(self, quote: str, start: int, end: int, member: bool) -> int:
@@ -206,8 +205,7 @@ class LiteralReader:
             raise RepairError("too_large", f"it is nested more than {self._depth} levels deep", start)
         self._objects += opener == "{"
         members: list[Any] = []
-        no_comma_before: set[int] = set()
-        closer, comma, end = _CLOSERS[opener], False, start + 1
+        closer, comma, lacks_comma, end = _CLOSERS[opener], False, False, start + 1
         if separator and (first := self._next(end))[0] == ",":  # In a list it could stand for a missing item.
             self._note("leading_comma")
             end = first[1] + 1
@@ -220,7 +218,7 @@ class LiteralReader:
                     comma, end = True, pos + 1
                     continue
                 self._check_missing_comma(end, pos, separator)
-                no_comma_before.add(len(members))
+                lacks_comma = True
             try:
                 member, end = self._member(pos, depth, separator) if separator else self._value(pos, depth)
             except RepairError:
@@ -232,15 +230,13 @@ class LiteralReader:
             comma = False
         if self._inner_quotes and not separator and sum(isinstance(member, str) for member in members) > 1:
             # Where quotes go unescaped, `"a", "b"` may as well be one string.
-            raise RepairError("ambiguous", "a list's strings may hold unescaped quotes", start)
+            raise RepairError("ambiguous", 'write each quote inside a string as \\"', start)
         if opener == "(" and not separator:
             if len(members) == 1 and not comma:
                 raise _not_literal(start)
             self._note("python_literal")
-        if members and (comma or no_comma_before or not char):
-            self._note("missing_bracket" if not char else "missing_comma" if no_comma_before else "trailing_comma")
-            ending = "," * comma + (("}" if separator else "]") if char else "")
-            members = mend(members, bool(separator), no_comma_before, ending, start)
+        if members and (comma or lacks_comma or not char):
+            self._note("missing_bracket" if not char else "missing_comma" if lacks_comma else "trailing_comma")
         return self._to_object(members, start) if separator else members, pos + len(char)
 
     def _may_stay_open(self, depth: int, end: int) -> bool:
@@ -278,7 +274,7 @@ class LiteralReader:
         return value
 
 
-_NOT_LITERAL = "a value is not a literal; write the value itself, not an expression, a variable or a placeholder"
+_NOT_LITERAL = "a value is an expression, a placeholder or a word with no quotes; write the value itself"
 _EXPECTED_MEMBER = {":": 'expected "key": value', "=": "expected name=value; every argument needs its name"}
 
 

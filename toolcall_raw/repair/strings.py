@@ -1,4 +1,4 @@
-"""Quoted strings: where one ends and what its escapes mean. json-repair never sees one, since it alters them."""
+"""Quoted strings: where one ends and what its escapes mean."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from ..model.errors import RepairError
 
-GEMMA_QUOTE = '<|"|>'
-CLOSING_QUOTES = {'"""': '"""', "'''": "'''", '"': '"', "'": "'", "“": "”", "‘": "’", GEMMA_QUOTE: GEMMA_QUOTE}
+RAW_QUOTES = ('<|"|>', "<escape>")  # Gemma's. A string between them has no escapes.
+CLOSING_QUOTES = {"“": "”", "‘": "’"} | {quote: quote for quote in ('"""', "'''", '"', "'", *RAW_QUOTES)}
 
 _SIMPLE = {'"': '"', "\\": "\\", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)", re.DOTALL)
@@ -25,7 +25,7 @@ _NOT_AFTER_OPENING = " \t\n+.,%*"
 def find_closer(text: str, start: int, closer: str) -> int:
     """The index of the next closing quote that is not escaped, or -1."""
     end = text.find(closer, start)
-    while end >= 0 and closer != GEMMA_QUOTE:
+    while end >= 0 and closer not in RAW_QUOTES:
         run = end
         while run > start and text[run - 1] == "\\":
             run -= 1

@@ -15,8 +15,8 @@ from ..model.message import End
 from ..model.plain import dump_model
 from ..model.public import public
 from ..model.values import Call, Json, Result, Usage, check_positive
-from ..turns.toolbox import Toolbox
-from ..turns.turn import Turn, ending_of
+from ..turns.toolbox import Toolbox, reader_of
+from ..turns.turn import Turn, ending_of, unless_repeated
 from ..wire import codecs
 from ..wire.fields import returned_text
 from ..wire.sorting import Sorter
@@ -100,14 +100,20 @@ class Loop:
         return copy.deepcopy(self._messages)
 
     def parse(self, output: Any) -> Turn:
-        return self._box.parse(output, finish_reason=self._finish_reason, in_reasoning=self._in_reasoning)
+        return self._in_context(
+            self._box.parse(output, finish_reason=self._finish_reason, in_reasoning=self._in_reasoning)
+        )
+
+    def _in_context(self, turn: Turn) -> Turn:
+        last = zip(self._turns[-1].calls, self._results[-1].values(), strict=True) if self._turns else ()
+        return unless_repeated(turn, reader_of(self._box), (call for call, it in last if it.status == "success"))
 
     def feed(self, chunk: Any) -> list[Event]:
         return [event for each in self._sorter.feed(chunk) for event in self._stream.feed(each)]
 
     def end_stream(self) -> list[Event | Turn]:
         held = [event for each in self._sorter.close() for event in self._stream.feed(each)]
-        return [*held, *self._stream.flush(), self._stream.close(self._finish_reason)]
+        return [*held, *self._stream.flush(), self._in_context(self._stream.close(self._finish_reason))]
 
     def recover(self, error: Exception) -> Turn:
         """The turn inside an SDK's exception for a call that the server refused. Any other ends the run."""

@@ -29,7 +29,7 @@ class Attempt:
 
     def refuse(self, fault: Fault) -> Attempt:
         """Mark the attempt as invalid. The first fault found stands."""
-        self.fault = self.fault or fault
+        self.fault = self.fault.before(fault) if self.fault else fault
         return self
 
     def as_part(self) -> CallPart:

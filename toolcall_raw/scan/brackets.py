@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..repair.strings import CLOSING_QUOTES, GEMMA_QUOTE
+from ..repair.strings import CLOSING_QUOTES, RAW_QUOTES
 from .cursor import Cursor, Paused, Sink
 from .grammar import QUOTES, Grammar, markers
 
@@ -36,9 +36,9 @@ class BracketReader:
             self._keep(cursor.take(marker))
             if opens_string:
                 yield from self._string(CLOSING_QUOTES.get(marker, marker))
-            elif marker in ("{", "[", "("):
+            elif marker in ("{", "[", "(", "｛"):
                 depth += 1
-            elif marker in ("}", "]", ")"):
+            elif marker in ("}", "]", ")", "｝"):
                 depth -= 1
                 if not depth and not to_next_tag:
                     return True
@@ -55,7 +55,7 @@ class BracketReader:
 
     def _string(self, closer: str) -> Paused[None]:
         cursor = self._cursor
-        ends = markers(closer) if closer == GEMMA_QUOTE else markers(closer, "\\\\", "\\" + closer[0])
+        ends = markers(closer) if closer in RAW_QUOTES else markers(closer, "\\\\", "\\" + closer[0])
         while marker := (yield from cursor.until(ends, self._keep)):
             after_letter = self._previous.isalpha()
             self._keep(cursor.take(marker))

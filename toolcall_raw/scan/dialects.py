@@ -2,70 +2,38 @@
 
 from __future__ import annotations
 
-import enum
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from ..model.errors import UsageError
-
-
-class Body(enum.Enum):
-    """What follows a row's head."""
-
-    CALLS = enum.auto()  # Call objects or Python calls, alone or in a list. Each names its own tool.
-    ARGUMENTS = enum.auto()  # A JSON object. The head named the tool.
-    GEMMA = enum.auto()  # The same in Gemma's syntax.
-    PARAMETERS = enum.auto()  # Tagged raw values.
-    WRAPPER = enum.auto()  # Nothing: the opener only stands around other rows' calls.
-    REASONING = enum.auto()  # A gpt-oss message on the analysis channel.
-    ANSWER = enum.auto()  # A gpt-oss message for the user, in which JSON is never a call.
-
-
-class Tags(NamedTuple):
-    """How a dialect writes one parameter."""
-
-    start: str  # How a key's tag begins.
-    key: str  # A pattern for all up to the value, with the group `key` and perhaps `type`.
-    end: str
-    text_type: str = ""  # The `type` that means a string; any other means JSON.
-    padded: bool = False  # One newline on each side of a value is markup.
-    escaped_keys: bool = False
-
-
-class Row(NamedTuple):
-    """One way to write a call.
-
-    The opener selects rows, and the `head` pattern selects one of them; it may capture `name` and `id`. If no head
-    fits, the text is still an attempt, unless the row is `weak`: then only if what follows names an offered tool
-    or matches that pattern.
-    """
-
-    dialects: str
-    openers: tuple[str, ...]
-    head: str
-    body: Body
-    closers: tuple[str, ...] = ()
-    tags: Tags | None = None
-    weak: str | None = None
-    line_start: bool = False  # The opener is an ordinary word anywhere else.
-
+from ..repair.literal import Syntax
+from .affixes import Affix, under_any_affix
+from .rows import Body, Row, Tags
 
 NAME = r"[\w.\\/:-]{1,128}"
 NEVER = "(?!)"
-_CALLS = rf"\s*(?=(?:```\w*\s*)?(?:[\[{{]|{NAME}\())"
+_CALLS = rf"\s*(?=(?:```\w*\s*)?(?:[\[{{｛]|{NAME}\())"
 _QUOTED_NAME = r"""\s*=\s*["']?(?P<name>[^"'<>\n]*)["']?\s*(?:>|(?=/>))"""
 _HEADER = r"(?:(?!<\|(?:message|end|call)\|>)[^`{\n])*?"
 _MESSAGE = rf"{_HEADER}<\|message\|>"
+_NO_TOOL = r"(?:assistant|user|self|commentary|all)[\s<]"
+_TO_NO_TOOL = rf"(?!{_HEADER}to=(?!{_NO_TOOL}))"
 _RECIPIENT = r"(?:functions\.)?(?P<name>[^\s<]+)(?=[\s<])"
-_HARMONY = ("<|start|>assistant", "<|channel|>")
+_TO_TOOL = rf"{_HEADER}to=(?!{_NO_TOOL}){_RECIPIENT}{_MESSAGE}"
+_HARMONY = ("<|start|>assistant", "<|start|> assistant", "<|channel|>")
 _HARMONY_ENDS = ("<|call|>", "<|end|>", "<|return|>")
-_HAS_RECIPIENT = r".*to=(?!assistant)"
+_HAS_RECIPIENT = rf".*to=(?!{_NO_TOOL})"
+_ACTION_OBJECT = (
+    r"""\s*(?=(?:```\w*\s*)?(?:\[\s*)?\{\s*"(?:name|tool_name|tool|action)"\s*:\s*"(?!Final Answer")[^"]*")"""
+)
+_M3 = "]<]minimax[>["
 _DEEPSEEK = ("<｜tool▁call▁begin｜>", "<｜tool▁calls▁begin｜>")
 _DEEPSEEK_END = ("<｜tool▁call▁end｜>",)
 
 _FUNCTION_TAGS = Tags("<parameter=", r"<parameter=(?P<key>[^<>\n]*)>", "</parameter>", padded=True)
-_INVOKE_TAGS = Tags("<parameter name", r"""<parameter name=["']?(?P<key>[^"'<>\n]*)["']?>""", "</parameter>")
+_NAMED_KEY = r""" name=["']?(?P<key>[^"'<>\n]*)["']?(?: string="(?P<type>\w*)")?>"""
+_INVOKE_TAGS = Tags("<parameter name", f"<parameter{_NAMED_KEY}", "</parameter>", text_type="true")
+_BEAM_TAGS = Tags("<rfl:parameter name", f"<rfl:parameter{_NAMED_KEY}", "</rfl:parameter>", padded=True)
 _K3_TAGS = Tags(
     "<|open|>argument",
     r'<\|open\|>argument key="(?P<key>[^"]*)"(?: type="(?P<type>\w*)")?<\|sep\|>',
@@ -86,27 +54,43 @@ def _nameless(dialects: str, separator: str, *closers: str) -> Row:
 
 def _wrapper(dialects: str, opener: str, closer: str, inner: str, gap: str = r"\s*") -> Row:
     """`inner` is how the call inside begins."""
-    return Row(dialects, (opener,), rf"{gap}(?={re.escape(inner)})", Body.WRAPPER, (closer,))
+    return Row(dialects, (opener,), rf"{gap}(?={under_any_affix(inner)})", Body.WRAPPER, (closer,))
 
 
-def _arg_key_rows(dialects: str, suffix: str) -> list[Row]:
-    key, value, closer = f"arg_key{suffix}>", f"arg_value{suffix}>", f"</tool_call{suffix}>"
-    tags = Tags(f"<{key}", rf"<{key}(?P<key>[^<]*)</{key}\s*<{value}", f"</{value}")
-    head = rf"\n?(?P<name>{NAME})\s*(?:<tool_sep{suffix}>\s*)?(?=<{key}|{closer})"
-    return [
-        Row(dialects, (f"<tool_call{suffix}>",), head, Body.PARAMETERS, (closer,), tags),
-        _wrapper("hunyuan", f"<tool_calls{suffix}>", f"</tool_calls{suffix}>", f"<tool_call{suffix}>"),
-    ]
+def _key_then_value(dialects: str, word: str) -> Row:
+    typed = rf"(?:<{word}_type>(?:(?P<type>string)|[^<]*)</{word}_type>\s*)?"
+    key = rf"<{word}_key>(?P<key>[^<]*)</{word}_key>\s*{typed}<{word}_value>"
+    head = rf"\n?(?P<name>{NAME})\s*(?:<tool_sep>\s*)?(?:</{word}_value>(?=</tool_call>)|(?=<{word}_key>|</tool_call>))"
+    tags = Tags(f"<{word}_key>", key, f"</{word}_value>", text_type="string")
+    return Row(dialects, ("<tool_call>",), head, Body.PARAMETERS, ("</tool_call>",), tags)
+
+
+def _gemma(dialects: str, opener: str, closer: str, quote: str) -> Row:
+    head = rf"\s*call:(?P<name>{NAME})\s*(?=\{{)"
+    return Row(dialects, (opener,), head, Body.ARGUMENTS, (closer,), syntax=Syntax.GEMMA, quote=quote)
+
+
+def _word(dialects: str, word: str, body: Body) -> Row:
+    return Row(dialects, (word,), "", body, line_start=True)
+
+
+def _plamo(name: str, edge: str = "begin") -> str:
+    return f"<|plamo:{edge}_{name}:plamo|>"
+
+
+_INVOKE = Row(
+    "invoke minimax_m2 muse step3 ernie dots",
+    ("<invoke name",),
+    _QUOTED_NAME,
+    Body.PARAMETERS,
+    ("</invoke>",),
+    _INVOKE_TAGS,
+)
 
 
 def _dsml_rows(prefix: str, *sections: str) -> list[Row]:
-    key = rf'<{prefix}parameter name="(?P<key>[^"]*)"(?: string="(?P<type>\w*)")?>'
-    tags = Tags(f"<{prefix}parameter", key, f"</{prefix}parameter>", text_type="true")
-    closers = (f"</{prefix}invoke>",)
-    return [
-        Row("dsml", (f"<{prefix}invoke name",), _QUOTED_NAME, Body.PARAMETERS, closers, tags),
-        *(_wrapper("dsml", f"<{prefix}{name}>", f"</{prefix}{name}>", f"<{prefix}invoke name") for name in sections),
-    ]
+    wrappers = (_wrapper("dsml", f"<{name}>", f"</{name}>", "<invoke name") for name in sections)
+    return [Affix(prefix, "").on_row(row) for row in (_INVOKE._replace(dialects="dsml"), *wrappers)]
 
 
 # fmt: off
@@ -122,12 +106,17 @@ ROWS = (
     Row("qwen_xml seed_oss granite nemotron", ("<function=",), r"(?P<name>[^<>\s]+)>\s*(?=<)", Body.PARAMETERS,
         ("</function>", "</tool_call>", "</seed:tool_call>"), _FUNCTION_TAGS),
 
-    Row("gpt_oss", _HARMONY, rf"{_HEADER}to=(?!assistant){_RECIPIENT}{_MESSAGE}", Body.ARGUMENTS, _HARMONY_ENDS,
+    Row("gpt_oss beam", _HARMONY, rf"{_TO_TOOL}(?=\s*(?:[^<\s]|<\|))", Body.ARGUMENTS, _HARMONY_ENDS,
+        weak=_HAS_RECIPIENT, prompted="to="),
+    Row("beam", _HARMONY, rf"{_TO_TOOL}(?=\s*<rfl:)", Body.PARAMETERS, _HARMONY_ENDS[:2], _BEAM_TAGS,
         weak=_HAS_RECIPIENT),
-    Row("gpt_oss", _HARMONY, rf"{_HEADER}commentary{_HEADER}json{_MESSAGE}", Body.ARGUMENTS, _HARMONY_ENDS, weak=NEVER),
-    Row("gpt_oss", _HARMONY, rf"{_HEADER}analysis{_MESSAGE}", Body.REASONING,
-        ("<|end|>", "<|return|>", "<|start|>assistant"), weak=NEVER),
-    Row("gpt_oss", _HARMONY, _MESSAGE, Body.ANSWER, _HARMONY_ENDS, weak=NEVER),
+    Row("muse", _HARMONY, rf"{_TO_TOOL}(?=\s*{under_any_affix('<function_calls>')})", Body.WRAPPER,
+        weak=_HAS_RECIPIENT),
+    Row("gpt_oss", _HARMONY, rf"{_TO_NO_TOOL}{_HEADER}commentary{_HEADER}json{_MESSAGE}", Body.ARGUMENTS, _HARMONY_ENDS,
+        weak=NEVER),
+    Row("gpt_oss beam muse", _HARMONY, rf"{_TO_NO_TOOL}{_HEADER}(?:analysis|to=self){_MESSAGE}", Body.REASONING,
+        ("<|end|>", "<|return|>", "<|eom|>", *_HARMONY[:2]), weak=NEVER, prompted="to="),
+    Row("gpt_oss beam muse", _HARMONY, _TO_NO_TOOL + _MESSAGE, Body.ANSWER, _HARMONY_ENDS, weak=NEVER),
     Row("gpt_oss", ("to=functions.",), _RECIPIENT + _MESSAGE, Body.ARGUMENTS, _HARMONY_ENDS),
 
     _wrapper("deepseek_v3 deepseek_v31", "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>", "<｜tool▁call▁begin｜>"),
@@ -149,10 +138,14 @@ ROWS = (
     Row("kimi_k3", ("<|open|>call ",), r'tool="(?P<name>[^"]*)"[^<]*<\|sep\|>', Body.PARAMETERS,
         ("<|close|>call<|sep|>",), _K3_TAGS),
 
-    *_arg_key_rows("glm hunyuan", ""),
-    *_arg_key_rows("hunyuan", ":opensource"),
+    _key_then_value("glm hunyuan", "arg"),
+    _key_then_value("xing", "param"),
+    Row("xing", ("<tool_call>",), rf"\s*(?P<name>{NAME})\s*(?=\{{)", Body.ARGUMENTS, ("</tool_call>",)),
+    _wrapper("hunyuan", "<tool_calls>", "</tool_calls>", "<tool_call>"),
     _calls("minimax_m1 jamba hunyuan", "<tool_calls>", "</tool_calls>"),
 
+    Row("llama", ("<|python_tag|>",), r"\s*(?P<name>\w+)\.call(?=\()", Body.ARGUMENTS, syntax=Syntax.PYTHON,
+        needs_tool=True),
     _calls("llama", "<|python_tag|>"),
     Row("llama", ("<function=",), r"(?P<name>[^<>\s]+)>\s*(?=\{)", Body.ARGUMENTS, ("</function>",)),
     _calls("pythonic", "<|python_start|>", "<|python_end|>"),
@@ -162,12 +155,45 @@ ROWS = (
         Body.ARGUMENTS),
     _nameless("mistral", "[ARGS]"),
 
-    Row("gemma", ("<|tool_call>",), rf"\s*call:(?P<name>{NAME})\s*(?=\{{)", Body.GEMMA, ("<tool_call|>",)),
-
+    _gemma("gemma", "<|tool_call>", "<tool_call|>", '<|"|>'),
+    _gemma("functiongemma", "<start_function_call>", "<end_function_call>", "<escape>"),
     _wrapper("minimax_m2", "<minimax:tool_call>", "</minimax:tool_call>", "<invoke name"),
-    _wrapper("invoke", "<function_calls>", "</function_calls>", "<invoke name"),
-    Row("invoke minimax_m2", ("<invoke name",), _QUOTED_NAME, Body.PARAMETERS, ("</invoke>",), _INVOKE_TAGS),
-
+    _wrapper("invoke muse invoke_legacy", "<function_calls>", "</function_calls>", "<invoke"),
+    _wrapper("invoke", "<tool_calls>", "</tool_calls>", "<invoke name")._replace(needs_tool=True),
+    _wrapper("invoke", "<calls>", "</calls>", "<invoke name")._replace(needs_tool=True),
+    _wrapper("ernie", "<tool_call>", "</tool_call>", "<invoke name"),
+    _wrapper("dots", "<function_call>", "</function_call>", "<invoke name"),
+    _wrapper("step3", "<｜tool_calls_begin｜>", "<｜tool_calls_end｜>", "<｜tool_call_begin｜>"),
+    _wrapper("step3", "<｜tool_call_begin｜>", "<｜tool_call_end｜>", "<invoke", gap=r"\s*function<｜tool_sep｜>\s*"),
+    _INVOKE,
+    Row("invoke_legacy", ("<invoke>",), rf"\s*<tool_name>(?P<name>{NAME})</tool_name>\s*<parameters>", Body.ELEMENTS,
+        ("</parameters>", "</invoke>"), Tags(""), weak="<tool_name>"),
+    _wrapper("minimax_m3", f"{_M3}<tool_call>", f"{_M3}</tool_call>", _M3),
+    Row("minimax_m3", (f"{_M3}<invoke name",), _QUOTED_NAME, Body.ELEMENTS, (f"{_M3}</invoke>",),
+        Tags(_M3, re.escape(_M3) + r"<\w+>")),
+    Row("minicpm", ("<function name",), rf"{_QUOTED_NAME}(?=\s*(?:<param |</function>))", Body.PARAMETERS,
+        ("</function>",), Tags("<param name", f"<param{_NAMED_KEY}", "</param>", cdata=True), needs_tool=True),
+    _calls("olmo", "<function_calls>", "</function_calls>"),
+    Row("tool_code", ("```tool_code",), rf"\s*(?={NAME}\()", Body.CALLS),
+    _calls("gigachat", "<|function_call|>"),
+    _calls("gigachat", "function call<|role_sep|>"),
+    _calls("inkling", "<|content_invoke_tool_json|>", "<|end_message|>"),
+    Row("inkling", ("<|content_invoke_tool_text|>",), NEVER, Body.CALLS, ("<|end_message|>",)),
+    Row("inkling", ("<|message_model|>",), rf"(?:{NAME})?(?=<\|content_\w+\|>)", Body.WRAPPER, weak=NEVER),
+    Row("apertus", ("<|tools_prefix|>",), _CALLS, Body.KEYED_CALLS, ("<|tools_suffix|>",)),
+    _wrapper("plamo", _plamo("tool_requests"), _plamo("tool_requests", "end"), "<|plamo:"),
+    _wrapper("plamo", _plamo("tool_request"), _plamo("tool_request", "end"), _plamo("tool_name")),
+    Row("plamo", (_plamo("tool_name"),), rf"(?P<name>{NAME})(?:<\|plamo:[\w:]+\|>(?:json)?)+\s*(?=\{{)", Body.ARGUMENTS,
+        (_plamo("tool_arguments", "end"),)),
+    Row("solar", ("<|tool_call:begin|>", "<|tool_call:name|>"),
+        rf"(?:(?P<id>[\w-]*)<\|tool_call:name\|>)?(?P<name>{NAME})<\|tool_call:args\|>", Body.ARGUMENTS,
+        ("<|tool_call:end|>",)),
+    _nameless("solar", "<|tool_call:args|>", "<|tool_call:end|>"),
+    Row("use_mcp_tool", ("<use_mcp_tool>",),
+        rf"\s*(?:<server_name>[^<]*</server_name>\s*)?<tool_name>(?P<name>{NAME})</tool_name>\s*<arguments>",
+        Body.ARGUMENTS, ("</arguments>", "</use_mcp_tool>")),
+    Row("functionary", (">>>",), r"all\n(?=\S)", Body.WRAPPER, needs_tool=True, prompted="all\n"),
+    Row("functionary", (">>>",), rf"(?P<name>{NAME})\n(?=\{{)", Body.ARGUMENTS, needs_tool=True),
     _calls("granite phi", "<|tool_call|>", "<|/tool_call|>"),
     _calls("granite", "<function_call>", "</function_call>"),
     Row("phi", ("functools[",), r"\s*(?=\{)", Body.CALLS, weak=r"\s*\Z"),
@@ -177,22 +203,26 @@ ROWS = (
     _calls("lfm2", "<|tool_call_start|>", "<|tool_call_end|>"),
     Row("react", ("Action:",), rf"[ \t]*(?P<name>{NAME})[ \t\r]*\n\s*Action Input:", Body.ARGUMENTS, weak=NEVER,
         line_start=True),
+    Row("react", ("Action:",), _ACTION_OBJECT, Body.CALLS, weak=NEVER, line_start=True),
     _nameless("react", "Action Input:")._replace(line_start=True),
+    _word("react", "Thought:", Body.THOUGHT),
+    _word("react", "Observation:", Body.RESULT),
+    _word("react", "Final Answer:", Body.CONCLUSION),
+    Row("xlam llama", (), "", Body.BARE_OBJECTS),
+    Row("pythonic", (), "", Body.BARE_PYTHON),
+    Row("glm functionary", (), "", Body.BARE_NAME),
 )
-
-# The dialects that write a call with no tag, as the whole reply.
-BARE_JSON = frozenset({"llama", "xlam"})
-BARE_PYTHON = frozenset({"pythonic"})
-BARE_NAME_LINE = frozenset({"glm"})
 
 DIALECTS = tuple(sorted({name for row in ROWS for name in row.dialects.split()}))
 
 REASONING = {
     "<think>": "</think>",
     "<thinking>": "</thinking>",
-    "<think:opensource>": "</think:opensource>",
-    "<mm:think>": "</mm:think>",
-    "<seed:think>": "</seed:think>",
+    "<thought>": "</thought>",
+    "◁think▷": "◁/think▷",
+    "<|inner_prefix|>": "<|inner_suffix|>",
+    "<|content_thinking|>": "<|end_message|>",
+    _plamo("think"): _plamo("think", "end"),
     "[THINK]": "[/THINK]",
     "<|channel>thought": "<channel|>",
     "<|open|>think<|sep|>": "<|close|>think<|sep|>",
@@ -218,14 +248,21 @@ DROPPED = (
     "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|eom|>", "<|assistant|>", "<|observation|>", "<|user|>",
     "<｜end▁of▁sentence｜>", "<turn|>", "<end_of_turn>", "<|end_of_msg|>",
     "<|open|>response<|sep|>", "<|close|>response<|sep|>", "<|close|>message<|sep|>",
-    "<|START_RESPONSE|>", "<|END_RESPONSE|>", "<|END_OF_TURN_TOKEN|>",
+    "<|START_RESPONSE|>", "<|END_RESPONSE|>", "<|END_OF_TURN_TOKEN|>", "<|START_TEXT|>", "<|END_TEXT|>",
+    "<|content_text|>", "<|content_model_end_sampling|>", "<|message_sep|>", "<|plamo:tag|>", "</longcat_s>",
+    "<|begin|>assistant", "<|content|>", "<|tool_calls|>", "<|calls|>", "<|flush|>", "[END FINAL RESPONSE]",
 )
 # fmt: on
 
-THOUGHT, OBSERVATION, FINAL_ANSWER = "Thought:", "Observation:", "Final Answer:"
-ANSWER_TAGS = ("<answer>", "</answer>")  # Hunyuan's, straight after its reasoning.
+ANSWER_TAGS = {"<answer>": "</answer>", "<response>": "</response>"}  # They count only straight after reasoning.
+END_OF_REASONING = "[BEGIN FINAL RESPONSE]"  # Apriel's has no opener, so all before this is sure to be reasoning.
 RESPONSE_START = "<|open|>response<|sep|>"  # Kimi K3 may go straight to it from a prompt that opened the reasoning.
-MESSAGE_ENDS = ("<|end|>", "<|return|>")  # They close any message, so they are no sign of a call.
+MESSAGE_ENDS = (
+    "<|end|>",
+    "<|return|>",
+    "<|eom|>",
+    "<|end_message|>",
+)  # They close any message, so they are no sign of a call.
 END_OF_SEQUENCE = "</s>"  # Also an HTML tag, so it is dropped only beside a call.
 
 

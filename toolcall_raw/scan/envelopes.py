@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..model.errors import RepairError
@@ -14,7 +14,7 @@ from ..repair.document import decode, preview, repair_of
 from ..repair.literal import Ending, Syntax
 from .attempt import Attempt, refused
 
-_NAME_KEYS = ("name", "tool_name", "function_name", "tool", "function", "func", "action", "recipient_name")
+_NAME_KEYS = ("name", "tool_name", "function_name", "tool", "function", "func", "call", "action", "recipient_name")
 _USUAL_ARGUMENT_KEYS = ("arguments", "parameters")
 # These are also likely names of parameters, so they count only when they hold an object.
 _OTHER_ARGUMENT_KEYS = ("args", "params", "input", "action_input", "tool_input")
@@ -30,34 +30,46 @@ NAME_FIRST = re.compile(
 )
 _ANY_NAME = re.compile(r"(?<!\w)" + _NAME_MEMBER)
 _ARGUMENTS_MEMBER = re.compile(r"""["'](?:arguments|parameters)["']\s*:\s*\{""")
+_GIVES_ARGUMENTS = re.compile(r"""["']arguments["']\s*:""")
+_SCHEMA = r"""["'](?:parameters|input_schema)["']\s*:\s*\{\s*(?:.type.\s*:\s*.(?:object|dict)|.properties|\})"""
+_DESCRIBED = re.compile(r"""["']name["']\s*:\s*["'][^"'\n]*["']\s*,\s*["']description["']""")
+_GIVES_PARAMETERS = re.compile(r"""["']parameters["']\s*:\s*\{\s*["'](?!type["'])\w+["']\s*:""")
 PYTHON_HEAD = re.compile(r"""(?P<quote>["'`]?)(?P<name>[^\W\d][\w.\\-]{0,127})(?P<closed>["']?)\(""")
 
-_FLAT = Fault("ambiguous", 'its parameters must be inside "arguments", as in {"name": "…", "arguments": {…}}')
+_FLAT = Fault("ambiguous", 'its name must be under "name", and its parameters inside "arguments"')
 _QUOTED = Fault("malformed", "a call and its name must not be in quotes")
 
 
 class Envelopes:
-    """Reads calls for one toolbox. `offered` is None where the tools are unknown."""
+    """Reads calls for one toolbox. `offered` has each tool's parameters, and is None where the tools are unknown."""
 
-    def __init__(self, offered: Collection[str] | None, depth: int) -> None:
+    def __init__(self, offered: Mapping[str, Collection[str]] | None, depth: int) -> None:
         self.offered = offered
         self.depth = depth
 
     def is_offered(self, name: str) -> bool:
         return self.offered is not None and resolve_name(name.replace("\\_", "_"), self.offered) in self.offered
 
+    def parameters_of(self, name: str) -> Collection[str]:
+        return (self.offered or {}).get(resolve_name(name, self.offered), ())
+
     def begins_offered(self, start: str) -> bool:
         start = start.replace("\\", "")
-        return any(name.startswith(start) or f"functions.{name}".startswith(start) for name in self.offered or ())
+        start = start.removeprefix("functions.").removeprefix("default_api.")
+        return (
+            any(name.startswith(start) for name in (*self.offered, "functions.", "default_api."))
+            if self.offered
+            else False
+        )
 
-    def read_object(self, raw: str, end_tag_follows: bool = False) -> tuple[list[Attempt], bool]:
+    def read_object(self, raw: str, end_tag_follows: bool = False, keyed: bool = False) -> tuple[list[Attempt], bool]:
         """The attempts, and whether the text has a call's shape even without a tag around it."""
         try:
             decoded = decode(raw, self.depth + 1, ending=Ending.TAGGED if end_tag_follows else Ending.REFUSE)
             value = decoded.only()
         except RepairError as error:
             return self._unreadable(raw, fault_of(error))
-        read = [self._from_object(call, raw, decoded.repairs) for call in _calls_within(value)]
+        read = [self._from_object(call, raw, decoded.repairs, keyed) for call in _calls_within(value)]
         return [attempt for attempt, _ in read], any(shaped for _, shaped in read)
 
     def _unreadable(self, raw: str, fault: Fault) -> tuple[list[Attempt], bool]:
@@ -68,8 +80,10 @@ class Envelopes:
         shaped = offered or cut_in_name or (arguments and (first or arguments.start() < 8))
         return [refused(fault, raw, offered or (first["name"] if first else ""))], bool(shaped)
 
-    def _from_object(self, value: Any, raw: str, repairs: tuple[Repair, ...]) -> tuple[Attempt, bool]:
+    def _from_object(self, value: Any, raw: str, repairs: tuple[Repair, ...], keyed: bool) -> tuple[Attempt, bool]:
         rest: Json = dict(value) if isinstance(value, dict) else {}
+        if keyed and len(rest) == 1 and isinstance(only := next(iter(rest.values())), dict):
+            rest = {"name": next(iter(rest)), "arguments": only}
         name_key = next((key for key in _NAME_KEYS if isinstance(rest.get(key), str)), None)
         name = rest.pop(name_key) if name_key else ""
         key = _arguments_key(rest)
@@ -105,7 +119,23 @@ class Envelopes:
     def preview_object(self, raw: str) -> Any:
         value = preview(raw, self.depth + 1)
         key = _arguments_key(value) if isinstance(value, dict) else None
-        return value[key] if key else {}
+        is_keyed = isinstance(value, dict) and len(value) == 1 and self.is_offered(next(iter(value)))
+        return value[key] if key else next(iter(value.values())) if is_keyed else {}
+
+
+def is_definition(raw: str) -> bool:
+    """Whether this is a tool's definition, whole or cut off, as a model copies it from its prompt."""
+    start = raw[:4000]
+    described = _DESCRIBED.search(start)
+    if not described or _GIVES_ARGUMENTS.search(start):
+        return False
+    return bool(re.search(_SCHEMA, start)) or not _GIVES_PARAMETERS.search(start)
+
+
+def arguments_in(call: Any, name: str) -> Any:
+    """The arguments of a call object that holds them, that name, and nothing else; or None."""
+    key = _arguments_key(call) if isinstance(call, dict) and len(call) == 2 else None
+    return call[key] if key and any(call.get(it) == name for it in _NAME_KEYS) else None
 
 
 def _arguments_key(value: Json) -> str | None:

@@ -14,19 +14,19 @@ from ..repair.tail import LEAKED_TOKEN, could_continue
 from .attempt import Attempt, refused
 from .brackets import BracketReader
 from .cursor import SPACE, Cursor, Paused
-from .envelopes import NAME_FIRST, PYTHON_HEAD, Envelopes
+from .envelopes import NAME_FIRST, PYTHON_HEAD, Envelopes, is_definition
 from .grammar import Grammar, markers
 
 _SEPARATORS = re.compile(r"[\s,;}\])]*")
 _FENCE_OPENER = re.compile(r"```\w*(?=\W)")
 _LIST_OPENER = re.compile(r"""\[(?=\s*(?:[{\]]|["'`]?[^\W\d][\w.\\-]*["']?\())""")
 _MAY_BE_CALL = re.compile(r"""\[?\s*["'`]?[\w.\\-]*["']?\Z""").match
+_PRINTED = re.compile(r"print\((?=[\w.]+\()")
+_MAY_BE_PRINTED = re.compile(r"\w*(?:\([\w.]*)?\Z").match
 _KEYWORD_NEXT = re.compile(r"[^(]*\(\s*(?:\w+\s*=|\))")
 _CUT_TAG = re.compile(r"(?:<[/|｜][\w|｜▁/:]*|<)\s*\Z")
 _LEAKED_TOKENS = re.compile(LEAKED_TOKEN)
-_GOES_ON = Fault(
-    "ambiguous", "the text after its closing bracket could be part of it; check the brackets and quotes", -1
-)
+_GOES_ON = Fault("ambiguous", "more follows its closing bracket; check that its brackets and quotes pair up", -1)
 
 
 class LiteralBody:
@@ -43,7 +43,7 @@ class LiteralBody:
         self._pieces: list[str] = []
         self._open: io.StringIO | None = None
         self._preview: Callable[[str], Any] = envelopes.preview_object
-        self._fenced = False
+        self.fenced = False
         self.attempts: list[Attempt] = []
         self.shaped = False  # Something in it would pass for a call even with no tag.
         self.whole = True  # Every bracket was closed.
@@ -56,7 +56,7 @@ class LiteralBody:
     def preview(self) -> Any:
         return self._preview(self._open.getvalue()) if self._open else None
 
-    def read_calls(self, tagged: bool, most: int) -> Paused[None]:
+    def read_calls(self, tagged: bool, most: int, keyed: bool = False) -> Paused[None]:
         """Read calls that name their own tools, each on its own, so that a bad one costs no neighbour."""
         cursor, python = self._cursor, None
         if tagged:
@@ -66,9 +66,12 @@ class LiteralBody:
             if char == "[" and not self.in_list and (yield from cursor.look(_LIST_OPENER, hopeful=_MAY_BE_CALL)):
                 self._pieces.append(cursor.take("["))
                 self.in_list = True
-            elif char == "{" and not python:
+            elif char in ("{", "｛") and not python:
                 python = False
-                yield from self._read_object(tagged)
+                yield from self._read_object(tagged, keyed)
+            elif char == "p" and tagged and (printed := (yield from cursor.look(_PRINTED, hopeful=_MAY_BE_PRINTED))):
+                self._pieces.append(cursor.take(printed[0]))
+                continue
             elif char and python is not False and (head := (yield from self._python_head(first=python is None))):
                 python = True
                 yield from self._read_python(head, tagged)
@@ -90,7 +93,7 @@ class LiteralBody:
         self._pieces.append((yield from cursor.run(SPACE)))
         yield from self._open_fence()
         texts = []
-        while self.whole and (yield from cursor.next_char()) == "{":
+        while self.whole and (yield from cursor.next_char()) in ("(" if syntax is Syntax.PYTHON else "{", "｛"):
             texts.append((yield from self._span()))
             if self.whole:
                 yield from self._skip_separators()
@@ -109,7 +112,7 @@ class LiteralBody:
     def check_tail(self) -> Paused[None]:
         """Refuse the last call if the text after it could be its rest. Prose is left for the scanner."""
         cursor = self._cursor
-        if self._fenced and (yield from cursor.at(markers("```"))):
+        if self.fenced and (yield from cursor.at(markers("```"))):
             self._pieces += [cursor.take("```"), (yield from cursor.run(SPACE))]
         if not self.whole or not self.attempts or (yield from cursor.at(self._grammar.after_call)):
             return
@@ -143,7 +146,7 @@ class LiteralBody:
             and (fence := (yield from cursor.look(_FENCE_OPENER)))
         ):
             self._pieces += [cursor.take(fence[0]), (yield from cursor.run(SPACE))]
-            self._fenced = True
+            self.fenced = True
 
     def _skip_separators(self) -> Paused[None]:
         gap = yield from self._cursor.run(_SEPARATORS)
@@ -161,15 +164,17 @@ class LiteralBody:
         self._open = None
         return self._pieces[-1]
 
-    def _read_object(self, tagged: bool) -> Paused[None]:
-        first = yield from self._cursor.look(NAME_FIRST)
+    def _read_object(self, tagged: bool, keyed: bool) -> Paused[None]:
+        first = None if keyed else (yield from self._cursor.look(NAME_FIRST))
         if first and tagged:
             self._announce(first["name"])
         raw = yield from self._span()
         end_tag_follows = (
             not self.whole and (yield from self._cursor.at(self._grammar.after_call)) in self._grammar.closers
         )
-        attempts, shaped = self._envelopes.read_object(raw, end_tag_follows and tagged)
+        if not tagged and is_definition(raw):
+            return
+        attempts, shaped = self._envelopes.read_object(raw, end_tag_follows and tagged, keyed)
         self.attempts += attempts
         self.shaped |= shaped
 

@@ -18,13 +18,19 @@ from ..repair.document import decode
 from ..repair.strict import NOT_STRICT, decode_strict
 from .attempt import Attempt
 from .cursor import SPACE, Cursor, Paused
-from .dialects import Row
 from .grammar import compiled, markers
+from .rows import Row
 
 _ENTITIES = {"&quot;": '"', "&lt;": "<", "&gt;": ">", "&amp;": "&"}
 _SELF_CLOSING = "/>"
-_UNCLOSED = Fault("ambiguous", "a parameter is not closed before the next one, or a value holds a tool call's tags")
-_NO_KEY = Fault("malformed", "a parameter's tag or the call's end tag is missing or broken")
+_CDATA = ("<![CDATA[", "]]>")
+UNCLOSED = Fault("ambiguous", "a parameter is not closed before the next one, or a value holds a tool call's tags")
+NO_KEY = Fault("malformed", "a parameter's tag or the call's end tag is missing or broken")
+
+
+def unpad(text: str) -> str:
+    newline = "\r\n" if text.startswith("\r\n") else "\n"
+    return text.removeprefix(newline).removesuffix(newline)
 
 
 class ParameterBody:
@@ -62,12 +68,12 @@ class ParameterBody:
             starts = yield from cursor.at(markers(self._tags.start))
             if not (key := starts and (yield from cursor.look(self._key))):
                 _, at_end = yield from cursor.peek(compiled(r"(?s).*?>\s*[^\s<]|.*?</\w"))
-                attempt.refuse(CUT_OFF if at_end else _NO_KEY)
+                attempt.refuse(CUT_OFF if at_end else NO_KEY)
                 break
             self._pieces.append(cursor.take(key[0]))
             yield from self._read_parameter(key)
         if not self._keys_in_values <= self._args.keys():
-            attempt.refuse(_UNCLOSED)
+            attempt.refuse(UNCLOSED)
         attempt.raw, attempt.decoded, attempt.untyped = self.raw, True, frozenset(self._untyped)
         return attempt
 
@@ -85,7 +91,7 @@ class ParameterBody:
         self._pieces += [text, ending or ""]
         value: Any = self._unpad(text)
         if ending is None:
-            self.attempt.refuse(_UNCLOSED if any(closer in text for closer in self._row.closers) else CUT_OFF)
+            self.attempt.refuse(UNCLOSED if any(closer in text for closer in self._row.closers) else CUT_OFF)
         elif not ending:
             value = decode_strict(text, self._depth - 1)
             self.attempt.repairs += (Repair("missing_tag", f"closed the parameter {shorten(name, 60)}"),)
@@ -107,10 +113,9 @@ class ParameterBody:
             return text
 
     def _unpad(self, text: str) -> str:
-        if not self._tags.padded:
-            return text
-        newline = "\r\n" if text.startswith("\r\n") else "\n"
-        return text.removeprefix(newline).removesuffix(newline)
+        if self._tags.cdata and text.startswith(_CDATA[0]) and text.find(_CDATA[1]) == len(text) - len(_CDATA[1]):
+            return text[len(_CDATA[0]) : -len(_CDATA[1])]
+        return unpad(text) if self._tags.padded else text
 
     def _read_value(self, value: io.StringIO) -> Paused[str | None]:
         """Returns the end tag; "" if whole JSON stands in for a lost one; None if the text ends first."""
@@ -138,7 +143,7 @@ class ParameterBody:
                 yield from cursor.look(compiled(rf"(?:{row.head})\s*{re.escape(tags.start)}"))
             ):
                 nested += 1
-                self.attempt.refuse(_UNCLOSED)
+                self.attempt.refuse(UNCLOSED)
             value.write(marker)
         return None
 

@@ -1,7 +1,7 @@
 """The state of the prose around calls: where on its line we are, and which calls later text can still undo.
 
-Two kinds of call are held back. One inside a backtick span is a quotation if the span closes. One with no tag is
-a call only if no prose follows it.
+Two kinds of call are held back. One inside a span, of backticks or of quotes, is a quotation if the span closes. One
+with no known tag is a call only if no prose follows it.
 """
 
 from __future__ import annotations
@@ -14,12 +14,19 @@ from ..model.faults import Fault
 from .attempt import Attempt
 from .cursor import Cursor, Paused
 from .envelopes import Envelopes
+from .grammar import compiled
 from .output import Output
 
-QUOTED = Fault("quoted", "it stands in a code fence or in quotes, so it may be only an example; write it without them")
-UNTAGGED = Fault("untagged", "it has no tags and stands among other text, so it may be only an example")
+QUOTED = Fault(
+    "quoted", "it is quoted, fenced or indented, like an example. To make the call, write it on a plain line"
+)
+UNTAGGED = Fault("untagged", "it stands among other text, like an example. To make the call, write it and nothing else")
 
-_SENTENCE_GOES_ON = re.compile(r" [a-z]|[,.;:)\"'”’]")
+_CJK = "[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af，、：]"
+_SENTENCE_GOES_ON = re.compile(r" [a-z]|[,.;:)\"'”’*」』]")
+_CLOSING_QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "「": "」", "『": "』"}
+_OPENING_QUOTE = re.compile(r"""(?<![^\s(:=\[,])["']|[“‘「『]""")
+_LINE_KEPT = 300
 _TWO_CHARS = re.compile(r"(?s)..")
 
 
@@ -38,6 +45,9 @@ class Prose:
         self._in_span: _Held | None = None
         self._untagged: _Held | None = None
         self.ticks = 0  # The length of the backtick run that opened the current span.
+        self.closer = ""  # The quote that would end the current span.
+        self._line = ""  # The end of the prose on this line, since the last markup.
+        self.said = 0  # How much visible text there has been.
         self.line_blank = True
         self.after_markup = False  # Nothing visible has come since the last markup.
         self.recent = "\n\n"  # The last two characters.
@@ -48,12 +58,26 @@ class Prose:
         return self._output.content.blank
 
     @property
+    def quoted(self) -> bool:
+        return bool(self.ticks or self.closer)
+
+    def notice_quote(self) -> None:
+        """Called before markup. If a quote is open on this line, a span begins."""
+        pos = 0
+        while not self.quoted and (opening := _OPENING_QUOTE.search(self._line, pos)):
+            closer = _CLOSING_QUOTES[opening[0]]
+            closing = compiled(closer + r"(?![^\W\d])" * (closer in "'’")).search(self._line, opening.end())
+            self.closer, pos = ("", closing.end()) if closing else (closer, pos)
+
+    @property
     def holds_calls(self) -> bool:
         return bool(self._untagged or (self._in_span and self._in_span.calls))
 
-    def is_mention(self, cursor: Cursor) -> Paused[bool]:
-        """Whether the tag just read is a word in a sentence."""
-        if self.line_blank or self.recent[-1] not in " (\"'“‘":
+    def is_mention(self, cursor: Cursor, unspaced: bool = True) -> Paused[bool]:
+        """Whether the tag just read is a word in a sentence. `unspaced`: also in a script that has no spaces."""
+        if unspaced and re.match(_CJK, self.recent[-1]):
+            return bool(re.match(_CJK, (yield from cursor.next_char())))
+        if self.line_blank or self.recent[-1] not in " (\"'“‘*「『":
             return False
         return bool(_SENTENCE_GOES_ON.match((yield from cursor.peek(_TWO_CHARS))[0]))
 
@@ -64,9 +88,10 @@ class Prose:
         if visible:
             if self._untagged:
                 self.settle_untagged(stands=False)
-            self.last_visible, self.after_markup = visible[-1], False
+            self.last_visible, self.after_markup, self.said = visible[-1], False, self.said + 1
         self.line_blank = (self.line_blank and not visible) or "\n" in text[len(visible) :]
         self.recent = (self.recent + text[-2:])[-2:]
+        self._line = (self._line + text[-_LINE_KEPT:])[-_LINE_KEPT:].rpartition("\n")[2]
         if self._untagged:
             self._untagged.raw.write(text)
         elif self._in_span:
@@ -77,8 +102,8 @@ class Prose:
 
     def markup(self, raw: str, attempts: list[Attempt] | None = None, dialect: str = "") -> None:
         """Text that is no part of the content, and the attempts in it."""
-        if self.ticks:
-            self._in_span = self._in_span or _Held(opens_span=self.last_visible == "`")
+        if self.quoted:
+            self._in_span = self._in_span or _Held(opens_span=self.last_visible in ("`", *_CLOSING_QUOTES))
             self._in_span.raw.write(raw)
             if attempts:
                 self._in_span.calls.append((attempts, dialect))
@@ -87,17 +112,17 @@ class Prose:
                 self.settle_untagged(stands=False)
                 self._output.add(attempts, dialect)
             self._output.has_markup = self.line_blank = True
-        self.after_markup, self.recent = True, "\n>"
+        self.after_markup, self.recent, self._line = True, "\n>", ""
 
     def close_span(self) -> None:
         """What the span held was a quotation."""
-        held, self._in_span, self.ticks = self._in_span, None, 0
+        held, self._in_span, self.ticks, self.closer = self._in_span, None, 0, ""
         if held:
             self._output.say(held.raw.getvalue())
 
     def abandon_span(self) -> list[Attempt]:
-        """The backtick was a stray one, so what it held is real. Returns those attempts."""
-        held, self._in_span, self.ticks = self._in_span, None, 0
+        """The backtick or quote was a stray one, so what it held is real. Returns those attempts."""
+        held, self._in_span, self.ticks, self.closer = self._in_span, None, 0, ""
         if not held:
             return []
         self._output.has_markup = True
@@ -111,6 +136,7 @@ class Prose:
         self._untagged.raw.write(raw)
         self._untagged.calls.append((attempts, dialect))
         self.line_blank = self.after_markup = True
+        self._line = ""
 
     def settle_untagged(self, stands: bool) -> None:
         held, self._untagged = self._untagged, None

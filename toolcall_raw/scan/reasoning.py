@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import io
+import re
 
 from ..model.faults import Fault
 from . import dialects as table
+from .affixes import AFFIXED, MAY_BE_AFFIXED, THOUGHT_TOKEN, closers_of
 from .attempt import Attempt
 from .cursor import SPACE, Cursor, Paused
-from .grammar import Grammar, markers
+from .grammar import Grammar, compiled, markers
 from .output import Output
 from .prose import Prose
+from .rows import Body, Row
 
-IN_REASONING = Fault("in_reasoning", "it was written inside the reasoning, where a call is only a draft")
+IN_REASONING = Fault(
+    "in_reasoning", "it was written inside your reasoning. To make the call, write it after the reasoning"
+)
+
+
+_SENTENCE_ENDS = tuple(".!?。！？>")
 
 
 class Reasoning:
@@ -22,17 +30,31 @@ class Reasoning:
         self._prose = prose
         self._output = output
         self._reasoned = False
-        self._in_answer_tag = False
+        self._answer_closer = ""
+        self._mentioned = False
+        self._drafts_are_sure = False
         self._drafts = 0  # How many of the first attempts stood before a closing reasoning tag with no opening one.
         self.is_open = False  # The text ended inside the reasoning.
 
     def read_opened_by_prompt(self) -> Paused[None]:
-        cursor = self._cursor
+        cursor, known = self._cursor, self._grammar.reasoning
         yield from cursor.run(SPACE)
-        cursor.take((yield from cursor.at(markers(*table.REASONING))))
-        yield from self.read_block(*table.REASONING.values(), table.RESPONSE_START)
+        cursor.take((yield from cursor.at(markers(*known))))
+        yield from self.read_block(*known.values(), table.RESPONSE_START, table.END_OF_REASONING, unopened=True)
 
-    def read_block(self, *closers: str) -> Paused[None]:
+    def read_token(self) -> Paused[bool]:
+        """Read a special token that no table has, if its name speaks of reasoning."""
+        if token := (yield from self._cursor.look(compiled(THOUGHT_TOKEN), hopeful=MAY_BE_AFFIXED)):
+            yield from self.read_tag(self._cursor.take(token[0]), closers_of(token[0]))
+        return bool(token)
+
+    def _any_closer(self) -> Paused[str]:
+        """A closing tag under any affix, where no opening one has shown which to expect."""
+        tag = yield from self._cursor.look(compiled(AFFIXED), compiled(THOUGHT_TOKEN), hopeful=MAY_BE_AFFIXED)
+        closes = tag and ("/" in tag[0] or "<|" in tag[0]) and re.search("think|thought|reason", tag[0], re.I)
+        return tag[0] if tag and closes and not (tag[0].endswith("|>") and closers_of(tag[0])) else ""
+
+    def read_block(self, *closers: str, unopened: bool = False) -> Paused[None]:
         cursor, reasoning, previous = self._cursor, self._output.reasoning, ""
 
         def think(text: str) -> None:
@@ -43,7 +65,10 @@ class Reasoning:
         self._prose.markup("")
         reasoning.write("\n")
         yield from cursor.run(SPACE)
-        while closer := (yield from cursor.until(markers(*closers), think)):
+        while closer := (yield from cursor.until(markers(*closers, *["<"] * unopened), think)):
+            if closer == "<" and not (closer := (yield from self._any_closer())):
+                think(cursor.take("<"))
+                continue
             if closer in self._grammar.openers:
                 break
             cursor.take(closer)
@@ -52,18 +77,25 @@ class Reasoning:
             think(closer)
         self._reasoned, self.is_open = True, not closer
 
-    def read_tag(self, tag: str) -> Paused[None]:
+    def read_tag(self, tag: str, closers: tuple[str, ...]) -> Paused[None]:
+        """`closers` are those of an opening tag. A closing one has none."""
         prose, output = self._prose, self._output
-        mention = yield from prose.is_mention(self._cursor)
-        if tag in table.REASONING and not mention:
-            yield from self.read_block(table.REASONING[tag])
+        in_sentence = not prose.line_blank and prose.last_visible not in _SENTENCE_ENDS
+        mention = yield from prose.is_mention(self._cursor, unspaced=self._reasoned)
+        if closers and in_sentence and not mention:
+            mention = (yield from self._cursor.next_char()) not in ("\n", "\r")
+        if closers:
+            self._mentioned |= mention
+            prose.say(tag) if mention else (yield from self.read_block(*closers))
             return
-        if tag not in table.REASONING and not (mention and self._reasoned):
+        mention |= self._mentioned and in_sentence
+        if not (mention and self._reasoned):
             # Either the prompt opened the reasoning and the calls so far are drafts, or they are real. We cannot tell.
+            prose.abandon_span()
             prose.settle_untagged(stands=False)
             for attempt in output.attempts[self._drafts :]:
                 attempt.fault = IN_REASONING
-            self._drafts = len(output.attempts)
+            self._drafts, self._drafts_are_sure = len(output.attempts), tag == table.END_OF_REASONING
         if mention:
             prose.say(tag)
             return
@@ -72,18 +104,18 @@ class Reasoning:
         self._reasoned = True
         prose.markup(tag)
 
-    def read_answer_tag(self, tag: str) -> None:
-        opens = tag == table.ANSWER_TAGS[0]
-        if (self._reasoned and self._prose.at_start) if opens else self._in_answer_tag:
-            self._in_answer_tag = opens
-            self._prose.markup(tag)
-        else:
-            self._prose.say(tag)
+    def read_answer_tag(self, tag: str) -> bool:
+        """Whether it was one, and so was consumed."""
+        if tag != self._answer_closer and not (tag in table.ANSWER_TAGS and self._reasoned and self._prose.at_start):
+            return False
+        self._answer_closer = table.ANSWER_TAGS.get(tag, "")
+        self._prose.markup(self._cursor.take(tag))
+        return True
 
-    def read_react(self, word: str) -> Paused[None]:
+    def read_word(self, word: str, row: Row) -> Paused[None]:
         cursor, prose, output = self._cursor, self._prose, self._output
-        in_react = self._reasoned or any(attempt.dialect == "react" for attempt in output.attempts[-1:])
-        if word == table.THOUGHT and prose.at_start:
+        in_dialect = self._reasoned or any(attempt.dialect == row.dialect for attempt in output.attempts[-1:])
+        if row.body is Body.THOUGHT and prose.at_start:
             thought = io.StringIO()
             cursor.take(word)
             stop = yield from cursor.until(self._grammar.thought_ends, thought.write)
@@ -94,15 +126,17 @@ class Reasoning:
             else:
                 cursor.unread(thought.getvalue())
                 prose.say(word)
-        elif word == table.OBSERVATION and in_react and output.attempts:
+        elif row.body is Body.RESULT and in_dialect and output.attempts:
             prose.markup(cursor.take(word))
             yield from cursor.until(self._grammar.thought_ends, len)
-        elif word == table.FINAL_ANSWER and in_react and prose.at_start:
+        elif row.body is Body.CONCLUSION and in_dialect and prose.at_start:
             prose.markup(cursor.take(word))
         else:
             prose.say(cursor.take(word))
 
     def without_repeated_drafts(self) -> list[Attempt]:
         drafts, later = self._output.attempts[: self._drafts], self._output.attempts[self._drafts :]
+        if later and self._drafts_are_sure:
+            return later
         sent_again = {(call.name, call.as_part().source) for call in later} if drafts else set()
         return [draft for draft in drafts if (draft.name, draft.as_part().source) not in sent_again] + later

@@ -13,14 +13,16 @@ from collections.abc import Callable
 from ..model.faults import Fault
 from ..model.values import Repair
 from ..repair.literal import Syntax
+from .bodies import Bodies
 from .brackets import BracketReader
 from .cursor import Cursor, Paused
-from .envelopes import CALL_KEYS, PYTHON_HEAD, Envelopes
+from .envelopes import CALL_KEYS, PYTHON_HEAD, Envelopes, is_definition
 from .grammar import Grammar, markers
 from .literals import LiteralBody
 from .output import Output
 from .prose import UNTAGGED, Prose
-from .tagged import MISSING_TAG, TaggedCalls
+from .rows import Body
+from .tagged import MISSING_TAG
 
 _FIRST_KEY = r"""\{\s*(?:["'“](?P<key>[^"'”\n]{0,128})["'”]|(?P<bare>name|arguments))\s*[:：]"""
 _OBJECT = re.compile(_FIRST_KEY)
@@ -40,7 +42,7 @@ _MAY_BE_FENCE = re.compile(r"(?:``?|```[\w-]*\s*)\Z").match
 _ARGUMENTS_KEY = re.compile(r"""["'](?:arguments|args|action_input|tool_input)["']""")
 _TICKS = re.compile(r"`*")
 
-_NO_ARGUMENTS_KEY = Fault("untagged", 'it has no tags and no "arguments"; write {"name": "…", "arguments": {…}}')
+_NO_ARGUMENTS_KEY = Fault("untagged", 'its parameters are not inside "arguments"')
 _UNFINISHED_LIST = Fault("truncated", "the list that holds it is not closed")
 _NO_TAG = Repair("untagged", "read a call that has no tags")
 
@@ -53,7 +55,7 @@ class UntaggedCalls:
         envelopes: Envelopes,
         prose: Prose,
         output: Output,
-        tagged: TaggedCalls,
+        bodies: Bodies,
         report_hidden: Callable[[str], None],
     ) -> None:
         self._cursor = cursor
@@ -61,9 +63,9 @@ class UntaggedCalls:
         self._envelopes = envelopes
         self._prose = prose
         self._output = output
-        self._tagged = tagged
+        self._bodies = bodies
         self._report_hidden = report_hidden
-        self._initials = {name[0] for name in envelopes.offered or ()} | {"f"}
+        self._initials = {name[0] for name in envelopes.offered or ()} | {"f", "d"}
         self.enabled = True
         self.in_open_fence = False  # A fence began like a call, and went on as something else.
 
@@ -115,17 +117,15 @@ class UntaggedCalls:
 
     def _read(self, head: re.Match[str], fence: str) -> Paused[None]:
         cursor, grammar, prose = self._cursor, self._grammar, self._prose
-        at_start, starts_line, body = prose.at_start, prose.line_blank, self._tagged.new_literal_body()
+        at_start, starts_line, body = prose.at_start, prose.line_blank, self._bodies.literal()
         raw = fence
         if head.groupdict().get("line"):
             raw += cursor.take(head[0])
             yield from body.read_arguments(head["name"], Syntax.JSON)
-            body.shaped, dialect, enabled = True, "glm", grammar.bare_name_line
+            body.shaped, kind = True, Body.BARE_NAME
         else:
             yield from body.read_calls(tagged=False, most=self._output.most_calls)
-            dialect, enabled = (
-                ("pythonic", grammar.bare_python) if "name" in head.groupdict() else ("xlam", grammar.bare_json)
-            )
+            kind = Body.BARE_PYTHON if "name" in head.groupdict() else Body.BARE_OBJECTS
         attempts, raw = body.attempts, raw + body.raw
         if not body.raw:  # It only looked like a call.
             raw += cursor.take((yield from cursor.next_char()))
@@ -139,27 +139,27 @@ class UntaggedCalls:
             attempts[0].repairs += (MISSING_TAG,)
             prose.settle_untagged(stands=True)
             prose.markup(raw + cursor.take(follower), attempts, grammar.dialect_of[follower])
-        elif not (enabled and self.enabled and body.shaped):
+        elif not (self.enabled and body.shaped and (kind in grammar.bare or grammar.reads_all)):
             prose.say(raw)
             if not body.whole:
                 self._report_hidden(raw[len(fence) + 1 :])
-        elif at_start and not self.in_open_fence:
-            self._hold(body, raw, dialect)
+        elif at_start and not self.in_open_fence and kind in grammar.bare:
+            self._hold(body, raw, kind)
         else:
             prose.say(raw)
             ends_line = prose.line_blank or not follower or not body.whole or follower == "."
-            if at_start or (starts_line and (ends_line or dialect == "xlam")) or not follower:
-                prose.report_untagged(attempts, dialect)
+            if at_start or (starts_line and (ends_line or kind is Body.BARE_OBJECTS)) or not follower:
+                prose.report_untagged(attempts, grammar.bare.get(kind, "unknown"))
 
-    def _hold(self, body: LiteralBody, raw: str, dialect: str) -> None:
+    def _hold(self, body: LiteralBody, raw: str, kind: Body) -> None:
         for attempt in body.attempts:
             if body.in_list or not body.whole:
                 attempt.refuse(_UNFINISHED_LIST if body.in_list else attempt.fault or UNTAGGED)
             elif attempt.arguments is None:
                 attempt.refuse(_NO_ARGUMENTS_KEY)
-            elif dialect == "xlam":
+            elif kind is Body.BARE_OBJECTS:
                 attempt.repairs += (_NO_TAG,)
-        self._prose.hold_untagged(raw, body.attempts, dialect)
+        self._prose.hold_untagged(raw, body.attempts, self._grammar.bare[kind])
 
     def _pass_over(self) -> Paused[None]:
         """A literal that is content. Its text goes out as it comes."""
@@ -173,6 +173,7 @@ class UntaggedCalls:
         raw = kept.getvalue()
         if not whole:
             self._report_hidden(raw[1:])
-        if starts_line and self.enabled and self._grammar.bare_json and _ARGUMENTS_KEY.search(raw):
+        dialect = self._grammar.bare.get(Body.BARE_OBJECTS)
+        if starts_line and self.enabled and dialect and _ARGUMENTS_KEY.search(raw) and not is_definition(raw):
             attempts, shaped = self._envelopes.read_object(raw)
-            self._prose.report_untagged(attempts if shaped else [], "xlam")
+            self._prose.report_untagged(attempts if shaped else [], dialect)

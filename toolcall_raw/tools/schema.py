@@ -60,28 +60,6 @@ def walk(schema: Json) -> Iterator[Json]:
         yield each
 
 
-def follow(root: Json, ref: Any) -> Any:
-    """The target of a `#/…` reference, or None."""
-    if not isinstance(ref, str) or not (ref == "#" or ref.startswith("#/")):
-        return None
-    target: Any = root
-    for step in ref.split("/")[1:]:
-        step = step.replace("~1", "/").replace("~0", "~")
-        if isinstance(target, list) and step.isdecimal() and int(step) < len(target):
-            target = target[int(step)]
-        else:
-            target = target.get(step) if isinstance(target, dict) else None
-    return target
-
-
-def in_place(root: Json, schema: Json) -> list[Json]:
-    """The schemas that `schema` applies to the same value as itself."""
-    found = [follow(root, schema.get("$ref")), schema.get("then"), schema.get("else")]
-    found += [child for keyword in ("allOf", "anyOf", "oneOf") for child in schema.get(keyword, ())]
-    found += schema.get("dependentSchemas", {}).values()
-    return [child for child in found if isinstance(child, dict)]
-
-
 def normalise(schema: Json) -> Json:
     """The same schema in draft 2020-12. What is simply wrong is left for the check to name."""
     schema = {_SNAKE_CASE.get(keyword, keyword): value for keyword, value in schema.items() if keyword != "$schema"}

@@ -20,7 +20,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from ..model.errors import SchemaError
 from ..model.values import Json
 from .docstrings import read_docstring
-from .schema import follow, map_children
+from .schema import map_children
 from .tool import Tool, takes_self
 
 _Parameter = inspect.Parameter
@@ -64,7 +64,7 @@ def _describe_class(record: Any, name: str) -> Tool:
     adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(_for_pydantic(record))
     schema = adapter.json_schema(schema_generator=_Generator)
     if "$ref" in schema:  # A recursive class: APIs want the object itself at the root.
-        schema = {**follow(schema, schema.pop("$ref")), **schema}
+        schema = {**schema["$defs"][schema.pop("$ref").rpartition("/")[2]], **schema}
     doc = record.__dict__.get("__doc__") or ""
     description, parameters = _document(schema, "" if doc.startswith(f"{name}(") else doc, _class_notes(record))
     return Tool(name, description, parameters, lambda **args: _convert(adapter.validate_python, args))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..judge.offered import Offered
 from ..judge.verdicts import Judge
 from ..model.faults import REJECTED, too_long
-from ..model.judged import Judged
+from ..model.judged import Judged, identity
 from ..model.message import CallPart, End, Message, Refusal
-from ..model.values import Limits
+from ..model.values import Call, Limits
 
 if TYPE_CHECKING:
     from ..scan.output import Events
@@ -29,18 +30,23 @@ class Reading(NamedTuple):
 
 
 class Reader:
-    def __init__(self, offered: dict[str, Offered] | None, dialects: list[str] | None, limits: Limits) -> None:
+    def __init__(
+        self, offered: dict[str, Offered] | None, dialects: list[str] | None, limits: Limits, guessed: list[str]
+    ) -> None:
         self.offered = offered
         self.limits = limits
         self._names = frozenset(offered or ())
         self._dialects = None if dialects is None else frozenset(dialects)
-        self._judge = Judge(offered, limits)
+        self._parameters = None if offered is None else {name: it.validator.declared for name, it in offered.items()}
+        self._judge = Judge(offered, limits, frozenset(guessed))
 
     def scanner(self, in_reasoning: bool = False, events: Events | None = None) -> Scanner:
         from ..scan.grammar import grammar_for
         from ..scan.scanner import Scanner
 
-        return Scanner(grammar_for(self._dialects), self.offered, self.limits, in_reasoning=in_reasoning, events=events)
+        return Scanner(
+            grammar_for(self._dialects), self._parameters, self.limits, in_reasoning=in_reasoning, events=events
+        )
 
     def read(self, message: Message, in_reasoning: bool = False, scanned: Scanned | None = None) -> Reading:
         """`scanned`: the message's text has been scanned already, as it arrived."""
@@ -63,6 +69,12 @@ class Reader:
         judged = self._judge.judge_all(calls, content)
         rewritten = bool(in_text) and (not own or any(it.place in in_text for it in judged))
         return Reading(message, judged, content, reasoning, refusal, rewritten, self._names)
+
+    def only_repeats(self, reading: Reading, done: Iterable[Call]) -> bool:
+        """Whether its attempts all stand in result blocks, and repeat calls that are `done`."""
+        parts = [it.part._replace(fault=None) for it in reading.judged if it.fault and it.fault.reason == "in_result"]
+        meant = {identity(it.verdict) for it in self._judge.judge_all(parts)}
+        return 0 < len(parts) == len(reading.judged) and meant <= set(map(identity, done))
 
     def too_large(self, api: str) -> Reading:
         return self.read(Message("assistant", (CallPart("", "", fault=too_long(self.limits.input_chars)),), api))

@@ -26,11 +26,17 @@ class Toolbox:
     """The offered tools, compiled once. It never changes, so threads can share it.
 
     With `tools=None` the tools are unknown, and names and schemas go unchecked. `dialects` names the text dialects
-    to read: None is all of them, and `[]` never looks for calls in text.
+    to read: None is all of them, and `[]` never looks for calls in text. `guess` names the tools for which a wrong
+    guess at broken arguments is harmless.
     """
 
     def __init__(
-        self, tools: Iterable[Any] | None = None, *, dialects: Iterable[str] | None = None, limits: Limits = Limits()
+        self,
+        tools: Iterable[Any] | None = None,
+        *,
+        dialects: Iterable[str] | None = None,
+        limits: Limits = Limits(),
+        guess: Iterable[str] = (),
     ) -> None:
         if not isinstance(limits, Limits):
             raise UsageError(f"limits takes a Limits, not {type(limits).__name__}")
@@ -42,7 +48,12 @@ class Toolbox:
             from ..scan.dialects import choose_dialects
 
             self._dialects = sorted(choose_dialects(dialects))
-        self._reader = Reader(self._offered, self._dialects, limits)
+        if isinstance(guess, str) or not isinstance(guess, Iterable):
+            raise UsageError(f"guess takes a list of tools' names, not {guess!r}")
+        self._guess = list(guess)
+        if unknown := [name for name in self._guess if self._offered is not None and name not in self._offered]:
+            raise UsageError(f"guess names {unknown[0]!r}, which is not one of the tools")
+        self._reader = Reader(self._offered, self._dialects, limits, self._guess)
 
     @property
     def tools(self) -> tuple[Tool, ...] | None:
@@ -53,7 +64,7 @@ class Toolbox:
         return f"Toolbox({None if self._offered is None else list(self._offered)})"
 
     def __getstate__(self) -> Json:
-        return {"tools": self.tools, "dialects": self._dialects, "limits": self._reader.limits}
+        return {"tools": self.tools, "dialects": self._dialects, "limits": self._reader.limits, "guess": self._guess}
 
     def __setstate__(self, state: Json) -> None:
         Toolbox.__init__(self, **state)

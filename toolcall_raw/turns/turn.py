@@ -1,7 +1,7 @@
 """`Turn`: one model output, judged; and the messages that answer it."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -15,7 +15,7 @@ from ..wire import codecs
 from ..wire.codec import Codec
 from ..wire.sending import for_request, write
 from .echo import addressed, echo_of
-from .reader import Reading
+from .reader import Reader, Reading
 
 
 @public
@@ -128,6 +128,13 @@ def _reply(outcome: Any, call: CallPart, max_chars: int | None) -> Reply:
     plain = sendable(result.content)
     value = plain if call.kind is Kind.BUILT_IN else None
     return Reply(as_reply_text(plain, max_chars), failed=result.status == "error", call=call, value=value)
+
+
+def unless_repeated(turn: Turn, reader: Reader, done: Iterable[Call]) -> Turn:
+    """A finished call that the model repeats as its own result is an answer. An error would make it call again."""
+    reading: Reading = vars(turn)["_reading"]
+    is_answer = turn.invalid_calls and reader.only_repeats(reading, done)
+    return Turn(reading._replace(judged=[], rewritten=False)) if is_answer else turn
 
 
 def ending_of(turn: Turn) -> Ending:

@@ -16,7 +16,7 @@ from ..repair.strict import decode_strict, spelling
 from ..tools.tool import Tool, origin_of
 
 ARGUMENT_KEYS = ("arguments", "args", "parameters", "params", "input")
-OTHER_CHOICE = Fault("ambiguous", "it was made in another of the response's choices, so it may be only an alternative")
+OTHER_CHOICE = Fault("ambiguous", "it came in a second version of your reply, which is not used")
 
 
 def as_key(value: Any) -> int | str | None:

@@ -161,5 +161,5 @@ def row_of(item: Json) -> Row | None:
         _other_fields,
         f"{kind}_output",
         tool=kind,
-        fault=Fault("unknown_tool", "it is of a type that is not known"),
+        fault=Fault("unknown_tool", "no tool of that type is offered"),
     )

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..model.errors import UsageError
+from ..model.faults import IN_THIS_FORM
 from ..model.message import CallPart, Message, Reply
 from ..model.plain import to_json, without
 from ..model.values import Json
@@ -28,20 +29,22 @@ To call a tool, reply in exactly this format and write nothing else:
 Write one <tool> block per call. If no tool is needed, answer in plain text."""
 _AFTER_RESULTS = "Now answer my question in plain text, using this result, unless you need a different call first."
 _AFTER_ERRORS = "Correct the call and send it again in a <tool> block, or tell me in plain text what went wrong."
+_FORM = 'The form is: <tool>{"name": "tool_name", "arguments": {"parameter": "value"}}</tool>'
 RESULT = r"(?s)<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|sponse)>|\Z)"
 
 
 @functools.cache
 def _markup() -> re.Pattern[str]:
     """Every tag that a model or our scanner could take for the edge of a call or of a result."""
-    from ..scan import dialects
+    from ..scan import affixes, dialects
 
     tags = [tag for row in dialects.ROWS for tag in (*row.openers, *row.closers) if not row.line_start]
     tags += [
         *dialects.DROPPED,
         *(tag for pairs in (dialects.REASONING, dialects.RESULTS) for pair in pairs.items() for tag in pair),
     ]
-    return re.compile("|".join([r"(?i:<\s{0,20}/?\s{0,20}tool)", r"Action Input:", *map(re.escape, tags)]))
+    patterns = [r"(?i:<\s{0,20}/?\s{0,20}tool)", "Action Input:", r"<[|｜](?=[^<>\s]{1,80}>)", affixes.AFFIXED]
+    return re.compile("|".join([*patterns, *(re.escape(tag) for tag in tags if tag != ">>>"), r">>>(?=\S)"]))
 
 
 def _disarm(text: str, escape: str) -> str:
@@ -50,7 +53,9 @@ def _disarm(text: str, escape: str) -> str:
     def replace(tag: re.Match[str]) -> str:
         return re.sub(r"[^\w\s]", lambda mark: escape.format(ord(mark[0])), tag[0], count=1)
 
-    return _markup().sub(replace, text).replace("&#60;", "&lt;") if _markup().search(text) else text
+    if not _markup().search(text):
+        return text
+    return _markup().sub(replace, _markup().sub(replace, text)).replace("&#60;", "&lt;")  # One tag may hold another.
 
 
 def prompt(tools: Sequence[Tool]) -> str:
@@ -65,7 +70,8 @@ def results_in(text: str) -> list[tuple[str, bool]]:
 def _encode(message: Message) -> list[Json]:
     if replies := [part for part in message.parts if isinstance(part, Reply)]:
         advice = _AFTER_ERRORS if any(reply.failed for reply in replies) else _AFTER_RESULTS
-        return [{"role": "user", "content": "\n".join([*map(_write_reply, replies), advice])}]
+        form = [_FORM] * any(reply.failed and IN_THIS_FORM in reply.text for reply in replies)
+        return [{"role": "user", "content": "\n".join([*map(_write_reply, replies), advice, *form])}]
     lines = filter(None, (message.text, *map(_write_call, message.calls)))
     return [{"role": message.role, "content": "\n".join(lines)}]
 
@@ -77,8 +83,10 @@ def _write_call(call: CallPart) -> str:
 
 def _write_reply(reply: Reply) -> str:
     name = RULES.make_legal(reply.call.name if reply.call else reply.name)
+    # No tag may stand in a result, so the right form is shown by the advice after it.
+    text = reply.text.partition(f"\n{IN_THIS_FORM}")[0] if reply.failed else reply.text
     attributes = f'name="{name}"' + ' status="error"' * reply.failed
-    return f"<tool_result {attributes}>{_disarm(flagged(reply.text, reply.failed), '&#{};')}</tool_result>"
+    return f"<tool_result {attributes}>{_disarm(flagged(text, reply.failed), '&#{};')}</tool_result>"
 
 
 def _tool_choice(choice: str | Tool) -> Any:

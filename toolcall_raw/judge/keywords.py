@@ -1,0 +1,180 @@
+"""The keywords that we check otherwise than jsonschema: to agree with the standard, or to take linear time."""
+
+from __future__ import annotations
+
+import collections
+import contextvars
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+import jsonschema
+import referencing
+from jsonschema import ValidationError
+
+from ..model.plain import fingerprint
+from ..model.values import Json
+from .branches import is_wrong_tag
+from .patterns import matches
+from .references import Targets
+
+Errors = Iterator[ValidationError]
+_BASE = jsonschema.Draft202012Validator
+_TYPE_AND_NOTES = frozenset({"type", "description", "title", "default", "examples"})
+_MOST_FAILED_VISITS = 4
+
+
+class _Check:
+    """What one validation has found so far, for each reference and each object or array that it was applied to."""
+
+    def __init__(self, targets: Targets, remembers: bool) -> None:
+        self.targets = targets
+        self.remembers = remembers
+        self.valid: set[tuple[int, int]] = set()
+        self.failed: collections.Counter[tuple[int, int]] = collections.Counter()
+
+
+_CHECK: contextvars.ContextVar[_Check] = contextvars.ContextVar("check")
+
+
+def errors_in(validator: Any, value: Any, targets: Targets, remembers: bool) -> list[ValidationError]:
+    token = _CHECK.set(_Check(targets, remembers))
+    try:
+        return list(validator.iter_errors(value))
+    finally:
+        _CHECK.reset(token)
+
+
+def _fits(validator: Any, value: Any, schema: Any) -> bool:
+    return next(validator.descend(value, schema), None) is None
+
+
+def _multiple_of(validator: Any, step: float, value: Any, _: Json) -> Errors:
+    # In binary floats, 19.99 is no multiple of 0.01.
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError("not a multiple")
+
+
+def _unique_items(validator: Any, wanted: bool, value: Any, _: Json) -> Errors:
+    if wanted and isinstance(value, list) and len(set(map(fingerprint, value))) < len(value):
+        yield ValidationError("not unique")
+
+
+def _pattern(validator: Any, pattern: str, value: Any, _: Json) -> Errors:
+    if isinstance(value, str) and not matches(pattern, value):
+        yield ValidationError("no match")
+
+
+def _properties(validator: Any, declared: Json, value: Any, _: Json) -> Errors:
+    """jsonschema builds a validator for each member that it enters, and most ask for nothing but a type."""
+    given = [name for name in declared if name in value] if isinstance(value, dict) else []
+    for name in given:
+        schema = declared[name]
+        is_type_only = isinstance(schema, dict) and schema.keys() <= _TYPE_AND_NOTES and type(schema.get("type")) is str
+        if not (is_type_only and validator.is_type(value[name], schema["type"])):
+            yield from validator.descend(value[name], schema, path=name, schema_path=name)
+
+
+def _pattern_properties(validator: Any, schemas: Json, value: Any, _: Json) -> Errors:
+    for pattern, schema in schemas.items() if isinstance(value, dict) else ():
+        for name in (name for name in value if matches(pattern, name)):
+            yield from validator.descend(value[name], schema, path=name, schema_path=pattern)
+
+
+def extra_names(value: Json, schema: Json) -> list[str]:
+    known, patterns = schema.get("properties", {}), schema.get("patternProperties", {})
+    return [name for name in value if name not in known and not any(matches(it, name) for it in patterns)]
+
+
+def _additional_properties(validator: Any, rule: Any, value: Any, schema: Json) -> Errors:
+    extra = extra_names(value, schema) if isinstance(value, dict) and rule is not True else []
+    if extra and rule is False:
+        yield ValidationError("other keys")
+    for name in extra if rule is not False else ():
+        yield from validator.descend(value[name], rule, path=name)
+
+
+def _evaluated(validator: Any, value: Json, schema: Any, is_inner: bool = True) -> set[str]:
+    if not isinstance(schema, dict):
+        return set()
+    if "additionalProperties" in schema or (is_inner and "unevaluatedProperties" in schema):
+        return set(value)
+    applied = [*_CHECK.get().targets.get(id(schema), ()), *schema.get("allOf", ())]
+    applied += [it for keyword in ("anyOf", "oneOf") for it in schema.get(keyword, ()) if _fits(validator, value, it)]
+    applied += [it for name, it in schema.get("dependentSchemas", {}).items() if name in value]
+    if "if" in schema:
+        applied += [schema["if"], schema.get("then")] if _fits(validator, value, schema["if"]) else [schema.get("else")]
+    own = value.keys() - extra_names(value, schema)
+    return own.union(*(_evaluated(validator, value, it) for it in applied))
+
+
+def _unevaluated_properties(validator: Any, rule: Any, value: Any, schema: Json) -> Errors:
+    evaluated = _evaluated(validator, value, schema, is_inner=False) if isinstance(value, dict) else None
+    for name in () if evaluated is None else (name for name in value if name not in evaluated):
+        if rule is False:
+            yield ValidationError("another key", path=[name], instance=value[name])
+        else:
+            yield from validator.descend(value[name], rule, path=name)
+
+
+def _reference(validator: Any, ref: str, value: Any, schema: Json) -> Errors:
+    """Each branch of a recursive union enters the same value again, so this remembers how that went."""
+    check, key = _CHECK.get(), (id(schema), id(value))
+    if not (check.remembers and isinstance(value, (dict, list))):
+        yield from _BASE.VALIDATORS["$ref"](validator, ref, value, schema)
+    elif check.failed[key] >= _MOST_FAILED_VISITS:
+        yield ValidationError("failed before")
+    elif key not in check.valid:
+        errors = list(_BASE.VALIDATORS["$ref"](validator, ref, value, schema))
+        check.failed.update([key]) if errors else check.valid.add(key)
+        yield from errors
+
+
+def _branch_errors(validator: Any, value: Any, branch: Any, place: int) -> list[ValidationError]:
+    """A branch whose tag is wrong, such as `"op": "and"`, is not entered any further."""
+    targets = _CHECK.get().targets.get(id(branch), ())
+    for schema in (branch, *targets) if isinstance(value, dict) else ():
+        members = schema.get("properties", {}) if isinstance(schema, dict) else {}
+        tags = {name: it for name, it in members.items() if isinstance(it, dict) and it.keys() & {"const", "enum"}}
+        if wrong := list(filter(is_wrong_tag, validator.descend(value, {"properties": tags}, schema_path=place))):
+            return wrong
+    return list(validator.descend(value, branch, schema_path=place))
+
+
+def _any_of(validator: Any, branches: list[Any], value: Any, _: Json) -> Errors:
+    failures: list[ValidationError] = []
+    for place, branch in enumerate(branches):
+        if not (errors := _branch_errors(validator, value, branch, place)):
+            return
+        failures += errors
+    yield ValidationError("fits none", context=failures)
+
+
+def _one_of(validator: Any, branches: list[Any], value: Any, _: Json) -> Errors:
+    each = [_branch_errors(validator, value, branch, place) for place, branch in enumerate(branches)]
+    if all(each):
+        yield ValidationError("fits none", context=[error for errors in each for error in errors])
+    elif each.count([]) > 1:
+        yield ValidationError("fits several")
+
+
+_KEYWORDS = {
+    "multipleOf": _multiple_of,
+    "uniqueItems": _unique_items,
+    "pattern": _pattern,
+    "properties": _properties,
+    "patternProperties": _pattern_properties,
+    "additionalProperties": _additional_properties,
+    "unevaluatedProperties": _unevaluated_properties,
+    "$ref": _reference,
+    "anyOf": _any_of,
+    "oneOf": _one_of,
+}
+# 5.0 fails here so that coercion sees it, and the function gets 5.
+_TYPES = _BASE.TYPE_CHECKER.redefine("integer", lambda _, value: type(value) is int)
+_OURS = jsonschema.validators.extend(_BASE, _KEYWORDS, type_checker=_TYPES)  # type: ignore[no-untyped-call]
+
+
+def validator_for(schema: Json) -> Any:
+    # Without a registry of its own, jsonschema would fetch any $ref that it does not know.
+    return _OURS(schema, registry=referencing.Registry())

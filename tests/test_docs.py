@@ -35,9 +35,9 @@ def blocks(page, *kinds):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python", "pycon", "console")])
 def test_examples(page, server, cli, monkeypatch, tmp_path):
-    for name in ("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_HOST"):
+    for name in ("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_HOST", "AWS_ENDPOINT_URL"):
         monkeypatch.setenv(name, server.url)
-    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY"):
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, "-")
     monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
     monkeypatch.setenv("GOOGLE_GENAI_USE_VERTEXAI", "false")
@@ -72,6 +72,15 @@ def test_the_example_agent(server, monkeypatch, in_text):
     output = example("agent.py", f"{server.url}/v1", "m", "6 times 7?", *["--text"] * in_text)
     assert output.endswith("Stopped: answered\n")
     assert "42" in server.requests[1]["messages"][-1]["content"]
+
+
+def test_the_failover_example(server, monkeypatch):
+    for name, url in (("OPENAI", f"{server.url}/v1"), ("ANTHROPIC", server.url)):
+        monkeypatch.setenv(f"{name}_BASE_URL", url)
+        monkeypatch.setenv(f"{name}_API_KEY", "-")
+    server.play(Say(calls=[("screenshot", {})]), (503, {"error": {"message": "Down."}}), Say("A white dot."))
+    assert example("failover.py", "m", "m") == "A white dot.\n"
+    assert (server.requests[2]["system"], server.results[0][0][0]["type"]) == ("Be brief.", "image")
 
 
 def test_the_dask_example_counts_what_check_counts(cli, tmp_path):

@@ -102,8 +102,8 @@ def test_a_response_is_mended_where_it_was_read(fixed):
 
 def test_a_history_that_mixes_two_apis():
     messages = [{"type": "function_call", "tool_name": "f"}, {"role": "tool", "tool_name": "g", "content": "done"}]
-    assert check_history(messages)
-    assert not [it for it in check_history(fix_history(messages).messages) if it.severity == "error"]
+    assert "mixed_apis" in [it.code for it in check_history(messages)]
+    assert fix_history(messages).messages == messages
 
 
 def test_a_file_that_starts_with_a_comma(cli, tmp_path):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _pickles
 from .model.errors import PairingError, RepairError, ResponseError, SchemaError, ToolcallError, UsageError
-from .model.values import Call, InvalidCall, Limits, Repair, Result, Usage
+from .model.values import Call, InvalidCall, Limits, Media, Repair, Result, Usage
 from .tools.decorator import tool
 from .tools.tool import Tool
 from .turns.toolbox import Toolbox
@@ -15,9 +15,11 @@ from .turns.turn import Turn
 
 if TYPE_CHECKING:
     from .history.check import check_history
+    from .history.convert import Converted, convert_history
     from .history.findings import Finding
     from .history.fix import Change, Fixed, fix_history
     from .history.show import format_history
+    from .history.trim import trim_history
     from .judge.standalone import Repaired, repair_json
     from .model.events import CallStarted, Event, ReasoningDelta, TextDelta
     from .running.drivers import arun, run
@@ -28,11 +30,13 @@ __all__ = [
     "Call",
     "CallStarted",
     "Change",
+    "Converted",
     "Event",
     "Finding",
     "Fixed",
     "InvalidCall",
     "Limits",
+    "Media",
     "PairingError",
     "ReasoningDelta",
     "Repair",
@@ -54,17 +58,21 @@ __all__ = [
     "UsageError",
     "arun",
     "check_history",
+    "convert_history",
     "fix_history",
     "format_history",
     "repair_json",
     "run",
     "tool",
+    "trim_history",
 ]
 
 # Imported on first use, so that a program pays only for the parts that it runs.
 _LAZY = {
     "model.events": ("CallStarted", "Event", "ReasoningDelta", "TextDelta"),
     "history.check": ("check_history",),
+    "history.convert": ("Converted", "convert_history"),
+    "history.trim": ("trim_history",),
     "history.findings": ("Finding",),
     "history.fix": ("Change", "Fixed", "fix_history"),
     "history.show": ("format_history",),

@@ -187,6 +187,7 @@ def write_call(api, id, name, arguments):
         "anthropic": {"type": "tool_use", "id": id, "name": name, "input": arguments},
         "gemini": {"functionCall": {"name": name, "args": arguments}, "thoughtSignature": "c2lnbmF0dXJl"},
         "ollama": {"function": {"name": name, "arguments": arguments}},
+        "bedrock": {"toolUse": {"toolUseId": id, "name": name, "input": arguments}},
     }[api]
 
 
@@ -197,11 +198,12 @@ def write_result(api, id, name, text):
         "anthropic": {"type": "tool_result", "tool_use_id": id, "content": text},
         "gemini": {"functionResponse": {"name": name, "response": {"output": text}}},
         "ollama": {"role": "tool", "tool_name": name, "content": text},
+        "bedrock": {"toolResult": {"toolUseId": id, "content": [{"text": text}]}},
     }[api]
 
 
 def carried(api, parts, from_model):
-    if api == "anthropic" and parts:
+    if api in ("anthropic", "bedrock") and parts:
         return [{"role": "assistant" if from_model else "user", "content": parts}]
     if api == "gemini" and parts:
         return [{"role": "model" if from_model else "user", "parts": parts}]

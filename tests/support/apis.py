@@ -5,6 +5,8 @@ Written from the APIs' documented shapes and rejections, without the package's o
 
 import json
 import re
+import struct
+import zlib
 from dataclasses import dataclass, field
 
 from .common import pieces
@@ -179,7 +181,7 @@ class Responses(OpenAI):
             elif kind == "function_call_output":
                 require(item.get("call_id") in waiting, "no tool call found for the output")
                 waiting.remove(item["call_id"])
-                results.append((item["output"], item["output"].startswith("Error")))
+                results.append((item["output"], str(item["output"]).startswith("Error")))
             elif str(kind).endswith("_output"):
                 results.append((item.get("output"), False))
         require(not waiting, f"no tool output found for {waiting}")
@@ -343,4 +345,91 @@ class Ollama(OpenAI):
         return results
 
 
-APIS = {"openai": OpenAI(), "responses": Responses(), "anthropic": Anthropic(), "gemini": Gemini(), "ollama": Ollama()}
+def aws_event(name, payload, kind="event"):
+    fields = {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
+    headers = b"".join(
+        struct.pack(f">B{len(k)}sBH{len(v)}s", len(k), k.encode(), 7, len(v), v.encode()) for k, v in fields.items()
+    )
+    body = json.dumps(payload, ensure_ascii=False).encode()
+    event = struct.pack(">II", len(headers) + len(body) + 16, len(headers))
+    event += struct.pack(">I", zlib.crc32(event)) + headers + body
+    return event + struct.pack(">I", zlib.crc32(event))
+
+
+class Bedrock:
+    key = "messages"
+
+    def user(self, text):
+        return {"role": "user", "content": [{"text": text}]}
+
+    def response(self, say):
+        thought = {"reasoningContent": {"reasoningText": {"text": say.thought, "signature": SIGNATURE}}}
+        content = [thought] * bool(say.thought) + [{"text": say.text}] * bool(say.text)
+        content += [{"toolUse": {"toolUseId": id, "name": name, "input": given}} for id, name, given in say.each_call()]
+        return {
+            "output": {"message": {"role": "assistant", "content": content}},
+            "stopReason": "max_tokens" if say.cut else "tool_use" if say.calls else "end_turn",
+            "usage": {
+                "inputTokens": USAGE[0] - 3,
+                "cacheReadInputTokens": 3,
+                "outputTokens": USAGE[1],
+                "totalTokens": sum(USAGE),
+            },
+        }
+
+    def chunks(self, say):
+        whole, events = self.response(say), [{"messageStart": {"role": "assistant"}}]
+        for index, block in enumerate(whole["output"]["message"]["content"]):
+            place = {"contentBlockIndex": index}
+            if use := block.get("toolUse"):
+                start = {"toolUse": {"toolUseId": use["toolUseId"], "name": use["name"]}}
+                events.append({"contentBlockStart": {**place, "start": start}})
+                deltas = [{"toolUse": {"input": it}} for it in pieces(as_text(use["input"]), 4)]
+            elif "text" in block:
+                deltas = [{"text": it} for it in pieces(say.text, 4)]
+            else:
+                deltas = [
+                    {"reasoningContent": it}
+                    for it in (*({"text": it} for it in pieces(say.thought, 4)), {"signature": SIGNATURE})
+                ]
+            events += [*({"contentBlockDelta": {**place, "delta": it}} for it in deltas), {"contentBlockStop": place}]
+        return [*events, {"messageStop": {"stopReason": whole["stopReason"]}}, {"metadata": {"usage": whole["usage"]}}]
+
+    def body(self, say):
+        return b"".join(aws_event(*item) for event in self.chunks(say) for item in event.items())
+
+    def check(self, messages):
+        waiting, seen, results = [], set(), []
+        for message in messages:
+            require(message.keys() == {"role", "content"} and message["content"], "a message is a role and content")
+            require(message["role"] in ("user", "assistant"), "the role is not known")
+            require(all(len(it) == 1 and it.get("text", "-").strip() for it in message["content"]), "a block is blank")
+            replies = [it["toolResult"] for it in message["content"] if "toolResult" in it]
+            require(
+                sorted(it["toolUseId"] for it in replies) == sorted(waiting), "expected toolResult blocks for the ids"
+            )
+            require(all(it["content"] for it in replies if it.get("status") == "error"), "an error cannot be empty")
+            results += [
+                ("".join(it.get("text", "") for it in r["content"]), r.get("status") == "error") for r in replies
+            ]
+            calls = [it["toolUse"] for it in message["content"] if "toolUse" in it]
+            for call in calls:
+                check_name(call["name"])
+                check_name(call["toolUseId"], r"[\w.:-]{1,64}")
+                require(
+                    isinstance(call["input"], dict) and call["toolUseId"] not in seen, "bad input, or a repeated id"
+                )
+                seen.add(call["toolUseId"])
+            waiting = [call["toolUseId"] for call in calls]
+        require(not waiting, "expected toolResult blocks for the ids")
+        return results
+
+
+APIS = {
+    "openai": OpenAI(),
+    "responses": Responses(),
+    "anthropic": Anthropic(),
+    "gemini": Gemini(),
+    "ollama": Ollama(),
+    "bedrock": Bedrock(),
+}

@@ -15,6 +15,7 @@ PATHS = {
     "anthropic": "/v1/messages",
     "gemini": "/models/m:",
     "ollama": "/api/chat",
+    "bedrock": "/model/m/converse",
 }
 
 
@@ -32,7 +33,7 @@ class Handler(BaseHTTPRequestHandler):
         if isinstance(say, tuple):
             return self.answer(*say)
         say = dataclasses.replace(say, serial=len(server.requests))
-        if request.get("stream") or "streamGenerateContent" in self.path:
+        if request.get("stream") or "streamGenerateContent" in self.path or self.path.endswith("-stream"):
             return self.answer(200, api.body(say))
         return self.answer(200, api.response(say))
 

@@ -146,7 +146,7 @@ FORMS = {
         0,
     ),
     **{f"{api}-response.json": (indented(APIS[api].response(OSLO)), 1, 1, 1, 0) for api in APIS},
-    **{f"{api}.sse": (APIS[api].body(OSLO).decode().replace("\r", ""), 1, 1, 1, 0) for api in APIS},
+    **{f"{api}.sse": (APIS[api].body(OSLO).decode().replace("\r", ""), 1, 1, 1, 0) for api in APIS if api != "bedrock"},
     "two.sse": (APIS["openai"].body(OSLO).decode() * 2, 2, 2, 2, 0),
     "sharegpt.json": (
         indented(

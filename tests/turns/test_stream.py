@@ -26,9 +26,14 @@ def test_bytes_may_be_split_anywhere(api):
     body, whole = APIS[api].body(SAY), BOX.parse(APIS[api].response(SAY))
     lines = BOX.stream()
     for line in filter(None, body.splitlines()):
-        lines.feed_line(line.decode())
+        lines.feed_line(line.decode(errors="replace"))
     turns = [streamed(BOX, pieces(body, size))[0] for size in (1, 2, 50)]
-    for turn in (*turns, lines.close(), BOX.parse(body), streamed(BOX, APIS[api].chunks(SAY))[0]):
+    for turn in (
+        *turns,
+        *[lines.close()] * (api != "bedrock"),
+        BOX.parse(body),
+        streamed(BOX, APIS[api].chunks(SAY))[0],
+    ):
         assert (essence(turn), turn.usage, turn.finish_reason) == (essence(whole), whole.usage, whole.finish_reason)
         assert answered(turn) == answered(whole)
 

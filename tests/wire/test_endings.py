@@ -72,6 +72,6 @@ def test_the_short_cut_for_a_usual_message_decides_nothing():
 @pytest.mark.parametrize("api", APIS)
 def test_the_loop_reads_a_body_however_it_is_handed_over(api):
     body = APIS[api].body(SAY)
-    text = body.decode()
-    for items in (body.splitlines(), text.splitlines(), text.splitlines(True), [body], [bytes([it]) for it in body]):
+    lines = () if api == "bedrock" else (body.splitlines(), body.decode().splitlines(), body.decode().splitlines(True))
+    for items in (*lines, [body], [bytes([it]) for it in body]):
         assert calls_of(run(lambda _, items=items: iter(items), ASK, BOX, max_rounds=1).turns[0]) == SAY.calls

@@ -18,6 +18,7 @@ BOX = Toolbox([define(name) for name in NAMES])
 ERRORS = {
     "anthropic": {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}},
     "responses": {"type": "error", "message": "Overloaded"},
+    "bedrock": {"throttlingException": {"message": "Overloaded"}},
     "ollama": {"error": "Overloaded"},
 }
 
@@ -34,8 +35,8 @@ def call_pieces(chunks):
 
 
 def one_index(chunks, random):
-    for each in call_pieces(chunks) if "choices" in chunks[0] else chunks:
-        each.update({key: 0 for key in ("index", "output_index") if key in each})
+    for each in dicts_in(chunks):
+        each.update({key: 0 for key in ("index", "output_index", "contentBlockIndex") if key in each})
 
 
 def no_index(chunks, random):
@@ -106,6 +107,7 @@ HABITS = {
     "anthropic": [(one_index,), (repeated_end,)],
     "gemini": [(by_paths,), (repeated_end,)],
     "ollama": [(repeated_end,)],
+    "bedrock": [(one_index,), (repeated_end,)],
 }
 
 
@@ -135,6 +137,7 @@ def count_whole(meant, chunks):
         return sum(call is not None and not call.get("willContinue") for call in calls)
     fragments = (
         it.get("partial_json")
+        or it.get("toolUse", {}).get("input")
         or it.get("function", {}).get("arguments")
         or ("call_arg" in it.get("type", "") and it["delta"])
         for it in fields
@@ -177,5 +180,5 @@ def test_only_whole_calls_run_and_none_vanishes(api, fails):
         assert all(exact(call) in whole for call in calls_of(turn)), habits
         if no_ids not in habits or {one_index, no_index}.isdisjoint(habits) or all(args for _, args in meant):
             assert len(turn.attempts) == count_begun(plain[:end]), habits
-        assert turn.error == ("Overloaded" if fails else None)
+        assert (turn.error or "").endswith("Overloaded") == fails
         assert_echo_agrees(api, turn)

@@ -16,7 +16,7 @@ from toolcall_raw import Toolbox, Usage, check_history, run
 
 from ..support.apis import APIS, SIGNATURE, Say
 from ..support.common import assistant, calls_of, native, reasons_of
-from ..support.sdks import REQUEST_TYPES, validate
+from ..support.sdks import REQUEST_TYPES, bedrock_client, validate
 
 
 def get_weather(city: str, days: int = 1) -> str:
@@ -57,12 +57,21 @@ def with_ollama(url, stream):
     return lambda history: client.chat(model="m", messages=history, tools=BOX.schemas("ollama"), stream=stream)
 
 
+def with_bedrock(url, stream):
+    client = bedrock_client(url)
+    config = {"tools": BOX.schemas("bedrock"), "toolChoice": BOX.tool_choice("get_weather", "bedrock")}
+    return lambda history: (client.converse_stream if stream else client.converse)(
+        modelId="m", messages=history, toolConfig=config
+    )
+
+
 CHATS = {
     "openai": with_openai,
     "responses": with_responses,
     "anthropic": with_anthropic,
     "gemini": with_gemini,
     "ollama": with_ollama,
+    "bedrock": with_bedrock,
 }
 
 
@@ -86,7 +95,8 @@ def test_two_rounds(server, api, stream):
     validate(message_type, json.loads(json.dumps(outcome.messages)))
     validate(tool_type, BOX.schemas(api))
     if choice_type:
-        validate(choice_type, [BOX.tool_choice(choice, api) for choice in ("auto", "any", "none", "get_weather")])
+        choices = ("auto", "any", "get_weather", *["none"] * (api != "bedrock"))
+        validate(choice_type, [BOX.tool_choice(choice, api) for choice in choices])
 
 
 def test_the_request_types_can_say_no():

@@ -15,11 +15,13 @@ from openai.types.chat import chat_completion, chat_completion_chunk
 
 from toolcall_raw.tools.schema import normalise
 from toolcall_raw.wire import anthropic as our_anthropic
-from toolcall_raw.wire import gemini, openai
+from toolcall_raw.wire import bedrock, gemini, openai
 from toolcall_raw.wire import responses as our_responses
 from toolcall_raw.wire import responses_items as items
 
-CHECKED = {"openai": "3.76.1", "anthropic": "2.25.0", "google-genai": "3.12.0", "ollama": "0.6.5"}
+from ..support.sdks import bedrock_model
+
+CHECKED = {"openai": "3.76.1", "anthropic": "2.25.0", "google-genai": "3.12.0", "ollama": "0.6.5", "botocore": "1.45.8"}
 
 
 def members(kind):
@@ -40,6 +42,10 @@ def field(model, name):
 
 def tags(*unions):
     return {tag for union in unions for model in members(union) for tag in field(model, "type")}
+
+
+def shape(name):
+    return bedrock_model().shape_for(name)
 
 
 def is_json_schema(keyword):
@@ -103,6 +109,14 @@ TABLES = {
         "google-genai",
         lambda: {name for name in genai.Schema.model_fields if name == "type" or not is_json_schema(name)},
         {"type"},
+    ),
+    "bedrock stop reasons": ("botocore", lambda: set(shape("StopReason").enum), bedrock.FINISH_REASONS),
+    "bedrock blocks": ("botocore", lambda: set(shape("ContentBlock").members), bedrock.BLOCKS),
+    "bedrock deltas": ("botocore", lambda: set(shape("ContentBlockDelta").members), bedrock.DELTAS),
+    "bedrock events": (
+        "botocore",
+        lambda: {it for it in shape("ConverseStreamOutput").members if not it.endswith("Exception")},
+        bedrock.EVENTS,
     ),
     "ollama message fields": (
         "ollama",

@@ -8,15 +8,18 @@ import sys
 from collections.abc import Sequence
 
 from ..model.errors import ToolcallError
+from ..wire.codecs import APIS
 from . import single
 from .audit import Audit
 from .console import Console
+from .convert import Convert
 from .fix import Fix
 
 _COMMANDS = {
     "replay": "walk recorded conversations: each call's verdict, its repairs and its reply",
     "check": "find what makes an API reject a history, or a model loop (status 1 if there is an error)",
     "fix": "write the same conversations with legal histories",
+    "convert": "write the conversations and their tools in another API's form, as JSONL",
     "parse": "read one model output, and show its calls and error replies (status 1 if a call is invalid)",
     "repair": "broken JSON in, JSON out (status 1 if it has no certain reading)",
 }
@@ -34,15 +37,17 @@ def _parser() -> argparse.ArgumentParser:
         if name in ("replay", "check"):
             command.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, or - for standard input")
         else:
-            kinds = "a file, a folder," if name == "fix" else "a file,"
+            kinds = "a file, a folder," if name in ("fix", "convert") else "a file,"
             command.add_argument("path", metavar="PATH", help=f"{kinds} or - for standard input")
         if name != "repair":
             command.add_argument("--tools", metavar="FILE", help="a JSON list of tools, for input that has none")
         command.add_argument("--json", action="store_true", help="print for programs")
         if name == "replay":
             command.add_argument("--full", action="store_true", help="do not cut long texts")
-        elif name == "fix":
+        elif name in ("fix", "convert"):
             command.add_argument("-o", "--output", metavar="OUT", help="where to write (default: standard output)")
+            if name == "convert":
+                command.add_argument("--to", required=True, choices=APIS, metavar="API", help=", ".join(APIS))
         elif name == "repair":
             command.add_argument("--guess", action="store_true", help="guess at whole text with no certain reading")
         elif name == "parse":
@@ -56,6 +61,8 @@ def _run(options: argparse.Namespace, console: Console) -> int:
         return Audit(options, console).run()
     if options.command == "fix":
         return Fix(options, console).run()
+    if options.command == "convert":
+        return Convert(options, console).run()
     return single.parse(options, console) if options.command == "parse" else single.repair(options, console)
 
 

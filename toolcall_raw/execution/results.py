@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import base64
 from typing import Any
 
 from ..model.errors import UsageError
-from ..model.plain import as_dict, as_list, dump_model, to_json
-from ..model.values import Json, Result
+from ..model.plain import as_dict, as_list, dump_model, sendable, to_json
+from ..model.values import Json, Media, Result
 
 _RESULT_KEYS = frozenset({"isError", "is_error", "structuredContent", "structured_content"})
 
@@ -18,6 +19,19 @@ def as_result(value: Any) -> Result:
 def check_max_chars(max_chars: int | None) -> None:
     if max_chars is not None and not (isinstance(max_chars, int) and max_chars >= 0):
         raise UsageError(f"max_chars must be a number of characters or None, not {max_chars!r}")
+
+
+def split_media(content: Any) -> tuple[Any, list[Media]]:
+    """A result without its media, and those. Bare bytes are text."""
+    items = content if isinstance(content, (list, tuple)) else [content]
+    if media := [item for item in items if isinstance(item, Media)]:
+        texts = (_decoded(item) for item in items if not isinstance(item, Media))
+        return "\n".join(it if isinstance(it, str) else to_json(sendable(it)) for it in texts), media
+    return _decoded(content), []
+
+
+def _decoded(value: Any) -> Any:
+    return bytes(value).decode(errors="replace") if isinstance(value, (bytes, bytearray, memoryview)) else value
 
 
 def as_reply_text(plain: Any, max_chars: int | None) -> str:
@@ -36,13 +50,18 @@ def _read_mcp(value: Any) -> Result | None:
     if not is_model and _RESULT_KEYS.isdisjoint(fields):
         return None
     structured = fields.get("structuredContent", fields.get("structured_content"))
-    text = "\n".join(_block_text(as_dict(block)) for block in as_list(fields["content"]))
+    blocks = [_read_block(as_dict(block)) for block in as_list(fields["content"])]
+    content = blocks if any(isinstance(it, Media) for it in blocks) else "\n".join(map(str, blocks))
     failed = fields.get("isError") or fields.get("is_error")
-    return Result(text if text or structured is None else structured, "error" if failed else "success", value)
+    return Result(content if content or structured is None else structured, "error" if failed else "success", value)
 
 
-def _block_text(block: Json) -> str:
+def _read_block(block: Json) -> str | Media:
     inner = as_dict(block.get("resource")) or block
     if isinstance(inner.get("text"), str):
         return str(inner["text"])
-    return to_json({key: str(value) for key, value in inner.items() if key not in ("data", "blob") and value})
+    try:
+        data = base64.b64decode(inner.get("data") or inner.get("blob") or "")
+        return Media(data, str(inner.get("mimeType") or inner.get("mime_type")))
+    except (TypeError, ValueError):  # It is no image or PDF, so the model is only told what it is.
+        return to_json({key: str(value) for key, value in inner.items() if key not in ("data", "blob") and value})

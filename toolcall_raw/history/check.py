@@ -14,7 +14,7 @@ from ..tools.tool import origin_of
 from ..turns.toolbox import Toolbox
 from ..wire.stored import OddRole, has_empty_call_list
 from .findings import Finding, finding
-from .legality import faults_of_calls, faults_of_content, label, show_id
+from .legality import faults_of_calls, faults_of_content, foreign_messages, label, show_id
 from .pairing import History, Link, Slot, Step, Stray, reads_like_a_result
 from .repeats import MAX_REPEATS, Repeats
 
@@ -37,6 +37,10 @@ def findings_of(history: History) -> list[Finding]:
         for tool in history.box.tools or ()
         if not tool.description.strip() and "built_in" not in origin_of(tool)
     ]
+    for index, api in foreign_messages(history)[:1]:
+        found.append(
+            finding("mixed_apis", f"this is in the form of {api}, and others in that of {history.codec.name}", index)
+        )
     found += map(_check_role, history.odd_roles)
     found += [finding(code, message, index) for index, code, message, _ in faults_of_content(history)]
     faults = list(faults_of_calls(history))

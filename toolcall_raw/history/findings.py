@@ -19,6 +19,7 @@ ERRORS = {
     "empty_content": "Leave out blank text blocks, and messages with nothing in them.",
     "orphan_reasoning": "Keep a reasoning item together with the item after it, id included, or drop both.",
     "misspelt_role": "Write the role in lower case, with nothing around it.",
+    "mixed_apis": "Write the whole history in one API's form, with convert_history or the convert command.",
     "unreadable_record": "Mend or remove the record.",
 }
 WARNINGS = {

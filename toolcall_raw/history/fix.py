@@ -9,6 +9,7 @@ from typing import Any
 from ..model.public import public
 from ..model.values import Json
 from ..turns.toolbox import Toolbox
+from .legality import foreign_messages
 from .mending import Mended, mend
 from .pairing import History
 
@@ -42,7 +43,7 @@ def mend_fully(history: History) -> tuple[Mended, list[Change]]:
     """One change can bring another fault to light, as when two turns become neighbours, so this mends until none is."""
     whole = Mended(history.given, list(range(len(history.given))), [])
     changes: list[Change] = []
-    for _ in range(_MOST_PASSES):
+    for _ in range(0 if foreign_messages(history) else _MOST_PASSES):  # Mending a mix would miss calls and results.
         step = mend(history)
         if not step.notes:
             break

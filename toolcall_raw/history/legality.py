@@ -10,7 +10,7 @@ from ..model.plain import shorten
 from ..repair.strict import refuse_constant
 from ..wire.codec import Rules
 from ..wire.sending import holds_reasoning
-from ..wire.stored import is_foreign, is_whole_response
+from ..wire.stored import is_foreign, is_whole_response, other_api
 from .pairing import History, Slot
 
 
@@ -20,6 +20,11 @@ def show_id(call_id: str) -> str:
 
 def label(slot: Slot) -> str:
     return f"the call to {shorten(slot.name, 64) or '(no name)'}" + (f" ({shorten(slot.id, 64)})" if slot.id else "")
+
+
+def foreign_messages(history: History) -> list[tuple[int, str]]:
+    """The index and the API of each message that is in another API's form than the rest."""
+    return [(index, api) for index, it in enumerate(history.given) if (api := other_api(it, history.codec))]
 
 
 def faults_of_calls(history: History) -> Iterator[tuple[Slot, str, str]]:

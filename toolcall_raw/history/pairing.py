@@ -17,10 +17,14 @@ from ..model.values import Json
 from ..turns.reader import Reading
 from ..turns.toolbox import Toolbox, reader_of
 from ..wire import text
+from ..wire.codec import Codec
+from ..wire.codecs import OPENAI
+from ..wire.media import carried_in
 from ..wire.stored import as_one_output, read_history
 from .entries import Entry, entries_of
 
 _ANY_TOOLS = Toolbox()
+_ANY_RULES = OPENAI.rules._replace(needs_ids=False, results_in_one_message=True, neighbours_are_one_turn=True)
 _READS_LIKE_A_RESULT = re.compile(
     r"\s*(?:[{\[]|<(?:tool|function)_?(?:res|out)|(?:\w+ ){0,3}(?:results?|output|response|observation|returned)\b)",
     re.IGNORECASE,
@@ -112,6 +116,7 @@ class History:
     """`positional`: the stored form has no ids and keeps calls in text, so neither is a fault.
 
     `asked`: the messages from this index on are the response to those before, so none of those can answer it.
+    `mixed`: it may mix APIs, and is paired by whatever any of them allows.
     """
 
     def __init__(
@@ -121,12 +126,16 @@ class History:
         positional: bool = False,
         finish_reason: str | None = None,
         asked: int | None = None,
+        *,
+        codec: Codec | None = None,
+        mixed: bool = False,
     ) -> None:
-        self.codec, self.given, self.messages, self.odd_roles = read_history(messages)
+        self.codec, self.given, self.messages, self.odd_roles = read_history(messages, codec, mixed)
         self.box = box or _ANY_TOOLS
         self.positional = positional
         self.asked = len(self.messages) if asked is None else asked
-        self._rules = self.codec.rules
+        self._mixed = mixed
+        self._rules = _ANY_RULES if mixed else self.codec.rules
         self._finish_reason = finish_reason
         self.entries = entries_of(self.messages, self._rules)
         self.steps = self._read_steps()
@@ -142,8 +151,22 @@ class History:
             for entry in self.entries
         )
 
+    def carries_results(self, step: Step) -> bool:
+        """Whether the user message after the step holds only its results, or their media."""
+        follower = step.follower
+        if not follower or follower.kind != "other" or not step.slots:
+            return False
+        return bool(carried_in(follower.messages[0])) or (
+            step.slots[0].link is Link.IN_TEXT and reads_like_a_result(follower)
+        )
+
+    def written_by_user(self) -> set[int]:
+        """The indexes of the messages that hold the user's own words."""
+        carriers = {step.follower for step in self.steps if self.carries_results(step)}
+        return {it.index for it in self.entries if it.kind == "other" and it.role == "user" and it not in carriers}
+
     def again(self, messages: list[Json], asked: int) -> History:
-        return History(messages, self.box, self.positional, self._finish_reason, asked)
+        return History(messages, self.box, self.positional, self._finish_reason, asked, codec=self.codec)
 
     def _read_steps(self) -> list[Step]:
         steps: list[Step] = []
@@ -162,7 +185,7 @@ class History:
 
     def _may_join(self, step: Step, result: Entry) -> bool:
         # A log that splits one response over several lines splits its results too.
-        split_allowed = not self._rules.results_in_one_message or len(step.entry.messages) > 1
+        split_allowed = self._mixed or not self._rules.results_in_one_message or len(step.entry.messages) > 1
         return split_allowed or not step.block or step.block[0].index == result.index
 
     def _pair(self) -> None:

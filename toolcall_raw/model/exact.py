@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from .plain import SURROGATE
+from .plain import SURROGATE, sendable
 
 
 class Number(float):
@@ -53,6 +53,8 @@ def dumps(value: Any, indent: str = "", newline: str = "") -> str:
     """`newline` is what starts a line at the value's own level. Without one, it is all on one line."""
     if isinstance(value, Number):
         return value.text
+    if isinstance(value, bytes):
+        return _dump_scalar(sendable(value))
     if not value or not isinstance(value, (dict, list, tuple)):
         return _dump_scalar(value)
     inner = newline + indent

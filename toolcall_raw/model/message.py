@@ -41,6 +41,16 @@ class Opaque(NamedTuple):
     id: str = ""  # Of a call that the server runs.
 
 
+class Attachment(NamedTuple):
+    """An image or a PDF. It has `data` in base64, or a `url`, or neither if only its own API can find it."""
+
+    mime_type: str
+    data: str
+    url: str = ""
+    native: Json | None = None
+    place: int | str = 0  # Tells it from an equal one, where an API wants each to have a name of its own.
+
+
 class Kind(enum.Enum):
     FUNCTION = enum.auto()
     LEGACY = enum.auto()  # OpenAI's `function_call`, which has no id.
@@ -103,9 +113,10 @@ class Reply(NamedTuple):
     running: bool = False  # More results of the same call may follow.
     call: CallPart | None = None  # The call to address it to. Without one, `native` goes out as it is.
     value: Any = None  # The result as plain data, for a built-in tool whose reply has fields of its own.
+    media: tuple[Attachment, ...] = ()
 
 
-Part = Text | Refusal | Reasoning | Opaque | CallPart | Reply
+Part = Text | Refusal | Reasoning | Opaque | Attachment | CallPart | Reply
 
 
 class End(enum.Enum):

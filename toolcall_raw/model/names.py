@@ -32,6 +32,17 @@ def plain_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", name[:200]).strip("_")[:63] or "invalid_call"
 
 
+def steady_id(*facts: object) -> str:
+    """An id like `new_id`'s that is the same for the same facts, in any process."""
+    import hashlib
+
+    return _spelt(hashlib.sha256(ascii(facts).encode()).digest()[:9])
+
+
+def _spelt(data: bytes) -> str:
+    return "".join([_ALPHABET[byte % len(_ALPHABET)] for byte in data])
+
+
 def new_id() -> str:
     """Nine letters and digits, the one form that every provider accepts."""
-    return "".join([_ALPHABET[byte % len(_ALPHABET)] for byte in os.urandom(9)])
+    return _spelt(os.urandom(9))

@@ -10,6 +10,8 @@ import re
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+from .values import Media
+
 SURROGATE = re.compile("[\ud800-\udfff]")
 _DEEPEST_COPY = 200
 _MOST_BITS = 14_000  # Neither str nor json will write an integer of more than 4,300 digits.
@@ -99,6 +101,8 @@ def _simplify(value: Any) -> Any:
         import base64
 
         return base64.b64encode(value).decode()
+    if isinstance(value, Media):
+        return f"[a file ({value.mime_type}), which is shown only if it is the result or an item of it]"
     if hasattr(value, "model_dump") and not isinstance(value, type):
         return value.model_dump()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):

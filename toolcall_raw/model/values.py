@@ -85,6 +85,23 @@ class Result:
             raise UsageError(f'a Result\'s status is "success" or "error", not {self.status!r}')
 
 
+@public
+@dataclass(frozen=True)
+class Media:
+    """An image or a PDF as a tool's result, alone or in a list with text. It is never cut."""
+
+    data: bytes = field(repr=False)
+    mime_type: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.data, (bytes, bytearray, memoryview)) or not self.data:
+            raise UsageError(f"Media takes the file's bytes, not {str(self.data)[:40]!r}")
+        kind = str(self.mime_type).partition(";")[0].strip().lower().replace("/jpg", "/jpeg")
+        if not kind.startswith("image/") and kind != "application/pdf":
+            raise UsageError(f'Media takes an image or a PDF, such as "image/png", not {self.mime_type!r}')
+        vars(self).update(data=bytes(self.data), mime_type=kind)
+
+
 Decision = bool | str | Result | None  # What `approve` answers. Words are a refusal.
 
 

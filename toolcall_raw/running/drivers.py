@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator, Iterable
 from typing import Any
 
 from ..execution.execute import Execution, aexecute, execute, resolve
@@ -14,7 +14,7 @@ from ..model.events import Event
 from ..model.values import Call, Decision, Json
 from ..turns.toolbox import Toolbox
 from ..turns.turn import Turn
-from ..wire.codecs import is_item_list
+from ..wire.sorting import chunks_in
 from .loop import Loop, Run, ToolResult
 
 Observer = Callable[[Event | Turn | ToolResult], object]
@@ -90,8 +90,8 @@ def _ignore(event: object) -> None:
 def _ask(loop: Loop, get_output: Callable[[], Any]) -> Generator[Event | Turn, None, None]:
     """One response's events, and last its turn. A generator, so that the callback's own exceptions stay outside."""
     try:
-        output = get_output()
-        if isinstance(output, Iterator) or (isinstance(output, (list, tuple)) and not is_item_list(output)):
+        whole = get_output()
+        if (output := chunks_in(whole)) is not None:
             try:
                 for chunk in output:
                     yield from loop.feed(chunk)
@@ -100,7 +100,7 @@ def _ask(loop: Loop, get_output: Callable[[], Any]) -> Generator[Event | Turn, N
                     close()
             yield from loop.end_stream()
         else:
-            yield loop.parse(output)
+            yield loop.parse(whole)
     except Exception as error:
         yield loop.recover(error)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -46,6 +47,7 @@ class Envelopes:
     def __init__(self, offered: Mapping[str, Collection[str]] | None, depth: int) -> None:
         self.offered = offered
         self.depth = depth
+        self._names = sorted((*offered, "functions.", "default_api.")) if offered else []
 
     def is_offered(self, name: str) -> bool:
         return self.offered is not None and resolve_name(name.replace("\\_", "_"), self.offered) in self.offered
@@ -54,13 +56,9 @@ class Envelopes:
         return (self.offered or {}).get(resolve_name(name, self.offered), ())
 
     def begins_offered(self, start: str) -> bool:
-        start = start.replace("\\", "")
-        start = start.removeprefix("functions.").removeprefix("default_api.")
-        return (
-            any(name.startswith(start) for name in (*self.offered, "functions.", "default_api."))
-            if self.offered
-            else False
-        )
+        start = start.replace("\\", "").removeprefix("functions.").removeprefix("default_api.")
+        place = bisect.bisect_left(self._names, start)
+        return place < len(self._names) and self._names[place].startswith(start)
 
     def read_object(self, raw: str, end_tag_follows: bool = False, keyed: bool = False) -> tuple[list[Attempt], bool]:
         """The attempts, and whether the text has a call's shape even without a tag around it."""

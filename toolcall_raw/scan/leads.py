@@ -16,7 +16,7 @@ python recipient request to tool tool_call tool_input tool_name tools type use u
 _HTML = """a abbr b blockquote br button caption code dd details div dl dt em h1 h2 h3 h4 h5 h6 hr i img kbd label li ol
 option p pre samp small span strong sub summary sup table tbody td th thead title tr u ul"""
 FILLERS, HTML = frozenset(_FILLERS.split()), frozenset(_HTML.split())
-_FILLER_STARTS = frozenset(word[:size] for word in FILLERS for size in range(1, len(word) + 1))
+FILLER_STARTS = frozenset(word[:size] for word in FILLERS for size in range(1, len(word) + 1))
 _SYMBOLS = "◁▷«»⟦⟧⟪⟫⟨⟩【】✿"
 _LONGEST_WORD, _LONGEST_TAG, _MOST_TAGS, _MOST_OUTSIDE = 128, 160, 12, 16
 
@@ -91,7 +91,7 @@ class Walk:
         while _is_in_word(char := (yield from cursor.next_char())):
             word += cursor.take(char)
             is_id = self.text.endswith(":") and word.isdecimal()
-            is_hopeful = (self._is_free(word) and word.isascii()) or word.lower() in _FILLER_STARTS or begins(word)
+            is_hopeful = (self._is_free(word) and word.isascii()) or word.lower() in FILLER_STARTS or begins(word)
             if len(word) > _LONGEST_WORD or not (is_hopeful or is_id):
                 cursor.unread(word)
                 return ""

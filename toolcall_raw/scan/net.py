@@ -18,7 +18,7 @@ from .bodies import Bodies
 from .cursor import SPACE, Cursor, Markers, Paused
 from .envelopes import CALL_KEYS, NAME_FIRST, Envelopes
 from .grammar import Grammar
-from .leads import FILLERS, Walk
+from .leads import FILLER_STARTS, FILLERS, Walk
 from .output import Output
 from .prose import Prose
 from .rows import Body, Row, Tags
@@ -63,6 +63,13 @@ class Net:
     def read(self, opener: str = "", at_line_start: bool = False) -> Paused[bool]:
         """Whether anything was consumed. `opener` is a known one, just taken, after which no head fits."""
         if not self.enabled or self._prose.ticks:
+            return False
+        first = yield from self._cursor.next_char()
+        if (
+            at_line_start
+            and first.isalnum()
+            and not (first.lower() in FILLER_STARTS or self._envelopes.begins_offered(first))
+        ):
             return False
         walk, envelopes = Walk(self._cursor, opener), self._envelopes
         name = yield from walk.to_word(

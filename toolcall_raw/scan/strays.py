@@ -68,7 +68,7 @@ class Strays:
     def read_key(self, start: str) -> Paused[None]:
         follows_call = self._prose.after_markup and bool(self._output.attempts)
         in_sentence = not self._prose.line_blank and self._prose.recent[-1] in " \"'("
-        has_other_uses = self._grammar.key_starts[start].needs_tool and not follows_call
+        has_other_uses = self._grammar.key_starts[start].needs_tool and not (follows_call or self._prose.at_start)
         if not (in_sentence or has_other_uses) and (yield from self._tagged.read_parameters_alone(start)):
             self._lost_track |= follows_call  # They could be the rest of that call.
         else:

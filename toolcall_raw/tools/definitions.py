@@ -67,6 +67,13 @@ def _read_mcp(definition: Json) -> list[Json]:
     return [_fields(definition, definition["inputSchema"], "")] if "inputSchema" in definition else []
 
 
+def _read_bedrock(definition: Json) -> list[Json]:
+    spec = as_dict(definition.get("toolSpec"))
+    return (
+        [_fields(without(spec, "inputSchema"), as_dict(spec.get("inputSchema")).get("json"), "bedrock")] if spec else []
+    )
+
+
 def _read_anthropic(definition: Json) -> list[Json]:
     return [_fields(definition, definition["input_schema"], "anthropic")] if "input_schema" in definition else []
 
@@ -120,5 +127,5 @@ def _read_built_in(definition: Json) -> list[Json]:
 
 
 _READERS: tuple[Callable[[Json], list[Json]], ...] = (
-    _read_mcp, _read_anthropic, _read_gemini, _read_openai, _read_built_in,
+    _read_mcp, _read_bedrock, _read_anthropic, _read_gemini, _read_openai, _read_built_in,
 )  # fmt: skip

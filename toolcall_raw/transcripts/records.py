@@ -19,6 +19,7 @@ from ..wire.codecs import is_message
 from ..wire.decoder import Decoder
 from ..wire.fields import error_message
 from ..wire.framing import Frame, Framing, frame_of
+from ..wire.requests import other_keys, system_in, tools_in
 from ..wire.stored import Answer, answer_in, answer_of, as_response, is_response, is_result, what_is_unread
 from . import foreign
 
@@ -57,6 +58,8 @@ class Conversation:
     failure: str | None = None
     split: int | None = None  # Where the second list begins, if the record keeps the messages in two.
     is_log: bool = False  # Those two are a request and its response.
+    system: str = ""  # A prompt that stands outside the messages.
+    other_keys: Json = field(default_factory=dict)  # Of a record that is no log.
 
     @property
     def asked(self) -> int | None:
@@ -158,7 +161,7 @@ def _failure(record: Json) -> str | None:
 
 
 def _tools_of(holder: Json) -> Any:
-    return foreign.load(holder.get("tools") or holder.get("functions") or as_dict(holder.get("config")).get("tools"))
+    return foreign.load(tools_in(holder))
 
 
 def _checked(messages: list[Any]) -> list[Json]:
@@ -169,10 +172,12 @@ def _checked(messages: list[Any]) -> list[Json]:
 
 
 def _from_list(stored: list[Any], record: Json, key: str | None) -> Conversation:
-    tools = _tools_of(record)
+    tools, others = _tools_of(record), other_keys(record, key or "")
     sharegpt, langchain = any(map(foreign.is_sharegpt, stored)), any(map(foreign.is_langchain, stored[:1]))
     if not sharegpt and not langchain:
-        return Conversation(_checked(stored), lambda mended, _: {**record, key: mended} if key else mended, tools)
+        conversation = Conversation(_checked(stored), lambda it, _: {**record, key: it} if key else it, tools)
+        conversation.system, conversation.other_keys = system_in(record), others
+        return conversation
     form, is_of_form = ("ShareGPT", foreign.is_sharegpt) if sharegpt else ("LangChain", foreign.is_langchain)
     for index, item in enumerate(stored):
         if not is_of_form(item):  # Converting it would lose what it holds.
@@ -185,7 +190,12 @@ def _from_list(stored: list[Any], record: Json, key: str | None) -> Conversation
     elif tools:
         rest["tools"] = tools
     return Conversation(
-        messages, lambda mended, _: {"messages": mended, **rest}, tools, converted=True, positional=sharegpt
+        messages,
+        lambda mended, _: {"messages": mended, **rest},
+        tools,
+        converted=True,
+        positional=sharegpt,
+        other_keys=others,
     )
 
 
@@ -229,6 +239,7 @@ def _from_log(
         failure=failure,
         split=len(asked),
         is_log=True,
+        system=system_in(request),
     )
 
 

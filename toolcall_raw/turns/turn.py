@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from ..execution.results import as_reply_text, as_result, check_max_chars
+from ..execution.results import as_reply_text, as_result, check_max_chars, split_media
 from ..model.errors import PairingError
 from ..model.message import CallPart, Ending, Kind, Message, Reply
 from ..model.plain import sendable
@@ -13,6 +13,7 @@ from ..model.public import public
 from ..model.values import Call, InvalidCall, Json, Usage
 from ..wire import codecs
 from ..wire.codec import Codec
+from ..wire.media import attachment
 from ..wire.sending import for_request, write
 from .echo import addressed, echo_of
 from .reader import Reader, Reading
@@ -105,7 +106,7 @@ class Turn:
         replies = tuple(
             Reply(attempt.error, failed=True, call=call)
             if isinstance(attempt, InvalidCall)
-            else _reply(results[attempt.id], call, max_chars)
+            else _reply(results[attempt.id], call, max_chars, codec)
             for attempt, call in zip(self.attempts, echo.calls, strict=True)
         )
         return write(Message("tool", replies), codec) if replies else []
@@ -123,11 +124,22 @@ class Turn:
         return results
 
 
-def _reply(outcome: Any, call: CallPart, max_chars: int | None) -> Reply:
+def _reply(outcome: Any, call: CallPart, max_chars: int | None, codec: Codec) -> Reply:
     result = as_result(outcome)
-    plain = sendable(result.content)
+    content, media = split_media(result.content)
+    plain, files = sendable(content), [attachment(it.mime_type, it.data, None) for it in media]
+    text = as_reply_text(plain, max_chars)
+    taken = tuple(
+        it._replace(place=f"{call.id} {n}") for n, it in enumerate(files) if it.mime_type in codec.rules.media_types
+    )
+    notes = [
+        f"[Here was a file ({it.mime_type}), which cannot be shown.]"
+        for it in files
+        if it.mime_type not in codec.rules.media_types
+    ]
     value = plain if call.kind is Kind.BUILT_IN else None
-    return Reply(as_reply_text(plain, max_chars), failed=result.status == "error", call=call, value=value)
+    text = "\n".join(filter(None, (text, *notes)))
+    return Reply(text, failed=result.status == "error", call=call, value=value, media=taken)
 
 
 def unless_repeated(turn: Turn, reader: Reader, done: Iterable[Call]) -> Turn:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..model.errors import SchemaError
 from ..model.faults import CUT_OFF
-from ..model.message import CallPart, End, Ending, Message, Opaque, Part, Reasoning, Reply, Text
+from ..model.message import Attachment, CallPart, End, Ending, Message, Opaque, Part, Reasoning, Reply, Text
 from ..model.plain import as_dict, as_list, as_text, without, without_nulls
 from ..model.values import Json
 from ..tools.strict import strict_for_anthropic
@@ -27,6 +27,7 @@ from .fields import (
     usage_of,
     with_arguments,
 )
+from .media import PDF, attachment, text_and_media, with_media
 
 FINISH_REASONS = {
     "end_turn": End.STOP,
@@ -54,6 +55,8 @@ RULES = Rules(
     neighbours_are_one_turn=True,
     rejects_empty_content=True,
     rejects_blank_text=True,
+    roles_alternate=True,
+    flags_errors=True,
     kept_nulls=(),
     strict_schema=strict_for_anthropic,
 )
@@ -79,9 +82,9 @@ def _shape(data: Json) -> Shape | None:
         return None
     if "stop_reason" in data:
         return Shape.RESPONSE
-    blocks = map(as_dict, data["content"])
+    blocks = list(map(as_dict, data["content"]))
     is_own = any(it.get("type") in _OWN_BLOCKS or (it.get("type") == "thinking" and "signature" in it) for it in blocks)
-    return Shape.MESSAGE if is_own else None
+    return Shape.MESSAGE if is_own else Shape.HINT if any("source" in it for it in blocks) else None
 
 
 # Reading.
@@ -108,8 +111,13 @@ def _read_block(given: Any) -> Part:
     if kind == "tool_result":
         status = block.get("status")
         failed = bool(block.get("is_error")) or status == "failed"
-        text, call_id = result_text(block.get("content")), as_id(block.get("tool_use_id"))
-        return Reply(text, call_id, "", block, failed, running=status == "running")
+        text, media = text_and_media(block.get("content"), _read_block) or (result_text(block.get("content")), ())
+        return Reply(text, as_id(block.get("tool_use_id")), "", block, failed, status == "running", media=media)
+    if kind in ("image", "document") and (source := as_dict(block.get("source"))).get("type") in ("base64", "url"):
+        usual = "image/*" if kind == "image" else PDF
+        return attachment(source.get("media_type") or usual, source.get("data"), block)._replace(
+            url=as_text(source.get("url"))
+        )
     return Opaque(given, kind in OPAQUE_BLOCKS)
 
 
@@ -228,6 +236,13 @@ def _write_block(part: Part) -> Any:
     if isinstance(part, CallPart):
         call = {**native, "type": "tool_use", "id": part.id, "name": part.name}
         return with_arguments(call, "input", arguments_as_object(part))
+    if isinstance(part, Attachment) and not native:
+        source = (
+            {"type": "url", "url": part.url}
+            if part.url
+            else {"type": "base64", "media_type": part.mime_type, "data": part.data}
+        )
+        return {"type": "document" if part.mime_type == PDF else "image", "source": source}
     return _write_reply(part) if isinstance(part, Reply) else part.native
 
 
@@ -238,7 +253,9 @@ def _write_reply(reply: Reply) -> Any:
     if reply.native:
         return reply.native | address
     toolset = {"toolset_name": reply.call.namespace} if reply.call.namespace else {}
-    outcome = {"content": reply.text or "Error", "is_error": True} if reply.failed else {"content": reply.text}
+    outcome: Json = {"content": reply.text or "Error", "is_error": True} if reply.failed else {"content": reply.text}
+    if reply.media:
+        outcome["content"] = list(map(_write_block, with_media(reply.text, reply)))
     return address | outcome | toolset
 
 

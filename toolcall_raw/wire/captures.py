@@ -29,7 +29,7 @@ def _signs(value: Any) -> _Signs:
     delta, parts = as_dict(choice.get("delta")), as_list(as_dict(choice.get("content")).get("parts"))
     return _Signs(
         as_text(chunk.get("id") or chunk.get("responseId")),
-        chunk.get("type") in _STARTS,
+        chunk.get("type") in _STARTS or "messageStart" in chunk,
         "role" in delta or "content" in choice,
         any(it for key, it in delta.items() if key != "role")
         or "done" in chunk

@@ -13,6 +13,7 @@ from ..model.values import Json
 from ..tools.strict import strict_for_openai
 from ..tools.tool import Tool
 from .assembler import Assembler
+from .media import USUAL_TYPES
 
 CHOICES = ("auto", "any", "none")
 Path = tuple[str | int, ...]
@@ -52,9 +53,19 @@ class Rules(NamedTuple):
     rejects_blank_text: bool = False
     rejects_empty_call_list: bool = False
 
+    roles_alternate: bool = False  # And the user speaks first, so the system prompt stands outside the messages.
+    results_stand_alone: bool = False  # The user's own words are not put into a message of results.
+    flags_errors: bool = False  # A failed result has a field for that. Otherwise its text starts with "Error".
+    system_roles: tuple[str, ...] = ("system",)
+    media_types: tuple[str, ...] = USUAL_TYPES
+    takes_urls: bool = True
     kept_nulls: tuple[str, ...] | None = None  # The only keys that may go back as null, if not all may.
     call_holders: tuple[str, ...] = ()  # The keys under which a call has further fields of its own.
     strict_schema: Callable[[str, Json], Json] = strict_for_openai
+
+    @property
+    def system_is_outside(self) -> bool:
+        return self.roles_alternate
 
     def takes_name(self, name: str) -> bool:
         return re.fullmatch(self.legal_name, name) is not None
@@ -66,7 +77,7 @@ class Rules(NamedTuple):
         return next(filter(self.takes_name, (name, plain_name(name), "_" + plain_name(name))))
 
 
-def _as_it_is(message: Message) -> Message:
+def _as_it_is(message: Any) -> Any:
     return message
 
 
@@ -82,3 +93,4 @@ class Codec(NamedTuple):
     write_tools: Callable[[Sequence[Tool]], list[Json]]
     tool_choice: Callable[[str | Tool], Any]
     settle: Callable[[Message], Message] = _as_it_is  # Finishes the pieces that only this API can join.
+    as_sent: Callable[[Json], Json] = _as_it_is  # From a message as JSON to one as the API's client takes it.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..model.errors import ResponseError, UsageError
-from ..model.message import End
+from ..model.message import End, Text
 from ..model.plain import as_dict, as_text, dump_model, shorten
 from ..model.values import Json
 from .codec import Codec, Shape
@@ -18,7 +18,7 @@ from .openai import OPENAI
 from .text import TEXT
 
 # In the order in which their shapes are tried. OpenAI's comes last, since its shapes are the loosest.
-_BY_SHAPE = ("responses", "anthropic", "gemini", "ollama", "openai")
+_BY_SHAPE = ("responses", "anthropic", "gemini", "bedrock", "ollama", "openai")
 APIS = ("openai", "text", *_BY_SHAPE[:-1])
 
 __all__ = ["OPENAI", "TEXT"]
@@ -105,6 +105,18 @@ def is_body(text: str, strictly: bool = False) -> bool:
     value = as_dict(load(text)) or as_dict(load(text.lstrip().partition("\n")[0]))
     shape = identify(value)[1]
     return shape in (Shape.CHUNK, Shape.RESPONSE) or (not strictly and (shape is not None or "error" in value))
+
+
+def codec_of_message(message: Json, usual: Codec) -> Codec:
+    """In a history that may mix APIs, and is mostly in the `usual` one's form."""
+    shapes = [(codec, codec.shape(message)) for codec in (usual, *_by_shape())]
+    for wanted in ((Shape.MESSAGE, Shape.RESPONSE), (Shape.HINT,)):
+        if found := next((codec for codec, shape in shapes if shape in wanted), None):
+            return found
+    parts = OPENAI.decode(message).parts
+    is_plain = all(isinstance(part, Text) for part in parts) and usual.name in ("responses", "anthropic")
+    is_ollamas = usual.name == "ollama" and not isinstance(message.get("content"), list)
+    return usual if is_plain or is_ollamas else OPENAI
 
 
 def codec_of_history(messages: Sequence[Json]) -> Codec:

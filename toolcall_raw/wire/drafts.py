@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..model.faults import CUT_OFF, TWO_VERSIONS
-from ..model.message import CallPart, Kind, Opaque, Part, Reply, is_empty
+from ..model.message import Attachment, CallPart, Kind, Opaque, Part, Reply, is_empty
 from ..model.plain import as_dict, pair_surrogates
 from ..model.values import Json, Limits
 from ..repair.strict import NOT_STRICT, decode_strict, spelling
@@ -78,7 +78,7 @@ class Draft:
 
     def result(self) -> Part:
         part = self.part._replace(native=self.fields.over(self.part.native))
-        if isinstance(part, (Opaque, CallPart, Reply)):
+        if isinstance(part, (Opaque, Attachment, CallPart, Reply)):
             return part
         return part._replace(text=pair_surrogates(self.text.getvalue()))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import re
 from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
@@ -52,7 +53,11 @@ def result_text(content: Any) -> str:
 
 def flagged(content: str, failed: bool) -> str:
     """For the APIs that have no error flag."""
-    return f"Error: {content}" if failed and not content.startswith("Error") else content
+    return f"Error: {content}" if failed and not is_flagged(content) else content
+
+
+def is_flagged(content: str) -> bool:
+    return re.match(r"Error\b", content) is not None
 
 
 def find_arguments(call: CallPart, holders: Sequence[Json], known: Container[str]) -> CallPart:

@@ -7,9 +7,12 @@ import enum
 import io
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..model import exact
+
+if TYPE_CHECKING:
+    from .event_stream import EventStream
 
 DONE: Any = object()  # SSE's `[DONE]`.
 NOT_DATA = (":", "event:", "id:", "retry:")
@@ -61,10 +64,22 @@ class Framing:
         self._after_return = False
         self._event: list[str] = []  # The lines of a value that is not yet whole.
         self._is_error = False  # The event has the name "error".
-        self.is_sse = False
+        self._started = False
+        self._binary: EventStream | None = None
+        self.is_sse = False  # Or any other stream of events.
         self.size = 0  # Characters that wait here.
 
     def feed(self, data: bytes | bytearray | memoryview) -> Iterator[Any]:
+        if data and not self._started:
+            self._started = True
+            if data[0] == 0:  # No text starts so, and no event is long enough to start otherwise.
+                from .event_stream import EventStream
+
+                self._binary, self.is_sse = EventStream(), True
+        if self._binary:
+            yield from map(_event_value, self._binary.feed(bytes(data)))
+            self.size = len(self._binary.waiting)
+            return
         text = self._decoder.decode(bytes(data))
         start = int(self._after_return and text.startswith("\n"))
         self._after_return = text.endswith("\r") if text else self._after_return
@@ -110,6 +125,18 @@ class Framing:
             is_bare_error = self._is_error and isinstance(value, dict) and "error" not in value
             self._is_error = False
             yield {"error": value} if is_bare_error else value
+
+
+def _event_value(event: tuple[dict[str, str], bytes] | None) -> Any:
+    """As boto3 gives it: the payload under the event's name."""
+    if event is None:
+        return Unreadable("an event with a wrong checksum")
+    headers, payload = event
+    name = headers.get(":event-type") or headers.get(":exception-type")
+    if not name:
+        return {"error": f"{headers.get(':error-code')}: {headers.get(':error-message')}"}
+    value = load(payload.decode("utf-8", "surrogateescape"))
+    return value if isinstance(value, Unreadable) else {name: value}
 
 
 def _values_in(text: str) -> Iterator[Any]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..model.faults import CUT_OFF, Fault
-from ..model.message import CallPart, End, Message, Opaque, Part, Reasoning, Refusal, Reply, Text, is_empty
+from ..model.message import Attachment, CallPart, End, Message, Opaque, Part, Reasoning, Refusal, Reply, Text, is_empty
 from ..model.plain import as_dict, as_list, as_text, without, without_nulls
 from ..model.values import Json
 from ..tools.tool import Tool, origin_of
@@ -27,6 +27,7 @@ from .fields import (
     with_arguments,
 )
 from .json_paths import assign_all
+from .media import PDF, attachment
 
 _BLOCKED = (
     "safety", "recitation", "language", "blocklist", "prohibited_content", "spii", "model_armor", "escalation",
@@ -55,6 +56,11 @@ RULES = Rules(
     calls_come_whole=True,
     results_in_one_message=True,
     rejects_empty_content=True,
+    roles_alternate=True,
+    results_stand_alone=True,
+    flags_errors=True,
+    media_types=("image/png", "image/jpeg", "image/webp", "image/heic", "image/heif", PDF),
+    takes_urls=False,
     kept_nulls=(),
     call_holders=("functionCall", "function_call"),
 )
@@ -116,7 +122,10 @@ def _read_part(given: Any) -> Part:
         keys = as_dict(response).keys()
         only = next(iter(as_dict(response).values())) if keys in ({"output"}, {"error"}, {"result"}) else response
         call_id, name, running = as_id(result.get("id")), as_text(result.get("name")), _get(result, "willContinue")
-        return Reply(result_text(only), call_id, name, part, "error" in keys, bool(running))
+        media = tuple(it for it in map(_read_part, as_list(result.get("parts"))) if isinstance(it, Attachment))
+        return Reply(result_text(only), call_id, name, part, "error" in keys, bool(running), media=media)
+    if blob := as_dict(_get(part, "inlineData")):
+        return attachment(_get(blob, "mimeType"), blob.get("data"), part)
     if isinstance(text := part.get("text"), str):
         return Reasoning(text, part) if part.get("thought") else Text(text, part)
     return Opaque(given, {*map(_snake, without_nulls(part))} <= {*map(_snake, OPAQUE_FIELDS)})
@@ -226,7 +235,10 @@ def _write_part(part: Part) -> Any:
     if isinstance(part, Reply) and part.call:
         key = _key(native, "functionResponse")
         result = native.get(key) or {"response": {"error" if part.failed else "output": part.text}}
-        return {**native, key: _address(part.call) | without(result, "id", "name")}
+        media = {"parts": list(map(_write_part, part.media))} if part.media and not native else {}
+        return {**native, key: _address(part.call) | without(result, "id", "name") | media}
+    if isinstance(part, Attachment) and not native:
+        return {"inlineData": {"mimeType": part.mime_type, "data": part.data}}
     return part.native
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..model.errors import UsageError
-from ..model.message import CallPart, End, Message, Reasoning, Reply, Text
+from ..model.message import Attachment, CallPart, End, Message, Part, Reasoning, Reply, Text
 from ..model.plain import as_dict, as_list, without
 from ..model.values import Json
 from ..tools.tool import Tool
@@ -23,7 +23,9 @@ from .fields import (
     usage_of,
     with_arguments,
 )
+from .media import attachment
 
+_TYPES = {"/9j/": "image/jpeg", "UklG": "image/webp", "R0lG": "image/gif"}  # By their first bytes, in base64.
 RULES = Rules(
     {"stop": End.STOP, "length": End.LENGTH, "load": End.CUT, "unload": End.CUT},
     outputs=(("message",), ()),
@@ -33,6 +35,8 @@ RULES = Rules(
     needs_ids=False,
     arguments_are_text=False,
     calls_come_whole=True,
+    media_types=("image/png", "image/jpeg", "image/webp"),
+    takes_urls=False,
     call_holders=("function",),
 )
 
@@ -47,7 +51,8 @@ def _shape(data: Json) -> Shape | None:
     ):
         return Shape.MESSAGE if "type" not in data else None
     # Conversations written for chat templates have the same shape.
-    return Shape.HINT if "tool_name" in data or any(isinstance(it.get("arguments"), dict) for it in functions) else None
+    is_marked = "tool_name" in data or isinstance(data.get("images"), list)
+    return Shape.HINT if is_marked or any(isinstance(it.get("arguments"), dict) for it in functions) else None
 
 
 def _feed(chunk: Json, out: Assembler) -> bool:
@@ -70,12 +75,24 @@ def _feed(chunk: Json, out: Assembler) -> bool:
 
 
 def _decode(message: Json) -> Message:
-    return openai.decode(message)._replace(api="ollama")
+    decoded = openai.decode(message)._replace(api="ollama")
+    images = [attachment("", data, {}) for data in as_list(message.get("images"))]
+    media = tuple(it._replace(mime_type=_TYPES.get(it.data[:4], "image/png"), native=message) for it in images)
+    if media and decoded.parts and isinstance(reply := decoded.parts[0], Reply):
+        return decoded._replace(parts=(reply._replace(media=media),))
+    return decoded._replace(parts=decoded.parts + media)
 
 
 def _encode(message: Message) -> list[Json]:
-    written = openai.encode(message, _write_call, _write_reply)
+    text = message._replace(parts=tuple(part for part in message.parts if not isinstance(part, Attachment)))
+    written = openai.encode(text, _write_call, _write_reply)
+    written[0] = _images(message.parts) | written[0]
     return [it if "content" in it and it["content"] is not None else {**it, "content": ""} for it in written]
+
+
+def _images(parts: Sequence[Part]) -> Json:
+    images = [part.data for part in parts if isinstance(part, Attachment)]
+    return {"images": images} if images else {}
 
 
 def _write_call(call: CallPart) -> Json:
@@ -91,7 +108,7 @@ def _write_call(call: CallPart) -> Json:
 
 
 def _write_reply(reply: Reply) -> Json:
-    written, call = reply.native or {"content": flagged(reply.text, reply.failed)}, reply.call
+    written, call = reply.native or {"content": flagged(reply.text, reply.failed), **_images(reply.media)}, reply.call
     if call is None:
         return written
     address = {"role": "tool", "tool_name": call.name, **({"tool_call_id": call.id} if call.id else {})}

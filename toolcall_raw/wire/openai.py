@@ -6,7 +6,20 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..model.errors import ResponseError
-from ..model.message import CallPart, End, Kind, Message, Opaque, Part, Reasoning, Refusal, Reply, Text, is_blank
+from ..model.message import (
+    Attachment,
+    CallPart,
+    End,
+    Kind,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Refusal,
+    Reply,
+    Text,
+    is_blank,
+)
 from ..model.plain import as_dict, as_list, as_text, without, without_nulls
 from ..model.values import Json
 from ..tools.tool import Tool, origin_of
@@ -30,6 +43,7 @@ from .fields import (
     usage_of,
     with_arguments,
 )
+from .media import PDF, as_url, carried, from_url, text_and_media
 
 FINISH_REASONS = {
     **dict.fromkeys(("stop", "eos", "eos_token", "end", "complete", "normal"), End.STOP),
@@ -44,6 +58,7 @@ RULES = Rules(
     outputs=(("choices", 0, "message"), ("message",), ()),
     reply_keys=("role", "content", "tool_call_id", "tool_call_ids", "name", "tool_name"),
     rejects_empty_call_list=True,
+    system_roles=("system", "developer"),
     call_holders=("function", "custom"),
 )
 
@@ -52,7 +67,7 @@ _MESSAGE_KEYS = frozenset({*_USUAL_KEYS, "function_call", "reasoning_content", "
 _REASONING_KEYS = ("reasoning_content", "reasoning")
 _CALL_KEYS = frozenset({"index", "id", "type", "name", "function", "custom", "extra_content", "parsed_arguments"})
 _CALL_TYPES = ("tool_use", "tool_call", "function_call", "function")
-_OTHER_PARTS = ("image_url", "input_audio", "file", "reference")
+_OTHER_PARTS = ("input_audio", "reference")
 _RESULT_ROLES = ("tool", "function", "ipython")
 
 
@@ -87,7 +102,9 @@ def decode(message: Json) -> Message:
     ids = as_list(message.get("tool_call_ids"))  # SWE-agent's records.
     call_id = call_id or as_id(ids[0] if len(ids) == 1 else None)
     name, failed = as_text(message.get("name") or message.get("tool_name")), message.get("status") == "error"
-    reply = Reply(result_text(message.get("content")), call_id, name, message, failed)
+    content = message.get("content")
+    text, media = text_and_media(content, _read_element) or (result_text(content), ())
+    reply = Reply(text, call_id, name, message, failed, media=media)
     return Message("tool" if role in _RESULT_ROLES else role, (reply,), "openai")
 
 
@@ -121,6 +138,10 @@ def _read_element(element: Any) -> Part:
         return Reasoning(text_of(fields["thinking"]), fields)
     if "refusal" in fields:
         return Refusal(as_text(fields["refusal"]), fields)
+    if fields.get("type") == "image_url":
+        return from_url(as_dict(fields.get("image_url")).get("url") or fields.get("image_url"), fields)
+    if fields.get("type") == "file":
+        return from_url(as_dict(fields.get("file")).get("file_data"), fields, PDF)
     return Opaque(element, fields.get("type") in _OTHER_PARTS)
 
 
@@ -336,8 +357,9 @@ def encode(
     write_call: Callable[[CallPart], Json] = _write_call,
     write_reply: Callable[[Reply], Json] = _write_reply,
 ) -> list[Json]:
-    if replies := [write_reply(part) for part in message.parts if isinstance(part, Reply)]:
-        return replies
+    if replies := [part for part in message.parts if isinstance(part, Reply)]:
+        media = carried(replies) if write_reply is _write_reply else ()
+        return [*map(write_reply, replies), *(encode(Message("user", media)) if media else ())]
     native, calls = message.native or {}, [call for call in message.calls if not call.aside]
     written = {"role": message.role, **native} | {"role": message.role}
     content = _write_content(message, native.get("content"))
@@ -354,19 +376,21 @@ def encode(
 
 
 def _write_content(message: Message, was: Any) -> Any:
-    if not isinstance(was, list):
+    if not isinstance(was, list) and not any(isinstance(part, Attachment) for part in message.parts):
         return message.text or (was if was == "" else None)
-    own = set(map(id, was))
-    elements = [
-        {"type": "text", **(part.native or {}), "text": part.text} if isinstance(part, Text) else part.native
-        for part in message.parts
-        if (
-            part.text
-            if isinstance(part, Text)
-            else part.native and (not isinstance(part, CallPart) or id(part.native) in own)
-        )
-    ]
-    return elements or None
+    own = set(map(id, as_list(was)))
+    parts = (part for part in message.parts if not isinstance(part, CallPart) or id(part.native) in own)
+    return list(filter(None, map(_write_element, parts))) or None
+
+
+def _write_element(part: Part) -> Any:
+    if isinstance(part, Text):
+        return part.text and {"type": "text", **(part.native or {}), "text": part.text}
+    if not isinstance(part, Attachment) or part.native:
+        return part.native
+    if part.mime_type == PDF:
+        return {"type": "file", "file": {"filename": "document.pdf", "file_data": as_url(part)}}
+    return {"type": "image_url", "image_url": {"url": as_url(part)}}
 
 
 def function_definition(tool: Tool) -> Json:

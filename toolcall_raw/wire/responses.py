@@ -8,7 +8,20 @@ from typing import Any
 
 from ..model.errors import ResponseError
 from ..model.faults import CUT_OFF
-from ..model.message import CallPart, End, Kind, Message, Opaque, Part, Reasoning, Refusal, Reply, Text, is_marked
+from ..model.message import (
+    Attachment,
+    CallPart,
+    End,
+    Kind,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Refusal,
+    Reply,
+    Text,
+    is_marked,
+)
 from ..model.plain import as_dict, as_list, as_text, dump_model, without
 from ..model.values import Json
 from ..tools.tool import Tool, origin_of
@@ -29,6 +42,7 @@ from .fields import (
     usage_of,
     with_arguments,
 )
+from .media import PDF, from_url, text_and_media
 from .openai import custom_definition, function_definition
 
 # A response's status, and the reasons that it gives for being incomplete.
@@ -48,6 +62,7 @@ RULES = Rules(
     calls_come_whole=True,
     results_follow_calls=False,
     neighbours_are_one_turn=True,
+    system_roles=("system", "developer"),
     kept_nulls=("result", "code", "outputs"),
 )
 
@@ -64,6 +79,7 @@ ARGUMENTS_DONE = {
     "response.function_call_arguments.done": "function_call",
     "response.custom_tool_call_input.done": "custom_tool_call",
 }
+_OWN_PARTS = ("input_text", "input_image", "input_file", "output_text")
 ITEM_EVENTS = ("response.output_item.added", "response.output_item.done")
 END_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 # These say nothing that the item's `done` event does not say again.
@@ -78,7 +94,7 @@ def _shape(data: Json) -> Shape | None:
     if isinstance(data.get("output"), list) and "call_id" not in data:
         return Shape.RESPONSE
     if not kind or "role" in data:
-        return None
+        return Shape.HINT if any(as_dict(it).get("type") in _OWN_PARTS for it in as_list(data.get("content"))) else None
     if kind.startswith("response."):
         return Shape.CHUNK
     is_known = kind in items.CALLS or kind in items.REPLIES or kind in items.FROM_THE_SERVER or kind == "reasoning"
@@ -102,8 +118,12 @@ def _decode(item: Json) -> Message:
 
 
 def _read_content(given: Any) -> Part:
-    text = as_dict(given).get("text")
-    return Text(text, given) if isinstance(text, str) else Opaque(given)
+    part = as_dict(given)
+    if part.get("type") in ("input_image", "computer_screenshot"):
+        return from_url(part.get("image_url"), part)
+    if part.get("type") == "input_file":
+        return from_url(part.get("file_data") or part.get("file_url"), part, PDF)
+    return Text(part["text"], part) if isinstance(part.get("text"), str) else Opaque(given)
 
 
 def _read_item(item: Json) -> Iterator[Part]:
@@ -123,7 +143,11 @@ def _read_item(item: Json) -> Iterator[Part]:
         key = items.REPLIES[kind].reply_id_key if kind in items.REPLIES else "call_id"
         call_id = as_id(item.get(key) or (kind == "local_shell_call_output" and item.get("id")))
         said = item["output"] if "output" in item else without(item, "type", key)
-        yield Reply(result_text(said), call_id, "", item, item.get("status") == "failed")
+        text, media = text_and_media([said] if isinstance(said, dict) else said, _read_content) or (
+            result_text(said),
+            (),
+        )
+        yield Reply(text, call_id, "", item, item.get("status") == "failed", media=media)
     else:
         yield Opaque(item, kind in items.CALLS or kind in items.FROM_THE_APP, as_id(item.get("call_id")))
 
@@ -226,14 +250,11 @@ def _settle(message: Message) -> Message:
 
 
 def _encode(message: Message) -> list[Json]:
-    if message.role == "assistant" or not any(isinstance(part, Text) for part in message.parts):
+    if message.role == "assistant" or not any(isinstance(part, (Text, Attachment)) for part in message.parts):
         written = _with_own_ids([item for item in map(_write_item, message.parts) if item])
         notes = [item.pop(items.NOTE) for item in written if items.NOTE in item and message.role == "tool"]
         return [*written, *({"role": "user", "content": note} for note in notes)]
-    content = [
-        {"type": "input_text", **(it.native or {}), "text": it.text} if isinstance(it, Text) else it.native
-        for it in message.parts
-    ]
+    content = list(map(items.input_part, message.parts))
     is_plain = message.parts == (Text(message.text),)
     return [{**(message.native or {}), "role": message.role, "content": message.text if is_plain else content}]
 

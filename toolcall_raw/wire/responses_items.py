@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..model.faults import Fault
-from ..model.message import Kind, Reply
+from ..model.message import Attachment, Kind, Part, Reply, Text
 from ..model.plain import as_dict, as_text
 from ..model.values import Json
 from .fields import flagged
+from .media import PDF, as_url, with_media
 
 # One white pixel. A computer call's reply must be a picture, even where none could be taken.
 _BLANK_SCREEN = (
@@ -19,6 +20,21 @@ _BLANK_SCREEN = (
 
 def _text(reply: Reply) -> Json:
     return {"output": flagged(reply.text, reply.failed)}
+
+
+def input_part(part: Part) -> Any:
+    if isinstance(part, Text):
+        return {"type": "input_text", **(part.native or {}), "text": part.text}
+    if not isinstance(part, Attachment) or part.native:
+        return part.native
+    if part.mime_type == PDF:
+        return {"type": "input_file", "filename": "document.pdf", "file_data": as_url(part)}
+    return {"type": "input_image", "image_url": as_url(part), "detail": "auto"}
+
+
+def _text_and_media(reply: Reply) -> Json:
+    text = flagged(reply.text, reply.failed)
+    return {"output": list(map(input_part, with_media(text, reply))) if reply.media else text}
 
 
 def _shell(reply: Reply) -> Json:
@@ -47,9 +63,10 @@ def _patch(reply: Reply) -> Json:
 
 
 def _screenshot(reply: Reply) -> Json:
-    """The result is the picture's URL, or a dict of `image_url` or `file_id`, and any `acknowledged_safety_checks`."""
+    """`Media`, a URL, or a dict of `image_url` or `file_id` and any `acknowledged_safety_checks`."""
     is_url = isinstance(reply.value, str) and reply.value.startswith(("data:image/", "https://", "http://"))
     given = {} if reply.failed else {"image_url": reply.value} if is_url else as_dict(reply.value)
+    given = {"image_url": as_url(reply.media[0])} if reply.media and not reply.failed else given
     picture = {key: given[key] for key in ("image_url", "file_id") if given.get(key)}
     checks = {key: given[key] for key in ("acknowledged_safety_checks",) if given.get(key)}
     output = {"output": {"type": "computer_screenshot", **(picture or {"image_url": _BLANK_SCREEN})}, **checks}
@@ -87,7 +104,7 @@ class Row(NamedTuple):
     kind: Kind
     arguments: str | Callable[[Json], Json]  # The field that holds them, or how to gather them.
     reply_type: str
-    reply: Callable[[Reply], Json] = _text
+    reply: Callable[[Reply], Json] = _text_and_media
     tool: str = ""
     id_key: str = "call_id"
     reply_id_key: str = "call_id"

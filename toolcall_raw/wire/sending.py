@@ -38,7 +38,7 @@ def for_request(message: Message, codec: Codec, offered: Container[str] = ()) ->
 
 def write(message: Message, codec: Codec) -> list[Json]:
     """The API's own messages: copies that can be sent as UTF-8 JSON, whatever the model wrote."""
-    return [sendable(each) for each in codec.encode(message)]
+    return [codec.as_sent(sendable(each)) for each in codec.encode(message)]
 
 
 def legal_ids(ids: Sequence[str], rules: Rules) -> list[str]:

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .codecs import is_body
+from .codecs import is_body, is_item_list
 from .framing import NOT_DATA, Frame, Unreadable, frame_of, load
 
 _LINE_STARTS = (b"data:", b"event:", b"id:", b"retry:", b": ", b"{")
 _MOST_PIECES_TO_TELL = 200
+
+
+def chunks_in(output: Any) -> Iterable[Any] | None:
+    """None for a whole output. boto3 gives its stream inside a dict."""
+    output = output["stream"] if isinstance(output, dict) and isinstance(output.get("stream"), Iterable) else output
+    is_whole = isinstance(output, (str, bytes, bytearray, memoryview, Mapping)) or hasattr(output, "model_dump")
+    return output if isinstance(output, Iterable) and not is_whole and not is_item_list(output) else None
 
 
 class Sorter:

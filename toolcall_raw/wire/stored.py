@@ -18,6 +18,7 @@ from .decoder import decode_output
 from .endings import apply_ending, ending_of
 
 _ROLES = frozenset({"system", "developer", "user", "assistant", "model", "tool", "function", "ipython"})
+SYSTEM_ROLES = ("system", "developer")
 _OTHER_CALL_PARTS = ("tool_call", "tool-call", "tool_call_response")
 
 
@@ -36,7 +37,8 @@ class Stored(NamedTuple):
     odd_roles: list[OddRole]
 
 
-def read_history(messages: Iterable[Any]) -> Stored:
+def read_history(messages: Iterable[Any], codec: Codec | None = None, mixed: bool = False) -> Stored:
+    """`mixed`: each message is read by its own API's codec, not by the history's."""
     if isinstance(messages, (str, bytes, dict)) or not isinstance(messages, Iterable):
         raise UsageError(f"expected a list of messages, not a {type(messages).__name__}")
     given, odd = [message if type(message) is dict else dump_model(message) for message in messages], []
@@ -48,8 +50,32 @@ def read_history(messages: Iterable[Any]) -> Stored:
             odd.append(OddRole(index, role, plain if plain in _ROLES else None))
             if plain in _ROLES:
                 given[index] = {**message, "role": plain}
-    codec = codecs.codec_of_history(given)
-    return Stored(codec, given, _with_servers_results(list(map(codec.decode, given))), odd)
+    usual = codec or codecs.codec_of_history(given)
+    decoded = [(codecs.codec_of_message(it, usual) if mixed else usual).decode(it) for it in given]
+    return Stored(usual, given, _with_servers_results(decoded), odd)
+
+
+def check_readable(given: list[Json], messages: list[Message]) -> None:
+    for index, (each, message) in enumerate(zip(given, messages, strict=True)):
+        content = each.get("content", each.get("parts"))
+        if cause := what_is_unread(each):
+            raise UsageError(f"message {index} {cause}")
+        if not message.parts and not isinstance(content, str | list | None):
+            raise UsageError(f"message {index} has content of the type {type(content).__name__}, not text or a list")
+        if message.role not in _ROLES and message.api != "responses":
+            raise UsageError(f"message {index} has the role {message.role[:40]!r}, which no API takes")
+
+
+def may_need_user_first(given: list[Json], codec: Codec) -> bool:
+    """A history with no API's marks may be meant for one that does, or for a chat template."""
+    return codec.rules.roles_alternate or not any(codec.shape(it) in (Shape.MESSAGE, Shape.HINT) for it in given)
+
+
+def other_api(given: Json, codec: Codec) -> str | None:
+    """The API of a message that this one would reject for its form."""
+    other = codecs.codec_of_message(given, codec)
+    is_kin = {other.name, codec.name} <= {"openai", "ollama"}
+    return other.name if other is not codec and not is_kin and is_foreign(given, codec) else None
 
 
 def _with_servers_results(messages: list[Message]) -> list[Message]:
@@ -85,8 +111,8 @@ def as_user_text(reply: Reply, text: str, envelope: Json | None, codec: Codec) -
     """A result that can be no reply, as something that the user said. Its other keys stay."""
     others = without(reply.native or {}, *codec.rules.reply_keys) or None
     if codec.rules.results_in_one_message:
-        return Message("user", (Text(text, others),), codec.name, envelope)
-    return Message("user", (Text(text),), codec.name, others)
+        return Message("user", (Text(text, others), *reply.media), codec.name, envelope)
+    return Message("user", (Text(text), *reply.media), codec.name, others)
 
 
 def is_result(message: Json) -> bool:
@@ -98,7 +124,7 @@ def what_is_unread(message: Any) -> str | None:
     if not isinstance(message, dict) or message.keys().isdisjoint(("role", "type", "parts")):
         return "has no role"
     for part in map(as_dict, as_list(message.get("content") or message.get("parts"))):
-        if part.get("type") in _OTHER_CALL_PARTS or "toolUse" in part:
+        if part.get("type") in _OTHER_CALL_PARTS:
             return "holds a call as a content part of a kind that is not read"
     return None
 

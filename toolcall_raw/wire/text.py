@@ -12,11 +12,12 @@ from typing import Any
 
 from ..model.errors import UsageError
 from ..model.faults import IN_THIS_FORM
-from ..model.message import CallPart, Message, Reply
+from ..model.message import CallPart, Message, Reply, Text
 from ..model.plain import to_json, without
 from ..model.values import Json
 from ..tools.tool import Tool
 from .fields import arguments_as_object, flagged
+from .media import carried
 from .openai import OPENAI, function_definition
 
 _PROMPT = """You are an assistant that calls tools.
@@ -58,6 +59,12 @@ def _disarm(text: str, escape: str) -> str:
     return _markup().sub(replace, _markup().sub(replace, text)).replace("&#60;", "&lt;")  # One tag may hold another.
 
 
+def rearmed(text: str) -> str:
+    """A result as it was before `_disarm`."""
+    plain = re.sub(r"&lt;|&#(\d{2,5});", lambda it: chr(int(it[1] or 60)), text)
+    return plain if _disarm(plain, "&#{};") == text else text
+
+
 def prompt(tools: Sequence[Tool]) -> str:
     return _PROMPT.format(tools="\n".join(to_json(without(function_definition(tool), "strict")) for tool in tools))
 
@@ -71,7 +78,10 @@ def _encode(message: Message) -> list[Json]:
     if replies := [part for part in message.parts if isinstance(part, Reply)]:
         advice = _AFTER_ERRORS if any(reply.failed for reply in replies) else _AFTER_RESULTS
         form = [_FORM] * any(reply.failed and IN_THIS_FORM in reply.text for reply in replies)
-        return [{"role": "user", "content": "\n".join([*map(_write_reply, replies), advice, *form])}]
+        results = Text("\n".join([*map(_write_reply, replies), advice, *form]))
+        return OPENAI.encode(Message("user", (results, *carried(replies))))
+    if message.role != "assistant":
+        return OPENAI.encode(message)
     lines = filter(None, (message.text, *map(_write_call, message.calls)))
     return [{"role": message.role, "content": "\n".join(lines)}]
 
@@ -94,6 +104,8 @@ def _tool_choice(choice: str | Tool) -> Any:
 
 
 RULES = OPENAI.rules._replace(
-    legal_name=r"[^\s<>\"\ud800-\udfff]{1,128}", name_rule="1 to 128 characters, with no space, quote or angle bracket"
+    system_roles=("system",),
+    legal_name=r"[^\s<>\"\ud800-\udfff]{1,128}",
+    name_rule="1 to 128 characters, with no space, quote or angle bracket",
 )
 TEXT = OPENAI._replace(name="text", rules=RULES, encode=_encode, tool_choice=_tool_choice)

@@ -1,0 +1,71 @@
+"""`convert`: the same conversations and tools in another API's form, as JSONL."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+from collections.abc import Callable
+
+from ..history.fix import Change
+from ..history.tally import plural
+from ..model import exact
+from ..model.errors import UsageError
+from ..transcripts.converter import convert_record
+from ..transcripts.files import FileError, name_of, open_source
+from ..transcripts.reader import without_repeats
+from ..transcripts.writer import is_written_over, replacing
+from ..wire import codecs
+from .console import Console, safe_json
+from .inputs import Inputs
+
+
+class Convert:
+    def __init__(self, options: argparse.Namespace, console: Console) -> None:
+        self._path: str = options.path
+        self._output: str | None = None if options.output == "-" else options.output
+        self._codec = codecs.named(options.to)
+        self._json = options.json
+        self._console = console
+        self._inputs = Inputs(options.tools, console)
+        self._written = self._losses = 0
+
+    def run(self) -> int:
+        if not self._output:
+            self._inputs.each_file([self._path], lambda path: self._convert(path, self._console.data))
+        else:
+            with replacing(self._output) as stream:
+                self._inputs.each_file(
+                    [self._path], lambda path: self._convert(path, lambda it: stream.write(it.encode()))
+                )
+                if self._inputs.failed and not self._written:
+                    raise FileError(self._output, "it was not written")
+        if self._written and not self._json:
+            self._console.warn(f"{plural(self._written, 'conversation')}, {plural(self._losses, 'loss', 'losses')}")
+        return 2 if self._inputs.failed else 0
+
+    def _convert(self, path: str, write: Callable[[str], object]) -> None:
+        with open_source(path) as source:
+            if is_written_over(source, self._output):
+                raise UsageError(f"{name_of(path)}: converting can lose things, so give -o another file")
+            for record in without_repeats(self._inputs.records(source)):
+                for item in record.problems:
+                    self._report(path, item.line, Change("unreadable_record", f"left out: {item.problem}", -1))
+                if not (conversation := record.conversation):
+                    continue
+                try:
+                    request, losses = convert_record(conversation, self._inputs.toolbox(record)[0], self._codec)
+                except UsageError as error:
+                    self._report(path, conversation.line, Change("unreadable_record", f"left out: {error}", -1))
+                    continue
+                write(exact.escape_surrogates(exact.dumps(request)) + "\n")
+                self._written += 1
+                for loss in losses:
+                    self._report(path, conversation.line_of(loss.index if loss.index >= 0 else None), loss)
+
+    def _report(self, path: str, line: int, loss: Change) -> None:
+        self._losses += 1
+        if self._json:
+            self._console.warn(safe_json({"file": name_of(path), "line": line, **dataclasses.asdict(loss)}))
+        else:
+            place = f" (message {loss.index})" * (loss.index >= 0)
+            self._console.warn(f"{name_of(path)}:{line}: {loss.code}: {loss.message}{place}")

@@ -1,0 +1,44 @@
+"""A stored conversation and its tools as a request in another API's form."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from ..history.convert import convert
+from ..history.fix import Change
+from ..history.pairing import History
+from ..model.errors import SchemaError
+from ..model.plain import as_list
+from ..model.values import Json
+from ..turns.toolbox import Toolbox
+from ..wire import codecs
+from ..wire.codec import Codec
+from ..wire.requests import as_request
+from .records import Conversation
+
+
+def convert_record(conversation: Conversation, box: Toolbox | None, codec: Codec) -> tuple[Json, list[Change]]:
+    history = History(conversation.messages, None, conversation.positional, conversation.finish_reason, mixed=True)
+    tools, losses = _tools_for(box, codec)
+    if len(as_list(conversation.tools)) > len(box.tools or () if box else ()):
+        losses.append(Change("tool_dropped", "left out a tool that the server runs, or that cannot be read", -1))
+    system = conversation.system
+    if codec is codecs.TEXT and box and not history.teaches_tags:
+        system = "\n\n".join(filter(None, (system, box.prompt())))
+    converted = convert(history, codec, system)
+    request = as_request(codec, converted.messages, converted.system, [] if codec is codecs.TEXT else tools)
+    return {**conversation.other_keys, **request}, losses + converted.losses
+
+
+def _tools_for(box: Toolbox | None, codec: Codec) -> tuple[list[Json], list[Change]]:
+    kept, losses = [], []
+    for tool in (box.tools if box else None) or ():
+        if (name := codec.rules.make_legal(tool.name)) != tool.name:
+            losses.append(Change("illegal_name", f"renamed the tool {tool.name[:80]!r} to {name!r}", -1))
+        try:
+            codec.write_tools([tool])
+        except SchemaError as error:
+            losses.append(Change("tool_dropped", f"left out a tool: {error}", -1))
+        else:
+            kept.append(dataclasses.replace(tool, name=name))
+    return codec.write_tools(kept), losses

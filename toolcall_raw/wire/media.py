@@ -1,0 +1,75 @@
+"""Images and PDFs as the APIs spell them, and the user message that carries them where a reply holds only text."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..model import exact
+from ..model.message import Attachment, Message, Part, Reply, Text
+from ..model.plain import as_text
+from ..model.values import Json
+
+PDF = "application/pdf"
+USUAL_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", PDF)
+_LABEL = "[Attached to result {number} above, of {name}]"
+_IS_LABEL = re.compile(r"\[Attached to result (\d{1,6}) above, of .*\]")
+
+
+def attachment(mime_type: Any, data: Any, native: Json | None) -> Attachment:
+    """`data` is bytes, or base64 in either alphabet."""
+    text = (
+        base64.b64encode(data).decode()
+        if isinstance(data, bytes)
+        else as_text(data).replace("-", "+").replace("_", "/")
+    )
+    return Attachment(as_text(mime_type), text + "=" * (-len(text) % 4), native=native)
+
+
+def from_url(url: Any, native: Json, mime_type: str = "image/*") -> Attachment:
+    """With no URL it is a file that only its own API can find."""
+    head, marker, data = as_text(url).partition(";base64,")
+    if marker and head.startswith("data:"):
+        return attachment(head[len("data:") :], data, native)
+    return Attachment(mime_type, "", as_text(url), native)
+
+
+def as_url(media: Attachment) -> str:
+    return media.url or f"data:{media.mime_type};base64,{media.data}"
+
+
+def text_and_media(content: Any, read: Callable[[Any], Part]) -> tuple[str, tuple[Attachment, ...]] | None:
+    """Of a result that is a list of blocks, if any is an image or a PDF."""
+    parts = list(map(read, content)) if isinstance(content, list) else []
+    media = tuple(part for part in parts if isinstance(part, Attachment))
+    texts = (
+        it.text if isinstance(it, Text) else exact.dumps(it.native) for it in parts if not isinstance(it, Attachment)
+    )
+    return ("\n".join(texts), media) if media else None
+
+
+def with_media(text: str, reply: Reply) -> list[Part]:
+    return [Text(text), *reply.media] if text.strip() else [*reply.media]
+
+
+def carried(replies: Sequence[Reply]) -> tuple[Part, ...]:
+    """The replies' media, with a label before each one's."""
+    parts: list[Part] = []
+    for number, reply in enumerate(replies, 1):
+        if reply.media and not reply.native:
+            parts += [Text(_LABEL.format(number=number, name=reply.call.name if reply.call else "")), *reply.media]
+    return tuple(parts)
+
+
+def carried_in(message: Message) -> dict[int, list[Attachment]]:
+    """For each result's place in its turn, the media that this message carries for it."""
+    found: dict[int, list[Attachment]] = {}
+    own: list[Attachment] = []
+    for part in message.parts if message.role == "user" else ():
+        if isinstance(part, Text) and (label := _IS_LABEL.fullmatch(part.text)):
+            own = found.setdefault(int(label[1]) - 1, [])
+        elif isinstance(part, Attachment):
+            own.append(part)
+    return found

@@ -1,0 +1,51 @@
+"""Where each API's request keeps its messages, its system prompt and its tools."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..model.plain import as_dict, without
+from ..model.values import Json
+from .codec import Codec
+from .fields import text_of
+
+_MESSAGE_KEYS = {"responses": "input", "gemini": "contents"}
+_SYSTEM_KEYS = ("system", "systemInstruction", "system_instruction", "instructions")
+_TOOL_KEYS = ("tools", "functions", "toolConfig")
+
+
+def messages_key(api: str) -> str:
+    return _MESSAGE_KEYS.get(api, "messages")
+
+
+def prompt_text(prompt: Any) -> str:
+    """Of a system prompt in any API's form."""
+    blocks = prompt.get("parts") if isinstance(prompt, dict) else prompt
+    return "\n\n".join(filter(None, (text_of([it]) for it in blocks))) if isinstance(blocks, list) else text_of(blocks)
+
+
+def system_in(request: Json) -> str:
+    fields = as_dict(request.get("config")) | request
+    return next(filter(None, (prompt_text(fields.get(key)) for key in _SYSTEM_KEYS)), "")
+
+
+def tools_in(request: Json) -> Any:
+    nested = (as_dict(request.get(key)).get("tools") for key in ("config", "toolConfig"))
+    return request.get("tools") or request.get("functions") or next(filter(None, nested), None)
+
+
+def other_keys(request: Json, *known: str) -> Json:
+    return without(request, *_SYSTEM_KEYS, *_TOOL_KEYS, *known)
+
+
+def as_request(codec: Codec, messages: list[Json], system: str | None, tools: list[Json]) -> Json:
+    request: Json = {messages_key(codec.name): messages}
+    if system:
+        forms: dict[str, Json] = {
+            "gemini": {"systemInstruction": {"parts": [{"text": system}]}},
+            "bedrock": {"system": [{"text": system}]},
+        }
+        request |= forms.get(codec.name) or {"system": system}
+    if tools:
+        request |= {"toolConfig": {"tools": tools}} if codec.name == "bedrock" else {"tools": tools}
+    return request

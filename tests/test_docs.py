@@ -1,5 +1,6 @@
 """The docs' examples run, and their tables match the code."""
 
+import contextlib
 import doctest
 import inspect
 import json
@@ -7,9 +8,11 @@ import operator
 import re
 import shlex
 import shutil
+import sqlite3
 import subprocess
 import sys
 
+import httpx2
 import pytest
 
 import toolcall_raw
@@ -83,6 +86,26 @@ def test_the_failover_example(server, monkeypatch):
     assert (server.requests[2]["system"], server.results[0][0][0]["type"]) == ("Be brief.", "image")
 
 
+def test_the_refund_example_survives_a_restart(server, tmp_path):
+    def post(path, user, **body):
+        command = [sys.executable, ROOT / "docs/examples/refunds.py", f"{server.url}/v1", "m", tmp_path / "db"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as app:
+            try:
+                return httpx2.post(app.stdout.readline().strip() + path, json=body, headers={"X-User": user}).json()
+            finally:
+                app.kill()
+
+    server.play(Say(calls=[("refund", {"order": 7})]), Say("Refunded."))
+    paused = post("/ask", "ada", text="Refund order 7.")
+    assert paused["pending"] == [{"tool": "refund", "order": 7}]
+    answers = [post("/decide", user, run=paused["run"], approve=True).get("answer") for user in ("bob", "ada", "ada")]
+    with contextlib.closing(sqlite3.connect(tmp_path / "db")) as database:
+        assert (answers, database.execute("select * from refunds").fetchall()) == (
+            [None, "Refunded.", None],
+            [("ada", 7)],
+        )
+
+
 def test_the_dask_example_counts_what_check_counts(cli, tmp_path):
     log, tools = tmp_path / "log.jsonl", tmp_path / "tools.json"
     records = map(json.loads, (FIXTURES / "transcripts/written/pairing.jsonl").read_bytes().splitlines())
@@ -114,7 +137,7 @@ def test_every_code_is_listed():
 
 def test_the_reference_has_every_public_name_with_its_real_signature():
     page = PAGES["docs/reference.md"]
-    assert [name for name in toolcall_raw.__all__ if not re.search(rf"`{name}[`(]", page)] == []
+    assert [name for name in toolcall_raw.__all__ if not re.search(rf"`{name}[`(\[]", page)] == []
     assert all(hasattr(toolcall_raw, name) for name in toolcall_raw.__all__)
     for name, written in re.findall(r"^\| `([\w.]+)\((.*)\)` \|", page, re.MULTILINE):
         names = {"Limits": toolcall_raw.Limits}

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from .judge.standalone import Repaired, repair_json
     from .model.events import CallStarted, Event, ReasoningDelta, TextDelta
     from .running.drivers import arun, run
-    from .running.loop import Run, RunError, ToolResult
+    from .running.outcome import Run, RunError, ToolResult
+    from .tools.injected import Injected
+    from .tools.mcp import mcp_tools
     from .turns.stream import Stream
 
 __all__ = [
@@ -34,6 +36,7 @@ __all__ = [
     "Event",
     "Finding",
     "Fixed",
+    "Injected",
     "InvalidCall",
     "Limits",
     "Media",
@@ -61,6 +64,7 @@ __all__ = [
     "convert_history",
     "fix_history",
     "format_history",
+    "mcp_tools",
     "repair_json",
     "run",
     "tool",
@@ -78,7 +82,9 @@ _LAZY = {
     "history.show": ("format_history",),
     "judge.standalone": ("Repaired", "repair_json"),
     "running.drivers": ("arun", "run"),
-    "running.loop": ("Run", "RunError", "ToolResult"),
+    "running.outcome": ("Run", "RunError", "ToolResult"),
+    "tools.injected": ("Injected",),
+    "tools.mcp": ("mcp_tools",),
     "turns.stream": ("Stream",),
 }
 

@@ -158,6 +158,11 @@ class Responses(OpenAI):
             }[item["type"]]
             place = {"output_index": index, "item_id": item["id"]}
             events.append({"type": "response.output_item.added", "output_index": index, "item": item | blank})
+            if kind == "output_text":
+                place["content_index"] = 0
+                events.append(
+                    {"type": "response.content_part.added", **place, "part": {**item["content"][0], "text": ""}}
+                )
             events += [{"type": f"response.{kind}.delta", **place, "delta": part} for part in pieces(text, 4)]
             events.append({"type": "response.output_item.done", "output_index": index, "item": item})
         return [*events, {"type": f"response.{whole['status']}", "response": whole}]
@@ -406,7 +411,8 @@ class Bedrock:
             require(all(len(it) == 1 and it.get("text", "-").strip() for it in message["content"]), "a block is blank")
             replies = [it["toolResult"] for it in message["content"] if "toolResult" in it]
             require(
-                sorted(it["toolUseId"] for it in replies) == sorted(waiting), "expected toolResult blocks for the ids"
+                sorted(str(it["toolUseId"]) for it in replies) == sorted(waiting),
+                "expected toolResult blocks for the ids",
             )
             require(all(it["content"] for it in replies if it.get("status") == "error"), "an error cannot be empty")
             results += [

@@ -25,11 +25,14 @@ class Handler(BaseHTTPRequestHandler):
         api, server = APIS[name], self.server
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])).decode("utf-8"))
         server.requests.append(request)
+        server.headers.append(self.headers)
         try:
             server.results = api.check(request[api.key])
         except Rejected as error:
             return self.answer(400, {"error": {"message": str(error), "type": "invalid_request_error"}})
         say = server.script.pop(0) if server.script else Say("Done.")
+        if callable(say):
+            return say(self)
         if isinstance(say, tuple):
             return self.answer(*say)
         say = dataclasses.replace(say, serial=len(server.requests))
@@ -49,6 +52,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -56,8 +61,8 @@ class Server(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def play(self, *script):
-        """Each step is a `Say`, or a status and a body. After the last, the model says "Done."."""
-        self.script, self.requests, self.results = list(script), [], []
+        """Each step is a `Say`, a status and a body, or a function of the handler. Then comes "Done."."""
+        self.script, self.requests, self.headers, self.results = list(script), [], [], []
 
     def post(self, api, history, **fields):
         body = json.dumps({APIS[api].key: history, **fields}, ensure_ascii=False, allow_nan=False).encode()

@@ -6,76 +6,19 @@ import asyncio
 import collections
 import contextlib
 import contextvars
-import copy
 import functools
 import inspect
 import queue
 import threading
 import time
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..model.errors import UsageError
-from ..model.values import Call, Result, check_positive
-from ..tools.tool import Tool, check_timeout
+from ..model.values import Call, Result
 from .approval import refusal_in
-from .results import as_result
-
-# A tool that calls sys.exit(), as argparse does, has failed. KeyboardInterrupt and cancellation pass through.
-_FAILURES = (Exception, SystemExit)
-
-
-class Execution:
-    """The settings of one `execute`, and all that the sync and the async way share."""
-
-    def __init__(
-        self,
-        tools: Iterable[Tool] | None,
-        timeout: float | None,
-        max_workers: int,
-        approve: Callable[[Call], Any] | None,
-    ) -> None:
-        check_timeout(timeout)
-        check_positive("max_workers", max_workers)
-        if approve is not None and not callable(approve):
-            raise UsageError(f"approve takes a function or None, not {approve!r}")
-        self._tools = {tool.name: tool for tool in tools or ()}
-        self._timeout = timeout
-        self.max_workers = max_workers
-        self.approve = (lambda call: True) if approve is None else approve
-
-    def timeout_of(self, call: Call) -> float | None:
-        tool = self._tools.get(call.name)
-        return tool.timeout if tool and tool.timeout else self._timeout
-
-    def is_async(self, call: Call) -> bool:
-        function = self._tools[call.name].function if call.name in self._tools else None
-        return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
-
-    def invoke(self, call: Call) -> Any:
-        tool = self._tools.get(call.name)
-        if tool is None or tool.function is None:
-            raise UsageError(f"the tool {call.name} has no function to run")
-        args = copy.deepcopy(call.args)  # The call is echoed later, as the model made it.
-        bound = tool.function.keywords if isinstance(tool.function, functools.partial) else {}
-        if overridden := sorted(bound.keys() & args.keys()):
-            raise TypeError(f"{call.name} takes no parameter {overridden[0]!r}")
-        positional, keywords = tool._binder(args) if tool._binder else ([], args)
-        value = tool.function(*positional, **keywords)
-        # A generator has done none of its work yet.
-        return list(value) if inspect.isgenerator(value) else _collect(value) if inspect.isasyncgen(value) else value
-
-    def timed_out(self, call: Call) -> Result:
-        message = f"{call.name} timed out after {self.timeout_of(call):g} seconds"
-        return Result(f"Error: {message}. It may still take effect.", "error", exception=TimeoutError(message))
-
-
-async def _collect(items: AsyncIterable[Any]) -> list[Any]:
-    return [item async for item in items]
-
-
-def _failed(call: Call, error: BaseException) -> Result:
-    return Result(f"Error: {call.name} failed with {type(error).__name__}: {error}", "error", exception=error)
+from .event_loop import SharedLoop
+from .results import as_result, read_lazy
+from .settings import Execution
 
 
 def _in_thread(work: Callable[[], Any], deliver: Callable[[Any, BaseException | None], object]) -> None:
@@ -90,7 +33,9 @@ def _in_thread(work: Callable[[], Any], deliver: Callable[[Any, BaseException | 
     threading.Thread(target=contextvars.copy_context().run, args=(attempt,), daemon=True, name="toolcall-raw").start()
 
 
-def execute(calls: Sequence[Call], execution: Execution) -> dict[str, Result]:
+def execute(all_calls: Sequence[Call], execution: Execution, event_loop: SharedLoop) -> dict[str, Result]:
+    calls = execution.fresh(all_calls)
+    execution.check_context(call.name for call in calls)
     results = {call.id: refusal for call in calls if (refusal := refusal_in(execution.approve(call), call))}
     waiting = collections.deque(call for call in calls if call.id not in results)
     running: dict[str, tuple[float, Call]] = {}
@@ -103,11 +48,11 @@ def execute(calls: Sequence[Call], execution: Execution) -> dict[str, Result]:
         if waiting and len(running) < execution.max_workers:
             call = waiting.popleft()
             timeout = execution.timeout_of(call)
-            if timeout is None and execution.max_workers == 1 and not (execution.is_async(call) and _loop_is_running()):
-                results[call.id] = _run(call, execution)
+            if timeout is None and execution.max_workers == 1:
+                results[call.id] = _run(call, execution, event_loop)
             else:
                 running[call.id] = time.monotonic() + (timeout or threading.TIMEOUT_MAX), call
-                _in_thread(functools.partial(_run, call, execution), functools.partial(deliver, call))
+                _in_thread(functools.partial(_run, call, execution, event_loop), functools.partial(deliver, call))
             continue
         deadline, first_due = min(running.values(), key=lambda entry: entry[0])
         try:
@@ -120,28 +65,25 @@ def execute(calls: Sequence[Call], execution: Execution) -> dict[str, Result]:
             if error:
                 raise error
             results[call.id] = result
-    return {call.id: results[call.id] for call in calls}
+    return execution.with_repeats(all_calls, results)
 
 
-def _loop_is_running() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
-
-
-def _run(call: Call, execution: Execution) -> Result:
+def _run(call: Call, execution: Execution, event_loop: SharedLoop) -> Result:
+    """A tool that calls sys.exit(), as argparse does, has failed. Only the caller's own interruption passes through."""
     try:
         value = execution.invoke(call)
-        if inspect.isawaitable(value):
-            return asyncio.run(_within_timeout(call, execution, _settle(call, lambda: value)))
-        return as_result(value)
-    except _FAILURES as error:
-        return _failed(call, error)
+        if not inspect.isawaitable(value):
+            return as_result(value)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        return execution.failed(call, error)
+    return event_loop.run(_within_timeout(call, execution, lambda: value))
 
 
-async def aexecute(calls: Sequence[Call], execution: Execution) -> dict[str, Result]:
+async def aexecute(all_calls: Sequence[Call], execution: Execution) -> dict[str, Result]:
+    calls = execution.fresh(all_calls)
+    execution.check_context(call.name for call in calls)
     refusals = [refusal_in(await resolve(execution.approve(call)), call) for call in calls]
     workers = asyncio.Semaphore(execution.max_workers)
 
@@ -151,11 +93,12 @@ async def aexecute(calls: Sequence[Call], execution: Execution) -> dict[str, Res
         invoke = functools.partial(execution.invoke, call)
         start = invoke if execution.is_async(call) else functools.partial(_await_thread, invoke)
         async with workers:
-            return await _within_timeout(call, execution, _settle(call, start))
+            return await _within_timeout(call, execution, start)
 
     tasks = list(map(asyncio.ensure_future, map(run, calls, refusals)))
     try:
-        return {call.id: result for call, result in zip(calls, await asyncio.gather(*tasks), strict=True)}
+        results = zip(calls, await asyncio.gather(*tasks), strict=True)
+        return execution.with_repeats(all_calls, {call.id: result for call, result in results})
     finally:
         for task in tasks:
             task.cancel()
@@ -167,19 +110,26 @@ async def resolve(value: Any) -> Any:
     return value
 
 
-async def _settle(call: Call, start: Callable[[], Any]) -> Result:
+async def _settle(start: Callable[[], Any]) -> Result | BaseException:
     try:
-        return as_result(await resolve(start()))
-    except _FAILURES as error:
-        return _failed(call, error)
+        value = await resolve(start())
+        return as_result(await resolve(read_lazy(value)))
+    except (KeyboardInterrupt, asyncio.CancelledError, GeneratorExit):
+        raise
+    except BaseException as error:
+        return error
 
 
-async def _within_timeout(call: Call, execution: Execution, work: Awaitable[Result]) -> Result:
+async def _within_timeout(call: Call, execution: Execution, start: Callable[[], Any]) -> Result:
     """Not `wait_for`, which would wait on a tool that ignores its cancellation."""
-    task = asyncio.ensure_future(work)
+    task = asyncio.ensure_future(_settle(start))
     try:
         done, _ = await asyncio.wait([task], timeout=execution.timeout_of(call))
-        return task.result() if done else execution.timed_out(call)
+        if not done:
+            return execution.timed_out(call)
+        # We have not cancelled it yet, so it was waiting for something that was cancelled.
+        outcome = asyncio.CancelledError("what it waited for was cancelled") if task.cancelled() else task.result()
+        return outcome if isinstance(outcome, Result) else execution.failed(call, outcome)
     finally:
         task.cancel()
 

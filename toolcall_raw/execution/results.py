@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import base64
+import contextlib
+import inspect
+import itertools
+import math
+import time
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from ..model.errors import UsageError
-from ..model.plain import as_dict, as_list, dump_model, sendable, to_json
+from ..model.plain import MOST_ITEMS, NO_MORE, as_dict, as_list, dump_model, sendable, to_json
 from ..model.values import Json, Media, Result
 
 _RESULT_KEYS = frozenset({"isError", "is_error", "structuredContent", "structured_content"})
@@ -14,6 +20,50 @@ _RESULT_KEYS = frozenset({"isError", "is_error", "structuredContent", "structure
 
 def as_result(value: Any) -> Result:
     return value if isinstance(value, Result) else _read_mcp(value) or Result(value)
+
+
+def read_lazy(value: Any, deadline: float = math.inf) -> Any:
+    """An iterator has done none of its work yet, so it is read now. For an async one, this gives a coroutine."""
+    if isinstance(value, AsyncIterator):
+        return _read_async(value)
+    if not isinstance(value, Iterator):
+        return value
+    with contextlib.ExitStack() as stack:
+        if inspect.isgenerator(value):
+            stack.callback(value.close)
+        in_time = itertools.takewhile(lambda _: time.monotonic() < deadline, value)
+        return _joined(list(itertools.islice(in_time, MOST_ITEMS + 1)))
+
+
+async def _read_async(items: AsyncIterator[Any]) -> Any:
+    import asyncio
+
+    read = []
+    async with contextlib.AsyncExitStack() as stack:
+        if inspect.isasyncgen(items):
+            stack.push_async_callback(items.aclose)
+        async for item in items:
+            read.append(item)
+            if len(read) > MOST_ITEMS:
+                break
+            await asyncio.sleep(0)  # Otherwise one that never waits could not be timed out.
+    return _joined(read)
+
+
+def _joined(items: list[Any]) -> Any:
+    items[MOST_ITEMS:] = [NO_MORE] * (len(items) > MOST_ITEMS)
+    if not (results := [item for item in items if isinstance(item, Result)]):
+        return items
+    contents = [item.content if isinstance(item, Result) else item for item in items]
+    failed = any(result.status == "error" for result in results)
+    return Result(contents, "error" if failed else "success", [result.artifact for result in results])
+
+
+def plain_of(content: Any) -> Any:
+    try:
+        return sendable(content)
+    except Exception:  # A container's own methods may fail.
+        return f"[a {type(content).__name__} that cannot be shown]"
 
 
 def check_max_chars(max_chars: int | None) -> None:
@@ -26,7 +76,7 @@ def split_media(content: Any) -> tuple[Any, list[Media]]:
     items = content if isinstance(content, (list, tuple)) else [content]
     if media := [item for item in items if isinstance(item, Media)]:
         texts = (_decoded(item) for item in items if not isinstance(item, Media))
-        return "\n".join(it if isinstance(it, str) else to_json(sendable(it)) for it in texts), media
+        return "\n".join(it if isinstance(it, str) else to_json(plain_of(it)) for it in texts), media
     return _decoded(content), []
 
 

@@ -7,9 +7,9 @@ import collections
 import enum
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..model.judged import Judged, Verdict
 from ..model.message import CallPart, Reply
@@ -31,6 +31,14 @@ _READS_LIKE_A_RESULT = re.compile(
 )
 _TEACHES_TAGS = re.compile(r"<tool|<function|\[TOOL_CALLS\]|Action Input:")
 _MAY_BE_EXAMPLE = ("untagged", "quoted", "in_reasoning", "in_result")
+
+
+class Original(NamedTuple):
+    """A model's output as it came."""
+
+    messages: list[Json]
+    finish_reason: str | None
+    in_reasoning: bool
 
 
 class Link(enum.Enum):
@@ -163,7 +171,19 @@ class History:
     def written_by_user(self) -> set[int]:
         """The indexes of the messages that hold the user's own words."""
         carriers = {step.follower for step in self.steps if self.carries_results(step)}
-        return {it.index for it in self.entries if it.kind == "other" and it.role == "user" and it not in carriers}
+        words = (it for it in self.entries if it.kind == "other" and it.role == "user" and it not in carriers)
+        return {it.index for it in words if not it.text.startswith(text.REMINDER.partition("{")[0])}
+
+    def restore(self, originals: Mapping[int, Original]) -> None:
+        """Give the calls of each echo the verdicts of the output that it was made from, which a log also holds."""
+        for step in (step for step in self.steps if step.entry.index in originals):
+            messages, reason, in_reasoning = originals[step.entry.index]
+            codec, _, decoded, _ = read_history(messages)
+            judged = reader_of(self.box).read(as_one_output(decoded, codec, reason), in_reasoning).judged
+            if len(judged) == sum(len(slot.judged) for slot in step.slots):
+                seen = iter(judged)
+                for slot in step.slots:
+                    slot.judged = [next(seen)._replace(part=own.part, place=own.place) for own in slot.judged]
 
     def again(self, messages: list[Json], asked: int) -> History:
         return History(messages, self.box, self.positional, self._finish_reason, asked, codec=self.codec)

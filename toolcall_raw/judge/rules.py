@@ -22,7 +22,7 @@ from .offered import Offered
 _RAW_KEPT_WHEN_TOO_LARGE = 1000
 _RAW_ECHOED = 200
 _OF_FORM = ("malformed", "not_object", "missing_name", "untagged", "quoted", "in_reasoning", "in_result")
-_MARKED = Fault("malformed", f"{UNREADABLE} is no parameter; write the tool's own parameters")
+_MARKED = Fault("malformed", f"its arguments could not be used. Write the tool's own parameters, not {UNREADABLE}")
 
 
 class Rules:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -19,6 +20,9 @@ class Judged(NamedTuple):
     place: int  # Of the part, among the calls that were judged. `{…}{…}` gives several verdicts one place.
     fault: Fault | None = None
     stand_in: Any = None  # The arguments with which an invalid call goes back.
+
+    def with_id(self, call_id: str) -> Judged:
+        return self._replace(verdict=dataclasses.replace(self.verdict, id=call_id))
 
 
 def identity(call: Verdict) -> Hashable:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import enum
+import itertools
 import json
 import math
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping, MappingView
 from typing import Any
 
-from .values import Media
+from .values import Media, Result
 
 SURROGATE = re.compile("[\ud800-\udfff]")
+MOST_ITEMS = 100_000  # Of an iterator, which may have no end.
+NO_MORE = f"[no more than {MOST_ITEMS:,} items were read]"
 _DEEPEST_COPY = 200
 _MOST_BITS = 14_000  # Neither str nor json will write an integer of more than 4,300 digits.
 
@@ -70,26 +74,48 @@ def dump_model(value: Any) -> Any:
     return dict(value) if isinstance(value, Mapping) and not isinstance(value, dict) else value
 
 
-def sendable(value: Any, ancestors: tuple[int, ...] = ()) -> Any:
+def sendable(value: Any) -> Any:
     """A deep copy that can be encoded as UTF-8 JSON, whatever the value holds."""
-    if isinstance(value, enum.Enum):
-        value = value.value
-    if isinstance(value, str):
-        return encodable(value)
-    if value is None or (isinstance(value, int) and value.bit_length() <= _MOST_BITS):
-        return value
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else str(value)
-    if id(value) in ancestors:
-        return "[circular reference]"
-    if len(ancestors) > _DEEPEST_COPY:
-        return "[nested too deeply]"
-    ancestors += (id(value),)
-    if isinstance(value, Mapping):
-        return {str(sendable(key)): sendable(item, ancestors) for key, item in value.items()}
-    if isinstance(value, (list, tuple, set, frozenset)):
-        return [sendable(item, ancestors) for item in value]
-    return sendable(_simplify(value), ancestors)
+    return _Copier().copy(value, ())
+
+
+class _Copier:
+    """What is shared is copied each time. But in a cycle, or past a limit, that would take exponential time."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, Any] = {}
+        self._repeats_left = MOST_ITEMS
+
+    def copy(self, value: Any, ancestors: tuple[int, ...]) -> Any:
+        if isinstance(value, enum.Enum):
+            value = value.value
+        if isinstance(value, str):
+            return encodable(value)
+        if value is None or (isinstance(value, int) and value.bit_length() <= _MOST_BITS):
+            return value
+        if isinstance(value, float):
+            return float(value) if math.isfinite(value) else str(value)
+        if id(value) in self._seen and _holds_values(value):
+            self._repeats_left = 0 if id(value) in ancestors else self._repeats_left - 1
+            if self._repeats_left <= 0:
+                return "[circular reference]" if id(value) in ancestors else "[shown above]"
+        if len(ancestors) > _DEEPEST_COPY:
+            return "[nested too deeply]"
+        self._seen[id(value)], ancestors = value, (*ancestors, id(value))
+        if isinstance(value, Mapping):
+            return {str(self.copy(key, ancestors)): self.copy(item, ancestors) for key, item in value.items()}
+        if isinstance(value, (list, tuple, set, frozenset)):
+            return [self.copy(item, ancestors) for item in value]
+        try:
+            return self.copy(_simplify(value), ancestors)
+        except Exception:
+            return f"[a {type(value).__name__} that cannot be shown]"
+
+
+def _holds_values(value: Any) -> bool:
+    if isinstance(value, (Mapping, list, tuple, set, frozenset, collections.deque)):
+        return bool(value)
+    return dataclasses.is_dataclass(value) or hasattr(value, "model_dump")
 
 
 def _simplify(value: Any) -> Any:
@@ -101,6 +127,8 @@ def _simplify(value: Any) -> Any:
         import base64
 
         return base64.b64encode(value).decode()
+    if isinstance(value, Result):
+        return value.content
     if isinstance(value, Media):
         return f"[a file ({value.mime_type}), which is shown only if it is the result or an item of it]"
     if hasattr(value, "model_dump") and not isinstance(value, type):
@@ -110,6 +138,9 @@ def _simplify(value: Any) -> Any:
     for method in ("isoformat", "tolist"):
         if hasattr(value, method) and not isinstance(value, type):
             return getattr(value, method)()
+    if isinstance(value, (Iterator, MappingView, range, collections.deque)):
+        items = list(itertools.islice(value, MOST_ITEMS + 1))  # type: ignore[arg-type]
+        return items[:MOST_ITEMS] + [NO_MORE] * (len(items) > MOST_ITEMS)
     return str(value)
 
 

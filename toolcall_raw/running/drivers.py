@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator, Iterable
+import os
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator, Iterable, Mapping
 from typing import Any
 
-from ..execution.execute import Execution, aexecute, execute, resolve
+from ..execution.event_loop import SharedLoop
+from ..execution.execute import aexecute, execute, resolve
+from ..execution.settings import OnError
 from ..history.repeats import MAX_REPEATS
 from ..model.errors import UsageError
 from ..model.events import Event
-from ..model.values import Call, Decision, Json
+from ..model.values import Call, Decision, Json, Result
 from ..turns.toolbox import Toolbox
 from ..turns.turn import Turn
 from ..wire.sorting import chunks_in
-from .loop import Loop, Run, ToolResult
+from .loop import Loop
+from .options import Options
+from .outcome import Run, ToolResult
+from .recorder import Recorder
 
 Observer = Callable[[Event | Turn | ToolResult], object]
 
@@ -35,22 +41,34 @@ def run(
     approve: Callable[[Call], Decision] | None = None,
     api: str | None = None,
     max_chars: int | None = 2000,
+    context: Mapping[str, Any] | None = None,
+    on_error: OnError | None = None,
+    pause: Callable[[Call], bool] | None = None,
+    resume: Mapping[str, bool | str | Result] | None = None,
+    until: str | None = None,
+    record: str | os.PathLike[str] | None = None,
 ) -> Run:
     """Ask `chat`, run the calls and answer them, until the model answers or a limit stops it.
 
     `chat(messages)` returns what `box.parse` takes, or an iterator of what `Stream.feed` takes.
     """
-    if inspect.iscoroutinefunction(chat) or inspect.isasyncgenfunction(chat) or inspect.iscoroutinefunction(on_event):
-        raise UsageError("an async chat or on_event needs arun")
-    loop = Loop(messages, box, max_rounds, max_repeats, api, max_chars, finish_reason, in_reasoning)
-    execution, notify = Execution(box.tools, timeout, max_workers, approve), on_event or _ignore
-    while not loop.stop_reason:
-        with contextlib.closing(_ask(loop, lambda: chat(loop.request()))) as events:
-            for event in events:
-                notify(event)
-        assert isinstance(event, Turn)
-        for result in loop.record(event, execute(loop.admit(event), execution)):
-            notify(result)
+    loop = Loop(messages, Options.among(locals()))
+    if inspect.isasyncgenfunction(chat) or any(map(inspect.iscoroutinefunction, (chat, on_event, pause))):
+        raise UsageError("an async chat, on_event or pause needs arun")
+    recorder, notify, turn = Recorder(record), on_event or _ignore, loop.resumed
+    with contextlib.closing(SharedLoop(loop.execution.needs_threads)) as event_loop:
+        while not loop.stop_reason:
+            if turn is None:
+                with contextlib.closing(_ask(loop, lambda: chat(loop.request()))) as events:
+                    for event in events:
+                        if isinstance(event, Turn):
+                            recorder.write(loop.recording(turn := event))
+                        notify(event)
+            assert turn
+            calls = loop.admit(turn, [pause(call) for call in loop.to_ask_about(turn) if pause])
+            for result in () if calls is None else loop.answer(turn, execute(calls, loop.execution, event_loop)):
+                notify(result)
+            turn = None
     return loop.outcome()
 
 
@@ -69,17 +87,28 @@ async def arun(
     approve: Callable[[Call], Decision | Awaitable[Decision]] | None = None,
     api: str | None = None,
     max_chars: int | None = 2000,
+    context: Mapping[str, Any] | None = None,
+    on_error: OnError | None = None,
+    pause: Callable[[Call], bool | Awaitable[bool]] | None = None,
+    resume: Mapping[str, bool | str | Result] | None = None,
+    until: str | None = None,
+    record: str | os.PathLike[str] | None = None,
 ) -> Run:
-    """As `run`. `chat`, its stream, `on_event`, `approve` and the tools may each be async."""
-    loop = Loop(messages, box, max_rounds, max_repeats, api, max_chars, finish_reason, in_reasoning)
-    execution, notify = Execution(box.tools, timeout, max_workers, approve), on_event or _ignore
+    """As `run`. `chat`, its stream, `on_event`, `approve`, `pause` and the tools may each be async."""
+    loop = Loop(messages, Options.among(locals()))
+    recorder, notify, turn = Recorder(record), on_event or _ignore, loop.resumed
     while not loop.stop_reason:
-        async with contextlib.aclosing(_aask(loop, chat)) as events:
-            async for event in events:
-                await resolve(notify(event))
-        assert isinstance(event, Turn)
-        for result in loop.record(event, await aexecute(loop.admit(event), execution)):
+        if turn is None:
+            async with contextlib.aclosing(_aask(loop, chat)) as events:
+                async for event in events:
+                    if isinstance(event, Turn):
+                        recorder.write(loop.recording(turn := event))
+                    await resolve(notify(event))
+        assert turn
+        calls = loop.admit(turn, [await resolve(pause(call)) for call in loop.to_ask_about(turn) if pause])
+        for result in () if calls is None else loop.answer(turn, await aexecute(calls, loop.execution)):
             await resolve(notify(result))
+        turn = None
     return loop.outcome()
 
 

@@ -1,119 +1,109 @@
 """The loop's core. It does no I/O: it is told what the model and the tools gave, and says what comes next."""
 
+from __future__ import annotations
+
 import copy
 import logging
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
-from ..execution.results import check_max_chars
+from ..execution.approval import refusal_in
+from ..history.pairing import History
 from ..history.repeats import Repeats
-from ..model.errors import ResponseError, ToolcallError, UsageError
+from ..model.errors import ResponseError, UsageError
 from ..model.events import Event
 from ..model.judged import identity
-from ..model.message import End
-from ..model.plain import dump_model
-from ..model.public import public
-from ..model.values import Call, Json, Result, Usage, check_positive
-from ..turns.toolbox import Toolbox, reader_of
-from ..turns.turn import Turn, ending_of, unless_repeated
-from ..wire import codecs
+from ..model.message import End, Message, Text
+from ..model.names import new_id
+from ..model.plain import dump_model, sendable
+from ..model.values import Call, Json, Result, Usage
+from ..turns.toolbox import reader_of
+from ..turns.turn import Turn, codec_for, ending_of, paused_echo, unless_repeated, with_ids
 from ..wire.fields import returned_text
+from ..wire.recording import as_recorded, chunks_as_recorded
+from ..wire.requests import recorded_request
 from ..wire.sorting import Sorter
+from ..wire.stored import read_history
+from ..wire.text import REMINDER
+from .options import Options
+from .outcome import Run, RunError, StopReason, ToolResult
+from .pausing import check_decisions, stored_turn, successes, waiting_step
 
-StopReason = Literal["answered", "max_rounds", "flooding", "truncated", "refused", "error"]
+__all__ = ["Loop", "Run", "RunError", "ToolResult"]  # The pickles of 0.1.0 look for the last three here.
 
 logger = logging.getLogger("toolcall_raw")
 
 
-@public
-@dataclass(frozen=True)
-class ToolResult(Result):
-    """A `Result` with its call, as `on_event` sees it."""
-
-    call: Call = field(kw_only=True)
-
-
-@public
-@dataclass(frozen=True)
-class Run:
-    """`messages` is the whole history, fit to be sent again. `stop_reason` is "error" only in a `RunError`."""
-
-    content: str
-    messages: list[Json]
-    turns: list[Turn]
-    results: list[dict[str, Result]]
-    usage: Usage
-    stop_reason: StopReason
-
-
-@public
-class RunError(ToolcallError):
-    """`chat` or its stream failed. `run` holds the history so far, and `cause` the exception."""
-
-    def __init__(self, cause: BaseException, run: Run) -> None:
-        super().__init__(cause, run)
-        self.cause = cause
-        self.run = run
-
-    def __str__(self) -> str:
-        return f"chat failed in round {len(self.run.turns) + 1}: {type(self.cause).__name__}: {self.cause}"
-
-
 class Loop:
-    def __init__(
-        self,
-        messages: Iterable[Any],
-        box: Toolbox,
-        max_rounds: int,
-        max_repeats: int,
-        api: str | None,
-        max_chars: int | None,
-        finish_reason: str | None,
-        in_reasoning: bool,
-    ) -> None:
-        check_positive("max_rounds", max_rounds)
-        check_positive("max_repeats", max_repeats)
+    """Each round goes: `request`; `parse`, or `feed` and `end_stream`; `to_ask_about`; `admit`; and `answer`."""
+
+    def __init__(self, messages: Iterable[Any], options: Options) -> None:
         if isinstance(messages, (str, dict)):
             raise UsageError("messages takes a list of messages")
-        check_max_chars(max_chars)
-        self._api = api and codecs.named(api).name
+        self._options = options
+        self._box = options.box
+        self._api = options.api or None
         self._messages = [copy.deepcopy(dump_model(message)) for message in messages]
-        self._box = box
-        self._max_rounds = max_rounds
-        self._max_repeats = max_repeats
-        self._max_chars = max_chars
-        self._finish_reason = finish_reason
-        self._in_reasoning = in_reasoning
+        stored = read_history([it for it in self._messages if isinstance(it, dict)])
+        self._as_sent = stored.codec.as_sent
+        self._ids = {call.id for message in stored.messages for call in message.calls}
+        self._run_id, self._round = new_id(), 0
         self._turns: list[Turn] = []
         self._results: list[dict[str, Result]] = []
         self._repeats = Repeats()
         self._warned: set[Hashable] = set()
-        self._held_back: dict[str, Result] = {}
+        self._settled: dict[str, Result] = {}  # The results of this turn's calls that do not run.
         self._floods_on = False
+        self._pending: tuple[Call, ...] = ()
+        self._answers: list[Any] = []
+        self._output: Any = None
         self.stop_reason: StopReason | None = None
+        self.execution = options.execution()
+        if any(tool.once for tool in self.execution.tools.values()):
+            self.execution.done = dict(successes(History(self._messages, self._box)))
+        self.resumed = None if options.resume is None else self._resume(options.resume)
+
+    def _resume(self, decisions: Mapping[str, Any]) -> Turn | None:
+        step = waiting_step(History(self._messages, self._box))
+        turn = stored_turn(step) if step else None
+        check_decisions(turn, decisions, all_are_needed=self._options.pause is None)
+        if step and step.in_text:
+            self._api = "text"
+        return turn
+
+    # Asking the model.
 
     def request(self) -> list[Json]:
         """What to pass to `chat`: a list of its own, which it may keep or change."""
-        self._stream = self._box.stream(in_reasoning=self._in_reasoning)
-        self._sorter = Sorter()
-        return copy.deepcopy(self._messages)
+        self._stream = self._box.stream(in_reasoning=self._options.in_reasoning)
+        self._sorter, self._chunks, self._output = Sorter(), list[Any](), None
+        self._round += 1
+        return [self._as_sent(it) for it in copy.deepcopy(self._messages)]
 
     def parse(self, output: Any) -> Turn:
-        return self._in_context(
-            self._box.parse(output, finish_reason=self._finish_reason, in_reasoning=self._in_reasoning)
-        )
-
-    def _in_context(self, turn: Turn) -> Turn:
-        last = zip(self._turns[-1].calls, self._results[-1].values(), strict=True) if self._turns else ()
-        return unless_repeated(turn, reader_of(self._box), (call for call, it in last if it.status == "success"))
+        options = self._options
+        turn = self._box.parse(output, finish_reason=options.finish_reason, in_reasoning=options.in_reasoning)
+        self._output = output
+        return self._in_context(turn)
 
     def feed(self, chunk: Any) -> list[Event]:
-        return [event for each in self._sorter.feed(chunk) for event in self._stream.feed(each)]
+        return self._feed(self._sorter.feed(chunk))
+
+    def _feed(self, chunks: list[Any]) -> list[Event]:
+        self._chunks += chunks if self._options.record else ()
+        return [event for chunk in chunks for event in self._stream.feed(chunk)]
 
     def end_stream(self) -> list[Event | Turn]:
-        held = [event for each in self._sorter.close() for event in self._stream.feed(each)]
-        return [*held, *self._stream.flush(), self._in_context(self._stream.close(self._finish_reason))]
+        events = [*self._feed(self._sorter.close()), *self._stream.flush()]
+        return [*events, self._in_context(self._stream.close(self._options.finish_reason))]
+
+    def _in_context(self, turn: Turn) -> Turn:
+        """An id that the history holds is replaced, so that an old decision never fits a new call."""
+        last = zip(self._turns[-1].calls, self._results[-1].values(), strict=True) if self._turns else ()
+        turn = unless_repeated(turn, reader_of(self._box), (call for call, it in last if it.status == "success"))
+        turn = with_ids(turn, [new_id() if it.id in self._ids else it.id for it in turn.attempts])
+        self._ids.update(it.id for it in turn.attempts)
+        return turn
 
     def recover(self, error: Exception) -> Turn:
         """The turn inside an SDK's exception for a call that the server refused. Any other ends the run."""
@@ -122,52 +112,115 @@ class Loop:
             return self.parse(body)
         raise RunError(error, self.outcome()) from error
 
-    def admit(self, turn: Turn) -> list[Call]:
-        """The calls to run. Those that flood are answered with a notice instead."""
+    def recording(self, turn: Turn) -> Json | None:
+        """The round's line for `record`."""
+        options = self._options
+        if options.record is None:
+            return None
+        given = {"finish_reason": options.finish_reason, "in_reasoning": options.in_reasoning}
+        return {
+            "request": recorded_request(codec_for(turn, self._api), self._messages, self._box.tools or ()),
+            "response": chunks_as_recorded(self._chunks) if self._output is None else as_recorded(self._output),
+            "run": {"id": self._run_id, "round": self._round, **{key: it for key, it in given.items() if it}},
+        }
+
+    # Deciding on the calls.
+
+    def to_ask_about(self, turn: Turn) -> list[Call]:
+        """The calls that `pause` must judge. Those that flood, or that have a decision, are settled here."""
         if turn.error or ending_of(turn).end is End.FAILURE:
-            self.recover(
-                ResponseError(f"the server failed in the middle of its answer: {turn.error or turn.finish_reason}")
-            )
-        counts = self._repeats.count(turn.calls)
-        flooding = [call for call, count in zip(turn.calls, counts, strict=True) if count > self._max_repeats]
+            cause = f"the server failed in the middle of its answer: {turn.error or turn.finish_reason}"
+            self.recover(ResponseError(cause))
+        counts, is_resumed = self._repeats.count(turn.calls), turn is self.resumed
+        flooding = [it for it, count in zip(turn.calls, counts, strict=True) if count > self._options.max_repeats]
         self._floods_on = any(identity(call) in self._warned for call in flooding)
         self._warned = set(map(identity, flooding))
-        self._held_back = {call.id: _flood_notice(call) for call in flooding}
-        return [call for call in turn.calls if call.id not in self._held_back]
+        self._settled = {call.id: _flood_notice(call) for call in flooding}
+        decisions = (self._options.resume or {}) if is_resumed else {}
+        for call in (call for call in turn.calls if call.id in decisions):
+            decision = decisions[call.id]
+            if outcome := decision if isinstance(decision, Result) else refusal_in(decision, call):
+                self._settled[call.id] = outcome
+        open_calls = self.execution.fresh([call for call in turn.calls if call.id not in self._settled])
+        return [call for call in open_calls if call.id not in decisions] if self._options.pause else []
 
-    def record(self, turn: Turn, executed: dict[str, Result]) -> list[ToolResult]:
-        results = {call.id: executed.get(call.id) or self._held_back[call.id] for call in turn.calls}
-        self._messages += turn.messages(results, api=self._api, max_chars=self._max_chars)
+    def admit(self, turn: Turn, picks: Sequence[Any]) -> list[Call] | None:
+        """The calls to run, given what `pause` said; or None if the run is paused."""
+        if any(picks):
+            self._pause(turn)
+            return None
+        until = self.execution.tools.get(self._options.until or "")
+        if self._options.until and not (until and until.function):  # It has nothing to run.
+            self._settled = {
+                it.id: Result(it.args) for it in turn.calls if it.name == self._options.until
+            } | self._settled
+        return [call for call in turn.calls if call.id not in self._settled]
+
+    def _pause(self, turn: Turn) -> None:
+        if turn is not self.resumed:
+            self._messages += paused_echo(turn, self._api)
+        self._messages = sendable(self._messages)
+        step = waiting_step(History(self._messages, self._box))
+        stored = stored_turn(step) if step else None
+        if not stored or list(map(identity, stored.calls)) != list(map(identity, turn.calls)):
+            raise UsageError(
+                "this turn cannot be paused: its calls cannot be read back from the history by this toolbox"
+            )
+        ids = iter(call.id for call in stored.calls)
+        self._turns.append(with_ids(turn, [next(ids) if isinstance(it, Call) else it.id for it in turn.attempts]))
+        self._results.append({})
+        self._pending, self.stop_reason = stored.calls, "paused"
+
+    # Answering them.
+
+    def answer(self, turn: Turn, executed: dict[str, Result]) -> list[ToolResult]:
+        options, known = self._options, executed | self._settled
+        results = self.execution.with_repeats(turn.calls, known)
+        write = turn.replies if turn is self.resumed else turn.messages
+        self._messages += write(results, api=self._api, max_chars=options.max_chars)
         self._turns.append(turn)
         self._results.append(results)
+        ended = (results[call.id] for call in turn.calls if call.name == options.until)
+        self._answers = [result.content for result in ended if result.status == "success"]
         self.stop_reason = self._reason_to_stop(turn)
-        failed = sum(result.status == "error" for result in executed.values())
-        logger.info(
-            "round %d: %d run (%d failed), %d invalid, %d held back as repeats; %s",
-            *(len(self._turns), len(executed), failed, len(turn.invalid_calls), len(self._held_back)),
-            f"stopped: {self.stop_reason}" if self.stop_reason else "going on",
-        )
-        for attempt in turn.attempts:
-            logger.debug("round %d: %r", len(self._turns), attempt)
+        if options.until and not turn.attempts and not self.stop_reason and ending_of(turn).end is not End.PAUSE:
+            reminder = Message("user", (Text(REMINDER.format(options.until)),))
+            self._messages += codec_for(turn, self._api).encode(reminder)
+        self._log(turn, executed)
         return [
             ToolResult(it.content, it.status, it.artifact, exception=it.exception, call=call)
             for call, it in zip(turn.calls, results.values(), strict=True)
         ]
 
+    def _log(self, turn: Turn, executed: dict[str, Result]) -> None:
+        failed = sum(result.status == "error" for result in executed.values())
+        logger.info(
+            "round %d: %d run (%d failed), %d invalid, %d held back; %s",
+            *(len(self._turns), len(executed), failed, len(turn.invalid_calls), len(self._settled)),
+            f"stopped: {self.stop_reason}" if self.stop_reason else "going on",
+        )
+        for attempt in turn.attempts:
+            logger.debug("round %d: %r", len(self._turns), attempt)
+
     def _reason_to_stop(self, turn: Turn) -> StopReason | None:
-        if self._floods_on:
-            return "flooding"
+        if self._answers or self._floods_on:
+            return "answered" if self._answers else "flooding"
         ending = ending_of(turn)
         if not turn.calls and (turn.refusal or ending.end is End.FILTER):
             return "refused"
         if not turn.attempts and ending.end is not End.PAUSE:  # A paused turn is sent back to go on.
-            return "answered" if ending.is_sound else "truncated"
-        return "max_rounds" if len(self._turns) >= self._max_rounds else None
+            if not ending.is_sound:
+                return "truncated"
+            if not self._options.until:
+                return "answered"
+        return "max_rounds" if self._round >= self._options.max_rounds else None
 
     def outcome(self) -> Run:
         content = self._turns[-1].content if self._turns else ""
         usage = sum((turn.usage for turn in self._turns if turn.usage), Usage())
-        return Run(content, self._messages, self._turns, self._results, usage, self.stop_reason or "error")
+        messages = self._messages if self._pending else list(map(self._as_sent, self._messages))
+        stop_reason, answer = self.stop_reason or "error", next(iter(self._answers), None)
+        return Run(content, messages, self._turns, self._results, usage, stop_reason, self._pending, answer)
 
 
 def _flood_notice(call: Call) -> Result:

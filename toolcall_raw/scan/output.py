@@ -19,6 +19,7 @@ class Events:
         self._offered = offered
         self.pending: list[tuple[Callable[[str], Event], list[str]] | CallStarted] = []
         self.calls_started = 0
+        self.verbatim = False  # Reasoning in the text also goes out as the text that it was, with its tags.
 
     def add(self, kind: Callable[[str], Event], text: str) -> None:
         last = self.pending[-1] if self.pending else None
@@ -52,15 +53,15 @@ class Trimmed:
         visible = text.rstrip()
         space = text[len(visible) :]
         if visible:
-            visible = self._take_space() + visible
+            visible = self.take_space() + visible
             self._pass_on(visible.lstrip() if self.blank and trim_start else visible)
             self.blank = False
         self._space.write(space)
 
     def keep_space(self) -> None:
-        self._pass_on(self._take_space())
+        self._pass_on(self.take_space())
 
-    def _take_space(self) -> str:
+    def take_space(self) -> str:
         if not self._space.tell():
             return ""
         space, self._space = self._space.getvalue(), io.StringIO()
@@ -90,6 +91,10 @@ class Output:
     def say(self, text: str) -> None:
         self.content.write(text, trim_start=self.has_markup)
 
+    def as_written(self, text: str) -> None:
+        if self._events and self._events.verbatim:
+            self._events.add(TextDelta, text)
+
     def announce(self, name: str, call_id: str | None = None) -> None:
         if self._events and self._announced <= self.most_calls:
             self._events.start_call(name, call_id)
@@ -111,3 +116,5 @@ class Output:
     def finish(self) -> None:
         if not self.has_markup:
             self.content.keep_space()
+        elif not self.attempts and not self.content.blank:
+            self.as_written(self.content.take_space())

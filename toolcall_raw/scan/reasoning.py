@@ -54,17 +54,18 @@ class Reasoning:
         closes = tag and ("/" in tag[0] or "<|" in tag[0]) and re.search("think|thought|reason", tag[0], re.I)
         return tag[0] if tag and closes and not (tag[0].endswith("|>") and closers_of(tag[0])) else ""
 
-    def read_block(self, *closers: str, unopened: bool = False) -> Paused[None]:
+    def read_block(self, *closers: str, opener: str = "", unopened: bool = False) -> Paused[None]:
         cursor, reasoning, previous = self._cursor, self._output.reasoning, ""
 
         def think(text: str) -> None:
             nonlocal previous
             previous = text[-1]
             reasoning.write(text)
+            self._output.as_written(text)
 
         self._prose.markup("")
         reasoning.write("\n")
-        yield from cursor.run(SPACE)
+        self._output.as_written((opener or "<think>") + (yield from cursor.run(SPACE)))
         while closer := (yield from cursor.until(markers(*closers, *["<"] * unopened), think)):
             if closer == "<" and not (closer := (yield from self._any_closer())):
                 think(cursor.take("<"))
@@ -76,6 +77,13 @@ class Reasoning:
                 break
             think(closer)
         self._reasoned, self.is_open = True, not closer
+        yield from self._end_as_written(closer if opener or not closer else "</think>")
+
+    def _end_as_written(self, closer: str) -> Paused[None]:
+        """The space after the closer would be dropped before an answer."""
+        space = yield from self._cursor.run(SPACE)
+        self._cursor.unread(space)
+        self._output.as_written(closer + space * self._prose.at_start)
 
     def read_tag(self, tag: str, closers: tuple[str, ...]) -> Paused[None]:
         """`closers` are those of an opening tag. A closing one has none."""
@@ -86,7 +94,7 @@ class Reasoning:
             mention = (yield from self._cursor.next_char()) not in ("\n", "\r")
         if closers:
             self._mentioned |= mention
-            prose.say(tag) if mention else (yield from self.read_block(*closers))
+            prose.say(tag) if mention else (yield from self.read_block(*closers, opener=tag))
             return
         mention |= self._mentioned and in_sentence
         if not (mention and self._reasoned):
@@ -103,6 +111,7 @@ class Reasoning:
             output.content_was_reasoning()
         self._reasoned = True
         prose.markup(tag)
+        yield from self._end_as_written(tag)
 
     def read_answer_tag(self, tag: str) -> bool:
         """Whether it was one, and so was consumed."""
@@ -121,6 +130,7 @@ class Reasoning:
             stop = yield from cursor.until(self._grammar.thought_ends, thought.write)
             if stop.startswith("\n"):
                 output.reasoning.write("\n" + thought.getvalue().strip())
+                output.as_written(f"{word}{thought.getvalue()}\n")
                 self._reasoned = True
                 prose.markup(word)
             else:

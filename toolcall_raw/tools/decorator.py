@@ -19,10 +19,16 @@ def tool(
     description: str | None = None,
     timeout: float | None = None,
     clamp: bool = False,
+    once: bool = False,
 ) -> Tool: ...
 @overload
 def tool(
-    *, name: str | None = None, description: str | None = None, timeout: float | None = None, clamp: bool = False
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: float | None = None,
+    clamp: bool = False,
+    once: bool = False,
 ) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -32,6 +38,7 @@ def tool(
     description: str | None = None,
     timeout: float | None = None,
     clamp: bool = False,
+    once: bool = False,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Build a `Tool` from a function's signature and docstring, or from a class's fields."""
 
@@ -52,6 +59,7 @@ def tool(
             description=found.description if description is None else description,
             timeout=found.timeout if timeout is None else timeout,
             clamp=clamp or found.clamp,
+            once=once or found.once,
         )
 
     return build if function is None else build(function)

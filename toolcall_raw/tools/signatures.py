@@ -20,6 +20,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from ..model.errors import SchemaError
 from ..model.values import Json
 from .docstrings import read_docstring
+from .injected import injected_parameters, is_injected
 from .schema import map_children
 from .tool import Tool, takes_self
 
@@ -61,6 +62,9 @@ def _is_record(target: Any) -> bool:
 
 def _describe_class(record: Any, name: str) -> Tool:
     """Executing such a tool gives the instance."""
+    fields = (it for each in record.__mro__ for it in inspect.get_annotations(each).values())
+    if any(is_injected(it, vars(sys.modules[record.__module__])) for it in fields):
+        raise TypeError("Injected is for a function's parameters, and the model would fill this field of a class")
     adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(_for_pydantic(record))
     schema = adapter.json_schema(schema_generator=_Generator)
     if "$ref" in schema:  # A recursive class: APIs want the object itself at the root.
@@ -81,7 +85,11 @@ def _class_notes(record: Any) -> dict[str, str]:
 
 def _describe_function(function: Callable[..., Any], inner: Any, name: str) -> Tool:
     everything = list(inspect.signature(function).parameters.values())[takes_self(function) :]
-    hidden = getattr(function, "keywords", {}) if isinstance(function, functools.partial) else {}
+    hidden: Any = getattr(function, "keywords", {}) if isinstance(function, functools.partial) else {}
+    injected = injected_parameters(function)
+    if any(p.kind is p.POSITIONAL_ONLY for p in injected):
+        raise TypeError("an Injected parameter is filled by name, so it cannot be positional-only")
+    hidden = {*hidden, *(p.name for p in injected)}
     shown = [p for p in everything if p.name not in hidden and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     takes_any = any(p.kind is p.VAR_KEYWORD for p in everything)
     hints = _hints(inner, shown)

@@ -21,6 +21,7 @@ Binder = Callable[[Json], tuple[list[Any], Json]]
 class Tool:
     """One tool. With a `function` it can be executed, and can be called like that function.
 
+    With `once`, a call that repeats one that has succeeded is not run again.
     `strict` is the definition's own flag. `custom_format` makes it a custom tool, whose input is free text.
     """
 
@@ -31,6 +32,7 @@ class Tool:
     _: KW_ONLY
     timeout: float | None = None
     clamp: bool = False
+    once: bool = False
     strict: bool | None = None
     custom_format: Json | None = field(default=None, hash=False)
     _binder: Binder | None = field(default=None, repr=False, compare=False)
@@ -53,12 +55,13 @@ class Tool:
         *,
         timeout: float | None = None,
         clamp: bool = False,
+        once: bool = False,
     ) -> "Tool":
         """A tool from its definition in any API's form, with a function that takes the arguments as keywords."""
         tools = read_definition(definition)
         if len(tools) != 1:
             raise SchemaError(f"expected the definition of one tool, but it holds {len(tools)}")
-        return cls(**tools[0], function=function, timeout=timeout, clamp=clamp)
+        return cls(**tools[0], function=function, timeout=timeout, clamp=clamp, once=once)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.function is None:

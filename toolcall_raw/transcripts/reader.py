@@ -23,7 +23,7 @@ EXPECTED = (
     "or a model's text with a tool call in it"
 )
 _UNKNOWN_BEFORE_GIVING_UP = 200
-_OPEN_LOGS = 64
+_OPEN_LOGS = 256
 
 
 class NoKnownForm(FileError):
@@ -141,7 +141,9 @@ def without_repeats(records: Iterable[Record]) -> Iterator[Record]:
         later = record.conversation
         if later and later.asked:
             earlier = next((it for it in reversed(waiting) if _continues(later, it.conversation)), None)
-            waiting = collections.deque(it for it in waiting if it is not earlier)
+            if earlier and earlier.conversation:
+                waiting = collections.deque(it for it in waiting if it is not earlier)
+                later.originals = earlier.conversation.with_own_original()
         if waiting or (later and later.asked):
             waiting.append(record)
         else:
@@ -153,6 +155,8 @@ def without_repeats(records: Iterable[Record]) -> Iterator[Record]:
 
 def _continues(later: Conversation, earlier: Conversation | None) -> bool:
     if not earlier or not earlier.asked or earlier.failure or (later.asked or 0) <= earlier.asked:
+        return False
+    if later.run.get("round", 1) != 1 and later.run.get("id") != earlier.run.get("id"):  # Runs may begin alike.
         return False
     return (
         later.messages[earlier.asked - 1] == earlier.messages[earlier.asked - 1]

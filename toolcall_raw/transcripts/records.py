@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..history.pairing import History
+from ..history.pairing import History, Original
 from ..model import exact
 from ..model.errors import ResponseError
 from ..model.plain import as_dict, as_text, without
@@ -59,6 +59,8 @@ class Conversation:
     split: int | None = None  # Where the second list begins, if the record keeps the messages in two.
     is_log: bool = False  # Those two are a request and its response.
     system: str = ""  # A prompt that stands outside the messages.
+    run: Json = field(default_factory=dict)  # What `run(record=…)` says of the round.
+    originals: dict[int, Original] = field(default_factory=dict)  # Of the earlier rounds, by where their echoes are.
     other_keys: Json = field(default_factory=dict)  # Of a record that is no log.
 
     @property
@@ -67,7 +69,13 @@ class Conversation:
         return self.split if self.is_log else None
 
     def history(self, box: Toolbox | None) -> History:
-        return History(self.messages, box, self.positional, self.finish_reason, self.asked)
+        history = History(self.messages, box, self.positional, self.finish_reason, self.asked)
+        history.restore(self.with_own_original() if self.run.get("in_reasoning") else self.originals)
+        return history
+
+    def with_own_original(self) -> dict[int, Original]:
+        own = Original(self.messages[self.asked :], self.finish_reason, bool(self.run.get("in_reasoning")))
+        return self.originals | ({self.asked or 0: own} if own.messages else {})
 
     def line_of(self, index: int | None) -> int:
         return self.lines[index] if index is not None and index < len(self.lines) else self.line
@@ -235,7 +243,8 @@ def _from_log(
         asked + answer.messages,
         rewrite,
         tools,
-        finish_reason=answer.finish_reason,
+        finish_reason=as_text(as_dict(record.get("run")).get("finish_reason")) or answer.finish_reason,
+        run=as_dict(record.get("run")),
         failure=failure,
         split=len(asked),
         is_log=True,

@@ -69,12 +69,13 @@ class _Listener:
 class Stream:
     """Made by `Toolbox.stream`, for one response. Runnable calls come only from `close`."""
 
-    def __init__(self, reader: Reader, in_reasoning: bool) -> None:
+    def __init__(self, reader: Reader, in_reasoning: bool, verbatim: bool = False) -> None:
         self._reader = reader
         self._in_reasoning = in_reasoning
         self._limit = reader.limits.input_chars
         self._listener = _Listener(reader, in_reasoning)
         self._events = self._listener.events
+        self._events.verbatim = verbatim
         self._decoder = Decoder(self._listener)
         self._assembler = self._decoder.assembler
         self._framing: Framing | None = None
@@ -162,6 +163,13 @@ class Stream:
                 self._feed_values(self._framing.close())
             if not self._too_large:
                 self._listener.finish()
+
+
+def feed_framed(stream: Stream, value: Any) -> list[Event]:
+    """For a caller that does the framing itself."""
+    if not stream._too_large:
+        stream._feed_values((value,))
+    return stream._events.drain() if stream._events.pending else []
 
 
 def read_body(reader: Reader, body: bytes, finish_reason: str | None, in_reasoning: bool) -> Turn:

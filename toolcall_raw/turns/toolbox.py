@@ -1,5 +1,6 @@
 """`Toolbox`: the offered tools, and the way in to everything else."""
 
+import contextlib
 import copy
 import dataclasses
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -118,11 +119,17 @@ class Toolbox:
         timeout: float | None = None,
         max_workers: int = 1,
         approve: Callable[[Call], Decision] | None = None,
+        context: Mapping[str, Any] | None = None,
+        on_error: Callable[[Call, BaseException], str] | None = None,
     ) -> dict[str, Result]:
         """Run the turn's calls. A tool's exception or time-out becomes an error `Result`, and is never raised."""
-        from ..execution.execute import Execution, execute
+        from ..execution.event_loop import SharedLoop
+        from ..execution.execute import execute
+        from ..execution.settings import Execution
 
-        return execute(turn.calls, Execution(self.tools, timeout, max_workers, approve))
+        execution = Execution(self.tools, timeout, max_workers, approve, context, on_error)
+        with contextlib.closing(SharedLoop(execution.needs_threads)) as event_loop:
+            return execute(turn.calls, execution, event_loop)
 
     async def aexecute(
         self,
@@ -131,11 +138,14 @@ class Toolbox:
         timeout: float | None = None,
         max_workers: int = 1,
         approve: Callable[[Call], Decision | Awaitable[Decision]] | None = None,
+        context: Mapping[str, Any] | None = None,
+        on_error: Callable[[Call, BaseException], str] | None = None,
     ) -> dict[str, Result]:
         """As `execute`. Async tools run on the event loop, and the others in threads, so as not to block it."""
-        from ..execution.execute import Execution, aexecute
+        from ..execution.execute import aexecute
+        from ..execution.settings import Execution
 
-        return await aexecute(turn.calls, Execution(self.tools, timeout, max_workers, approve))
+        return await aexecute(turn.calls, Execution(self.tools, timeout, max_workers, approve, context, on_error))
 
 
 def reader_of(box: Toolbox) -> Reader:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from ..execution.results import as_reply_text, as_result, check_max_chars, split_media
+from ..execution.results import as_reply_text, as_result, check_max_chars, plain_of, split_media
 from ..model.errors import PairingError
-from ..model.message import CallPart, Ending, Kind, Message, Reply
-from ..model.plain import sendable
+from ..model.message import CallPart, Ending, Kind, Message, Reply, marked
+from ..model.plain import shorten
 from ..model.public import public
 from ..model.values import Call, InvalidCall, Json, Usage
 from ..wire import codecs
@@ -127,7 +127,7 @@ class Turn:
 def _reply(outcome: Any, call: CallPart, max_chars: int | None, codec: Codec) -> Reply:
     result = as_result(outcome)
     content, media = split_media(result.content)
-    plain, files = sendable(content), [attachment(it.mime_type, it.data, None) for it in media]
+    plain, files = plain_of(content), [attachment(it.mime_type, it.data, None) for it in media]
     text = as_reply_text(plain, max_chars)
     taken = tuple(
         it._replace(place=f"{call.id} {n}") for n, it in enumerate(files) if it.mime_type in codec.rules.media_types
@@ -144,12 +144,41 @@ def _reply(outcome: Any, call: CallPart, max_chars: int | None, codec: Codec) ->
 
 def unless_repeated(turn: Turn, reader: Reader, done: Iterable[Call]) -> Turn:
     """A finished call that the model repeats as its own result is an answer. An error would make it call again."""
-    reading: Reading = vars(turn)["_reading"]
+    reading = reading_of(turn)
     is_answer = turn.invalid_calls and reader.only_repeats(reading, done)
     return Turn(reading._replace(judged=[], rewritten=False)) if is_answer else turn
 
 
-def ending_of(turn: Turn) -> Ending:
+def with_ids(turn: Turn, ids: list[str]) -> Turn:
+    """A built-in call keeps its id, which the server knows."""
+    reading = reading_of(turn)
+    if ids == [attempt.id for attempt in turn.attempts]:
+        return turn
+    pairs = zip(reading.judged, ids, strict=True)
+    return Turn(
+        reading._replace(judged=[it if it.part.kind is Kind.BUILT_IN else it.with_id(new) for it, new in pairs])
+    )
+
+
+def paused_echo(turn: Turn, api: str | None) -> list[Json]:
+    """The echo alone, with every invalid call marked, so that no change of schema can make one run."""
+    reading = reading_of(turn)
+    judged = [
+        it._replace(stand_in=marked(it.part, shorten(it.verdict.raw, 200))) if it.fault else it for it in reading.judged
+    ]
+    codec = turn._codec(api)
+    return write(Turn(reading._replace(judged=judged))._echo_for(codec), codec)
+
+
+def codec_for(turn: Turn, api: str | None) -> Codec:
+    return turn._codec(api)
+
+
+def reading_of(turn: Turn) -> Reading:
     """Of a turn that was just read. A stored one does not keep it."""
     reading: Reading = vars(turn)["_reading"]
-    return reading.message.ending
+    return reading
+
+
+def ending_of(turn: Turn) -> Ending:
+    return reading_of(turn).message.ending

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from ..model.plain import as_dict, without
 from ..model.values import Json
+from ..tools.tool import Tool, origin_of
 from .codec import Codec
 from .fields import text_of
 
@@ -36,6 +38,11 @@ def tools_in(request: Json) -> Any:
 
 def other_keys(request: Json, *known: str) -> Json:
     return without(request, *_SYSTEM_KEYS, *_TOOL_KEYS, *known)
+
+
+def recorded_request(codec: Codec, messages: list[Json], tools: Iterable[Tool]) -> Json:
+    own = [tool for tool in tools if "built_in" not in origin_of(tool) or origin_of(tool, codec.name)]
+    return as_request(codec, messages, None, codec.write_tools(own))
 
 
 def as_request(codec: Codec, messages: list[Json], system: str | None, tools: list[Json]) -> Json:

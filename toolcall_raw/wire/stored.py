@@ -115,6 +115,11 @@ def as_user_text(reply: Reply, text: str, envelope: Json | None, codec: Codec) -
     return Message("user", (Text(text), *reply.media), codec.name, others)
 
 
+def is_servers_work(part: Opaque) -> bool:
+    """Whether it shows that the server ran a tool."""
+    return str(as_dict(part.native).get("type")).endswith(("_call", "_tool_use", "_tool_result", "program"))
+
+
 def is_result(message: Json) -> bool:
     return codecs.codec_of_history([message]).decode(message).role == "tool"
 

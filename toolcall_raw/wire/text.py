@@ -31,6 +31,7 @@ Write one <tool> block per call. If no tool is needed, answer in plain text."""
 _AFTER_RESULTS = "Now answer my question in plain text, using this result, unless you need a different call first."
 _AFTER_ERRORS = "Correct the call and send it again in a <tool> block, or tell me in plain text what went wrong."
 _FORM = 'The form is: <tool>{"name": "tool_name", "arguments": {"parameter": "value"}}</tool>'
+REMINDER = "Give your answer by calling the tool {}, not in plain text."
 RESULT = r"(?s)<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|sponse)>|\Z)"
 
 

@@ -1,0 +1,60 @@
+"""The one event loop on which a sync `execute` or `run` awaits its async tools, so that they can share a client."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Coroutine
+from typing import Any
+
+from ..model.values import Result
+
+
+class SharedLoop:
+    """It runs in the caller's thread, unless that has a loop already or tools run in threads."""
+
+    def __init__(self, needs_threads: bool) -> None:
+        self._has_thread = needs_threads or _loop_is_running()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._lock = threading.Lock()
+
+    def run(self, work: Coroutine[Any, Any, Result]) -> Result:
+        with self._lock:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                if self._has_thread:
+                    threading.Thread(target=_serve, args=(self._loop,), daemon=True, name="toolcall-raw").start()
+            loop = self._loop
+        return (
+            asyncio.run_coroutine_threadsafe(work, loop).result() if self._has_thread else loop.run_until_complete(work)
+        )
+
+    def close(self) -> None:
+        with self._lock:
+            loop, self._loop = self._loop, None
+        if loop and self._has_thread:
+            loop.call_soon_threadsafe(loop.stop)
+        elif loop:
+            _wind_up(loop)
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    loop.run_forever()
+    _wind_up(loop)
+
+
+def _wind_up(loop: asyncio.AbstractEventLoop) -> None:
+    if tasks := asyncio.all_tasks(loop):
+        for task in tasks:
+            task.cancel()
+        loop.run_until_complete(asyncio.wait(tasks, timeout=1))
+    loop.run_until_complete(loop.shutdown_asyncgens())
+    loop.close()
+
+
+def _loop_is_running() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,56 @@
+"""What a run reads back from its history, which is the only state that a pause has."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from ..history.pairing import History, Step
+from ..model.errors import PairingError
+from ..model.judged import Judged, identity
+from ..model.message import UNREADABLE
+from ..model.names import steady_id
+from ..model.plain import sendable
+from ..model.values import Call
+from ..turns.turn import Turn
+from ..wire.fields import is_flagged
+
+
+def waiting_step(history: History) -> Step | None:
+    """The turn that the history ends with, if it holds calls."""
+    step = history.steps[-1] if history.steps else None
+    return step if step and step.pending and step.slots else None
+
+
+def stored_turn(step: Step) -> Turn:
+    """Its calls are read and validated again. Where the form stores no id, one comes from what is stored."""
+    judged = [it for slot in step.slots for it in slot.judged]
+
+    def with_id(place: int, it: Judged) -> Judged:
+        if it.part.id and not it.part.written:
+            return it
+        said = json.dumps(sendable(it.part.arguments), sort_keys=True)  # A database may reorder the keys.
+        return it.with_id(steady_id(step.entry.index, place, it.part.name, said))
+
+    return Turn(step.reading._replace(judged=[with_id(*each) for each in enumerate(judged)]))
+
+
+def check_decisions(turn: Turn | None, decisions: Mapping[str, Any], all_are_needed: bool) -> None:
+    """A call that was pending and is invalid now may have a decision too, though it never runs."""
+    known = {it.id for it in turn.attempts if isinstance(it, Call) or UNREADABLE not in it.raw} if turn else set()
+    faults = [f"{call_id!r} is the id of no pending call" for call_id in decisions if call_id not in known]
+    undecided = [call for call in turn.calls if call.id not in decisions] if turn and all_are_needed else []
+    if faults := faults + [f"no decision for {call.id!r} ({call.name})" for call in undecided]:
+        raise PairingError("; ".join(faults))
+
+
+def successes(history: History) -> dict[Hashable, str]:
+    """The first result of each call that has succeeded since the user's last message."""
+    since, done = max(history.written_by_user(), default=-1), dict[Hashable, str]()
+    for slot in history.slots:
+        if slot.step.entry.index > since and slot.reply and slot.verdicts:
+            reply = slot.reply.reply
+            if not (reply.failed or (not history.codec.rules.flags_errors and is_flagged(reply.text))):
+                done.setdefault(identity(slot.verdicts[0]), reply.text)
+    return done

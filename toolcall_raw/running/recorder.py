@@ -1,0 +1,36 @@
+"""Appends one whole line a round to a file that other runs may be writing too."""
+
+from __future__ import annotations
+
+import os
+
+from ..model import exact
+from ..model.errors import UsageError
+from ..model.plain import sendable
+from ..model.values import Json
+
+
+class Recorder:
+    """With no path it does nothing. A path that cannot be written fails here, before the model is asked."""
+
+    def __init__(self, path: str | os.PathLike[str] | None) -> None:
+        self._path = path
+        try:
+            if path is not None:
+                open(os.fspath(path), "ab").close()
+        except (OSError, TypeError) as error:
+            raise UsageError(f"record cannot write to {path!r}: {error}") from None
+
+    def write(self, record: Json | None) -> None:
+        if self._path is None or record is None:
+            return
+        try:
+            text = exact.dumps(record)
+        except (TypeError, ValueError, RecursionError):  # The app's own messages may hold anything.
+            text = exact.dumps(sendable(record))
+        with open(self._path, "a+b", buffering=0) as file:
+            if is_torn := file.seekable() and file.seek(0, os.SEEK_END) > 0:  # A crash may have left half a line.
+                file.seek(-1, os.SEEK_END)
+                is_torn = file.read(1) != b"\n"
+            # One write to a file that is open for appending is never mixed with another's.
+            file.write(b"\n" * is_torn + exact.escape_surrogates(text).encode() + b"\n")

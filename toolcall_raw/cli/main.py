@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from ..model.errors import ToolcallError
 from ..wire.codecs import APIS
-from . import single
+from . import serve, single
 from .audit import Audit
 from .console import Console
 from .convert import Convert
@@ -20,6 +20,7 @@ _COMMANDS = {
     "check": "find what makes an API reject a history, or a model loop (status 1 if there is an error)",
     "fix": "write the same conversations with legal histories",
     "convert": "write the conversations and their tools in another API's form, as JSONL",
+    "serve": "a gateway that mends tool calls between any client and a model's server",
     "parse": "read one model output, and show its calls and error replies (status 1 if a call is invalid)",
     "repair": "broken JSON in, JSON out (status 1 if it has no certain reading)",
 }
@@ -34,6 +35,9 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, job in _COMMANDS.items():
         command = commands.add_parser(name, help=job, description=job)
+        if name == "serve":
+            serve.add_arguments(command)
+            continue
         if name in ("replay", "check"):
             command.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, or - for standard input")
         else:
@@ -59,6 +63,8 @@ def _parser() -> argparse.ArgumentParser:
 def _run(options: argparse.Namespace, console: Console) -> int:
     if options.command in ("replay", "check"):
         return Audit(options, console).run()
+    if options.command == "serve":
+        return serve.serve(options, console)
     if options.command == "fix":
         return Fix(options, console).run()
     if options.command == "convert":

@@ -1,0 +1,91 @@
+"""The real SDKs as clients of the gateway, and the server as a process of its own."""
+
+import asyncio
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import types
+
+import anthropic
+import httpx2
+import openai
+
+from .common import BOX
+
+PROTOCOLS = ("openai", "responses", "anthropic")
+QUESTION = [{"role": "user", "content": "Go."}]
+
+
+@contextlib.contextmanager
+def serving(upstream, *arguments, **environment):
+    command = [
+        sys.executable,
+        "-m",
+        "toolcall_raw",
+        "serve",
+        "--upstream",
+        upstream,
+        "--port",
+        "0",
+        *map(str, arguments),
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | environment) as process:
+        try:
+            process.url = process.stderr.readline().split()[-1]
+            yield process
+        finally:
+            process.kill()
+
+
+def ask(api, url, stream, transport=None, is_async=False, **fields):
+    """What the SDK makes of the answer. A stream goes through the SDK's own helper."""
+    sdk = anthropic if api == "anthropic" else openai
+    kind = getattr(sdk, "Async" * is_async + ("Anthropic" if api == "anthropic" else "OpenAI"))
+    http = (httpx2.AsyncClient if is_async else httpx2.Client)(transport=transport, verify=False)
+    client = kind(base_url=url + "/v1" * (api != "anthropic"), api_key="secret", http_client=http, max_retries=0)
+    resource, final, given = {
+        "openai": lambda: (client.chat.completions, "get_final_completion", {"messages": QUESTION}),
+        "responses": lambda: (client.responses, "get_final_response", {"input": QUESTION}),
+        "anthropic": lambda: (client.messages, "get_final_message", {"messages": QUESTION, "max_tokens": 99}),
+    }[api]()
+    given = {"model": "m", **given, "extra_body": {"tools": BOX.schemas(api), **fields}}
+
+    async def awaited():
+        async with client:
+            if not stream:
+                return await resource.create(**given)
+            async with resource.stream(**given) as events:
+                return await getattr(events, final)()
+
+    if is_async:
+        return _seen(api, asyncio.run(awaited()).model_dump(warnings=False))
+    with client, resource.stream(**given) if stream else contextlib.nullcontext() as events:
+        if stream and api == "responses":  # Its helper has no final response for an incomplete one.
+            return _seen(api, list(events)[-1].response.model_dump(warnings=False))
+        try:
+            answer = getattr(events, final)() if stream else resource.create(**given)
+        except openai.LengthFinishReasonError as error:
+            answer = error.completion
+    return _seen(api, answer.model_dump(warnings=False))
+
+
+def _seen(api, answer):
+    if api == "openai":
+        [choice] = answer["choices"]
+        text, end = choice["message"]["content"] or "", choice["finish_reason"]
+        calls = [
+            (it["function"]["name"], json.loads(it["function"]["arguments"]))
+            for it in choice["message"]["tool_calls"] or ()
+        ]
+    elif api == "responses":
+        text = "".join(part["text"] for it in answer["output"] if it["type"] == "message" for part in it["content"])
+        calls = [(it["name"], json.loads(it["arguments"])) for it in answer["output"] if it["type"] == "function_call"]
+        end = "length" if answer["status"] == "incomplete" else "tool_calls" if calls else "stop"
+    else:
+        text = "".join(it["text"] for it in answer["content"] if it["type"] == "text")
+        calls = [(it["name"], it["input"]) for it in answer["content"] if it["type"] == "tool_use"]
+        end = {"tool_use": "tool_calls", "end_turn": "stop", "max_tokens": "length"}[answer["stop_reason"]]
+    made = answer["usage"].get("completion_tokens") or answer["usage"]["output_tokens"]
+    return types.SimpleNamespace(text=text, calls=calls, end=end, output_tokens=made, all=str(answer))

@@ -1,0 +1,171 @@
+"""`toolcall-raw serve`: `Transport` behind an ASGI app that talks to one upstream only."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import socket
+import time
+from typing import Any
+
+import httpx2
+import uvicorn
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse
+from starlette.types import Receive, Scope, Send
+
+from ..model.errors import UsageError
+from ..wire.serving.chat import ChatRelay
+from ..wire.serving.messages import MessagesRelay
+from .exchange import KEEP_ALIVE_SECONDS, Exchange, logger, relay_for
+from .guard import Guard
+
+MOST_BYTES = 32 * 2**20
+_CONNECT_SECONDS = 10
+_OF_THE_CONNECTION = (b"connection", b"keep-alive", b"transfer-encoding", b"date", b"server", b"upgrade", b"set-cookie")
+
+
+class Gateway:
+    def __init__(self, upstream: str, transport: httpx2.AsyncBaseTransport, guard: Guard, timeout: float) -> None:
+        try:
+            self._upstream = httpx2.URL(upstream)
+        except httpx2.InvalidURL as error:
+            raise UsageError(f"--upstream is no URL: {error}") from None
+        if self._upstream.scheme not in ("http", "https") or not self._upstream.host or self._upstream.userinfo:
+            raise UsageError("--upstream takes a URL such as http://127.0.0.1:11434, with no password in it")
+        self._transport = transport
+        self._guard = guard
+        self._timeouts = httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)).as_dict()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, path = Request(scope, receive), scope["path"]
+        is_anthropic = "anthropic-version" in request.headers or relay_for(path) is MessagesRelay
+
+        async def refuse(status: int, message: str) -> None:
+            body = (MessagesRelay if is_anthropic else ChatRelay).error_body(status, message)
+            await JSONResponse(body, status, {"connection": "close"})(scope, receive, send)
+
+        if refusal := self._guard.refusal(request.headers):
+            return await refuse(*refusal)
+        if not scope["raw_path"].startswith(b"/") or ".." in path.replace("\\", "/").split("/"):
+            return await refuse(400, "The path must begin with / and stay inside the upstream's.")
+        try:
+            if (body := await _body_of(request)) is None:
+                return await refuse(413, f"The request is larger than the limit of {MOST_BYTES:,} bytes.")
+            headers = self._guard.forwarded(request.headers, is_anthropic)
+            outgoing = httpx2.Request(
+                request.method, self._url(scope), headers=headers, content=body, extensions={"timeout": self._timeouts}
+            )
+            await _unless_left(asyncio.ensure_future(self._relay(outgoing, send)), receive)
+        except httpx2.InvalidURL:
+            await refuse(400, "The path is not a legal one.")
+        except httpx2.HTTPError as error:
+            await refuse(*self._failure(error))
+        except ClientDisconnect:
+            pass
+
+    def _url(self, scope: Scope) -> httpx2.URL:
+        """Only the path is the client's. An upstream given with /v1 does not get that twice."""
+        base, path = self._upstream.raw_path.partition(b"?")[0].rstrip(b"/"), scope["raw_path"]
+        base = base.removesuffix(b"/v1") if path.startswith(b"/v1/") else base
+        query = b"&".join(filter(None, (self._upstream.query, scope["query_string"])))
+        return self._upstream.copy_with(raw_path=base + path + b"?" * bool(query) + query)
+
+    def _failure(self, error: httpx2.HTTPError) -> tuple[int, str]:
+        is_silent = isinstance(error, httpx2.TimeoutException)
+        cause = "did not answer in time" if is_silent else f"cannot be reached, or broke off: {error}"
+        message = f"The upstream at {self._upstream.netloc.decode()} {cause}"
+        logger.warning("%s", message)
+        return 504 if is_silent else 502, message
+
+    async def _relay(self, request: httpx2.Request, send: Send) -> None:
+        response = await self._transport.handle_async_request(request)
+        exchange: Exchange | None = response.extensions.get("exchange")
+        writer, beat = _Writer(send), None
+        try:
+            headers = [
+                it
+                for it in response.headers.raw
+                if (name := it[0].lower()) not in _OF_THE_CONNECTION and not name.startswith(b"access-control-")
+            ]
+            await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+            beat = asyncio.ensure_future(writer.keep_alive(exchange)) if exchange and exchange.is_streaming else None
+            async for piece in response.aiter_raw():
+                await writer.write(piece)
+        except httpx2.HTTPError as error:
+            failure = self._failure(error)
+            if not (exchange and exchange.is_streaming):
+                return  # The connection is dropped, so that the client does not take the body for whole.
+            await writer.write(exchange.failure(*failure))
+        finally:
+            if beat:
+                beat.cancel()
+            await response.aclose()
+        await send({"type": "http.response.body"})
+
+
+class _Writer:
+    def __init__(self, send: Send) -> None:
+        self._send = send
+        self._last = time.monotonic()
+
+    async def write(self, piece: bytes) -> None:
+        self._last = time.monotonic()
+        await self._send({"type": "http.response.body", "body": piece, "more_body": True})
+
+    async def keep_alive(self, exchange: Exchange) -> None:
+        while True:
+            await asyncio.sleep(KEEP_ALIVE_SECONDS)
+            if time.monotonic() - self._last >= KEEP_ALIVE_SECONDS:
+                await self.write(exchange.keep_alive())
+
+
+async def _body_of(request: Request) -> bytes | None:
+    """None as soon as it is known to be too large."""
+    if int(request.headers.get("content-length", 0)) > MOST_BYTES:
+        return None
+    body = bytearray()
+    async for piece in request.stream():
+        body += piece
+        if len(body) > MOST_BYTES:
+            return None
+    return bytes(body)
+
+
+async def _unless_left(work: asyncio.Future[None], receive: Receive) -> None:
+    """A client that leaves cancels the upstream's request, which may hold its only slot."""
+    left: asyncio.Future[Any] = asyncio.ensure_future(receive())
+    try:
+        await asyncio.wait([work, left], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        left.cancel()
+        work.cancel()
+    with contextlib.suppress(asyncio.CancelledError):
+        await work
+
+
+def direct() -> httpx2.AsyncHTTPTransport:
+    """No proxy, no redirects, and no limit on connections."""
+    return httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100))
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except (OSError, OverflowError) as error:
+        raise UsageError(f"cannot listen on {host}:{port}: {error}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def serve(app: Gateway, listener: socket.socket) -> None:
+    options = {
+        "lifespan": "off",
+        "ws": "none",
+        "log_level": "warning",
+        "proxy_headers": False,
+        "timeout_graceful_shutdown": 5,
+    }
+    uvicorn.Server(uvicorn.Config(app, **options)).run([listener])  # type: ignore[arg-type]

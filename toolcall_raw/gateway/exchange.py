@@ -82,12 +82,12 @@ def exchange_for(path: str, body: bytes, settings: Settings) -> Exchange | None:
         return None
     if relay is None or relay.is_left_alone(request) or not (tools := relay.tools_in(request)):
         return None
-    offer = offer_of(tools, settings.guess, not relay.forbids_calls(request))
     try:
+        offer = offer_of(tools, settings.guess, not relay.forbids_calls(request))
         if isinstance(offer, str):
             raise ToolcallError(offer)
         return Exchange(path, request, relay(), offer, settings) if offer.tools else None
-    except ToolcallError as error:
+    except (ToolcallError, ValueError, RecursionError) as error:
         logger.warning("%s", escape(f"{path}: passed on untouched: {error}"))
         return None
 

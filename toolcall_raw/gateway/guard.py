@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hmac
 import ipaddress
 import socket
@@ -21,6 +22,7 @@ def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
+@functools.lru_cache(maxsize=32)
 def _is_loopback(name: str) -> bool:
     address = _address(name)
     return address.is_loopback if address else name == "localhost"

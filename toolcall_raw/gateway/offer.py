@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import marshal
 from typing import Any, NamedTuple
 
 from ..model.errors import ToolcallError
@@ -34,13 +35,13 @@ class Offer(NamedTuple):
 
 def offer_of(definitions: list[Any], guess: frozenset[str], reads_text: bool) -> Offer | str:
     """Or why the tools cannot be compiled."""
-    source = json.dumps(definitions)
+    source = marshal.dumps(definitions, 2)  # Only as a key, which is quicker to make than JSON.
     return (_compile if len(source) <= _LARGEST_CACHED else _compile.__wrapped__)(source, guess, reads_text)
 
 
 @functools.lru_cache(maxsize=_MOST_CACHED)
-def _compile(source: str, guess: frozenset[str], reads_text: bool) -> Offer | str:
-    definitions = list({json.dumps(it): as_dict(it) for it in json.loads(source)}.values())
+def _compile(source: bytes, guess: frozenset[str], reads_text: bool) -> Offer | str:
+    definitions = list({json.dumps(it): as_dict(it) for it in marshal.loads(source)}.values())
     others = frozenset(
         as_text(it.get("name") or it["type"]) for it in definitions if it.get("type") not in _COMPILED_TYPES
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import socket
 import time
 from typing import Any
@@ -35,6 +36,7 @@ class Gateway:
             raise UsageError("--upstream takes a URL such as http://127.0.0.1:11434, with no password in it")
         self._transport = transport
         self._guard = guard
+        self._url = functools.lru_cache(maxsize=32)(self._make_url)
         self._timeouts = httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)).as_dict()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -54,7 +56,11 @@ class Gateway:
                 return await refuse(413, f"The request is larger than the limit of {MOST_BYTES:,} bytes.")
             headers = self._guard.forwarded(request.headers, is_anthropic)
             outgoing = httpx2.Request(
-                request.method, self._url(scope), headers=headers, content=body, extensions={"timeout": self._timeouts}
+                request.method,
+                self._url(scope["raw_path"], scope["query_string"]),
+                headers=headers,
+                content=body,
+                extensions={"timeout": self._timeouts},
             )
             await _unless_left(asyncio.ensure_future(self._relay(outgoing, send)), receive)
         except httpx2.InvalidURL:
@@ -64,11 +70,11 @@ class Gateway:
         except ClientDisconnect:
             pass
 
-    def _url(self, scope: Scope) -> httpx2.URL:
+    def _make_url(self, path: bytes, query: bytes) -> httpx2.URL:
         """Only the path is the client's. An upstream given with /v1 does not get that twice."""
-        base, path = self._upstream.raw_path.partition(b"?")[0].rstrip(b"/"), scope["raw_path"]
+        base = self._upstream.raw_path.partition(b"?")[0].rstrip(b"/")
         base = base.removesuffix(b"/v1") if path.startswith(b"/v1/") else base
-        query = b"&".join(filter(None, (self._upstream.query, scope["query_string"])))
+        query = b"&".join(filter(None, (self._upstream.query, query)))
         return self._upstream.copy_with(raw_path=base + path + b"?" * bool(query) + query)
 
     def _failure(self, error: httpx2.HTTPError) -> tuple[int, str]:
@@ -90,7 +96,8 @@ class Gateway:
             ]
             await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
             beat = asyncio.ensure_future(writer.keep_alive(exchange)) if exchange and exchange.is_streaming else None
-            async for piece in response.aiter_raw():
+            assert isinstance(response.stream, httpx2.AsyncByteStream)
+            async for piece in response.stream:
                 await writer.write(piece)
         except httpx2.HTTPError as error:
             failure = self._failure(error)

@@ -84,9 +84,11 @@ class Framing:
         start = int(self._after_return and text.startswith("\n"))
         self._after_return = text.endswith("\r") if text else self._after_return
         for end in self._line_end.finditer(text, start):
-            self._line.write(text[start : end.start()])
-            line, self._line, start = self._line.getvalue(), io.StringIO(), end.end()
-            yield from self._feed_line(line)
+            line, start = text[start : end.start()], end.end()
+            if self._line.tell():
+                line, self._line = self._line.getvalue() + line, io.StringIO()
+            if line or self._event or self._is_error:
+                yield from self._feed_line(line)
         self.size += self._line.write(text[start:])
 
     def close(self) -> Iterator[Any]:

@@ -72,7 +72,7 @@ def reader(settings, data):
         if command("fix", given, "-o", fixed)[0] == 0:
             findings = json.loads(command("check", fixed, "--json")[1])["findings"]
             errors = {it["code"] for it in findings if it["severity"] == "error"}
-            assert errors <= {"unreadable_record"} or "mixed_apis" in errors
+            assert errors <= {"unreadable_record", "unread_call"} or "mixed_apis" in errors
             assert command("fix", fixed)[1] == fixed.read_bytes()
 
 

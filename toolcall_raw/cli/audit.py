@@ -4,97 +4,124 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-from typing import Any, NamedTuple
+import functools
+import itertools
+import os
+from collections.abc import Iterable
+from concurrent.futures import Future
 
-from ..history.check import findings_of
-from ..history.findings import ERRORS, WARNINGS, Finding, finding
-from ..history.pairing import Slot
+from ..history.findings import ERRORS, WARNINGS, Finding
 from ..history.show import escape, show_history
-from ..history.tally import Tally, plural, state_of
+from ..history.tally import plural
+from ..model.errors import UsageError
 from ..model.plain import shorten
-from ..model.values import Json
-from ..transcripts.files import name_of, open_source
-from ..transcripts.reader import Record, without_repeats
+from ..transcripts.files import name_of, open_source, suffix_of
+from ..transcripts.writer import replacing
+from .auditing import Audited, Auditor, Done, Piece, Placed, audit_piece, describe
 from .console import Console, safe_json
+from .examples import Examples
 from .inputs import Inputs
+from .workers import Ahead, Pool, pool_for
 
 _MOST_TOOLS_LISTED = 30
-
-
-class _Placed(NamedTuple):
-    line: int
-    finding: Finding
 
 
 class Audit:
     def __init__(self, options: argparse.Namespace, console: Console) -> None:
         self._replay = options.command == "replay"
+        self._options = options
+        self._html: str | None = getattr(options, "html", None)
         self._json = options.json
-        self._paths = options.paths
         self._console = console
         self._inputs = Inputs(options.tools, console)
-        self._tally = Tally()
+        self._total = self._new_auditor()
+        self._tally = self._total.tally
         self._tools_reported: set[Finding] = set()
         self._listed = 0
 
+    def _new_auditor(self) -> Auditor:
+        return Auditor(self._inputs.given, Examples() if self._html else None)
+
     def run(self) -> int:
-        if self._json:
-            self._console.data('{"conversations": [' if self._replay else '{"findings": [')
-        self._inputs.each_file(self._paths, self._read_file)
-        counts = self._tally.counts
+        options, counts = self._options, self._tally.counts
+        if self._html and suffix_of(self._html) not in (".html", ".htm") and os.path.isfile(self._html):
+            raise UsageError(f"--html would write over {self._html}; give it a name that ends in .html")
+        with pool_for(getattr(options, "jobs", 1), getattr(options, "scheduler", None)) as pool:
+            if self._json:
+                self._console.data('{"conversations": [' if self._replay else '{"findings": [')
+            files, places = self._inputs.files(options.paths), itertools.count()
+            ahead = pool and Ahead([it.path for it in files], functools.partial(self._submit, pool), pool.width)
+            self._inputs.each_of(
+                files, lambda path: self._read_file(path, ahead.results(next(places)) if ahead else ())
+            )
         if self._json:
             self._console.data(f'\n], "summary": {safe_json(self._tally.as_json())}}}\n')
         elif counts["conversations"] or not self._inputs.failed:
             self._print_summary()
+        if self._html and self._total.examples:
+            from .report import page
+
+            with replacing(self._html) as file:
+                file.write(page(self._tally, self._total.examples).encode())
         return 2 if self._inputs.failed else int(bool(counts["errors"]) and not self._replay)
 
-    def _read_file(self, path: str) -> None:
-        self._tools_reported.clear()
-        with open_source(path) as source:
-            for record in without_repeats(self._inputs.records(source)):
-                self._read_record(name_of(path), record)
+    def _submit(self, pool: Pool, piece: Piece) -> Future[Done]:
+        return pool.executor.submit(audit_piece, piece, name_of(piece.path), self._new_auditor())
 
-    def _read_record(self, file: str, record: Record) -> None:
-        conversation, history = record.conversation, None
-        placed = [_Placed(item.line, finding("unreadable_record", item.problem or "")) for item in record.problems]
-        if conversation:
-            box, found = self._inputs.toolbox(record)
-            history = conversation.history(box)
-            self._tally.add_history(history)
-            if conversation.failure:
-                placed.append(_Placed(conversation.line, finding("failed_request", conversation.failure)))
-            placed += [
-                _Placed(conversation.line_of(it.index), it)
-                for it in (*found, *findings_of(history))
-                if self._is_news(it)
-            ]
+    def _read_file(self, path: str, results: Iterable[tuple[Piece, Done]]) -> None:
+        """What the workers have done of it, and then the rest in this process."""
+        self._tools_reported.clear()
+        rest: Piece | None = Piece(path, b"")
+        with self._console.progress(path) as advance:
+            for piece, done in results:
+                if rest := piece if done.needs_context else None:
+                    break
+                self._add(path, done.audited, done.auditor)
+                advance(piece.offset + len(piece.data))
+                if done.error:
+                    raise done.error
+        if rest:
+            with open_source(path, None, rest.line, rest.offset) as source:
+                auditor = self._new_auditor()
+                self._add(path, auditor.audit(name_of(path), self._inputs.records(source)), auditor)
+
+    def _add(self, path: str, audited: Iterable[Audited], auditor: Auditor) -> None:
+        try:
+            for each in audited:
+                self._print_record(name_of(path), each)
+        finally:
+            self._tally.merge(auditor.tally)
+            if self._total.examples and auditor.examples:
+                self._total.examples.merge(auditor.examples)
+
+    def _print_record(self, file: str, audited: Audited) -> None:
+        line, given, unreadable, history = audited
+        placed = [it for it in given if self._is_news(it.finding)]
         self._tally.add_findings(it.finding for it in placed)
-        line = conversation.line if conversation else record.items[0].line
         if self._json:
             findings = [{"file": file, "line": it.line, **dataclasses.asdict(it.finding)} for it in placed]
-            calls = [_describe(slot) for slot in history.slots] if history and self._replay else []
-            for value in (
-                [{"file": file, "line": line, "calls": calls, "findings": findings}] if self._replay else findings
-            ):
+            calls = list(map(describe, history.slots)) if history and self._replay else []
+            whole = [{"file": file, "line": line, "calls": calls, "findings": findings}]
+            for value in whole if self._replay else findings:
                 self._console.data(f"{',' * bool(self._listed)}\n{safe_json(value)}")
                 self._listed += 1
         elif self._replay and history:
             self._console.say(self._console.style.paint(escape(f"== {file}:{line}"), "heading"))
-            self._print_findings(file, placed[: len(record.problems)])
-            shown = [it.finding for it in placed[len(record.problems) :]]
+            self._print_findings(file, placed[:unreadable])
+            shown = [it.finding for it in placed[unreadable:]]
             self._console.say("\n".join([*show_history(history, shown, self._console.style), ""]))
         else:
             self._print_findings(file, placed)
 
     def _is_news(self, found: Finding) -> bool:
         """A fault of a tool is said once in a file, not for each conversation that offers the tool."""
-        if found.index is not None:
+        if found.code not in ("no_description", "broken_schema"):
             return True
         is_new = found not in self._tools_reported
         self._tools_reported.add(found)
         return is_new
 
-    def _print_findings(self, file: str, placed: list[_Placed]) -> None:
+    def _print_findings(self, file: str, placed: list[Placed]) -> None:
         for line, found in placed:
             place = "" if found.index is None else f"message {found.index}, "
             code = self._console.style.paint(found.code, found.severity)
@@ -104,7 +131,7 @@ class Audit:
         say, style, tally = self._console.say, self._console.style, self._tally
         if not self._replay and tally.by_code:
             tools = sorted(
-                tally.by_tool.items(), key=lambda it: (-it[1]["errors"], -it[1]["warnings"], -it[1]["calls"])
+                tally.by_tool.items(), key=lambda it: (-it[1]["errors"], -it[1]["warnings"], -it[1]["calls"], it[0])
             )
             say("\n" + style.paint("By tool", "heading"))
             for name, counts in tools[:_MOST_TOOLS_LISTED]:
@@ -118,16 +145,3 @@ class Audit:
                     say(f"  {code}: {tally.by_code[code]:,}. {advice}")
             say()
         say("\n".join(tally.lines()) + " Give them with --tools FILE." * bool(tally.counts["without_schemas"]))
-
-
-def _describe(slot: Slot) -> Json:
-    verdict: dict[str, Any] = dataclasses.asdict(slot.verdicts[0]) if slot.verdicts else {}
-    reply = slot.reply and {"index": slot.reply.index, "content": slot.reply.text}
-    return {
-        "index": slot.step.entry.index,
-        "verdict": state_of(slot),
-        **verdict,
-        "id": slot.id or None,
-        "name": slot.name,
-        "reply": reply,
-    }

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..history.show import UNSAFE, Style, escape
-from ..transcripts.files import Source, name_of
 
 
 def safe_json(value: Any, indent: int | None = None) -> str:
@@ -53,18 +52,18 @@ class Console:
             self._bar.clear()
 
     @contextlib.contextmanager
-    def progress(self, source: Source) -> Iterator[Callable[[], object]]:
-        """Gives a function to call after each record. The bar shows only on a terminal, and after half a second."""
-        raw = source.raw
-        if source.text or not sys.stderr.isatty() or not raw.seekable():
-            yield lambda: None
+    def progress(self, path: str) -> Iterator[Callable[[int], object]]:
+        """Gives a function to call with the bytes done. The bar shows only on a terminal, and after half a second."""
+        if path == "-" or not sys.stderr.isatty() or not os.path.isfile(path):
+            yield lambda done: None
             return
         from tqdm import tqdm
 
-        size, label = os.fstat(raw.fileno()).st_size, escape(name_of(source.path))
-        with tqdm(total=size, desc=label, unit="B", unit_scale=True, delay=0.5, leave=False) as bar:
+        with tqdm(
+            total=os.path.getsize(path), desc=escape(path), unit="B", unit_scale=True, delay=0.5, leave=False
+        ) as bar:
             self._bar = bar
             try:
-                yield lambda: bar.update(raw.tell() - bar.n)
+                yield lambda done: bar.update(done - bar.n)
             finally:
                 self._bar = None

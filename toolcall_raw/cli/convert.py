@@ -53,7 +53,7 @@ class Convert:
                 if not (conversation := record.conversation):
                     continue
                 try:
-                    request, losses = convert_record(conversation, self._inputs.toolbox(record)[0], self._codec)
+                    request, losses = convert_record(conversation, self._inputs.toolbox(record), self._codec)
                 except UsageError as error:
                     self._report(path, conversation.line, Change("unreadable_record", f"left out: {error}", -1))
                     continue

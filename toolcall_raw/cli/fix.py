@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..history.fix import Change
 from ..history.tally import plural
-from ..transcripts.files import FileError, Item, Source, name_of, open_source
+from ..transcripts.files import FileError, Item, Source, name_of, open_source, suffix_of
 from ..transcripts.reader import Record
 from ..transcripts.writer import is_written_over, mend_record, replacing, write_items
 from .console import Console, safe_json
@@ -49,6 +49,7 @@ class Fix:
         output = self._output
         if os.path.isdir(self._path):
             output = os.path.join(output, os.path.relpath(path, self._path))
+            output += ".jsonl" * (suffix_of(path) in (".har", ".yaml", ".yml", ".parquet"))
             try:
                 Path(output).parent.mkdir(parents=True, exist_ok=True)
             except OSError as error:
@@ -63,10 +64,10 @@ class Fix:
     def _mend(self, source: Source, in_place: bool) -> Iterator[tuple[Record, list[Item]]]:
         file = name_of(source.path)
         for record in self._inputs.records(source):
-            if in_place and record.conversation and record.conversation.converted:
+            if in_place and (source.is_foreign or (record.conversation and record.conversation.converted)):
                 cause = "it cannot be written back in its own form, so it is not overwritten; give -o another file"
                 raise FileError(source.path, cause)
-            items, changes = mend_record(record, self._inputs.toolbox(record)[0])
+            items, changes = mend_record(record, self._inputs.toolbox(record))
             for item in record.problems:
                 self._counts["passed_through"] += 1
                 self._report(

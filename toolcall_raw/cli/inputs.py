@@ -2,45 +2,63 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-from ..history.findings import Finding
-from ..transcripts.files import FileError, Source, files_in, suffix_of
+from ..transcripts.files import FileError, NotOpened, Source, files_in, suffix_of
 from ..transcripts.reader import NoKnownForm, Record, read_records
-from ..transcripts.toolboxes import read_tools_file, toolbox_for
+from ..transcripts.toolboxes import read_tools_file, toolbox_of
 from ..turns.toolbox import Toolbox
 from .console import Console
+
+_OF_ANY_USE = (".txt", ".yaml", ".yml", ".har", ".parquet")  # A folder's notes and settings end so too.
+
+
+class Input(NamedTuple):
+    path: str
+    folder: str = ""  # That it was found in.
 
 
 class Inputs:
     def __init__(self, tools_path: str | None, console: Console) -> None:
         self._tools_path = tools_path
         self._console = console
-        self._given = read_tools_file(tools_path) if tools_path else None
+        self.given = read_tools_file(tools_path) if tools_path else None
         self.failed = False
 
-    def each_file(self, paths: list[str], handle: Callable[[str], None]) -> None:
-        """A file that cannot be read is named, and the others are still read."""
+    def files(self, paths: list[str]) -> list[Input]:
+        found = []
         for path in paths:
-            if not os.path.isdir(path):
-                self._try(handle, path, optional=False)
-                continue
-            files: list[str] = []
-            self._try(lambda folder: files.extend(files_in(folder)), path, optional=False)  # noqa: B023
-            files = [it for it in files if not (self._tools_path and os.path.samefile(it, self._tools_path))]
-            read = [self._try(handle, file, optional=suffix_of(file) == ".txt") for file in files]
-            if files and not any(read) and not self.failed:
-                self._fail(NoKnownForm(path))
+            try:
+                found += [Input(it, path) for it in files_in(path)] if os.path.isdir(path) else [Input(path)]
+            except FileError as error:
+                self._fail(error)
+        return [
+            it for it in found if not (it.folder and self._tools_path and os.path.samefile(it.path, self._tools_path))
+        ]
+
+    def each_file(self, paths: list[str], handle: Callable[[str], None]) -> None:
+        self.each_of(self.files(paths), handle)
+
+    def each_of(self, files: list[Input], handle: Callable[[str], None]) -> None:
+        """A file that cannot be read is named, and the others are still read."""
+        for folder, own in itertools.groupby(files, lambda it: it.folder):
+            read = [self._try(handle, it.path, bool(folder) and suffix_of(it.path) in _OF_ANY_USE) for it in own]
+            if not any(read) and not self.failed:
+                self._fail(NoKnownForm(folder))
 
     def _try(self, handle: Callable[[str], None], path: str, optional: bool) -> bool:
         try:
             handle(path)
-        except NoKnownForm as error:
-            if optional:  # A folder's notes and licences end in .txt too.
-                self._console.warn(f"{path}: skipped, as it holds no tool call")
-            else:
+        except (NoKnownForm, NotOpened) as error:
+            if not optional:
                 self._fail(error)
+            elif isinstance(error, NotOpened):
+                self._console.warn(f"{path}: skipped: {error.args[1]}")
+            else:
+                self._console.warn(f"{path}: skipped, as it holds no tool call")
         except FileError as error:
             self._fail(error)
         except RecursionError:
@@ -54,11 +72,10 @@ class Inputs:
         self._console.warn(f"toolcall-raw: {error}")
 
     def records(self, source: Source) -> Iterator[Record]:
-        with self._console.progress(source) as advance:
+        with self._console.progress("-" if source.text else source.path) as advance:
             for record in read_records(source):
                 yield record
-                advance()
+                advance(source.raw.tell() if source.raw.seekable() else 0)
 
-    def toolbox(self, record: Record) -> tuple[Toolbox | None, tuple[Finding, ...]]:
-        box, findings = toolbox_for(record.conversation.tools if record.conversation else None)
-        return box or self._given, findings
+    def toolbox(self, record: Record) -> Toolbox | None:
+        return toolbox_of(record.conversation.tools if record.conversation else None, self.given)[0]

@@ -48,6 +48,10 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--json", action="store_true", help="print for programs")
         if name == "replay":
             command.add_argument("--full", action="store_true", help="do not cut long texts")
+        elif name == "check":
+            command.add_argument("--html", metavar="FILE", help="also write a report to look at")
+            command.add_argument("--jobs", type=int, default=1, metavar="N", help="use N processes")
+            command.add_argument("--scheduler", metavar="ADDRESS", help="use the Dask cluster at that address")
         elif name in ("fix", "convert"):
             command.add_argument("-o", "--output", metavar="OUT", help="where to write (default: standard output)")
             if name == "convert":

@@ -20,6 +20,7 @@ ERRORS = {
     "orphan_reasoning": "Keep a reasoning item together with the item after it, id included, or drop both.",
     "misspelt_role": "Write the role in lower case, with nothing around it.",
     "mixed_apis": "Write the whole history in one API's form, with convert_history or the convert command.",
+    "unread_call": "Store the calls in a form that is read; until then they go unchecked.",
     "unreadable_record": "Mend or remove the record.",
 }
 WARNINGS = {
@@ -35,6 +36,24 @@ WARNINGS = {
     "no_description": "Say what the tool does and when to use it.",
     "broken_schema": "Mend the tool's definition; until then its arguments go unchecked.",
     "failed_request": "Send the request again.",
+}
+# For each reason that a call is invalid.
+CURES = {
+    "truncated": "Raise max_tokens, and check your stop strings.",
+    "malformed": "Show the form in the prompt, or use constrained decoding.",
+    "ambiguous": "Show the form in the prompt, or use constrained decoding.",
+    "not_literal": "Offer a tool that computes it.",
+    "duplicate_key": "Take a list for that parameter.",
+    "not_object": "Show an example call.",
+    "schema": "Describe the parameter better, or use clamp.",
+    "unknown_tool": "Check that the prompt names no other tool.",
+    "missing_name": "Show an example call.",
+    "untagged": "Use box.prompt().",
+    "quoted": "Do not fence the examples in your prompt.",
+    "in_reasoning": "Check in_reasoning, and raise max_tokens.",
+    "in_result": "Check that the chat template shows tool replies.",
+    "rejected_by_server": "Simplify the schema.",
+    "too_large": "Raise Limits.",
 }
 
 

@@ -48,6 +48,13 @@ class Tally:
             if slot.link not in (Link.IN_PLACE, Link.IN_TEXT):
                 counts["pending" if slot.may_wait else "unanswered"] += 1
 
+    def merge(self, other: Tally) -> None:
+        for key, count in other.counts.items():
+            self.counts[key] += count
+        self.by_code.update(other.by_code)
+        for name, counts in other.by_tool.items():
+            self.by_tool[name].update(counts)
+
     def add_findings(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
             self.counts[f"{finding.severity}s"] += 1
@@ -56,7 +63,8 @@ class Tally:
                 self.by_tool[finding.tool][f"{finding.severity}s"] += 1
 
     def as_json(self) -> dict[str, Any]:
-        return {**self.counts, "by_code": dict(self.by_code), "by_tool": {k: dict(v) for k, v in self.by_tool.items()}}
+        by_tool = {name: dict(sorted(counts.items())) for name, counts in sorted(self.by_tool.items())}
+        return {**self.counts, "by_code": dict(self.by_code), "by_tool": by_tool}
 
     def lines(self) -> list[str]:
         counts = self.counts

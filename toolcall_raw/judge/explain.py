@@ -95,7 +95,20 @@ def schema_fault(
     shown = [shorten(line, 600) for line in list(lines)[:_MOST_FAULTS]]
     if len(lines) > len(shown):
         shown.append(f"and {len(lines) - len(shown):,} more faults")
-    return Fault("schema", "its arguments do not fit the schema", details=tuple(shown))
+    names = dict.fromkeys(
+        shorten(str(name), 60) for name in (*undeclared, *(it for error in errors for it in _names(error)))
+    )
+    return Fault(
+        "schema", "its arguments do not fit the schema", details=tuple(shown), parameters=tuple(names)[:_MOST_FAULTS]
+    )
+
+
+def _names(error: ValidationError) -> list[Any]:
+    """The top-level parameters that an error is about."""
+    rule: Any = error.validator_value
+    value: Any = error.instance
+    missing = [name for name in rule if name not in value] if error.validator == "required" else []
+    return list(error.absolute_path)[:1] or missing
 
 
 def show_path(path: Path) -> str:

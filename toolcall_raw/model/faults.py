@@ -14,6 +14,7 @@ class Fault(NamedTuple):
     message: str
     position: int = 0
     details: tuple[str, ...] = ()  # One for each thing that is wrong, where there may be several.
+    parameters: tuple[str, ...] = ()  # Those that do not fit the schema.
     of_syntax: bool = False  # Nothing is wrong but that its text has no certain reading.
 
     def before(self, later: Fault) -> Fault:

@@ -14,6 +14,8 @@ from .rows import Body, Row
 QUOTES = ('"', "'", '"""', "'''", "“", "`", *RAW_QUOTES)
 QUOTING_ELEMENTS = ("<code", "<pre", "<blockquote", "<samp", "<kbd")
 NET_STARTS = ("<", "[", ">>>", *"◁«⟦⟪⟨【✿")
+# Text with none of these and no tool's name holds no markup, and need not be scanned.
+SIGNS = re.compile(r"[<>\[{=`\\◁«⟦⟪⟨【✿｛:\n](?:(?<![:\n])|(?<=Action:)|(?<=Input:)|(?<=Thought:)|(?<=all\n))")
 _MOST_AFFIXES = 4
 
 

@@ -11,7 +11,7 @@ import json
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -20,8 +20,10 @@ from ..model import exact
 from ..model.errors import ToolcallError
 from ..model.plain import SURROGATE, has_surrogate
 from ..wire.framing import Frame, frame_of
+from .extras import parquet_rows, yaml_documents
+from .lines import LineDecoder
 
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".sse", ".txt")
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".sse", ".txt", ".har", ".yaml", ".yml", ".parquet")
 _SPACE = re.compile(r"\s*")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _LINES_TO_DECIDE = 20
@@ -31,7 +33,14 @@ class FileError(ToolcallError):
     """A file cannot be read or written, or has no known form."""
 
     def __init__(self, path: str, cause: object) -> None:
-        super().__init__(f"{name_of(path)}: {getattr(cause, 'strerror', None) or cause}")
+        super().__init__(path, str(getattr(cause, "strerror", None) or cause))
+
+    def __str__(self) -> str:
+        return f"{name_of(self.args[0])}: {self.args[1]}"
+
+
+class NotOpened(FileError):
+    """It is not the YAML or Parquet that its name says, or the reader of that is not installed."""
 
 
 class Layout(enum.Enum):
@@ -61,6 +70,8 @@ class Source:
     items: Iterator[Item] = field(default_factory=lambda: iter(()))
     opening: str = ""
     closing: str = ""
+    is_foreign: bool = False  # It is YAML or Parquet, which is never written.
+    is_piece: bool = False  # It is some lines of a data set.
 
 
 def name_of(path: str) -> str:
@@ -81,7 +92,7 @@ def files_in(folder: str) -> list[str]:
 
 
 @contextlib.contextmanager
-def _open_lines(path: str) -> Iterator[tuple[IO[bytes], Iterator[str]]]:
+def _open_lines(path: str, given: bytes | None = None, offset: int = 0) -> Iterator[tuple[IO[bytes], Iterator[str]]]:
     def read(stream: io.TextIOWrapper) -> Iterator[str]:
         try:
             yield from iter(stream.readline, "")
@@ -89,7 +100,9 @@ def _open_lines(path: str) -> Iterator[tuple[IO[bytes], Iterator[str]]]:
             raise FileError(path, error) from None
 
     try:
-        raw = sys.stdin.buffer if path == "-" else open(path, "rb")  # noqa: SIM115
+        raw = io.BytesIO(given) if given else sys.stdin.buffer if path == "-" else open(path, "rb")  # noqa: SIM115
+        if offset:
+            raw.seek(offset)
     except OSError as error:
         raise FileError(path, error) from None
     data: Any = gzip.GzipFile(fileobj=raw) if path.lower().endswith(".gz") else raw
@@ -112,8 +125,14 @@ def _checked(path: str, text: str) -> str:
 
 
 @contextlib.contextmanager
-def open_source(path: str) -> Iterator[Source]:
-    with _open_lines(path) as (raw, lines):
+def open_source(path: str, data: bytes | None = None, first_line: int = 0, offset: int = 0) -> Iterator[Source]:
+    """`data` is the file's bytes, if they are at hand. With `first_line`, it is lines of a data set from there on."""
+    with _open_lines(path, data, offset) as (raw, lines):
+        if first_line or suffix_of(path) in (".yaml", ".yml", ".parquet"):
+            source = Source(path, Layout.LINES, raw, is_foreign=not first_line, is_piece=bool(first_line))
+            source.items = _read_lines(source, lines, first_line) if first_line else _read_foreign(source, lines)
+            yield source
+            return
         head: list[str] = []
         filled: list[Item] = []
         for line in lines:
@@ -130,26 +149,38 @@ def open_source(path: str) -> Iterator[Source]:
         yield source
 
 
-def _read_lines(source: Source, lines: Iterable[str]) -> Iterator[Item]:
+def _read_foreign(source: Source, lines: Iterable[str]) -> Iterator[Item]:
+    """The number of a row or a document stands in for its line."""
+    try:
+        is_table = suffix_of(source.path) == ".parquet"
+        values = parquet_rows(source.raw) if is_table else yaml_documents(_checked(source.path, "".join(lines)))
+        yield from (Item(number, "", value) for number, value in enumerate(values, 1))
+    except ValueError as error:
+        raise NotOpened(source.path, error) from None
+    source.closing = "\n"
+
+
+def _read_lines(source: Source, lines: Iterable[str], first_line: int = 1) -> Iterator[Item]:
+    decode = LineDecoder().decode
     gap: list[str] = []
     is_first = True
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
+    for number, line in enumerate(lines, first_line):
+        if line.isspace():
             gap.append(line)
             continue
         text = line.rstrip("\r\n")
         if is_first:
             source.opening, gap, is_first = "".join(gap), [], False
-        yield _read_line(number, text, "".join(gap))
+        yield _read_line(number, text, "".join(gap), decode)
         gap = [line[len(text) :]]
     source.closing = "".join(gap)
 
 
-def _read_line(number: int, line: str, gap: str = "") -> Item:
+def _read_line(number: int, line: str, gap: str = "", decode: Callable[[str], Any] = exact.loads) -> Item:
     if has_surrogate(line):
         return Item(number, line, None, "the line is not UTF-8 text", gap)
     try:
-        return Item(number, line, exact.loads(line.removeprefix("\ufeff")), None, gap)
+        return Item(number, line, decode(line.removeprefix("\ufeff")), None, gap)
     except (ValueError, RecursionError) as error:
         return Item(number, line, None, f"the line is not valid JSON: {_cause(error)}", gap)
 
@@ -178,7 +209,9 @@ def _read_document(source: Source) -> None:
     try:
         values = list(_read_values(source, 0, ""))
     except (ValueError, RecursionError) as error:
-        if suffix_of(path) in (".json", ".jsonl", ".ndjson", ".traj") or (start[0] in "[{" and '"role"' in text):
+        if suffix_of(path) in (".json", ".jsonl", ".ndjson", ".traj", ".har") or (
+            start[0] in "[{" and '"role"' in text
+        ):
             line = f" on line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
             raise FileError(path, f"not valid JSON{line}: {_cause(error)}") from None
         source.layout = Layout.TEXT

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ..model.errors import ToolcallError
 from ..model.plain import as_dict
 from ..model.values import Json
 from ..turns.toolbox import Toolbox
@@ -15,20 +16,26 @@ from ..wire.stored import is_whole_response
 from .captures import Capture, read_capture, streams_in_sse, with_streams_joined
 from .files import FileError, Item, Layout, Source, suffix_of
 from .foreign import said
+from .logs.found import Exchange, Found, Skipped
+from .logs.table import FORMATS, Format, format_of
 from .records import Conversation, UnknownForm, is_any_message, of_messages, read_record
+from .unread import call_like
 
 EXPECTED = (
     'expected a list of messages (bare, or under a key such as "messages"), JSON or JSONL of such records, '
     "one message a line, a request and response log, Batch output, an SSE capture, ShareGPT, a LangChain dump, "
+    f"a log of {', '.join(it.name for it in FORMATS)}, "
     "or a model's text with a tool call in it"
 )
 _UNKNOWN_BEFORE_GIVING_UP = 200
+_LINES_TO_TELL = 50
+_SHORTEST_UNIQUE_ID = 16
 _OPEN_LOGS = 256
 
 
 class NoKnownForm(FileError):
-    def __init__(self, path: str) -> None:
-        super().__init__(path, f"no conversation found; {EXPECTED}")
+    def __init__(self, path: str, cause: str = f"no conversation found; {EXPECTED}") -> None:
+        super().__init__(path, cause)
 
 
 class Record(NamedTuple):
@@ -37,6 +44,14 @@ class Record(NamedTuple):
     items: list[Item]
     conversation: Conversation | None
     holders: Sequence[Item] = ()  # Where the conversation has an item for each message, those.
+    in_log: bool = False  # It comes from one of the log formats, whose file is searched for unread calls as a whole.
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether later lines may belong to it."""
+        return bool(self.conversation and self.conversation.is_log) or any(
+            isinstance(it.value, Capture) for it in self.items
+        )
 
     @property
     def problems(self) -> list[Item]:
@@ -51,8 +66,15 @@ def read_records(source: Source) -> Iterator[Record]:
             raise FileError(source.path, problem.problem)
         yield from streams
         return
+    if source.is_piece:
+        yield from map(_read_item, with_streams_joined(source.items))
+        return
+    head = list(itertools.islice(source.items, None if source.text else _LINES_TO_TELL))
+    if log := format_of(head):
+        yield from _read_log(source, log, [*head, *source.items])
+        return
     unknown: list[Item] = []
-    items = with_streams_joined(source.items)
+    items = with_streams_joined(itertools.chain(head, source.items))
     for item in items:
         if _message_in(item.value) is not None and not is_whole_response(item.value):
             yield from _read_loose_messages(source, itertools.chain(unknown, [item], items))
@@ -64,6 +86,48 @@ def read_records(source: Source) -> Iterator[Record]:
         if len(unknown) > _UNKNOWN_BEFORE_GIVING_UP:
             break
     yield _read_model_text(source, unknown)
+
+
+def is_data_set(source: Source) -> bool:
+    """Whether it is JSONL that begins with whole conversations, and so is read line by line."""
+    head = (
+        list(itertools.islice(source.items, _LINES_TO_TELL))
+        if source.layout is Layout.LINES and not (source.text or source.is_foreign)
+        else []
+    )
+    return bool(head) and not format_of(head) and _is_whole_conversation(next(with_streams_joined(head[:1])))
+
+
+def _read_log(source: Source, log: Format, items: list[Item]) -> Iterator[Record]:
+    try:
+        records = list(map(_as_record, log.read([item for item in items if not item.problem])))
+    except ToolcallError as error:
+        raise FileError(source.path, f"it cannot be read as a log of {log.name}: {error}") from None
+    conversations = [it.conversation for it in records if it.conversation]
+    if not any(it.history(None).slots for it in conversations):
+        unread = (
+            (it.line, place) for it in items if isinstance(it.value, (dict, list)) and (place := call_like(it.value))
+        )
+        for line, place in itertools.islice(unread, 1):
+            records.append(_as_record(Skipped(f"no call was read, but what stands at {place} looks like one", line)))
+    if not records:
+        raise NoKnownForm(source.path, f"it is a log of {log.name}, but holds no model's messages")
+    yield from (Record([item], None) for item in items if item.problem)
+    yield from records
+
+
+def _as_record(found: Found) -> Record:
+    if isinstance(found, Skipped):
+        return Record([Item(found.line, "", {"skipped": found.cause}, found.cause)], None)
+    if isinstance(found, Exchange):
+        record = _read_item(Item(found.line, "", found.record))
+    else:
+        fields = {"model": found.model, "messages": found.messages, "tools": found.tools}
+        record = _read_item(Item(found.line, "", {key: it for key, it in fields.items() if it or key == "messages"}))
+    if record.conversation:
+        record.conversation.converted = True
+        record.conversation.lines = list(getattr(found, "lines", ()))
+    return record._replace(in_log=True)
 
 
 def _read_item(item: Item) -> Record:
@@ -143,7 +207,9 @@ def without_repeats(records: Iterable[Record]) -> Iterator[Record]:
             earlier = next((it for it in reversed(waiting) if _continues(later, it.conversation)), None)
             if earlier and earlier.conversation:
                 waiting = collections.deque(it for it in waiting if it is not earlier)
-                later.originals = earlier.conversation.with_own_original()
+                later.originals = (
+                    earlier.conversation.with_own_original() if _extends(later, earlier.conversation) else {}
+                )
         if waiting or (later and later.asked):
             waiting.append(record)
         else:
@@ -158,7 +224,11 @@ def _continues(later: Conversation, earlier: Conversation | None) -> bool:
         return False
     if later.run.get("round", 1) != 1 and later.run.get("id") != earlier.run.get("id"):  # Runs may begin alike.
         return False
-    return (
-        later.messages[earlier.asked - 1] == earlier.messages[earlier.asked - 1]
-        and later.messages[: earlier.asked] == earlier.messages[: earlier.asked]
-    )
+    # An agent may change its earlier messages, as by moving a cache mark. A server's ids still show the same calls.
+    ids = earlier.call_ids
+    return _extends(later, earlier) or (min(map(len, ids), default=0) >= _SHORTEST_UNIQUE_ID and ids <= later.call_ids)
+
+
+def _extends(later: Conversation, earlier: Conversation) -> bool:
+    end = earlier.asked or 0
+    return later.messages[end - 1] == earlier.messages[end - 1] and later.messages[:end] == earlier.messages[:end]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -20,7 +21,16 @@ from ..wire.decoder import Decoder
 from ..wire.fields import error_message
 from ..wire.framing import Frame, Framing, frame_of
 from ..wire.requests import other_keys, system_in, tools_in
-from ..wire.stored import Answer, answer_in, answer_of, as_response, is_response, is_result, what_is_unread
+from ..wire.stored import (
+    Answer,
+    answer_in,
+    answer_of,
+    as_response,
+    is_response,
+    is_result,
+    read_history,
+    what_is_unread,
+)
 from . import foreign
 
 _MESSAGE_KEYS = ("messages", "traj", "history", "conversations", "conversation", "contents", "input", "prompt")
@@ -59,6 +69,7 @@ class Conversation:
     split: int | None = None  # Where the second list begins, if the record keeps the messages in two.
     is_log: bool = False  # Those two are a request and its response.
     system: str = ""  # A prompt that stands outside the messages.
+    model: str = ""
     run: Json = field(default_factory=dict)  # What `run(record=…)` says of the round.
     originals: dict[int, Original] = field(default_factory=dict)  # Of the earlier rounds, by where their echoes are.
     other_keys: Json = field(default_factory=dict)  # Of a record that is no log.
@@ -67,6 +78,10 @@ class Conversation:
     def asked(self) -> int | None:
         """In a log, how many of the messages are the request's."""
         return self.split if self.is_log else None
+
+    @functools.cached_property
+    def call_ids(self) -> set[str]:
+        return {call.id for message in read_history(self.messages).messages for call in message.calls}
 
     def history(self, box: Toolbox | None) -> History:
         history = History(self.messages, box, self.positional, self.finish_reason, self.asked)
@@ -185,6 +200,7 @@ def _from_list(stored: list[Any], record: Json, key: str | None) -> Conversation
     if not sharegpt and not langchain:
         conversation = Conversation(_checked(stored), lambda it, _: {**record, key: it} if key else it, tools)
         conversation.system, conversation.other_keys = system_in(record), others
+        conversation.model = as_text(record.get("model"))
         return conversation
     form, is_of_form = ("ShareGPT", foreign.is_sharegpt) if sharegpt else ("LangChain", foreign.is_langchain)
     for index, item in enumerate(stored):
@@ -248,6 +264,7 @@ def _from_log(
         failure=failure,
         split=len(asked),
         is_log=True,
+        model=as_text(as_dict(_get(record, place)).get("model") or request.get("model")),
         system=system_in(request),
     )
 

@@ -14,10 +14,16 @@ from ..tools.tool import Tool, origin_of
 from ..turns.toolbox import Toolbox
 from .files import FileError, read_text
 
+_last: tuple[Any, tuple[Toolbox | None, tuple[Finding, ...]]] = None, (None, ())
 
-def toolbox_for(tools: Any) -> tuple[Toolbox | None, tuple[Finding, ...]]:
-    """One broken definition is a finding, and does not keep the other tools from being checked."""
-    return _build(json.dumps(tools)) if tools else (None, ())
+
+def toolbox_of(tools: Any, given: Toolbox | None) -> tuple[Toolbox | None, tuple[Finding, ...]]:
+    """Or the `given` one. A broken definition is a finding, and does not keep the other tools from being checked."""
+    global _last
+    known, built = _last
+    if tools is not known:  # Records often share the very list.
+        _last = _, built = tools, _build(json.dumps(tools, default=str)) if tools else (None, ())
+    return built[0] or given, built[1]
 
 
 @functools.lru_cache(maxsize=512)

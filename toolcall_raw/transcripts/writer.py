@@ -87,7 +87,13 @@ def write_items(source: Source, mended: Iterable[tuple[Record, list[Item]]], wri
     if source.text:  # It is in memory anyway, and one converted record makes JSONL of all.
         mended = list(mended)
         if any(record.conversation and record.conversation.converted for record, _ in mended):
-            write("".join(_dump(item.value) + "\n" for _, items in mended for item in items))
+            write(
+                "".join(
+                    (item.text if item.value is None else _dump(item.value)) + "\n"
+                    for _, items in mended
+                    for item in items
+                )
+            )
             return
     gap = None
     for record, items in mended:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..judge.offered import Offered
@@ -58,6 +59,8 @@ class Reader:
         content, reasoning = "", thought
         if len(text) > self.limits.input_chars:
             calls.append(CallPart("", text[:1000], fault=too_long(self.limits.input_chars)))
+        elif not (scanned or in_reasoning) and text.strip() and not self._may_hold_markup(text):
+            content = text
         elif text:
             scanned = scanned or self.scanner(in_reasoning and not thought).close(text)
             content, reasoning = scanned.content, "\n".join(filter(None, (thought, scanned.reasoning)))
@@ -69,6 +72,13 @@ class Reader:
         judged = self._judge.judge_all(calls, content)
         rewritten = bool(in_text) and (not own or any(it.place in in_text for it in judged))
         return Reading(message, judged, content, reasoning, refusal, rewritten, self._names)
+
+    @functools.cached_property
+    def _may_hold_markup(self) -> Callable[[str], object]:
+        from ..scan.grammar import SIGNS
+
+        signs, names = SIGNS.search, tuple(self._names)
+        return lambda text: signs(text) or any(map(text.__contains__, names))
 
     def only_repeats(self, reading: Reading, done: Iterable[Call]) -> bool:
         """Whether its attempts all stand in result blocks, and repeat calls that are `done`."""

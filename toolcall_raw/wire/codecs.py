@@ -14,7 +14,7 @@ from ..model.values import Json
 from .codec import Codec, Shape
 from .fields import error_in
 from .framing import Frame, frame_of, load
-from .openai import OPENAI
+from .openai import OPENAI, has_no_other_marks
 from .text import TEXT
 
 # In the order in which their shapes are tried. OpenAI's comes last, since its shapes are the loosest.
@@ -121,5 +121,7 @@ def codec_of_message(message: Json, usual: Codec) -> Codec:
 
 def codec_of_history(messages: Sequence[Json]) -> Codec:
     """The codec whose marks the most messages bear, so that one faulty message does not decide."""
+    if all(map(has_no_other_marks, messages)):
+        return OPENAI
     votes = [sum(codec.shape(it) not in (None, Shape.PLAIN) for it in messages) for codec in _by_shape()]
     return _by_shape()[votes.index(max(votes))] if any(votes) else OPENAI

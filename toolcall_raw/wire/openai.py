@@ -64,6 +64,7 @@ RULES = Rules(
 
 _USUAL_KEYS = frozenset({"role", "content", "tool_calls"})
 _MESSAGE_KEYS = frozenset({*_USUAL_KEYS, "function_call", "reasoning_content", "refusal"})
+_STORED_KEYS = frozenset({*_USUAL_KEYS, "tool_call_id", "name", "weight"})
 _REASONING_KEYS = ("reasoning_content", "reasoning")
 _CALL_KEYS = frozenset({"index", "id", "type", "name", "function", "custom", "extra_content", "parsed_arguments"})
 _CALL_TYPES = ("tool_use", "tool_call", "function_call", "function")
@@ -78,6 +79,14 @@ def is_usual(output: Json) -> bool:
     except (LookupError, TypeError):
         return False
     return bool(is_own) and output.keys() <= _MESSAGE_KEYS
+
+
+def has_no_other_marks(message: Json) -> bool:
+    """A quick yes for a stored message that no other codec would claim."""
+    if not message.keys() <= _STORED_KEYS or type(message.get("content")) is list:
+        return False
+    calls = message.get("tool_calls")
+    return not calls or (type(calls) is list and all(type(it) is dict and "id" in it and "type" in it for it in calls))
 
 
 def _shape(data: Json) -> Shape | None:
@@ -103,7 +112,9 @@ def decode(message: Json) -> Message:
     call_id = call_id or as_id(ids[0] if len(ids) == 1 else None)
     name, failed = as_text(message.get("name") or message.get("tool_name")), message.get("status") == "error"
     content = message.get("content")
-    text, media = text_and_media(content, _read_element) or (result_text(content), ())
+    text, media = (
+        (content, ()) if type(content) is str else text_and_media(content, _read_element) or (result_text(content), ())
+    )
     reply = Reply(text, call_id, name, message, failed, media=media)
     return Message("tool" if role in _RESULT_ROLES else role, (reply,), "openai")
 

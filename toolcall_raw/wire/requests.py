@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from ..model.plain import as_dict, without
+from ..model.plain import as_dict, as_list, without
 from ..model.values import Json
 from ..tools.tool import Tool, origin_of
 from .codec import Codec
@@ -18,6 +18,13 @@ _TOOL_KEYS = ("tools", "functions", "toolConfig")
 
 def messages_key(api: str) -> str:
     return _MESSAGE_KEYS.get(api, "messages")
+
+
+def is_request(body: Json) -> bool:
+    """Whether it asks a model for a turn. An embedding's `input` is text or numbers."""
+    given = body.get("input")
+    is_turn = any(isinstance(it, dict) for it in as_list(given)) or (isinstance(given, str) and "tools" in body)
+    return is_turn or any(isinstance(body.get(key), list) for key in ("messages", "contents"))
 
 
 def prompt_text(prompt: Any) -> str:

@@ -16,6 +16,7 @@ from .assembler import Report
 from .codec import Codec, Path, Shape
 from .decoder import decode_output
 from .endings import apply_ending, ending_of
+from .openai import has_no_other_marks
 
 _ROLES = frozenset({"system", "developer", "user", "assistant", "model", "tool", "function", "ipython"})
 SYSTEM_ROLES = ("system", "developer")
@@ -73,6 +74,8 @@ def may_need_user_first(given: list[Json], codec: Codec) -> bool:
 
 def other_api(given: Json, codec: Codec) -> str | None:
     """The API of a message that this one would reject for its form."""
+    if codec is codecs.OPENAI and has_no_other_marks(given):
+        return None
     other = codecs.codec_of_message(given, codec)
     is_kin = {other.name, codec.name} <= {"openai", "ollama"}
     return other.name if other is not codec and not is_kin and is_foreign(given, codec) else None

@@ -1,0 +1,121 @@
+"""`check --html`: one page that loads nothing. Every text from the log passes through `_text`."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import html
+import importlib.resources
+from collections.abc import Iterable, Mapping
+
+from ..history.findings import CURES, ERRORS, WARNINGS
+from ..history.show import escape
+from ..history.tally import Tally, plural
+from ..model.plain import shorten
+from .examples import EACH_CODE, EACH_KIND, Example, Examples, Shown
+
+_MOST_BARS = 10
+_SCRIPT = """
+const choices = [...document.querySelectorAll("select")];
+function filter() {
+  let shown = 0;
+  for (const example of document.querySelectorAll("details")) {
+    example.hidden = choices.some((choice) => choice.value && choice.value !== example.dataset[choice.name]);
+    shown += !example.hidden;
+  }
+  document.querySelector("output").textContent = shown + " shown";
+}
+choices.forEach((choice) => choice.addEventListener("change", filter));
+for (const link of document.querySelectorAll("a[data-code], a[data-tool]")) {
+  link.addEventListener("click", () => {
+    choices.forEach((choice) => (choice.value = link.dataset[choice.name] || ""));
+    filter();
+  });
+}
+filter();
+"""
+
+
+def _text(text: str) -> str:
+    return html.escape("\n".join(map(escape, text.expandtabs(4).split("\n"))))
+
+
+def page(tally: Tally, examples: Examples) -> str:
+    counts, style = tally.counts, importlib.resources.files(__package__).joinpath("report.css").read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
+    share = f" ({counts['invalid'] / counts['calls']:.1%})" if counts["calls"] else ""
+    figures = [("conversations", "conversations"), ("repaired", "calls repaired"), ("unanswered", "calls unanswered")]
+    figures += [("errors", "errors that an API rejects"), ("warnings", "warnings")]
+    tools = {it.finding.tool for it in examples.shown}
+    by_tool = {name: it["invalid"] for name, it in tally.by_tool.items()}
+    return f"""<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'">
+<title>Tool calls checked</title><style>{style}</style><main>
+<h1>{counts["invalid"]:,} of {plural(counts["calls"], "call")} failed{share}</h1>
+<ul class="figures">{"".join(f"<li><b>{counts[key]:,}</b> {label}" for key, label in figures)}</ul>
+{"".join(f"<p>{line}</p>" for line in tally.lines()[2:])}
+<h2>What fails most</h2><div class="columns">
+{_bars("Tools", by_tool, {name: it["calls"] for name, it in tally.by_tool.items()}, tools)}
+{_bars("Parameters", examples.failures["parameter"], {})}
+{_bars("Models", examples.failures["model"], examples.calls_by_model)}</div>
+<h2>Why</h2>{_causes("Why a call failed", examples.failures["reason"], CURES, linked=False)}
+{_causes("Finding", tally.by_code, ERRORS | WARNINGS, linked=True)}
+<h2 id="examples">Examples</h2>
+<p>The first {EACH_KIND} of each code and tool are shown, and at most {EACH_CODE} of each code.</p>
+<p class="filters">{_choice("Tool", filter(None, tools))} {_choice("Code", tally.by_code)} <output></output></p>
+{"".join(map(_example, sorted(examples.shown, key=lambda it: it.finding.code not in ERRORS)))}
+</main><script>{_SCRIPT}</script></html>
+"""
+
+
+def _ranked(counts: Mapping[str, int]) -> list[tuple[str, int]]:
+    return sorted(((name, count) for name, count in counts.items() if count), key=lambda it: (-it[1], it[0]))
+
+
+def _bars(title: str, failed: Mapping[str, int], made: Mapping[str, int], linked: Iterable[str | None] = ()) -> str:
+    ranked, rows = _ranked(failed), []
+    for name, count in ranked[:_MOST_BARS]:
+        label = _text(shorten(name, 64) or "(not named)")
+        label = f'<a href="#examples" data-tool="{_text(name)}">{label}</a>' if name in linked else label
+        total = f" of {made[name]:,}" if name in made else ""
+        rows.append(
+            f'<li><span>{label}</span><span>{count:,}{total}</span><i style="width:{count / ranked[0][1]:.1%}"></i>'
+        )
+    more = f"<p>and {len(ranked) - _MOST_BARS:,} more</p>" * (len(ranked) > _MOST_BARS)
+    return f'<section><h3>{title}</h3><ol class="bars">{"".join(rows) or "<li>None"}</ol>{more}</section>'
+
+
+def _causes(title: str, counts: Mapping[str, int], advice: Mapping[str, str], linked: bool) -> str:
+    rows = (
+        f'<tr><td class="{"error" * (code in ERRORS)}">'
+        + (f'<a href="#examples" data-code="{code}">{code}</a>' if linked else code)
+        + f"<td>{count:,}<td>{_text(advice.get(code, ''))}"
+        for code, count in _ranked(counts)
+    )
+    return f"<table><tr><th>{title}<th>Count<th>What to do{''.join(rows)}</table>" if counts else ""
+
+
+def _choice(label: str, values: Iterable[str]) -> str:
+    options = "".join(f'<option value="{_text(it)}">{_text(shorten(it, 64))}' for it in sorted(values))
+    return f'<label>{label} <select name="{label.lower()}"><option value="">All{options}</select></label>'
+
+
+def _example(example: Example) -> str:
+    found = example.finding
+    rows = "".join(_shown(it, it.place == found.index) for it in example.conversation)
+    return (
+        f'<details data-code="{found.code}" data-tool="{_text(found.tool or "")}"><summary>'
+        f'<b class="{found.severity}">{found.code}</b> {_text(found.message)} '
+        f"<small>{_text(example.file)}:{example.line}</small></summary>{rows}<p>{_text(found.advice)}</p></details>\n"
+    )
+
+
+def _shown(shown: Shown, is_meant: bool) -> str:
+    head = f'<div class="message{" meant" * is_meant}"><h4>{shown.place} {_text(shorten(shown.role, 64))}'
+    if not shown.state:
+        return f"{head}</h4><pre>{_text(shown.text)}</pre></div>"
+    cells = (("The model wrote", shown.text), ("Read as", shown.read), ("Reply", shown.reply))
+    columns = "".join(f"<div><small>{label}</small><pre>{_text(text)}</pre></div>" for label, text in cells)
+    return f'{head} <b class="{shown.state}">{shown.state}</b></h4><div class="columns">{columns}</div></div>'

@@ -1,0 +1,66 @@
+"""YAML and Parquet, whose readers come with the `logs` extra."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterator
+from typing import IO, Any
+
+_MOST_GROWTH = 100  # Through aliases, a few lines of YAML can stand for a value of any size.
+_BATCH = 256
+
+
+def _module(name: str, package: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        raise ValueError(
+            f"reading it needs {package}: install toolcall-raw with its extra, as toolcall-raw[logs]"
+        ) from None
+
+
+def yaml_documents(text: str) -> list[Any]:
+    """Raises ValueError. No tag builds an object, and a date stays the text that it was."""
+    yaml = _module("yaml", "PyYAML")
+
+    class Loader(yaml.SafeLoader):  # type: ignore[misc, name-defined]
+        pass
+
+    Loader.add_constructor("tag:yaml.org,2002:timestamp", Loader.construct_yaml_str)
+    try:
+        nodes = list(yaml.compose_all(text, Loader))
+        if sum(_size(node, {}) for node in nodes) > _MOST_GROWTH * len(text):
+            raise ValueError(f"its aliases make it more than {_MOST_GROWTH} times as large")
+        return [Loader("").construct_document(node) for node in nodes]
+    except yaml.YAMLError as error:
+        raise ValueError(f"not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _size(node: Any, known: dict[int, int]) -> int:
+    if id(node) not in known:
+        inner = (
+            ()
+            if isinstance(node.value, str)
+            else (it for each in node.value for it in (each if isinstance(each, tuple) else [each]))
+        )
+        known[id(node)] = len(node.value) + sum(_size(it, known) for it in inner)
+    return known[id(node)]
+
+
+def parquet_rows(file: IO[bytes]) -> Iterator[Any]:
+    """Raises ValueError. It reads a batch at a time."""
+    parquet, arrow = _module("pyarrow.parquet", "pyarrow"), _module("pyarrow", "pyarrow")
+    try:
+        for batch in parquet.ParquetFile(file).iter_batches(_BATCH):
+            yield from map(_plain, batch.to_pylist())
+    except (arrow.ArrowException, OSError) as error:
+        raise ValueError(f"not a Parquet file that can be read: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    """A column has every key that any of its rows has, with null where this row lacks it."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, (list, tuple)):
+        return dict(map(_plain, value)) if value and isinstance(value[0], tuple) else list(map(_plain, value))
+    return value if isinstance(value, str | int | float | bytes | None) else str(value)

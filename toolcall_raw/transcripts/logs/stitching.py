@@ -1,0 +1,82 @@
+"""Joins the requests of a trace into conversations, so that what several of them repeat is there once."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ...model.message import CallPart, Message, Reply
+from ...model.values import Json
+from ...wire.stored import read_history
+from .found import Thread
+
+_OPEN_THREADS = 64
+
+
+class Generation(NamedTuple):
+    """One request to a model, with its answer."""
+
+    trace: str
+    start: str
+    asked: list[Json]
+    answer: list[Json]
+    tools: Any
+    model: str
+    line: int
+    is_summary: bool = False  # It counts only in a trace that has nothing else.
+
+
+@dataclass
+class _Open:
+    messages: list[Json]
+    last: Generation
+    first_line: int
+    tools: list[Any]
+    awaited: set[str]  # The ids of the calls in its last answer.
+
+
+def stitched(generations: Iterable[Generation]) -> Iterator[Thread]:
+    traces: dict[str, list[Generation]] = collections.defaultdict(list)
+    for generation in generations:
+        traces[generation.trace].append(generation)
+    for trace in traces.values():
+        threads, seen = list[_Open](), set[str]()
+        for it in sorted([it for it in trace if not it.is_summary] or trace, key=lambda it: (len(it.start), it.start)):
+            _add(it, threads, seen)
+        yield from (Thread(it.messages, it.first_line, (), it.tools, it.last.model) for it in threads)
+
+
+def _ids(messages: list[Message], kind: type[CallPart | Reply]) -> set[str]:
+    return {part.id for message in messages for part in message.parts if isinstance(part, kind) and part.id}
+
+
+def _add(new: Generation, threads: list[_Open], seen: set[str]) -> None:
+    """A tracer may rewrite the ids in a request's copy of an answer, so the answer itself is what is kept."""
+    asked, made = read_history(new.asked).messages, _ids(read_history(new.answer).messages, CallPart)
+    for thread in reversed(threads[-_OPEN_THREADS:]):
+        last, length = thread.last, len(thread.last.asked)
+        if len(new.asked) == length and (made == thread.awaited if made else new[2:4] == last[2:4]):
+            return  # Two layers traced one request.
+        start = next(
+            (
+                at
+                for at, it in enumerate(asked)
+                if at >= length * (len(asked) > length) and _ids([it], Reply) & thread.awaited
+            ),
+            None,
+        )
+        if start is None and len(new.asked) > length > 0 and new.asked[:length] == last.asked:
+            start = length + len(list(itertools.takewhile(lambda it: it.role == "assistant", asked[length:])))
+        if start is not None:
+            break
+    else:  # It may begin with what another conversation holds, as after a handover.
+        known = [at + 1 for at, it in enumerate(asked) if (_ids([it], Reply) | _ids([it], CallPart)) & seen]
+        thread, start = _Open([], new, new.line, [], set()), max(known, default=0)
+        threads.append(thread)
+    thread.messages += new.asked[start:] + new.answer
+    thread.tools += [it for it in new.tools if it not in thread.tools] if isinstance(new.tools, list) else []
+    thread.last, thread.awaited = new, made
+    seen |= made | _ids(asked, CallPart)

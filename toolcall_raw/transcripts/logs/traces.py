@@ -1,0 +1,169 @@
+"""Traces: OpenTelemetry's GenAI and OpenInference spans, and Langfuse's observations."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...model.message import Text
+from ...model.plain import as_dict, as_list, as_text
+from ...model.values import Json
+from ...wire.codecs import is_message
+from ...wire.fields import text_of
+from ...wire.requests import tools_in
+from ...wire.stored import answer_in, is_response
+from ..files import Item
+from ..foreign import load
+from .found import Found, call, reply, written
+from .frameworks import from_gen_ai
+from .stitching import Generation, stitched
+
+_LEVELS = ("resourceSpans", "resource_spans", "batches", "scopeSpans", "scope_spans", "spans", "data")
+_MODEL_KEYS = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
+
+
+def is_span(value: Any) -> bool:
+    return next(_spans_in(value), None) is not None
+
+
+def _spans_in(value: Any) -> Iterator[Json]:
+    for fields in map(as_dict, as_list(value) or [value]):
+        if "attributes" in fields and _trace_of(fields):
+            yield fields
+        else:
+            yield from (span for key in _LEVELS if as_list(fields.get(key)) for span in _spans_in(fields[key]))
+
+
+def _trace_of(span: Json) -> str:
+    return as_text(span.get("traceId") or span.get("trace_id") or as_dict(span.get("context")).get("trace_id"))
+
+
+def _plain(value: Any) -> Any:
+    """OTLP wraps each value in its type, and writes a map as a list."""
+    if isinstance(value, list):
+        return {as_text(as_dict(it).get("key")): _plain(as_dict(it).get("value")) for it in value}
+    [(kind, inner), *_] = [*as_dict(value).items(), ("", None)]
+    if kind == "arrayValue":
+        return list(map(_plain, as_list(as_dict(inner).get("values"))))
+    return _plain(as_list(as_dict(inner).get("values"))) if kind == "kvlistValue" else inner
+
+
+def read_spans(items: Sequence[Item]) -> Iterator[Found]:
+    return stitched(it for item in items for span in _spans_in(item.value) if (it := _from_span(span, item.line)))
+
+
+def _from_span(span: Json, line: int) -> Generation | None:
+    """An agent's span only repeats those of its requests."""
+    given = _plain(span["attributes"]) if isinstance(span["attributes"], list) else as_dict(span["attributes"])
+    asked = _messages(given.get("gen_ai.input.messages")) or _flat_messages(
+        given, "llm.input_messages", "gen_ai.prompt"
+    )
+    answer = _messages(given.get("gen_ai.output.messages")) or _flat_messages(
+        given, "llm.output_messages", "gen_ai.completion"
+    )
+    if not (asked or answer):
+        return None
+    tools = load(given.get("gen_ai.tool.definitions")) or [
+        load(it.get("tool.json_schema")) for it in _numbered(given, "llm.tools")
+    ]
+    start = str(span.get("startTimeUnixNano") or span.get("start_time") or span.get("startTime") or "")
+    model = as_text(next(filter(None, map(given.get, _MODEL_KEYS)), ""))
+    is_summary = given.get("gen_ai.operation.name") == "invoke_agent" or given.get("openinference.span.kind") in (
+        "AGENT",
+        "CHAIN",
+    )
+    return Generation(_trace_of(span), start, asked, answer, tools, model, line, is_summary)
+
+
+def _numbered(attributes: Json, prefix: str) -> list[Json]:
+    """`prefix.0.a` and `prefix.1.a` as a list of objects."""
+    found: dict[int, Json] = {}
+    for key, value in attributes.items():
+        if match := re.fullmatch(rf"{re.escape(prefix)}\.(\d{{1,6}})\.(?:message\.|tool_call\.)?(.+)", key):
+            found.setdefault(int(match[1]), {})[match[2].removeprefix("function.")] = value
+    return [found[number] for number in sorted(found)]
+
+
+def _flat_messages(attributes: Json, *prefixes: str) -> list[Json]:
+    return [
+        message for prefix in prefixes for fields in _numbered(attributes, prefix) for message in _from_flat(fields)
+    ]
+
+
+def _from_flat(fields: Json) -> list[Json]:
+    text = as_text(fields.get("content")) or "".join(
+        as_text(it.get("message_content.text")) for it in _numbered(fields, "contents")
+    )
+    if fields.get("tool_call_id") or fields.get("role") == "tool":
+        return written("tool", [reply(text, fields.get("tool_call_id"), fields.get("name"))])
+    calls = [call(it.get("name"), it.get("arguments"), it.get("id")) for it in _numbered(fields, "tool_calls")]
+    return written(fields.get("role") or "assistant", [Text(text) if text else None, *calls])
+
+
+def _messages(value: Any) -> list[Json]:
+    """What a tracer kept of a request or a response: any API's form, LangChain's, or GenAI's."""
+    value = load(value)
+    if is_response(value) and "role" not in value:
+        return answer_in(value).messages
+    given = as_list(value) or as_list(as_dict(value).get("messages") or as_dict(value).get("input")) or [value]
+    return [message for it in map(as_dict, given) if not _is_definition(it) for message in _from_any(it)]
+
+
+def _from_any(message: Json) -> list[Json]:
+    if any("type" in as_dict(part) for part in as_list(message.get("parts"))):
+        return from_gen_ai(message)
+    calls = list(
+        map(as_dict, as_list(as_dict(message.get("additional_kwargs")).get("tool_calls") or message.get("tool_calls")))
+    )
+    if "additional_kwargs" not in message and all("function" in it for it in calls):
+        return [message] if is_message(message) else []
+    made = [
+        call(
+            (fields := as_dict(it.get("function")) or it).get("name"),
+            fields.get("arguments", it.get("args")),
+            it.get("id"),
+        )
+        for it in calls
+    ]
+    if message.get("tool_call_id"):
+        return written("tool", [reply(message.get("content"), message["tool_call_id"])])
+    return written(message.get("role") or "assistant", [Text(text_of(message.get("content"))), *made])
+
+
+def _is_definition(message: Json) -> bool:
+    """Langfuse's LangChain handler lists the offered tools among the messages."""
+    return (
+        message.get("role") == "tool"
+        and "tool_call_id" not in message
+        and "name" in as_dict(as_dict(message.get("content")).get("function"))
+    )
+
+
+def is_langfuse(value: Any) -> bool:
+    return any(
+        "startTime" in it and "type" in it and ("traceId" in it or "input" in it) for it in _observations_in(value)
+    )
+
+
+def _observations_in(value: Any) -> list[Json]:
+    fields = as_dict(value)
+    listed = fields.get("observations") or as_dict(fields.get("trace")).get("observations") or fields.get("data")
+    return list(map(as_dict, as_list(listed) or [value]))
+
+
+def read_langfuse(items: Sequence[Item]) -> Iterator[Found]:
+    observed = (
+        (item.line, it) for item in items for it in _observations_in(item.value) if it.get("type") == "GENERATION"
+    )
+    return stitched(_from_observation(it, line) for line, it in observed)
+
+
+def _from_observation(observation: Json, line: int) -> Generation:
+    given, output = load(observation.get("input")), load(observation.get("output"))
+    attributes = as_dict(as_dict(load(observation.get("metadata"))).get("attributes"))
+    listed = [it["content"] for it in map(as_dict, as_list(given)) if _is_definition(it)]
+    tools = listed or tools_in(as_dict(given)) or load(attributes.get("gen_ai.tool.definitions"))
+    answer = written("assistant", [Text(output)]) if isinstance(output, str) else _messages(output)
+    trace, start = str(observation.get("traceId") or line), as_text(observation.get("startTime"))
+    return Generation(trace, start, _messages(given), answer, tools, as_text(observation.get("model")), line)

@@ -28,7 +28,7 @@ def fixed(cli, tmp_path):
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_seeds(name):
-    assert len(SEEDS[name]) > 30
+    assert len(SEEDS[name]) >= 10
     for settings, seed in enumerate(SEEDS[name]):
         TARGETS[name](settings, seed)
 

@@ -45,6 +45,7 @@ SEEDS = {
         if isinstance(arguments := call.get("function", {}).get("arguments"), str)
     ],
     "stream": [*BODIES, *(lines(*chunks) for chunks in inputs_of("stream"))],
+    "logs": [path.read_bytes() for path in sorted(FIXTURES.glob("logs/*"))],
     "reader": [
         *histories(),
         *BODIES[1::3],

@@ -3,8 +3,10 @@
 import contextlib
 import io
 import json
+import random
 import re
 import tempfile
+import zlib
 from pathlib import Path
 
 from toolcall_raw import RepairError, Toolbox, repair_json
@@ -76,4 +78,28 @@ def reader(settings, data):
             assert command("fix", fixed)[1] == fixed.read_bytes()
 
 
-TARGETS = {target.__name__: target for target in (scanner, repair, stream, reader)}
+def logs(settings, data):
+    """Few changes to bytes leave JSON whole, so the last bytes also choose values to be replaced."""
+    with contextlib.suppress(ValueError, RecursionError):
+        values = [json.loads(line) for line in data.splitlines()] if data.count(b"\n{") else [json.loads(data)]
+        choose = random.Random(zlib.crc32(data) + settings)
+        places = list(places_in(values))
+        for holder, key in choose.sample(places, min(len(places), settings % 4)):
+            holder[key] = choose.choice([None, 1, "", "a", [], [1], [[]], {}, {"a": 1}, [{}], True])
+        data = "\n".join(map(json.dumps, values)).encode()
+    with tempfile.TemporaryDirectory() as folder:
+        given = Path(folder, "given.yaml" if data.startswith(b"interactions") else "given.jsonl")
+        given.write_bytes(data)
+        assert b"\x1b" not in command("replay", given)[1]
+        command("check", given, "--html", Path(folder, "report.html"))
+        command("convert", given, "--to", "anthropic")
+        command("fix", given)
+
+
+def places_in(holder):
+    for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
+        yield holder, key
+        yield from places_in(value) if isinstance(value, (dict, list)) else ()
+
+
+TARGETS = {target.__name__: target for target in (scanner, repair, stream, reader, logs)}

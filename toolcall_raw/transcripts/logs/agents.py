@@ -36,24 +36,22 @@ def read_claude_code(items: Sequence[Item]) -> Iterator[Found]:
         model, results = "", None
         for item in chain_items.values():
             given = item.value["message"]
-            message, model = (
-                {"role": given.get("role"), "content": given.get("content")},
-                as_text(given.get("model")) or model,
-            )
+            message = {"role": given.get("role"), "content": given.get("content")}
+            model = as_text(given.get("model")) or model
             blocks = as_list(message["content"])
-            is_results = bool(blocks) and all(as_dict(it).get("type") == "tool_result" for it in blocks)
-            if (whole := results if is_results else responses.get(as_text(given.get("id")))) is not None:
+            kinds = {as_text(as_dict(it).get("type")) for it in blocks}
+            is_results = kinds == {"tool_result"}
+            whole = results if is_results else responses.get(as_text(given.get("id")))
+            # A local server may give every response the same id, so after a result only a call joins the last one.
+            if whole is not None and (whole is placed[-1][1] or is_results or "tool_use" in kinds):
                 whole["content"] = as_list(whole["content"]) + blocks
                 continue
             placed.append((item.line, message))
             results = message if is_results else None
             if as_text(given.get("id")):
                 responses[given["id"]] = message
-        yield (
-            _thread([(line, _without_blanks(it)) for line, it in placed if _without_blanks(it)["content"]], model=model)
-            if any(_without_blanks(it)["content"] for _, it in placed)
-            else Thread([], placed[0][0])
-        )
+        filled = [(line, sent) for line, it in placed if (sent := _without_blanks(it))["content"]]
+        yield _thread(filled, model=model) if filled else Thread([], placed[0][0])
 
 
 def _without_blanks(message: Json) -> Json:

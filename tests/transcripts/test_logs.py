@@ -1,0 +1,179 @@
+"""The logs of agents, tracers and recorders."""
+
+import gzip
+import json
+import shutil
+import sys
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from ..fuzz.targets import TARGETS
+from ..support.common import FIXTURES, TOOLS, assistant, native
+from .test_files import REPLY, SKIPPED, SOUND, USER, lines
+
+LOGS = FIXTURES / "logs"
+# Calls, and how many are invalid. That takes a schema, which some formats do not keep.
+EXPECTED = {
+    "claude-code.jsonl": (1, 0),
+    "codex.jsonl": (1, 0),
+    "gemini-cli.json": (3, 0),
+    "langfuse.json": (3, 1),
+    "openinference.jsonl": (3, 1),
+    "otel-genai.json": (3, 1),
+    "pydantic-ai.json": (3, 0),
+    "traffic.har": (3, 1),
+    "vcr.yaml": (3, 1),
+    "vercel-ai.json": (3, 0),
+}
+
+
+def summary(cli, *arguments):
+    return json.loads(cli("check", "--json", *arguments)[1])["summary"]
+
+
+def counts(cli, path):
+    found = summary(cli, path)
+    assert (found["conversations"], found["errors"], found["replies"]) == (1, 0, found["calls"])
+    return found["calls"], found["invalid"]
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_each_call_counts_once_and_has_its_reply(cli, name):
+    assert counts(cli, LOGS / name) == EXPECTED[name]
+
+
+def test_a_folder_of_logs(cli):
+    assert summary(cli, LOGS)["calls"] == sum(calls for calls, _ in EXPECTED.values())
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_as_windows_saves_it_and_packed(cli, tmp_path, name):
+    path = tmp_path / f"{name}.gz"
+    path.write_bytes(gzip.compress(b"\xef\xbb\xbf" + (LOGS / name).read_bytes().replace(b"\n", b"\r\n")))
+    assert counts(cli, path) == EXPECTED[name]
+
+
+@pytest.mark.parametrize("command", [["fix"], ["convert", "--to", "gemini"]], ids=lambda it: it[0])
+@pytest.mark.parametrize("name", EXPECTED)
+def test_it_is_written_as_jsonl_and_never_over_its_source(cli, tmp_path, name, command):
+    source, out = shutil.copy(LOGS / name, tmp_path), tmp_path / "out.jsonl"
+    assert cli(*command, source, "-o", source)[0] == 2
+    assert (tmp_path / name).read_bytes() == (LOGS / name).read_bytes()
+    assert cli(*command, source, "-o", out)[0] == 0
+    assert counts(cli, out) == EXPECTED[name]
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_odd_values_in_any_place_raise_nothing(name):
+    for settings in range(1, 12):
+        TARGETS["logs"](settings, (LOGS / name).read_bytes())
+
+
+def test_a_response_id_that_is_used_again_does_not_join_the_answer_to_the_call(cli):
+    record = json.loads(cli("fix", LOGS / "claude-code.jsonl")[1])
+    assert [it["role"] for it in record["messages"]] == ["user", "assistant", "user", "assistant"]
+
+
+def test_a_result_may_be_logged_before_its_responses_next_call(cli, tmp_path):
+    entries = [
+        {"sessionId": "s", "uuid": id + role, "message": {"role": role, "content": [block], **more}}
+        for id in "ab"
+        for role, block, more in (
+            ("assistant", {"type": "tool_use", "id": id, "name": "f", "input": {}}, {"id": "m1"}),
+            ("user", {"type": "tool_result", "tool_use_id": id, "content": "ok"}, {}),
+        )
+    ]
+    (tmp_path / "a.jsonl").write_text(lines(*entries))
+    assert [len(it["content"]) for it in json.loads(cli("fix", tmp_path / "a.jsonl")[1])["messages"]] == [2, 2]
+
+
+def test_two_traces_that_use_the_same_ids_stay_apart(cli, tmp_path):
+    spans = (LOGS / "openinference.jsonl").read_bytes()
+    (tmp_path / "a.jsonl").write_bytes(spans + spans + spans.replace(b'"t1"', b'"t2"'))
+    found = summary(cli, tmp_path / "a.jsonl")
+    assert (found["conversations"], found["calls"], found["errors"]) == (2, 6, 0)
+
+
+def test_a_damaged_line_is_named_and_the_rest_is_read(cli, tmp_path):
+    (tmp_path / "a.jsonl").write_bytes((LOGS / "codex.jsonl").read_bytes() + b'{"type": "response_it')
+    found = summary(cli, tmp_path / "a.jsonl")
+    assert (found["calls"], found["by_code"]) == (1, {"unreadable_record": 1})
+
+
+def test_a_body_that_cannot_be_unpacked_is_named(cli, tmp_path):
+    har = json.loads((LOGS / "traffic.har").read_bytes())
+    har["log"]["entries"][1]["response"]["content"]["text"] = "H4sIAAAAAAAAA////////w=="
+    (tmp_path / "a.har").write_text(json.dumps(har))
+    status, output, _ = cli("check", tmp_path / "a.har")
+    assert (status, "the body of request 2 cannot be unpacked" in output) == (1, True)
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_parquet_rows_are_separate_records(cli, tmp_path, as_text):
+    rows = [{"messages": json.dumps(it) if as_text else it, "tools": json.dumps(TOOLS)} for it in (SOUND, SKIPPED)]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows * 300), tmp_path / "a.parquet")
+    found = summary(cli, tmp_path / "a.parquet")
+    assert (found["conversations"], found["calls"], found["without_schemas"]) == (600, 600, 0)
+    assert found["by_code"]["unanswered_call"] == 300
+    assert cli("fix", tmp_path / "a.parquet", "-o", tmp_path / "a.jsonl")[0] == 0
+    assert summary(cli, tmp_path / "a.jsonl")["errors"] == 0
+
+
+@pytest.mark.parametrize(("name", "module"), [("a.yaml", "yaml"), ("a.parquet", "pyarrow.parquet")])
+def test_a_missing_extra_is_named(cli, tmp_path, monkeypatch, name, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    (tmp_path / name).write_text("a: 1")
+    status, _, error = cli("check", tmp_path / name)
+    assert (status, "toolcall-raw[logs]" in error) == (2, True)
+
+
+BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.yaml", "interactions: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("a.yaml", BOMB, "its aliases"),
+        ("a.yaml", "&a [*a]", "nested too deeply"),
+        ("a.parquet", "text", "not a Parquet file"),
+    ],
+    ids=["object", "aliases", "circle", "parquet"],
+)
+def test_what_cannot_be_opened_is_refused_with_its_cause(cli, tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    status, _, error = cli("check", tmp_path / name)
+    assert (status, cause in error) == (2, True), error
+
+
+@pytest.mark.parametrize(
+    ("record", "place"),
+    [
+        (
+            {"messages": [USER, {"role": "assistant", "content": "Hi", "toolUses": [{"n": "f"}]}]},
+            "messages[1].toolUses",
+        ),
+        ({"messages": [USER], "steps": [{"kind": "ToolInvocation"}]}, "steps[0]"),
+        ({"events": [{"functionCall": {"fn": "f"}}]}, "events[0].functionCall"),
+    ],
+)
+def test_a_call_that_was_not_read_never_passes_as_no_calls(cli, tmp_path, record, place):
+    (tmp_path / "a.json").write_text(json.dumps(record))
+    status, output, error = cli("check", tmp_path / "a.json")
+    assert (status > 0, place in output + error) == (True, True), output + error
+
+
+def test_settings_about_calls_are_no_calls(cli, tmp_path):
+    record = {"messages": [USER, {"role": "assistant", "content": "Hi", "tool_calls": None}], "tools": TOOLS}
+    (tmp_path / "a.json").write_text(json.dumps({**record, "parallel_tool_calls": True, "function_call": "auto"}))
+    assert summary(cli, tmp_path / "a.json")["errors"] == 0
+
+
+def test_tools_that_change_between_lines_are_read_anew(cli, tmp_path):
+    messages = [USER, assistant(native("purge", "{}")), REPLY]
+    others = [it for it in TOOLS if it["function"]["name"] != "purge"]
+    records = [{"tools": tools, "messages": messages} for tools in (TOOLS, TOOLS, others, TOOLS, others)]
+    (tmp_path / "a.jsonl").write_text(lines(*records, {"old": {"tools": TOOLS}, "tools": others, "messages": messages}))
+    assert summary(cli, tmp_path / "a.jsonl")["by_code"]["unknown_tool"] == 3

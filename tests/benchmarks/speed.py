@@ -7,6 +7,7 @@ import argparse
 import collections
 import contextlib
 import inspect
+import io
 import json
 import os
 import platform
@@ -27,6 +28,7 @@ from openai.lib.streaming.chat import ChatCompletionStreamState
 from openai.types.chat import ChatCompletionChunk
 
 from toolcall_raw import Toolbox, repair_json
+from toolcall_raw.cli.main import main
 from toolcall_raw.judge import validate
 
 from ..support.apis import APIS, Say
@@ -208,6 +210,26 @@ def check():
     report("check, peak memory", peaks[0] / peaks[1], "times as much", "flat", peaks[0] < 1.1 * peaks[1], f"{peaks} KB")
 
 
+def audit():
+    """The data set is CHECK_FILE's, repeated to 30 MB. Without that, it is the project's recorded runs."""
+    records = Path(os.environ.get("CHECK_FILE", FIXTURES / "transcripts/recorded/agent.jsonl")).read_bytes()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "log.jsonl")
+        path.write_bytes(records * (30_000_000 // len(records) + 1))
+
+        def command(*options):
+            with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())):
+                main(["check", str(path), *options])
+
+        def loads():
+            with path.open(encoding="utf-8") as lines:
+                collections.deque(map(json.loads, lines), maxlen=0)
+
+        alone, bare, shared = best(command, loads, lambda: command("--jobs", "2"), rounds=4)
+    at_most("check, beside json.loads", alone, bare, 5)
+    faster("check --jobs 2, beside one process", shared, alone, 1)
+
+
 def building():
     tools = [
         define(f"tool_{n}", ["query"], query="string", top_k="integer", **{f"option_{n}": "boolean"})
@@ -226,7 +248,7 @@ def building():
     )
 
 
-ROWS = {row.__name__: row for row in (one_call, deltas, repair, imports, scaling, check, building)}
+ROWS = {row.__name__: row for row in (one_call, deltas, repair, imports, scaling, check, audit, building)}
 
 if __name__ == "__main__":
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")

@@ -27,10 +27,10 @@ def test_replay_reads_every_fixture(cli):
 def test_the_written_fixtures_have_the_faults_that_they_were_written_with(cli):
     report = json.loads(cli("replay", "--json", TRANSCRIPTS / "written")[1])
     counts = {
-        "conversations": 18,
-        "calls": 27,
-        "repaired": 7,
-        "invalid": 7,
+        "conversations": 19,
+        "calls": 30,
+        "repaired": 9,
+        "invalid": 8,
         "pending": 2,
         "unanswered": 6,
         "orphan_replies": 4,

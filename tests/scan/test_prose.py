@@ -1,10 +1,14 @@
 """Prose stays prose."""
 
+import re
+
 import pytest
 
 from toolcall_raw import InvalidCall, Tool, Toolbox, run
+from toolcall_raw.scan.grammar import SIGNS
 
 from ..benchmarks import prose
+from ..fuzz.seeds import inputs_of
 from ..support.kit import ASK, BOX, DELETE, STRING, define, native, streamed
 
 
@@ -91,3 +95,19 @@ def test_the_readmes_of_the_installed_packages():
     runnable, disturbed = prose.false_alarms(sections)
     assert len(sections) > 300
     assert (runnable, disturbed[len(sections) // 300 :]) == ([], [])
+
+
+def test_the_scanner_finds_nothing_in_text_that_skips_it():
+    """Every case's text, with the signs and names taken out that would send it to the scanner."""
+    reader = BOX._reader
+    for text in inputs_of("text"):
+        for dropped in (SIGNS, re.compile("|".join(reader._names))) * 3:
+            text = dropped.sub("", text)
+        if text.strip() and not reader._may_hold_markup(text):
+            scanned = reader.scanner().close(text)
+            assert (scanned.content, scanned.reasoning, list(scanned.calls)) == (text, "", [])
+
+
+@pytest.mark.parametrize("text", ["get_weather(city='Oslo')", "Action: f", "Action Input: 1", "◁think▷"])
+def test_markup_does_not_skip_the_scanner(text):
+    assert BOX._reader._may_hold_markup(text)

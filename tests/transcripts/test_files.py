@@ -286,12 +286,15 @@ def test_a_folder_is_fixed_into_a_folder(cli, tmp_path):
 
 
 def test_jsonl_is_read_in_flat_memory(cli, tmp_path):
+    def peak(count):
+        path.write_text(lines({"messages": SOUND, "tools": TOOLS, "padding": "x" * 10_000}) * count, encoding="utf-8")
+        tracemalloc.start()
+        try:
+            assert summary(cli, path)["conversations"] == count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
     path = tmp_path / "big.jsonl"
-    path.write_text(lines({"messages": SOUND, "tools": TOOLS, "padding": "x" * 10_000}) * 1000, encoding="utf-8")
-    cli("check", path)
-    tracemalloc.start()
-    try:
-        assert summary(cli, path)["conversations"] == 1000
-        assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 4
-    finally:
-        tracemalloc.stop()
+    peak(1)
+    assert peak(1200) < 1.3 * peak(300)

@@ -14,7 +14,7 @@ from ..model.values import Json
 from ..transcripts.files import FileError, open_source
 from ..transcripts.reader import Record, read_records, without_repeats
 from ..transcripts.toolboxes import toolbox_of
-from ..transcripts.unread import call_like
+from ..transcripts.unread import unread_in
 from ..turns.toolbox import Toolbox
 from .examples import Examples
 
@@ -51,20 +51,14 @@ class Auditor:
                 if conversation.failure:
                     placed.append(Placed(line, finding("failed_request", conversation.failure)))
                 placed += [Placed(conversation.line_of(it.index), it) for it in (*found, *findings_of(history))]
-                placed += [] if history.slots or history.strays or record.in_log else _unread(record)
+                if not (history.slots or history.strays or record.in_log):
+                    unread = unread_in(it for it in record.items if not it.problem)
+                    placed += [Placed(it.line, finding("unread_call", it.cause)) for it in unread]
             if self.examples:
                 self.examples.add(
                     file, line, [it.finding for it in placed], history, conversation.model if conversation else ""
                 )
             yield Audited(line, placed, unreadable, history)
-
-
-def _unread(record: Record) -> list[Placed]:
-    for item in record.items:
-        if isinstance(item.value, (dict, list)) and not item.problem and (place := call_like(item.value)):
-            message = f"no call was read, but what stands at {place} looks like one"
-            return [Placed(item.line, finding("unread_call", message))]
-    return []
 
 
 class Piece(NamedTuple):

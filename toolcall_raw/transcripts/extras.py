@@ -6,6 +6,9 @@ import importlib
 from collections.abc import Iterator
 from typing import IO, Any
 
+from ..model.plain import as_text
+from .foreign import load
+
 _MOST_GROWTH = 100  # Through aliases, a few lines of YAML can stand for a value of any size.
 _BATCH = 256
 
@@ -52,7 +55,8 @@ def parquet_rows(file: IO[bytes]) -> Iterator[Any]:
     parquet, arrow = _module("pyarrow.parquet", "pyarrow"), _module("pyarrow", "pyarrow")
     try:
         for batch in parquet.ParquetFile(file).iter_batches(_BATCH):
-            yield from map(_plain, batch.to_pylist())
+            for row in map(_plain, batch.to_pylist()):  # A list of uneven objects is often stored as JSON text.
+                yield {key: load(it) if as_text(it).startswith("[") else it for key, it in row.items()}
     except (arrow.ArrowException, OSError) as error:
         raise ValueError(f"not a Parquet file that can be read: {error}") from None
 

@@ -19,7 +19,7 @@ from .foreign import said
 from .logs.found import Exchange, Found, Skipped
 from .logs.table import FORMATS, Format, format_of
 from .records import Conversation, UnknownForm, is_any_message, of_messages, read_record
-from .unread import call_like
+from .unread import unread_in
 
 EXPECTED = (
     'expected a list of messages (bare, or under a key such as "messages"), JSON or JSONL of such records, '
@@ -105,11 +105,7 @@ def _read_log(source: Source, log: Format, items: list[Item]) -> Iterator[Record
         raise FileError(source.path, f"it cannot be read as a log of {log.name}: {error}") from None
     conversations = [it.conversation for it in records if it.conversation]
     if not any(it.history(None).slots for it in conversations):
-        unread = (
-            (it.line, place) for it in items if isinstance(it.value, (dict, list)) and (place := call_like(it.value))
-        )
-        for line, place in itertools.islice(unread, 1):
-            records.append(_as_record(Skipped(f"no call was read, but what stands at {place} looks like one", line)))
+        records += map(_as_record, unread_in(items))
     if not records:
         raise NoKnownForm(source.path, f"it is a log of {log.name}, but holds no model's messages")
     yield from (Record([item], None) for item in items if item.problem)
@@ -194,6 +190,8 @@ def _read_model_text(source: Source, unknown: list[Item]) -> Record:
         for item in unknown:
             if (problem := _read_item(item).items[0].problem or "").startswith("message"):
                 raise FileError(source.path, f"line {item.line}: {problem}")
+        for skipped in unread_in(unknown):
+            raise FileError(source.path, f"line {skipped.line}: {skipped.cause}; {EXPECTED}")
         raise NoKnownForm(source.path)
     return Record([], of_messages([said("assistant", text)], 1, positional=True))
 

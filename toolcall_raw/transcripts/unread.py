@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from ..model.plain import shorten
+from .files import Item
+from .logs.found import Skipped
 
 _CALL = r"(?i)(?:tool|function|func|fn)[-_. ]?(?:calls?|uses?|invocations?|requests?)"
 _KEY = re.compile(rf"{_CALL}(?:[-_]?id)?\Z|{_CALL[4:]}\.\d|\Atool[-_.]?name\Z|\.tool\.name\Z")
@@ -13,8 +16,15 @@ _TYPE = re.compile(rf"{_CALL}\Z|\Atool-\w")
 _DEFINITIONS = ("tools", "functions", "toolConfig", "properties", "usage", "reward", "metrics")
 
 
-def call_like(value: Any) -> str | None:
-    """The path of the first such thing."""
+def unread_in(items: Iterable[Item]) -> list[Skipped]:
+    """The first such thing, if there is one."""
+    for item in items:
+        if isinstance(item.value, (dict, list)) and (place := _call_like(item.value)):
+            return [Skipped(f"no call was read, but what stands at {place} looks like one", item.line)]
+    return []
+
+
+def _call_like(value: Any) -> str | None:
     pending = [("", value)]
     while pending:
         path, holder = pending.pop()

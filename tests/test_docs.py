@@ -153,5 +153,5 @@ def test_the_reference_has_every_public_name_with_its_real_signature():
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", BLOCK.sub("", PAGES[page])):
         target = (ROOT / page).parent / file if file else ROOT / page
-        headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8", "replace"), re.MULTILINE)
         assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], (file, anchor)

@@ -89,6 +89,11 @@ def test_a_result_may_be_logged_before_its_responses_next_call(cli, tmp_path):
     assert [len(it["content"]) for it in json.loads(cli("fix", tmp_path / "a.jsonl")[1])["messages"]] == [2, 2]
 
 
+def test_calls_count_under_a_kind_of_message_that_is_not_known(cli, tmp_path):
+    (tmp_path / "a.json").write_bytes((LOGS / "gemini-cli.json").read_bytes().replace(b'"gemini"', b'"model"'))
+    assert counts(cli, tmp_path / "a.json") == (3, 0)
+
+
 def test_two_traces_that_use_the_same_ids_stay_apart(cli, tmp_path):
     spans = (LOGS / "openinference.jsonl").read_bytes()
     (tmp_path / "a.jsonl").write_bytes(spans + spans + spans.replace(b'"t1"', b'"t2"'))

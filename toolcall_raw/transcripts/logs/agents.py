@@ -85,7 +85,7 @@ def read_gemini_cli(items: Sequence[Item]) -> Iterator[Found]:
         fields = as_dict(item.value)
         sessions += [{}] * (is_gemini_cli(fields) and "messages" in fields)
         for entry in map(as_dict, as_list((as_dict(fields.get("$set")) or fields).get("messages")) or [fields]):
-            if entry.get("type") in ("user", "gemini"):
+            if entry.get("type") in ("user", "gemini") or entry.get("toolCalls"):
                 sessions[-1][str(entry.get("id") or len(sessions[-1]))] = item.line, entry
     for session in sessions:
         if placed := [(line, message) for line, entry in session.values() for message in _from_gemini_cli(entry)]:
@@ -105,4 +105,4 @@ def _from_gemini_cli(entry: Json) -> list[Json]:
         for it in calls
         if it.get("result")
     ]
-    return written("user" if entry["type"] == "user" else "assistant", [Text(text) if text else None, *made, *results])
+    return written("user" if entry.get("type") == "user" else "assistant", [Text(text) if text else None, *made, *results])

@@ -75,7 +75,9 @@ def reader(settings, data):
             findings = json.loads(command("check", fixed, "--json")[1])["findings"]
             errors = {it["code"] for it in findings if it["severity"] == "error"}
             assert errors <= {"unreadable_record", "unread_call"} or "mixed_apis" in errors
-            assert command("fix", fixed)[1] == fixed.read_bytes()
+            status, again = command("fix", fixed)
+            # A file whose only message was a reasoning item holds no conversation once that is removed.
+            assert again == fixed.read_bytes() or (status == 2 and b"orphan_reasoning" in command("check", given)[1])
 
 
 def logs(settings, data):

@@ -94,6 +94,48 @@ def test_calls_count_under_a_kind_of_message_that_is_not_known(cli, tmp_path):
     assert counts(cli, tmp_path / "a.json") == (3, 0)
 
 
+USE, RESULT = {"toolUseId": "c1", "name": "f", "input": {}}, {"toolUseId": "c1", "content": [{"text": "fog"}]}
+EVENTS = {
+    "plain": (
+        {"message": json.dumps(assistant(native("f", "{}")))},
+        {"tool_calls": json.dumps([native("f", "{}")])},
+        {"id": "c1", "content": '[{"text": "fog"}]'},
+    ),
+    "blocks": (
+        {"message": json.dumps([{"toolUse": USE}])},
+        {"content": json.dumps([{"toolUse": USE}])},
+        {"content": json.dumps([{"toolResult": RESULT}])},
+    ),
+}
+
+
+@pytest.mark.parametrize("form", EVENTS)
+def test_a_span_with_an_event_for_each_message(cli, tmp_path, form):
+    def span(start, operation, *events):
+        listed = [{"name": f"gen_ai.{name}", "attributes": fields} for name, fields in events]
+        attributes = {"gen_ai.operation.name": operation}
+        return {"trace_id": "t", "start_time": start, "attributes": attributes, "events": listed}
+
+    (made, echoed, result), asked = EVENTS[form], ("user.message", {"content": "Hi."})
+    answer = "choice", {"message": "Fog."}
+    spans = [
+        span(0, "invoke_agent", asked, answer),
+        span(1, "chat", asked, ("choice", made)),
+        span(2, "execute_tool", ("tool.message", {"id": "c1", "content": "{}"}), answer),
+        span(3, "chat", asked, ("assistant.message", echoed), ("tool.message", result), answer),
+    ]
+    (tmp_path / "a.jsonl").write_text(lines(*spans))
+    assert counts(cli, tmp_path / "a.jsonl") == (1, 0)
+
+
+def test_a_trace_whose_calls_were_not_read_fails(cli, tmp_path):
+    attributes = {"gen_ai.prompt.0.content": "Hi.", "ai.response.toolCalls": "[{}]"}
+    listed = [{"key": key, "value": {"stringValue": it}} for key, it in attributes.items()]
+    (tmp_path / "a.json").write_text(json.dumps({"spans": [{"traceId": "t", "attributes": listed}]}))
+    status, output, _ = cli("check", tmp_path / "a.json")
+    assert (status, "spans[0].attributes[1] looks like one" in output) == (1, True)
+
+
 def test_two_traces_that_use_the_same_ids_stay_apart(cli, tmp_path):
     spans = (LOGS / "openinference.jsonl").read_bytes()
     (tmp_path / "a.jsonl").write_bytes(spans + spans + spans.replace(b'"t1"', b'"t2"'))

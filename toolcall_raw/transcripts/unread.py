@@ -34,6 +34,8 @@ def _call_like(value: Any) -> str | None:
             is_given = item and isinstance(item, (dict, list, str)) and item not in ("auto", "none", "null", "[]")
             if isinstance(key, str) and is_given and _KEY.search(key) and not key.startswith(("parallel", "max")):
                 return place.lstrip(".")
+            if key == "key" and isinstance(item, str) and _KEY.search(item[:200]):  # OTLP writes a map as a list.
+                return path.lstrip(".")
             if key in ("type", "kind", "role") and isinstance(item, str) and _TYPE.search(item[:100]):
                 return path.lstrip(".") or "its top"
             if isinstance(item, (dict, list)) and key not in _DEFINITIONS:

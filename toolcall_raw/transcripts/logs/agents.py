@@ -105,4 +105,6 @@ def _from_gemini_cli(entry: Json) -> list[Json]:
         for it in calls
         if it.get("result")
     ]
-    return written("user" if entry.get("type") == "user" else "assistant", [Text(text) if text else None, *made, *results])
+    return written(
+        "user" if entry.get("type") == "user" else "assistant", [Text(text) if text else None, *made, *results]
+    )

@@ -21,6 +21,11 @@ from .stitching import Generation, stitched
 
 _LEVELS = ("resourceSpans", "resource_spans", "batches", "scopeSpans", "scope_spans", "spans", "data")
 _MODEL_KEYS = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
+_SUMMARIES = ("invoke_agent", "execute_event_loop_cycle", "AGENT", "CHAIN")
+_DETAILS = "gen_ai.client.inference.operation.details"
+_ASKING = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_ANSWERING = {"gen_ai.choice": "assistant"}
+_BLOCKS = {"text", "toolUse", "toolResult", "reasoningContent", "image"}
 
 
 def is_span(value: Any) -> bool:
@@ -53,27 +58,46 @@ def read_spans(items: Sequence[Item]) -> Iterator[Found]:
     return stitched(it for item in items for span in _spans_in(item.value) if (it := _from_span(span, item.line)))
 
 
+def _attributes_of(holder: Any) -> Json:
+    given = as_dict(holder).get("attributes")
+    return as_dict(_plain(given) if isinstance(given, list) else given)
+
+
 def _from_span(span: Json, line: int) -> Generation | None:
-    """An agent's span only repeats those of its requests."""
-    given = _plain(span["attributes"]) if isinstance(span["attributes"], list) else as_dict(span["attributes"])
-    asked = _messages(given.get("gen_ai.input.messages")) or _flat_messages(
-        given, "llm.input_messages", "gen_ai.prompt"
+    """An agent's span only repeats those of its requests, and a tool's holds no request."""
+    listed = map(as_dict, as_list(span.get("events") or span.get("span_events")))
+    events = [(as_text(it.get("name") or it.get("event_name")), _attributes_of(it)) for it in listed]
+    given = {key: it for name, fields in events if name == _DETAILS for key, it in fields.items()} | _attributes_of(
+        span
     )
-    answer = _messages(given.get("gen_ai.output.messages")) or _flat_messages(
-        given, "llm.output_messages", "gen_ai.completion"
+    operation = as_text(given.get("gen_ai.operation.name") or given.get("openinference.span.kind"))
+    asked, answer = (
+        _messages(given.get(f"gen_ai.{side}.messages"))
+        or _flat_messages(given, f"llm.{side}_messages", f"gen_ai.{older}")
+        or [it for name, fields in events if name in roles for it in _from_event(roles[name], fields)]
+        for side, older, roles in (("input", "prompt", _ASKING), ("output", "completion", _ANSWERING))
     )
-    if not (asked or answer):
+    if operation == "execute_tool" or not (asked or answer):
         return None
-    tools = load(given.get("gen_ai.tool.definitions")) or [
-        load(it.get("tool.json_schema")) for it in _numbered(given, "llm.tools")
-    ]
+    defined = [load(it.get("tool.json_schema")) for it in _numbered(given, "llm.tools")]
+    tools = load(given.get("gen_ai.tool.definitions")) or defined
     start = str(span.get("startTimeUnixNano") or span.get("start_time") or span.get("startTime") or "")
     model = as_text(next(filter(None, map(given.get, _MODEL_KEYS)), ""))
-    is_summary = given.get("gen_ai.operation.name") == "invoke_agent" or given.get("openinference.span.kind") in (
-        "AGENT",
-        "CHAIN",
-    )
+    is_summary = operation in _SUMMARIES or not (operation or model)
     return Generation(_trace_of(span), start, asked, answer, tools, model, line, is_summary)
+
+
+def _from_event(role: str, fields: Json) -> list[Json]:
+    """The older conventions have an event for each message. Strands fills it with Bedrock's blocks."""
+    body = as_dict(load(fields.get("gen_ai.event.content"))) or fields
+    body = as_dict(load(body.get("message"))) or {"content": body.get("message"), **body}
+    blocks = list(map(as_dict, as_list(load(body.get("content")))))
+    if blocks and all(it.keys() & ({"toolResult"} if role == "tool" else _BLOCKS) for it in blocks):
+        return [{"role": "user" if role == "tool" else role, "content": blocks}]
+    if role == "tool":
+        return written(role, [reply(body.get("content"), body.get("id") or body.get("tool_call_id"))])
+    calls = {"tool_calls": made} if (made := as_list(load(body.get("tool_calls")))) else {}
+    return _from_any({"role": role, "content": body.get("content"), **calls})
 
 
 def _numbered(attributes: Json, prefix: str) -> list[Json]:

@@ -106,6 +106,12 @@ def test_a_history_that_mixes_two_apis():
     assert fix_history(messages).messages == messages
 
 
+@pytest.mark.parametrize("api", ["anthropic", "gemini", "bedrock", "responses"])
+def test_a_tool_message_with_no_id_in_an_api_that_has_none(api):
+    messages = [*answered(BOX.parse(APIS[api].response(PURGE))), {"role": "tool", "content": "done"}]
+    assert [it.index for it in check_history(messages) if it.code == "mixed_apis"] == [len(messages) - 1]
+
+
 def test_a_file_that_starts_with_a_comma(cli, tmp_path):
     (tmp_path / "a.json").write_text(",")
     assert cli("check", tmp_path / "a.json")[2].endswith("not valid JSON on line 1: Expecting value at column 1\n")

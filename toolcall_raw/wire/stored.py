@@ -18,6 +18,7 @@ from .decoder import decode_output
 from .endings import apply_ending, ending_of
 from .openai import has_no_other_marks
 
+_KIN = {"openai", "ollama"}
 _ROLES = frozenset({"system", "developer", "user", "assistant", "model", "tool", "function", "ipython"})
 SYSTEM_ROLES = ("system", "developer")
 _OTHER_CALL_PARTS = ("tool_call", "tool-call", "tool_call_response")
@@ -76,9 +77,12 @@ def other_api(given: Json, codec: Codec) -> str | None:
     """The API of a message that this one would reject for its form."""
     if codec is codecs.OPENAI and has_no_other_marks(given):
         return None
+    if given.get("role") == "tool" and isinstance(given.get("content"), str) and codec.name not in _KIN:
+        return codecs.OPENAI.name  # Even with no id, only these have such a message.
     other = codecs.codec_of_message(given, codec)
-    is_kin = {other.name, codec.name} <= {"openai", "ollama"}
-    return other.name if other is not codec and not is_kin and is_foreign(given, codec) else None
+    return (
+        other.name if other is not codec and not {other.name, codec.name} <= _KIN and is_foreign(given, codec) else None
+    )
 
 
 def _with_servers_results(messages: list[Message]) -> list[Message]:

@@ -17,6 +17,7 @@ from .values import Media, Result
 SURROGATE = re.compile("[\ud800-\udfff]")
 MOST_ITEMS = 100_000  # Of an iterator, which may have no end.
 NO_MORE = f"[no more than {MOST_ITEMS:,} items were read]"
+_REPEATS_IN_A_CYCLE = 100
 _DEEPEST_COPY = 200
 _MOST_BITS = 14_000  # Neither str nor json will write an integer of more than 4,300 digits.
 
@@ -96,9 +97,12 @@ class _Copier:
         if isinstance(value, float):
             return float(value) if math.isfinite(value) else str(value)
         if id(value) in self._seen and _holds_values(value):
-            self._repeats_left = 0 if id(value) in ancestors else self._repeats_left - 1
+            self._repeats_left -= 1
+            if id(value) in ancestors:
+                self._repeats_left = min(self._repeats_left, _REPEATS_IN_A_CYCLE)
+                return "[circular reference]"
             if self._repeats_left <= 0:
-                return "[circular reference]" if id(value) in ancestors else "[shown above]"
+                return "[shown above]"
         if len(ancestors) > _DEEPEST_COPY:
             return "[nested too deeply]"
         self._seen[id(value)], ancestors = value, (*ancestors, id(value))

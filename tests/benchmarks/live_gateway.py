@@ -1,7 +1,7 @@
-"""What a user gains: python -m tests.benchmarks.live_gateway BASE_URL MODEL direct|gateway|emulate [seen|unseen]
+"""What a user gains: python -m tests.benchmarks.live_gateway BASE_URL MODEL direct|gateway|emulate [N…]
 
-An ordinary `openai` loop does each task. A task is done if the wanted calls were made and the answer holds the wanted
-fact. It is clean if, besides, no tool that changes something was called wrongly or twice.
+An ordinary `openai` loop does each task, or those with the given numbers. A task is done if the wanted calls were made
+and the answer holds the wanted fact. It is clean if, besides, no tool that acts was called wrongly or twice.
 """
 
 import json
@@ -114,10 +114,10 @@ def fits(call, wanted):
 
 
 if __name__ == "__main__":
-    url, model, way, *half = sys.argv[1:]
+    url, model, way, *numbers = sys.argv[1:]
     transport = None if way == "direct" else Transport(emulate=way == "emulate")
     client = openai.OpenAI(base_url=url, api_key="-", max_retries=0, http_client=httpx2.Client(transport=transport))
-    tasks, done, clean = list(enumerate(TASKS))[half == ["unseen"] :: 1 + len(half)], 0, 0
+    tasks, done, clean = [(n, task) for n, task in enumerate(TASKS) if str(n) in numbers or not numbers], 0, 0
     for number, (request, wanted, fact) in tasks:
         names = dict.fromkeys([*(name for name, _ in wanted), *(list(TOOLS) * 2)[number % 10 :][:2]])
         try:

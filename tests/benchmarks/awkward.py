@@ -69,10 +69,10 @@ WAYS = [BOX.parse, Toolbox().parse, stream_text, repair, lambda text: BOX.parse(
 
 
 def seconds(text):
-    start = time.perf_counter()
+    start = time.process_time()
     for way in WAYS:
         way(text)
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def measure(name, size):

@@ -76,8 +76,9 @@ def reader(settings, data):
             errors = {it["code"] for it in findings if it["severity"] == "error"}
             assert errors <= {"unreadable_record", "unread_call"} or "mixed_apis" in errors
             status, again = command("fix", fixed)
-            # A file whose only message was a reasoning item holds no conversation once that is removed.
-            assert again == fixed.read_bytes() or (status == 2 and b"orphan_reasoning" in command("check", given)[1])
+            # A file whose only message had to be removed holds no conversation any more.
+            is_emptied = status == 2 and re.search(b"orphan_reasoning|empty_content", command("check", given)[1])
+            assert again == fixed.read_bytes() or is_emptied
 
 
 def logs(settings, data):

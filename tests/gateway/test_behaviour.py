@@ -208,8 +208,7 @@ def test_guess_names_tools_that_a_request_may_lack(server):
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("api", PROTOCOLS)
 def test_pydantic_ai_unchanged(pair, monkeypatch, api, stream):
-    from pydantic_ai import Agent
-
+    pydantic_ai = pytest.importorskip("pydantic_ai", reason="it needs Python 3.11")
     upstream, gateway = pair
     for name, url in (("OPENAI", f"{gateway.url}/v1"), ("ANTHROPIC", gateway.url)):
         monkeypatch.setenv(f"{name}_BASE_URL", url)
@@ -223,7 +222,7 @@ def test_pydantic_ai_unchanged(pair, monkeypatch, api, stream):
             pass
 
     upstream.play(BAD, Say("<tool_call>{'name': 'get_weather', 'arguments': {'city': 'Oslo'}}"), Say("Foggy."))
-    agent = Agent(
+    agent = pydantic_ai.Agent(
         {"openai": "openai-chat:m", "responses": "openai-responses:m", "anthropic": "anthropic:m"}[api],
         tools=[get_weather],
     )

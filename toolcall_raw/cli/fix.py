@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..history.fix import Change
 from ..history.tally import plural
-from ..transcripts.files import FileError, Item, Source, name_of, open_source, suffix_of
+from ..transcripts.files import READ_ONLY_SUFFIXES, FileError, Item, Source, name_of, open_source, suffix_of
 from ..transcripts.reader import Record
 from ..transcripts.writer import is_written_over, mend_record, replacing, write_items
 from .console import Console, safe_json
@@ -49,7 +49,7 @@ class Fix:
         output = self._output
         if os.path.isdir(self._path):
             output = os.path.join(output, os.path.relpath(path, self._path))
-            output += ".jsonl" * (suffix_of(path) in (".har", ".yaml", ".yml", ".parquet"))
+            output += ".jsonl" * (suffix_of(path) in READ_ONLY_SUFFIXES)
             try:
                 Path(output).parent.mkdir(parents=True, exist_ok=True)
             except OSError as error:

@@ -7,13 +7,13 @@ import os
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ..transcripts.files import FileError, NotOpened, Source, files_in, suffix_of
+from ..transcripts.files import READ_ONLY_SUFFIXES, FileError, NotOpened, Source, files_in, suffix_of
 from ..transcripts.reader import NoKnownForm, Record, read_records
 from ..transcripts.toolboxes import read_tools_file, toolbox_of
 from ..turns.toolbox import Toolbox
 from .console import Console
 
-_OF_ANY_USE = (".txt", ".yaml", ".yml", ".har", ".parquet")  # A folder's notes and settings end so too.
+_OF_ANY_USE = (".txt", *READ_ONLY_SUFFIXES)  # A folder's notes and settings end so too.
 
 
 class Input(NamedTuple):

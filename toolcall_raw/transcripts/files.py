@@ -23,7 +23,8 @@ from ..wire.framing import Frame, frame_of
 from .extras import parquet_rows, yaml_documents
 from .lines import LineDecoder
 
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".sse", ".txt", ".har", ".yaml", ".yml", ".parquet")
+READ_ONLY_SUFFIXES = (".har", ".yaml", ".yml", ".parquet")  # What is read from these is written as JSONL.
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".sse", ".txt", *READ_ONLY_SUFFIXES)
 _SPACE = re.compile(r"\s*")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _LINES_TO_DECIDE = 20

@@ -16,10 +16,11 @@ from ..model.message import CallPart, End
 from ..model.names import new_id
 from ..model.plain import as_dict, shorten
 from ..model.values import Json
+from ..turns.doubt import Doubt, is_surely_meant, unless_repeated
 from ..turns.reader import Reading
 from ..turns.stream import Stream, feed_framed
 from ..turns.toolbox import reader_of
-from ..turns.turn import Turn, reading_of, unless_repeated
+from ..turns.turn import Turn, reading_of
 from ..wire import codecs
 from ..wire.decoder import decode_output
 from ..wire.fields import error_in
@@ -119,13 +120,17 @@ class Exchange:
         self._last_write = time.monotonic()
 
     def steps(self) -> Steps:
-        request = self._request
+        request, doubt, doubted, meant = self._request, Doubt(), None, True
         answer = yield from self._ask(request, is_own=not self._is_emulated)
         for tries_left in range(self._settings.retries, -1, -1):
             if answer.reading is None or answer.reading.message.ending.end is End.FAILURE:
                 yield from self._pass_failure(answer)
                 break
             verdict = Verdict(self._in_context(answer.reading), self._offer, self._relay.codec)
+            if stands := doubt.settle(verdict.reading, bool(tries_left) and verdict.may_ask_again):
+                answer, verdict = doubted or answer, Verdict(stands, self._offer, self._relay.codec)
+            doubted = answer if doubt.open else None
+            meant &= all(map(is_surely_meant, verdict.reading.judged))
             if not verdict.invalid or verdict.is_cut:
                 yield from self._answer(answer, verdict)
                 break
@@ -137,7 +142,7 @@ class Exchange:
             self._notes.append(f"asked again for {first.name or 'a call'} ({first.reason})")
             self._relay.next_try()
             request = asking.again(request, Turn(verdict.reading), self._codec)
-            answer = yield from (self._ask_last(request, verdict) if tries_left == 1 else self._ask(request))
+            answer = yield from (self._ask_last(request, verdict) if tries_left == 1 and meant else self._ask(request))
         if self._notes:
             logger.info("%s", escape(f"{self._path}: {shorten('; '.join(self._notes), 1000)}"))
 
@@ -233,7 +238,7 @@ class Exchange:
         if not any(it.fault and it.fault.reason == "in_result" for it in reading.judged):
             return reading
         done = asking.just_succeeded(self._request, self._codec, self._offer.box)
-        return reading_of(unless_repeated(Turn(reading), self._reader, done))
+        return unless_repeated(reading, self._reader, done)
 
     def _record(self, request: Json, response: Any) -> Steps:
         """Only the messages and the compiled tools are kept, since other fields may hold credentials."""

@@ -46,6 +46,7 @@ _ADVICE = {
     "too_large": "Send a smaller call, or split the work over several.",
     "unknown_tool": "Call one of these tools, or answer without one.",
 }
+_FREE_TO_STAND = "If you were only showing it, or are waiting for the user, do not make the call."
 
 
 def error_text(name: str, fault: Fault, raw: str, form: str = "") -> str:
@@ -56,6 +57,13 @@ def error_text(name: str, fault: Fault, raw: str, form: str = "") -> str:
         lines.append(f"You wrote: {_excerpt(raw, fault.position)}")
     lines.append(f"{IN_THIS_FORM}\n{form}" if form else _ADVICE.get(fault.reason, "Send the call again, corrected."))
     return encodable("\n".join(lines))
+
+
+def doubt_text(name: str, fault: Fault, form: str) -> str:
+    """The reply to what may be no call. It must not talk a model into one."""
+    subject = f"the call to {shorten(name, 80)}" if name else "a tool call"
+    lines = [f"Error: {subject} was not run: {in_full(fault)}", _FREE_TO_STAND]
+    return encodable("\n".join([*lines, *([IN_THIS_FORM, form] if form else [])]))
 
 
 def in_full(fault: Fault) -> str:

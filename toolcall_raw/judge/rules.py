@@ -6,7 +6,7 @@ from typing import Any
 
 from ..model.faults import CUT_OFF, STRAY_ARGUMENTS, TOO_DEEP, TOO_SLOW, Fault
 from ..model.judged import Judged
-from ..model.message import UNREADABLE, CallPart, Kind, is_marked, marked
+from ..model.message import UNREADABLE, CallPart, Kind, Standing, is_marked, marked
 from ..model.names import new_id, plain_name, resolve_name
 from ..model.plain import encodable, shorten, to_json
 from ..model.values import Call, InvalidCall, Json, Limits, Repair
@@ -16,7 +16,7 @@ from ..scan.forms import right_form
 from ..tools.tool import origin_of
 from .arguments import Refusal, check_nothing_swallowed, hold_arguments, read_arguments, take_in, unwrap
 from .coerce import Coercion
-from .explain import error_text, schema_fault, unknown_tool
+from .explain import doubt_text, error_text, schema_fault, unknown_tool
 from .offered import Offered
 
 _RAW_KEPT_WHEN_TOO_LARGE = 1000
@@ -175,8 +175,9 @@ class Rules:
             stand_in = call.arguments  # It goes back as it is, and only its status can mark it.
         if self._would_pass(name, {"input": encodable(raw)} if call.kind is Kind.CUSTOM else stand_in):
             stand_in = marked(call, shorten(raw, _RAW_ECHOED))
-        error = error_text(name, fault, raw, self._right_form(call, name, fault))
-        invalid = InvalidCall(call_id, name, raw, fault.reason, error)
+        form, doubtful = self._right_form(call, name, fault), call.standing is Standing.DOUBTFUL
+        error = doubt_text(name, fault, form) if doubtful else error_text(name, fault, raw, form)
+        invalid = InvalidCall(call_id, name, raw, fault.reason, error, doubtful)
         return Judged(invalid, call, place, fault, stand_in)
 
     def _would_pass(self, name: str, args: Json) -> bool:

@@ -58,6 +58,15 @@ class Kind(enum.Enum):
     BUILT_IN = enum.auto()  # The vendor defines it, and the app runs it.
 
 
+class Standing(enum.Enum):
+    """How sure it is that the model meant a call that stands in its text."""
+
+    TAGGED = enum.auto()  # In unquoted tags.
+    IN_SENTENCE = enum.auto()  # The same, but they open in the middle of a sentence.
+    WHOLE_REPLY = enum.auto()  # With no tags, and nothing else.
+    DOUBTFUL = enum.auto()  # It may be a part of an answer.
+
+
 class Written(NamedTuple):
     """How a call stood in the model's text."""
 
@@ -68,6 +77,7 @@ class Written(NamedTuple):
     beside: Json | None = None  # Keys that stood next to the name and the arguments.
     untyped: frozenset[str] = frozenset()  # Parameters written as raw text, which only the schema can type.
     holds_tag: bool = False  # A raw value holds one of its dialect's tags, so it may have swallowed a parameter.
+    standing: Standing = Standing.TAGGED
 
 
 class CallPart(NamedTuple):
@@ -97,6 +107,11 @@ class CallPart(NamedTuple):
             return exact.dumps(self.arguments)
         except (TypeError, ValueError, RecursionError):
             return ""
+
+    @property
+    def standing(self) -> Standing | None:
+        """None for a call in the API's own field."""
+        return self.written.standing if self.written else None
 
     def refused(self, fault: Fault) -> CallPart:
         return self._replace(fault=self.fault.before(fault) if self.fault else fault)

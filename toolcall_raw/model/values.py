@@ -61,13 +61,17 @@ class Call:
 @public
 @dataclass(frozen=True)
 class InvalidCall:
-    """An attempt that must not run. `reason` is a stable code, and `error` the text that the model gets."""
+    """An attempt that must not run. `reason` is a stable code, and `error` the text that the model gets.
+
+    `doubtful`: it may be no call at all, but a part of an answer.
+    """
 
     id: str
     name: str
     raw: str
     reason: str
     error: str
+    doubtful: bool = False
 
 
 @public

@@ -11,14 +11,15 @@ from ..execution.approval import refusal_in
 from ..history.pairing import History
 from ..history.repeats import Repeats
 from ..model.errors import ResponseError, UsageError
-from ..model.events import Event
+from ..model.events import Event, TextDelta
 from ..model.judged import identity
 from ..model.message import End, Message, Text
 from ..model.names import new_id
 from ..model.plain import dump_model, sendable
 from ..model.values import Call, Json, Result, Usage
+from ..turns.doubt import Doubt, unless_repeated
 from ..turns.toolbox import reader_of
-from ..turns.turn import Turn, codec_for, ending_of, paused_echo, unless_repeated, with_ids
+from ..turns.turn import Turn, codec_for, ending_of, paused_echo, reading_of, with_ids
 from ..wire.fields import returned_text
 from ..wire.recording import as_recorded, chunks_as_recorded
 from ..wire.requests import recorded_request
@@ -54,6 +55,9 @@ class Loop:
         self._warned: set[Hashable] = set()
         self._settled: dict[str, Result] = {}  # The results of this turn's calls that do not run.
         self._floods_on = False
+        self._doubt = Doubt()
+        self._before_doubt = 0  # The history's length before the turn that the model is being asked about.
+        self._content = ""
         self._pending: tuple[Call, ...] = ()
         self._answers: list[Any] = []
         self._output: Any = None
@@ -91,16 +95,21 @@ class Loop:
 
     def _feed(self, chunks: list[Any]) -> list[Event]:
         self._chunks += chunks if self._options.record else ()
-        return [event for chunk in chunks for event in self._stream.feed(chunk)]
+        return self._for_display(event for chunk in chunks for event in self._stream.feed(chunk))
+
+    def _for_display(self, events: Iterable[Event]) -> list[Event]:
+        """What the model says to our question about a doubtful turn is never the answer."""
+        return [event for event in events if not (self._doubt.open and type(event) is TextDelta)]
 
     def end_stream(self) -> list[Event | Turn]:
-        events = [*self._feed(self._sorter.close()), *self._stream.flush()]
+        events = [*self._feed(self._sorter.close()), *self._for_display(self._stream.flush())]
         return [*events, self._in_context(self._stream.close(self._options.finish_reason))]
 
     def _in_context(self, turn: Turn) -> Turn:
         """An id that the history holds is replaced, so that an old decision never fits a new call."""
         last = zip(self._turns[-1].calls, self._results[-1].values(), strict=True) if self._turns else ()
-        turn = unless_repeated(turn, reader_of(self._box), (call for call, it in last if it.status == "success"))
+        done = (call for call, it in last if it.status == "success")
+        turn = Turn(unless_repeated(reading_of(turn), reader_of(self._box), done))
         turn = with_ids(turn, [new_id() if it.id in self._ids else it.id for it in turn.attempts])
         self._ids.update(it.id for it in turn.attempts)
         return turn
@@ -169,17 +178,19 @@ class Loop:
         ids = iter(call.id for call in stored.calls)
         self._turns.append(with_ids(turn, [next(ids) if isinstance(it, Call) else it.id for it in turn.attempts]))
         self._results.append({})
-        self._pending, self.stop_reason = stored.calls, "paused"
+        self._content, self._pending, self.stop_reason = turn.content, stored.calls, "paused"
 
     # Answering them.
 
     def answer(self, turn: Turn, executed: dict[str, Result]) -> list[ToolResult]:
         options, known = self._options, executed | self._settled
         results = self.execution.with_repeats(turn.calls, known)
-        write = turn.replies if turn is self.resumed else turn.messages
-        self._messages += write(results, api=self._api, max_chars=options.max_chars)
         self._turns.append(turn)
         self._results.append(results)
+        turn = self._unless_doubt_stands(turn)
+        write = turn.replies if turn is self.resumed else turn.messages
+        self._messages += write(results, api=self._api, max_chars=options.max_chars)
+        self._content = turn.content
         ended = (results[call.id] for call in turn.calls if call.name == options.until)
         self._answers = [result.content for result in ended if result.status == "success"]
         self.stop_reason = self._reason_to_stop(turn)
@@ -191,6 +202,17 @@ class Loop:
             ToolResult(it.content, it.status, it.artifact, exception=it.exception, call=call)
             for call, it in zip(turn.calls, results.values(), strict=True)
         ]
+
+    def _unless_doubt_stands(self, turn: Turn) -> Turn:
+        """The turn, or a doubtful one as the answer. Our question about that one then leaves the history."""
+        if self._options.until or turn is self.resumed:  # With `until`, no text is an answer.
+            return turn
+        if not self._doubt.open:
+            self._before_doubt = len(self._messages)
+        if not (answer := self._doubt.settle(reading_of(turn), may_ask=self._round < self._options.max_rounds)):
+            return turn
+        del self._messages[self._before_doubt :]
+        return Turn(answer)
 
     def _log(self, turn: Turn, executed: dict[str, Result]) -> None:
         failed = sum(result.status == "error" for result in executed.values())
@@ -216,11 +238,10 @@ class Loop:
         return "max_rounds" if self._round >= self._options.max_rounds else None
 
     def outcome(self) -> Run:
-        content = self._turns[-1].content if self._turns else ""
         usage = sum((turn.usage for turn in self._turns if turn.usage), Usage())
         messages = self._messages if self._pending else list(map(self._as_sent, self._messages))
         stop_reason, answer = self.stop_reason or "error", next(iter(self._answers), None)
-        return Run(content, messages, self._turns, self._results, usage, stop_reason, self._pending, answer)
+        return Run(self._content, messages, self._turns, self._results, usage, stop_reason, self._pending, answer)
 
 
 def _flood_notice(call: Call) -> Result:

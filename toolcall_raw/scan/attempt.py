@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..model.faults import Fault
-from ..model.message import CallPart, Written
+from ..model.message import CallPart, Standing, Written
 from ..model.values import Json, Repair
 
 
@@ -20,6 +20,7 @@ class Attempt:
     beside: Json | None = None
     untyped: frozenset[str] = frozenset()
     holds_tag = False
+    standing = Standing.TAGGED
     has_parameters = False  # Written as tagged parameters.
 
     def __init__(self, name: str, arguments: Any) -> None:
@@ -32,8 +33,15 @@ class Attempt:
         self.fault = self.fault.before(fault) if self.fault else fault
         return self
 
+    def doubt(self, fault: Fault) -> Attempt:
+        """Refuse it as something that may be a part of the answer."""
+        self.standing = Standing.DOUBTFUL
+        return self.refuse(fault)
+
     def as_part(self) -> CallPart:
-        written = Written(self.dialect, self.raw, self.repairs, self.decoded, self.beside, self.untyped, self.holds_tag)
+        written = Written(
+            self.dialect, self.raw, self.repairs, self.decoded, self.beside, self.untyped, self.holds_tag, self.standing
+        )
         return CallPart(self.name, self.arguments, self.id, fault=self.fault, aside=True, written=written)
 
 

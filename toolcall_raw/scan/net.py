@@ -253,12 +253,11 @@ class Net:
         prose.notice_quote()
         if not _has_tags(lead or raw):
             prose.say(raw)
-            self._output.add([] if prose.quoted else [it.refuse(UNKNOWN_FORM) for it in attempts], DIALECT)
+            self._output.add([] if prose.quoted else [it.doubt(UNKNOWN_FORM) for it in attempts], DIALECT)
             return
         while closing := (yield from cursor.look(_CLOSING, hopeful=_MAY_BE_CLOSING)):
             raw += cursor.take(closing[0]) + (yield from cursor.run(SPACE))
-        in_sentence = not prose.line_blank and prose.recent[-1] == " " and prose.last_visible not in ".!?"
-        is_sure &= self._grammar.reads_all and not in_sentence and not _OF_RESULTS.search(lead)
+        is_sure &= self._grammar.reads_all and not prose.in_sentence and not _OF_RESULTS.search(lead)
         for attempt in attempts:
             attempt.repairs += (_READ,)
             attempt.fault = attempt.fault or (None if is_sure else UNKNOWN_FORM)

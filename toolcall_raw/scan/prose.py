@@ -11,6 +11,7 @@ import re
 from dataclasses import dataclass, field
 
 from ..model.faults import Fault
+from ..model.message import Standing
 from .attempt import Attempt
 from .cursor import Cursor, Paused
 from .envelopes import Envelopes
@@ -61,6 +62,10 @@ class Prose:
     def quoted(self) -> bool:
         return bool(self.ticks or self.closer)
 
+    @property
+    def in_sentence(self) -> bool:
+        return not self.line_blank and self.recent[-1] == " " and self.last_visible not in ".!?"
+
     def notice_quote(self) -> None:
         """Called before markup. If a quote is open on this line, a span begins."""
         pos = 0
@@ -102,6 +107,8 @@ class Prose:
 
     def markup(self, raw: str, attempts: list[Attempt] | None = None, dialect: str = "") -> None:
         """Text that is no part of the content, and the attempts in it."""
+        for attempt in attempts if attempts and self.in_sentence else ():
+            attempt.standing = Standing.IN_SENTENCE
         if self.quoted:
             self._in_span = self._in_span or _Held(opens_span=self.last_visible in ("`", *_CLOSING_QUOTES))
             self._in_span.raw.write(raw)
@@ -127,14 +134,16 @@ class Prose:
             return []
         self._output.has_markup = True
         for attempts, dialect in held.calls:
-            self._output.add([attempt.refuse(QUOTED) for attempt in attempts] if held.opens_span else attempts, dialect)
-        self._output.say(held.prose.getvalue())
+            self._output.add([attempt.doubt(QUOTED) for attempt in attempts] if held.opens_span else attempts, dialect)
+        self._output.say((held.raw if held.opens_span and held.calls else held.prose).getvalue())
         return [attempt for attempts, _ in held.calls for attempt in attempts]
 
     def hold_untagged(self, raw: str, attempts: list[Attempt], dialect: str) -> None:
         self._untagged = self._untagged or _Held()
         self._untagged.raw.write(raw)
         self._untagged.calls.append((attempts, dialect))
+        for attempt in attempts:
+            attempt.standing = Standing.WHOLE_REPLY
         self.line_blank = self.after_markup = True
         self._line = ""
 
@@ -152,7 +161,23 @@ class Prose:
             else:
                 self.report_untagged(attempts, dialect)
 
+    def settle_whole_reply(self) -> None:
+        """With no tags and no offered tool's name, it may as well be an answer, such as `[Point(x=1)]`."""
+        held = self._untagged
+        attempts = [attempt for each, _ in held.calls for attempt in each] if held else []
+        if held and attempts and not self._names_a_tool(attempts):
+            self._untagged = None
+            self._output.say(held.raw.getvalue())
+            for attempt in attempts:
+                attempt.standing = Standing.DOUBTFUL
+            for each, dialect in held.calls:
+                self._output.add(each, dialect)
+        self.settle_untagged(stands=True)
+
     def report_untagged(self, attempts: list[Attempt], dialect: str) -> None:
         """Among prose, only a call to an offered tool is more than an example."""
-        if self._envelopes.offered is None or any(self._envelopes.is_offered(attempt.name) for attempt in attempts):
-            self._output.add([attempt.refuse(UNTAGGED) for attempt in attempts], dialect)
+        if self._names_a_tool(attempts):
+            self._output.add([attempt.doubt(UNTAGGED) for attempt in attempts], dialect)
+
+    def _names_a_tool(self, attempts: list[Attempt]) -> bool:
+        return self._envelopes.offered is None or any(self._envelopes.is_offered(it.name) for it in attempts)

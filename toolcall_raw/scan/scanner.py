@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from ..model.faults import Fault
-from ..model.message import CallPart
+from ..model.message import CallPart, Standing
 from ..model.values import Limits
 from . import dialects as table
 from . import net
@@ -84,7 +84,7 @@ class Scanner:
         self._cursor.ended = True
         self.feed(last)
         in_open_span = self._prose.abandon_span()
-        self._prose.settle_untagged(stands=True)
+        self._prose.settle_whole_reply()
         self._tagged.finish()
         output.finish()
         content, reasoning = output.content.value, output.reasoning.value
@@ -96,6 +96,8 @@ class Scanner:
                 self._report_closing_block()
         self._strays.finish(content)
         attempts, spanned = self._reasoning.without_repeated_drafts(), set(in_open_span)
+        for draft in (it for it in attempts if it.fault is IN_REASONING and content.strip()):
+            draft.standing = Standing.DOUBTFUL
         calls = tuple(attempt.as_part() for attempt in attempts)
         if_cut = (call.refused(QUOTED) if it in spanned else call for it, call in zip(attempts, calls, strict=True))
         return Scanned(content, reasoning, calls, tuple(if_cut))
@@ -120,7 +122,7 @@ class Scanner:
 
     def _report(self, attempts: list[Attempt], fault: Fault) -> None:
         for attempt in attempts:
-            attempt.fault = fault
+            attempt.fault, attempt.standing = fault, Standing.DOUBTFUL if fault is QUOTED else Standing.TAGGED
             self._output.add([attempt], attempt.dialect or net.DIALECT)
 
     def _report_hidden(self, text: str) -> None:
@@ -169,7 +171,9 @@ class Scanner:
             kind, name = Body.BARE_NAME if call["line"] else Body.BARE_PYTHON, call["name"]
             is_code = (wrapped and wrapped["label"]) or (call["line"] and name.isalpha())
             if kind in self._grammar.bare and not is_code:
-                self._output.add([refused(net.UNKNOWN_FORM, inner, name)], self._grammar.bare[kind])
+                self._output.add(
+                    [refused(net.UNKNOWN_FORM, inner, name).doubt(net.UNKNOWN_FORM)], self._grammar.bare[kind]
+                )
 
     # The grammar.
 

@@ -83,8 +83,9 @@ class Reader:
     def only_repeats(self, reading: Reading, done: Iterable[Call]) -> bool:
         """Whether its attempts all stand in result blocks, and repeat calls that are `done`."""
         parts = [it.part._replace(fault=None) for it in reading.judged if it.fault and it.fault.reason == "in_result"]
-        meant = {identity(it.verdict) for it in self._judge.judge_all(parts)}
-        return 0 < len(parts) == len(reading.judged) and meant <= set(map(identity, done))
+        if not 0 < len(parts) == len(reading.judged):
+            return False
+        return {identity(it.verdict) for it in self._judge.judge_all(parts)} <= set(map(identity, done))
 
     def too_large(self, api: str) -> Reading:
         return self.read(Message("assistant", (CallPart("", "", fault=too_long(self.limits.input_chars)),), api))

@@ -1,7 +1,7 @@
 """`Turn`: one model output, judged; and the messages that answer it."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -16,7 +16,7 @@ from ..wire.codec import Codec
 from ..wire.media import attachment
 from ..wire.sending import for_request, write
 from .echo import addressed, echo_of
-from .reader import Reader, Reading
+from .reader import Reading
 
 
 @public
@@ -140,13 +140,6 @@ def _reply(outcome: Any, call: CallPart, max_chars: int | None, codec: Codec) ->
     value = plain if call.kind is Kind.BUILT_IN else None
     text = "\n".join(filter(None, (text, *notes)))
     return Reply(text, failed=result.status == "error", call=call, value=value, media=taken)
-
-
-def unless_repeated(turn: Turn, reader: Reader, done: Iterable[Call]) -> Turn:
-    """A finished call that the model repeats as its own result is an answer. An error would make it call again."""
-    reading = reading_of(turn)
-    is_answer = turn.invalid_calls and reader.only_repeats(reading, done)
-    return Turn(reading._replace(judged=[], rewritten=False)) if is_answer else turn
 
 
 def with_ids(turn: Turn, ids: list[str]) -> Turn:

@@ -154,4 +154,7 @@ def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", BLOCK.sub("", PAGES[page])):
         target = (ROOT / page).parent / file if file else ROOT / page
         headings = re.findall(r"^#+ (.*)", target.read_text("utf-8", "replace"), re.MULTILINE)
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], (file, anchor)
+        assert not anchor or anchor in [re.sub("[,`']", "", it.lower()).replace(" ", "-") for it in headings], (
+            file,
+            anchor,
+        )

@@ -108,6 +108,7 @@ class Exchange:
         self._relay = relay
         self._offer = offer
         self._reader = reader_of(offer.box)
+        self._results = self._reader.results_in(asking.history_in(request, relay.codec))
         self._settings = settings
         self._is_emulated = settings.emulate and isinstance(relay, ChatRelay)
         self._codec = codecs.TEXT if self._is_emulated else relay.codec
@@ -173,7 +174,7 @@ class Exchange:
         body = b"".join(pieces)
         response = as_dict(load(body.decode("utf-8-sig", "surrogateescape"))) if status == 200 else {}
         try:
-            reading = self._reader.read(decode_output(response))
+            reading = self._reader.read(decode_output(response), results=self._results)
         except ToolcallError:
             return _Try(status, body)
         yield from self._record(request, response)
@@ -182,7 +183,7 @@ class Exchange:
         return _Try(status, body, reading if is_own_form else None)
 
     def _read_stream(self, request: Json) -> Generator[Any, Any, _Try]:
-        relay, stream, framing = self._relay, Stream(self._reader, False, verbatim=True), Framing()
+        relay, stream, framing = self._relay, Stream(self._reader, False, self._results, verbatim=True), Framing()
         is_live, kept, pieces = self._round == 1, list[str](), list[bytes]()
         while True:
             piece, events, is_news = (yield READ), [], False

@@ -27,12 +27,14 @@ class Fault(NamedTuple):
         return self.message.removesuffix(".") + (": " + "; ".join(self.details) if self.details else "")
 
 
+NOT_RUN = r"Error: (?:a tool call|the call to .{1,81}?) was not run: "  # How each of our error replies begins.
 IN_THIS_FORM = "Send it again in this form, with your values in place of …:"
 
 CUT_OFF = Fault("truncated", "it was cut off before its end", -1)
 TOO_DEEP = Fault("too_large", "it is nested too deeply")
 TOO_SLOW = Fault("too_large", "a value takes too long to check against its pattern, so it most likely does not match")
 REJECTED = Fault("rejected_by_server", "the server could not read it as a call to one of the tools")
+COPIED = Fault("copied", "it stands word for word in a tool's result, so it is only a quotation")
 STRAY_ARGUMENTS = Fault("ambiguous", "its arguments came apart from it; put them inside the call")
 TWO_VERSIONS = Fault("ambiguous", "its arguments came in several different versions or pieces; send them once, whole")
 

@@ -28,7 +28,7 @@ from ..wire.stored import read_history
 from ..wire.text import REMINDER
 from .options import Options
 from .outcome import Run, RunError, StopReason, ToolResult
-from .pausing import check_decisions, stored_turn, successes, waiting_step
+from .pausing import check_decisions, successes, waiting_turn
 
 __all__ = ["Loop", "Run", "RunError", "ToolResult"]  # The pickles of 0.1.0 look for the last three here.
 
@@ -68,10 +68,9 @@ class Loop:
         self.resumed = None if options.resume is None else self._resume(options.resume)
 
     def _resume(self, decisions: Mapping[str, Any]) -> Turn | None:
-        step = waiting_step(History(self._messages, self._box))
-        turn = stored_turn(step) if step else None
+        turn = waiting_turn(history := History(self._messages, self._box))
         check_decisions(turn, decisions, all_are_needed=self._options.pause is None)
-        if step and step.in_text:
+        if turn and history.steps[-1].in_text:
             self._api = "text"
         return turn
 
@@ -79,14 +78,16 @@ class Loop:
 
     def request(self) -> list[Json]:
         """What to pass to `chat`: a list of its own, which it may keep or change."""
-        self._stream = self._box.stream(in_reasoning=self._options.in_reasoning)
+        self._stream = self._box.stream(in_reasoning=self._options.in_reasoning, history=self._messages)
         self._sorter, self._chunks, self._output = Sorter(), list[Any](), None
         self._round += 1
         return [self._as_sent(it) for it in copy.deepcopy(self._messages)]
 
     def parse(self, output: Any) -> Turn:
         options = self._options
-        turn = self._box.parse(output, finish_reason=options.finish_reason, in_reasoning=options.in_reasoning)
+        turn = self._box.parse(
+            output, finish_reason=options.finish_reason, in_reasoning=options.in_reasoning, history=self._messages
+        )
         self._output = output
         return self._in_context(turn)
 
@@ -169,8 +170,7 @@ class Loop:
         if turn is not self.resumed:
             self._messages += paused_echo(turn, self._api)
         self._messages = sendable(self._messages)
-        step = waiting_step(History(self._messages, self._box))
-        stored = stored_turn(step) if step else None
+        stored = waiting_turn(History(self._messages, self._box))
         if not stored or list(map(identity, stored.calls)) != list(map(identity, turn.calls)):
             raise UsageError(
                 "this turn cannot be paused: its calls cannot be read back from the history by this toolbox"

@@ -6,26 +6,29 @@ import json
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from ..history.pairing import History, Step
+from ..history.pairing import History
 from ..model.errors import PairingError
 from ..model.judged import Judged, identity
 from ..model.message import UNREADABLE
 from ..model.names import steady_id
 from ..model.plain import sendable
 from ..model.values import Call
+from ..turns.toolbox import reader_of
 from ..turns.turn import Turn
 from ..wire.fields import is_flagged
 
 
-def waiting_step(history: History) -> Step | None:
-    """The turn that the history ends with, if it holds calls."""
-    step = history.steps[-1] if history.steps else None
-    return step if step and step.pending and step.slots else None
+def waiting_turn(history: History) -> Turn | None:
+    """The turn that the history ends with, if it holds calls. They are read and validated again.
 
-
-def stored_turn(step: Step) -> Turn:
-    """Its calls are read and validated again. Where the form stores no id, one comes from what is stored."""
-    judged = [it for slot in step.slots for it in slot.judged]
+    Where the form stores no id, one comes from what is stored.
+    """
+    if not (history.steps and (step := history.steps[-1]).pending):
+        return None
+    reading, reader = step.reading, reader_of(history.box)
+    if step.in_text:
+        reading = reader.read(reading.message, results=reader.results_in(history.given))
+    judged = reading.judged if step.in_text else [it for slot in step.slots for it in slot.judged]
 
     def with_id(place: int, it: Judged) -> Judged:
         if it.part.id and not it.part.written:
@@ -33,7 +36,7 @@ def stored_turn(step: Step) -> Turn:
         said = json.dumps(sendable(it.part.arguments), sort_keys=True)  # A database may reorder the keys.
         return it.with_id(steady_id(step.entry.index, place, it.part.name, said))
 
-    return Turn(step.reading._replace(judged=[with_id(*each) for each in enumerate(judged)]))
+    return Turn(reading._replace(judged=[with_id(*each) for each in enumerate(judged)])) if judged else None
 
 
 def check_decisions(turn: Turn | None, decisions: Mapping[str, Any], all_are_needed: bool) -> None:

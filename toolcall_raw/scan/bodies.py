@@ -30,7 +30,7 @@ class Bodies:
         return self._open.preview() if self._open else None
 
     def announce(self, name: str, call_id: str | None = None) -> None:
-        if not self._prose.quoted and not self._prose.holds_calls:
+        if not self._prose.quoted and not self._prose.holds_calls and not self._output.is_copied(name):
             self._output.announce(name, call_id)
 
     def literal(self) -> LiteralBody:

@@ -6,6 +6,8 @@ import io
 from collections.abc import Callable, Container, Iterable
 
 from ..model.events import CallStarted, Event, ReasoningDelta, TextDelta
+from ..model.faults import COPIED
+from ..model.message import Standing
 from ..model.names import resolve_name
 from .attempt import Attempt
 
@@ -79,13 +81,15 @@ class Trimmed:
 
 
 class Output:
-    def __init__(self, events: Events | None, most_calls: int) -> None:
+    def __init__(self, events: Events | None, most_calls: int, is_in_result: Callable[[str], bool] | None) -> None:
         self._events = events
+        self._is_in_result = is_in_result
         self.most_calls = most_calls
         self._announced = 0
         self.content = Trimmed(TextDelta, events)
         self.reasoning = Trimmed(ReasoningDelta, events)
         self.attempts: list[Attempt] = []
+        self.shown: list[Attempt] = []
         self.has_markup = False  # Plain text comes back exactly; space beside markup is dropped.
 
     def say(self, text: str) -> None:
@@ -100,10 +104,23 @@ class Output:
             self._events.start_call(name, call_id)
         self._announced += 1
 
+    def is_copied(self, raw: str) -> bool:
+        """Whether a tool's result holds this text."""
+        return self._is_in_result is not None and self._is_in_result(raw)
+
+    def show(self, attempts: Iterable[Attempt], dialect: str) -> None:
+        """List calls that were copied from a result. They are no attempts, and their text is said as prose."""
+        for attempt in attempts:
+            attempt.dialect, attempt.fault, attempt.standing = dialect, COPIED, Standing.DOUBTFUL
+            if len(self.shown) < self.most_calls:
+                self.shown.append(attempt)
+
     def add(self, attempts: Iterable[Attempt], dialect: str) -> None:
         for attempt in attempts:
             attempt.dialect = dialect
-            if len(self.attempts) <= self.most_calls:  # One more than the limit, for the judge to report.
+            if attempt.standing is Standing.DOUBTFUL and attempt.raw and self.is_copied(attempt.raw):
+                self.show([attempt], dialect)
+            elif len(self.attempts) <= self.most_calls:  # One more than the limit, for the judge to report.
                 self.attempts.append(attempt)
                 if self._announced < len(self.attempts):
                     self.announce(attempt.name, attempt.id)

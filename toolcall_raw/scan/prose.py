@@ -53,6 +53,8 @@ class Prose:
         self.after_markup = False  # Nothing visible has come since the last markup.
         self.recent = "\n\n"  # The last two characters.
         self.last_visible = ""
+        self.wrappers = ""  # The opening tags that stand straight before the call that is being read.
+        self.after_copy = False  # The last call was a copy, so the closing tags after it are prose too.
 
     @property
     def at_start(self) -> bool:
@@ -107,6 +109,8 @@ class Prose:
 
     def markup(self, raw: str, attempts: list[Attempt] | None = None, dialect: str = "") -> None:
         """Text that is no part of the content, and the attempts in it."""
+        if attempts and self._shows_copy(raw, attempts, dialect):
+            return
         for attempt in attempts if attempts and self.in_sentence else ():
             attempt.standing = Standing.IN_SENTENCE
         if self.quoted:
@@ -120,6 +124,15 @@ class Prose:
                 self._output.add(attempts, dialect)
             self._output.has_markup = self.line_blank = True
         self.after_markup, self.recent, self._line = True, "\n>", ""
+
+    def _shows_copy(self, raw: str, attempts: list[Attempt], dialect: str) -> bool:
+        """Say a call as prose if a tool's result holds it word for word, with the same tags."""
+        wrappers, self.wrappers = self.wrappers, ""
+        self.after_copy = not self.quoted and any(it.name for it in attempts) and self._output.is_copied(raw)
+        if self.after_copy:
+            self.say(wrappers + raw)
+            self._output.show(attempts, dialect)
+        return self.after_copy
 
     def close_span(self) -> None:
         """What the span held was a quotation."""
@@ -139,6 +152,8 @@ class Prose:
         return [attempt for attempts, _ in held.calls for attempt in attempts]
 
     def hold_untagged(self, raw: str, attempts: list[Attempt], dialect: str) -> None:
+        if self._shows_copy(raw, attempts, dialect):
+            return
         self._untagged = self._untagged or _Held()
         self._untagged.raw.write(raw)
         self._untagged.calls.append((attempts, dialect))

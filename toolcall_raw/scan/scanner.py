@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from ..model.faults import Fault
@@ -41,10 +41,14 @@ class Scanned(NamedTuple):
     calls: tuple[CallPart, ...]
     # After a cut, the partner of a backtick or quote that is still open may have been coming.
     calls_if_cut: tuple[CallPart, ...]
+    shown: tuple[CallPart, ...]
 
 
 class Scanner:
-    """`offered` is None where the tools are unknown. A `nested` scanner looks into text that must not run."""
+    """`offered` is None where the tools are unknown. A `nested` scanner looks into text that must not run.
+
+    `is_in_result` says whether a tool's result holds a piece of text.
+    """
 
     def __init__(
         self,
@@ -54,6 +58,7 @@ class Scanner:
         *,
         in_reasoning: bool = False,
         events: Events | None = None,
+        is_in_result: Callable[[str], bool] | None = None,
         nested: bool = False,
     ) -> None:
         self._grammar = grammar = copy.copy(grammar)
@@ -61,7 +66,7 @@ class Scanner:
         self._nested = nested
         self._cursor = cursor = Cursor()
         self._envelopes = envelopes = Envelopes(offered, limits.depth)
-        self._output = output = Output(events, limits.calls)
+        self._output = output = Output(events, limits.calls, is_in_result)
         self._prose = prose = Prose(output, envelopes)
         self._bodies = bodies = Bodies(cursor, grammar, envelopes, prose, output)
         self._net = net.Net(cursor, grammar, envelopes, prose, output, bodies)
@@ -88,7 +93,7 @@ class Scanner:
         self._tagged.finish()
         output.finish()
         content, reasoning = output.content.value, output.reasoning.value
-        if not output.attempts and not self._nested and self._grammar.rows:
+        if not (output.attempts or output.shown or self._nested) and self._grammar.rows:
             if self._reasoning.is_open or not content.strip():
                 self.report_drafts(reasoning)
             elif self._untagged.enabled:
@@ -100,7 +105,7 @@ class Scanner:
             draft.standing = Standing.DOUBTFUL
         calls = tuple(attempt.as_part() for attempt in attempts)
         if_cut = (call.refused(QUOTED) if it in spanned else call for it, call in zip(attempts, calls, strict=True))
-        return Scanned(content, reasoning, calls, tuple(if_cut))
+        return Scanned(content, reasoning, calls, tuple(if_cut), tuple(it.as_part() for it in output.shown))
 
     def report_drafts(self, reasoning: str) -> list[CallPart]:
         """The calls in the reasoning of a turn that holds nothing else, so that the model sends them again."""

@@ -53,7 +53,7 @@ class Strays:
         self._prose.say(self._cursor.take(quote))
 
     def read_closer(self, closer: str) -> Paused[None]:
-        prose, mentioned = self._prose, self._tagged.mentioned
+        prose, mentioned = self._prose, self._tagged.mentioned or self._prose.after_copy
         call_ends = ("```", "}", "]", ")", *self._grammar.ends_before.get(closer, ()))
         if prose.quoted or (prose.after_markup and not mentioned):
             prose.markup(closer)

@@ -48,8 +48,11 @@ class TaggedCalls:
 
     def finish(self) -> None:
         """A wrapper in which no call was found held one that was cut off or broken."""
-        if self._wrapper and self._wrapper[0] == len(self._output.attempts):
+        if self._wrapper and self._wrapper[0] == self._found():
             self._output.add([refused(CUT_OFF, self._wrapper[1])], self._wrapper[2].dialect)
+
+    def _found(self) -> int:
+        return len(self._output.attempts) + len(self._output.shown)
 
     def read(self, opener: str, prompted: bool = False) -> Paused[Row | None]:
         """Read the call that `opener` starts. A row that starts a message instead is returned to the scanner.
@@ -67,7 +70,10 @@ class TaggedCalls:
         start = opener + cursor.take(head[0])
         if row.body in (Body.WRAPPER, Body.REASONING, Body.ANSWER):
             if row.body is Body.WRAPPER and row.closers and not prose.quoted:
-                self._wrapper = len(self._output.attempts), start, row
+                self._wrapper = self._found(), start, row
+            prose.wrappers = (
+                (prose.wrappers[-256:] + start if prose.after_markup else start) if row.body is Body.WRAPPER else ""
+            )
             prose.markup(start)
             return None if row.body is Body.WRAPPER or prose.ticks else row
         name, call_id = (head.groupdict().get("name") or "").strip(), head.groupdict().get("id") or ""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..judge.offered import Offered
 from ..judge.verdicts import Judge
@@ -16,6 +16,7 @@ from ..model.values import Call, Limits
 if TYPE_CHECKING:
     from ..scan.output import Events
     from ..scan.scanner import Scanned, Scanner
+    from .copies import Results
 
 
 class Reading(NamedTuple):
@@ -28,6 +29,7 @@ class Reading(NamedTuple):
     refusal: str | None
     rewritten: bool  # Calls were taken out of the content, so the echo must carry the content anew.
     offered: frozenset[str]
+    shown: Sequence[Judged] = ()
 
 
 class Reader:
@@ -41,16 +43,36 @@ class Reader:
         self._parameters = None if offered is None else {name: it.validator.declared for name, it in offered.items()}
         self._judge = Judge(offered, limits, frozenset(guessed))
 
-    def scanner(self, in_reasoning: bool = False, events: Events | None = None) -> Scanner:
+    def results_in(self, history: Iterable[Any] | None) -> Results | None:
+        if history is None:
+            return None
+        from .copies import Results
+
+        return Results(history, lambda turn: any(it.fault for it in self.read(turn).judged))
+
+    def scanner(
+        self, in_reasoning: bool = False, events: Events | None = None, results: Results | None = None
+    ) -> Scanner:
         from ..scan.grammar import grammar_for
         from ..scan.scanner import Scanner
 
         return Scanner(
-            grammar_for(self._dialects), self._parameters, self.limits, in_reasoning=in_reasoning, events=events
+            grammar_for(self._dialects),
+            self._parameters,
+            self.limits,
+            in_reasoning=in_reasoning,
+            events=events,
+            is_in_result=results.hold if results else None,
         )
 
-    def read(self, message: Message, in_reasoning: bool = False, scanned: Scanned | None = None) -> Reading:
-        """`scanned`: the message's text has been scanned already, as it arrived."""
+    def read(
+        self,
+        message: Message,
+        in_reasoning: bool = False,
+        scanned: Scanned | None = None,
+        results: Results | None = None,
+    ) -> Reading:
+        """`scanned`: the message's text has been scanned already, as it arrived. `results`: those in its request."""
         calls = message.calls
         if calls and len(calls) == len(message.parts) and message.ending.end is End.STOP:  # There is nothing to scan.
             return Reading(message, self._judge.judge_all(calls), "", "", None, False, self._names)
@@ -62,16 +84,17 @@ class Reader:
         elif not (scanned or in_reasoning) and text.strip() and not self._may_hold_markup(text):
             content = text
         elif text:
-            scanned = scanned or self.scanner(in_reasoning and not thought).close(text)
+            scanned = scanned or self.scanner(in_reasoning and not thought, None, results).close(text)
             content, reasoning = scanned.content, "\n".join(filter(None, (thought, scanned.reasoning)))
             calls += scanned.calls if message.ending.is_sound else scanned.calls_if_cut
         in_text = range(own, len(calls))
-        calls += self._unseen_calls(message, calls, content, thought)
+        calls += self._unseen_calls(message, calls, content, thought, results)
         if fault := message.ending.fault:
             calls = [call.refused(fault) for call in calls]
         judged = self._judge.judge_all(calls, content)
         rewritten = bool(in_text) and (not own or any(it.place in in_text for it in judged))
-        return Reading(message, judged, content, reasoning, refusal, rewritten, self._names)
+        shown = self._judge.judge_all(scanned.shown) if scanned and scanned.shown else ()
+        return Reading(message, judged, content, reasoning, refusal, rewritten, self._names, shown)
 
     @functools.cached_property
     def _may_hold_markup(self) -> Callable[[str], object]:
@@ -90,12 +113,14 @@ class Reader:
     def too_large(self, api: str) -> Reading:
         return self.read(Message("assistant", (CallPart("", "", fault=too_long(self.limits.input_chars)),), api))
 
-    def _unseen_calls(self, message: Message, calls: list[CallPart], content: str, thought: str) -> list[CallPart]:
+    def _unseen_calls(
+        self, message: Message, calls: list[CallPart], content: str, thought: str, results: Results | None
+    ) -> list[CallPart]:
         """The attempts that only the ending or the reasoning tells of."""
         end, detail = message.ending.end, message.ending.detail
         rejected = [CallPart("", detail, fault=REJECTED)]
         if end is End.TEXT_RETURNED:
-            found = self.scanner().close(detail).calls if len(detail) <= self.limits.input_chars else ()
+            found = self.scanner(results=results).close(detail).calls if len(detail) <= self.limits.input_chars else ()
             return list(found) or rejected
         if end is End.CALL_WITHHELD and not any(call.written for call in calls):
             return rejected

@@ -18,6 +18,7 @@ from ..wire.codec import Shape
 from ..wire.codecs import identify
 from ..wire.decoder import Decoder, decode_output
 from ..wire.framing import DONE, Framing
+from .copies import Results
 from .reader import Reader
 from .turn import Turn
 
@@ -25,8 +26,9 @@ from .turn import Turn
 class _Listener:
     """Turns what an assembler reports into events. Text goes through the scanner, so that no marker leaks."""
 
-    def __init__(self, reader: Reader, in_reasoning: bool) -> None:
+    def __init__(self, reader: Reader, in_reasoning: bool, results: Results | None) -> None:
         self._reader = reader
+        self.results = results
         self._in_reasoning = in_reasoning
         self._high_surrogate = ""
         self._scanned: Scanned | None = None
@@ -35,10 +37,10 @@ class _Listener:
         self.scanner: Scanner | None = None
 
     def on_text(self, text: str) -> None:
-        if not text:
+        if not text or self._scanned:  # `close` hands plain text to the decoder, which tells of it again.
             return
         if self.scanner is None:
-            self.scanner = self._reader.scanner(self._in_reasoning, self.events)
+            self.scanner = self._reader.scanner(self._in_reasoning, self.events, self.results)
         if self._high_surrogate or not text.isascii():
             text = pair_surrogates(self._high_surrogate + text)
             text, self._high_surrogate = (text[:-1], text[-1]) if "\ud800" <= text[-1] <= "\udbff" else (text, "")
@@ -69,11 +71,13 @@ class _Listener:
 class Stream:
     """Made by `Toolbox.stream`, for one response. Runnable calls come only from `close`."""
 
-    def __init__(self, reader: Reader, in_reasoning: bool, verbatim: bool = False) -> None:
+    def __init__(
+        self, reader: Reader, in_reasoning: bool, results: Results | None = None, verbatim: bool = False
+    ) -> None:
         self._reader = reader
         self._in_reasoning = in_reasoning
         self._limit = reader.limits.input_chars
-        self._listener = _Listener(reader, in_reasoning)
+        self._listener = _Listener(reader, in_reasoning, results)
         self._events = self._listener.events
         self._events.verbatim = verbatim
         self._decoder = Decoder(self._listener)
@@ -133,7 +137,8 @@ class Stream:
             if self._is_text and not self._decoder.codec:
                 self._decoder.read(self._listener.text.getvalue())
             message = self._decoder.close(finish_reason)
-            self._turn = Turn(self._reader.read(message, self._in_reasoning, self._listener.scan_of(message)))
+            scanned, results = self._listener.scan_of(message), self._listener.results
+            self._turn = Turn(self._reader.read(message, self._in_reasoning, scanned, results))
         return self._turn
 
     def _feed_text(self, text: str) -> None:
@@ -172,14 +177,16 @@ def feed_framed(stream: Stream, value: Any) -> list[Event]:
     return stream._events.drain() if stream._events.pending else []
 
 
-def read_body(reader: Reader, body: bytes, finish_reason: str | None, in_reasoning: bool) -> Turn:
+def read_body(
+    reader: Reader, body: bytes, finish_reason: str | None, in_reasoning: bool, results: Results | None
+) -> Turn:
     """A whole HTTP body, streamed or not."""
     framing = Framing()
     values = [value for value in (*framing.feed(body), *framing.close()) if value is not DONE]
     is_whole = len(values) == 1 and isinstance(values[0], dict) and identify(values[0])[1] is not Shape.CHUNK
     if is_whole and not framing.is_sse:
-        return Turn(reader.read(decode_output(values[0], finish_reason), in_reasoning))
-    stream = Stream(reader, in_reasoning)
+        return Turn(reader.read(decode_output(values[0], finish_reason), in_reasoning, None, results))
+    stream = Stream(reader, in_reasoning, results)
     stream._feed_values(values)
     turn = stream.close(finish_reason)
     if stream._decoder.codec is None and not turn.attempts:

@@ -98,19 +98,30 @@ class Toolbox:
         """System-prompt text that lists the tools and teaches the `<tool>` form."""
         return text.prompt(self.tools or ())
 
-    def parse(self, output: Any, *, finish_reason: str | None = None, in_reasoning: bool = False) -> Turn:
-        """Read an assistant message, a whole response, an SDK object, an HTTP body (bytes) or model text (str)."""
+    def parse(
+        self,
+        output: Any,
+        *,
+        finish_reason: str | None = None,
+        in_reasoning: bool = False,
+        history: Iterable[Any] | None = None,
+    ) -> Turn:
+        """Read an assistant message, a whole response, an SDK object, an HTTP body (bytes) or model text (str).
+
+        `history` is the request's messages. A call that the reply copies from a result in them is only shown.
+        """
+        results = None if history is None else self._reader.results_in(history)
         if type(output) is not dict and isinstance(output, (bytes, bytearray, memoryview)):
             from .stream import read_body
 
-            return read_body(self._reader, bytes(output), finish_reason, in_reasoning)
-        return Turn(self._reader.read(decode_output(output, finish_reason), in_reasoning))
+            return read_body(self._reader, bytes(output), finish_reason, in_reasoning, results)
+        return Turn(self._reader.read(decode_output(output, finish_reason), in_reasoning, None, results))
 
-    def stream(self, *, in_reasoning: bool = False) -> "Stream":
+    def stream(self, *, in_reasoning: bool = False, history: Iterable[Any] | None = None) -> "Stream":
         """Start reading one streamed response."""
         from .stream import Stream
 
-        return Stream(self._reader, in_reasoning)
+        return Stream(self._reader, in_reasoning, self._reader.results_in(history))
 
     def execute(
         self,

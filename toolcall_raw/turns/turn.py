@@ -34,9 +34,10 @@ class Turn:
     finish_reason: str | None
     usage: Usage | None
     api: str
+    shown: tuple[InvalidCall, ...] = field(default=(), repr=False)
 
     def __init__(self, reading: Reading) -> None:
-        message, judged, content, reasoning, refusal, _, offered = reading
+        message, judged, content, reasoning, refusal, _, offered, shown = reading
         attempts = tuple([each[0] for each in judged])
         invalid = tuple([attempt for attempt in attempts if type(attempt) is InvalidCall])
         # One assignment: a frozen dataclass's own __init__ would be a third of the cost of parsing a call.
@@ -51,6 +52,7 @@ class Turn:
             "finish_reason": message.ending.reason,
             "usage": message.usage,
             "api": message.api,
+            "shown": tuple([each[0] for each in shown]) if shown else (),
             "_reading": reading,
             "_offered": offered,
         })  # fmt: skip
@@ -80,7 +82,9 @@ class Turn:
         }
 
     def __setstate__(self, state: Json) -> None:
-        vars(self).update({each.name: state[each.name] for each in fields(self)}, _offered=frozenset(state["offered"]))
+        vars(self).update(
+            {it.name: state.get(it.name, it.default) for it in fields(self)}, _offered=frozenset(state["offered"])
+        )
         codec = self._codec(None)
         stored = list(map(codec.decode, state["echo"]))
         parts = tuple(part for message in stored for part in message.parts if not getattr(part, "aside", False))

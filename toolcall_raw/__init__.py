@@ -14,6 +14,7 @@ from .turns.toolbox import Toolbox
 from .turns.turn import Turn
 
 if TYPE_CHECKING:
+    from .history.as_text import for_model
     from .history.check import check_history
     from .history.convert import Converted, convert_history
     from .history.findings import Finding
@@ -63,6 +64,7 @@ __all__ = [
     "check_history",
     "convert_history",
     "fix_history",
+    "for_model",
     "format_history",
     "mcp_tools",
     "repair_json",
@@ -74,6 +76,7 @@ __all__ = [
 # Imported on first use, so that a program pays only for the parts that it runs.
 _LAZY = {
     "model.events": ("CallStarted", "Event", "ReasoningDelta", "TextDelta"),
+    "history.as_text": ("for_model",),
     "history.check": ("check_history",),
     "history.convert": ("Converted", "convert_history"),
     "history.trim": ("trim_history",),

@@ -63,7 +63,7 @@ class Standing(enum.Enum):
 
     TAGGED = enum.auto()  # In unquoted tags.
     IN_SENTENCE = enum.auto()  # The same, but they open in the middle of a sentence.
-    WHOLE_REPLY = enum.auto()  # With no tags, and nothing else.
+    WHOLE_REPLY = enum.auto()  # With no start tag, and nothing else.
     DOUBTFUL = enum.auto()  # It may be a part of an answer.
 
 

@@ -9,7 +9,7 @@ from collections.abc import Container
 _WRAPPER = r"(?:to=)?(?:functions?|tools?|default_api)[./:]"
 _CALL_COUNTER = r":[0-9]{1,6}\Z"
 _LEAKED_HEADER = r"(?:<\|\w+\|>|(?<=to)=|[\w\s.-])*"  # Anything else after a name may be its arguments.
-_ALPHABET = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+ALPHABET = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 
 def resolve_name(name: str, offered: Container[str] | None) -> str:
@@ -40,7 +40,7 @@ def steady_id(*facts: object) -> str:
 
 
 def _spelt(data: bytes) -> str:
-    return "".join([_ALPHABET[byte % len(_ALPHABET)] for byte in data])
+    return "".join([ALPHABET[byte % len(ALPHABET)] for byte in data])
 
 
 def new_id() -> str:

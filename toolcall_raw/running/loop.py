@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..execution.approval import refusal_in
+from ..history.as_text import for_model
 from ..history.pairing import History
 from ..history.repeats import Repeats
 from ..model.errors import ResponseError, UsageError
@@ -17,6 +18,7 @@ from ..model.message import End, Message, Text
 from ..model.names import new_id
 from ..model.plain import dump_model, sendable
 from ..model.values import Call, Json, Result, Usage
+from ..scan.marks import renewed
 from ..turns.doubt import Doubt, unless_repeated
 from ..turns.toolbox import reader_of
 from ..turns.turn import Turn, codec_for, ending_of, paused_echo, reading_of, with_ids
@@ -81,7 +83,8 @@ class Loop:
         self._stream = self._box.stream(in_reasoning=self._options.in_reasoning, history=self._messages)
         self._sorter, self._chunks, self._output = Sorter(), list[Any](), None
         self._round += 1
-        return [self._as_sent(it) for it in copy.deepcopy(self._messages)]
+        messages = [self._as_sent(it) for it in copy.deepcopy(self._messages)]
+        return messages if self._api else for_model(messages)
 
     def parse(self, output: Any) -> Turn:
         options = self._options
@@ -111,7 +114,7 @@ class Loop:
         last = zip(self._turns[-1].calls, self._results[-1].values(), strict=True) if self._turns else ()
         done = (call for call, it in last if it.status == "success")
         turn = Turn(unless_repeated(reading_of(turn), reader_of(self._box), done))
-        turn = with_ids(turn, [new_id() if it.id in self._ids else it.id for it in turn.attempts])
+        turn = with_ids(turn, [renewed(it.id) if it.id in self._ids else it.id for it in turn.attempts])
         self._ids.update(it.id for it in turn.attempts)
         return turn
 

@@ -1,10 +1,11 @@
-"""A right call in each dialect, for the reply to one whose form was wrong."""
+"""Writes a call in each dialect: for a history that a model reads as text, and to show it the right form."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from ..model.plain import to_json
+from ..model.values import Json
 
 _INVOKE = '<invoke name="{name}">{each}</invoke>', '<parameter name="{key}">…</parameter>'
 _FUNCTION = "<function={name}>\n{each}</function>", "<parameter={key}>\n…\n</parameter>\n"
@@ -12,7 +13,7 @@ _HARMONY = "<|start|>assistant to={name}"
 # A call, and where it has `{each}`, one parameter. Dialects that share a row share the first one's form.
 FORMS: dict[str, str | tuple[str, str]] = {
     "tool": "<tool>{call}</tool>",
-    "hermes": "<tool_call>{call}</tool_call>",
+    "hermes": "<tool_call>\n{call}\n</tool_call>",
     "qwen_xml": (f"<tool_call>\n{_FUNCTION[0]}\n</tool_call>", _FUNCTION[1]),
     "seed_oss": (f"<seed:tool_call>{_FUNCTION[0]}</seed:tool_call>", _FUNCTION[1]),
     "gpt_oss": "<|channel|>commentary to=functions.{name} <|constrain|>json<|message|>{arguments}",
@@ -31,6 +32,7 @@ FORMS: dict[str, str | tuple[str, str]] = {
     "glm": ("<tool_call>{name}{each}</tool_call>", "<arg_key>{key}</arg_key><arg_value>…</arg_value>"),
     "xing": ("<tool_call>{name}{each}</tool_call>", "<param_key>{key}</param_key><param_value>…</param_value>"),
     "minimax_m1": "<tool_calls>{call}</tool_calls>",
+    **dict.fromkeys(("jamba", "hunyuan"), "<tool_calls>[{call}]</tool_calls>"),
     "minimax_m3": (
         '@<tool_call>@<invoke name="{name}">{each}@</invoke>@</tool_call>'.replace("@", "]<]minimax[>["),
         "@<{key}>…@</{key}>".replace("@", "]<]minimax[>["),
@@ -65,17 +67,41 @@ FORMS: dict[str, str | tuple[str, str]] = {
     "use_mcp_tool": "<use_mcp_tool><tool_name>{name}</tool_name><arguments>{arguments}</arguments></use_mcp_tool>",
     "functionary": ">>>{name}\n{arguments}",
 }
+# A parameter whose value is no string, where that is written in another way.
+_OTHER_VALUES = {
+    "dsml": '<｜DSML｜parameter name="{key}" string="false">…</｜DSML｜parameter>',
+    "kimi_k3": '<|open|>argument key="{key}" type="json"<|sep|>…<|close|>argument<|sep|>',
+    **dict.fromkeys(("gemma", "functiongemma"), "{key}:…,"),
+}
 
 
 def right_form(dialect: str, name: str, keys: Sequence[str]) -> str:
     """With … for each value. With no dialect, it is a native call's arguments."""
-    form = FORMS.get(dialect, FORMS["tool"]) if dialect else "{arguments}"
-    whole, parameter = form if isinstance(form, tuple) else (form, "")
+    whole, parameter = _form_of(dialect) if dialect else ("{arguments}", "")
     arguments = "{" + ", ".join(f"{to_json(key)}: …" for key in keys) + "}"
-    return whole.format(
-        name=name,
-        arguments=arguments,
-        call=f'{{"name": {to_json(name)}, "arguments": {arguments}}}',
-        keywords=", ".join(f"{key}=…" for key in keys),
-        each="".join(parameter.format(key=key) for key in keys).removesuffix(","),
-    )
+    each = "".join(parameter.format(key=key) for key in keys)
+    return _filled(whole, name, arguments, ", ".join(f"{key}=…" for key in keys), each)
+
+
+def written_call(dialect: str, name: str, args: Json) -> str | None:
+    """None if a value holds the tag that would end it."""
+    (whole, parameter), each = _form_of(dialect), []
+    for key, value in args.items() if parameter else ():
+        form = parameter if isinstance(value, str) else _OTHER_VALUES.get(dialect, parameter)
+        start, _, end = (it.format(key=key) for it in form.partition("…"))
+        text = value if isinstance(value, str) else to_json(value)
+        if (closer := end.strip(",\n")) and closer in text:
+            return None
+        each.append(start + text + end)
+    keywords = ", ".join(f"{key}={value!r}" for key, value in args.items())
+    return _filled(whole, name, to_json(args), keywords, "".join(each))
+
+
+def _form_of(dialect: str) -> tuple[str, str]:
+    form = FORMS.get(dialect, FORMS["tool"])
+    return form if isinstance(form, tuple) else (form, "")
+
+
+def _filled(form: str, name: str, arguments: str, keywords: str, each: str) -> str:
+    call = f'{{"name": {to_json(name)}, "arguments": {arguments}}}'
+    return form.format(name=name, arguments=arguments, call=call, keywords=keywords, each=each.removesuffix(","))

@@ -43,6 +43,7 @@ class LiteralBody:
         self._pieces: list[str] = []
         self._open: io.StringIO | None = None
         self._preview: Callable[[str], Any] = envelopes.preview_object
+        self._in_print = False  # The call stands in `print(…)`, as Gemma 3 writes it.
         self.fenced = False
         self.attempts: list[Attempt] = []
         self.shaped = False  # Something in it would pass for a call even with no tag.
@@ -71,6 +72,7 @@ class LiteralBody:
                 yield from self._read_object(tagged, keyed)
             elif char == "p" and tagged and (printed := (yield from cursor.look(_PRINTED, hopeful=_MAY_BE_PRINTED))):
                 self._pieces.append(cursor.take(printed[0]))
+                self._in_print = True
                 continue
             elif char and python is not False and (head := (yield from self._python_head(first=python is None))):
                 python = True
@@ -152,8 +154,9 @@ class LiteralBody:
         gap = yield from self._cursor.run(_SEPARATORS)
         self._pieces.append(gap)
         self.in_list = self.in_list and "]" not in gap
-        if self.attempts and ("}" in gap or ")" in gap):
+        if self.attempts and ("}" in gap or gap.count(")") > self._in_print):
             self.attempts[-1].repairs += (repair_of("stray_bracket"),)
+        self._in_print = False
 
     def _span(self, start: str = "", to_next_tag: bool = False) -> Paused[str]:
         self._open = io.StringIO()

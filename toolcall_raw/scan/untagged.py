@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable
 
 from ..model.faults import Fault
+from ..model.message import Standing
 from ..model.values import Repair
 from ..repair.literal import Syntax
 from .bodies import Bodies
@@ -72,7 +73,11 @@ class UntaggedCalls:
     def read_line_start(self, char: str) -> Paused[bool]:
         """Read a call that begins the line with `char`, if one does."""
         cursor, fence = self._cursor, ""
-        if char == "`" and self._prose.at_start and not self._output.attempts:
+        if (
+            char == "`"
+            and self._prose.at_start
+            and not (self._output.attempts or (yield from cursor.at(self._grammar.lead_stops)))
+        ):
             match = yield from cursor.look(_FENCE, hopeful=_MAY_BE_FENCE)
             fence = cursor.take(match[0]) if match else ""
             char = yield from cursor.next_char()
@@ -137,6 +142,7 @@ class UntaggedCalls:
 
         if attempts and follower in grammar.end_tags and self.enabled and not fence:
             attempts[0].repairs += (MISSING_TAG,)
+            attempts[0].standing = Standing.WHOLE_REPLY
             prose.settle_untagged(stands=True)
             prose.markup(raw + cursor.take(follower), attempts, grammar.dialect_of[follower])
         elif not (self.enabled and body.shaped and (kind in grammar.bare or grammar.reads_all)):

@@ -47,8 +47,14 @@ def addressed(echo: Message, verdicts: Sequence[Verdict], content: str, codec: C
     for part in echo.parts if own else foreign:
         if isinstance(part, CallPart):
             verdict = next(verdict_of)
-            call_id = verdict.id if codec.rules.needs_ids or (own and part.id) else ""
+            call_id = verdict.id if codec.rules.needs_ids or (own and (part.id or _is_marked(verdict.id))) else ""
             parts.append(part._replace(id=call_id, name=part.name if own and part.namespace else verdict.name))
         else:
             parts.append(part)
     return echo._replace(parts=tuple(parts))
+
+
+def _is_marked(call_id: str) -> bool:
+    from ..scan.marks import mark_of
+
+    return mark_of(call_id) is not None

@@ -43,6 +43,10 @@ class Reader:
         self._parameters = None if offered is None else {name: it.validator.declared for name, it in offered.items()}
         self._judge = Judge(offered, limits, frozenset(guessed))
 
+    def dialect_to_teach(self, wanted: str) -> str:
+        """The wanted one, unless only others are read."""
+        return wanted if not self._dialects or wanted in self._dialects else min(self._dialects)
+
     def results_in(self, history: Iterable[Any] | None) -> Results | None:
         if history is None:
             return None
@@ -92,6 +96,8 @@ class Reader:
         if fault := message.ending.fault:
             calls = [call.refused(fault) for call in calls]
         judged = self._judge.judge_all(calls, content)
+        if any(call.written for call in calls):
+            judged = _with_marked_ids(judged, from_server=message.api != "text" and not own and bool(in_text))
         rewritten = bool(in_text) and (not own or any(it.place in in_text for it in judged))
         shown = self._judge.judge_all(scanned.shown) if scanned and scanned.shown else ()
         return Reading(message, judged, content, reasoning, refusal, rewritten, self._names, shown)
@@ -128,3 +134,9 @@ class Reader:
             return []
         drafts = self.scanner().report_drafts(thought[: self.limits.input_chars]) if thought else []
         return drafts or (rejected if end in (End.CALLS, End.CALLS_REJECTED) else [])
+
+
+def _with_marked_ids(judged: list[Judged], from_server: bool) -> list[Judged]:
+    from ..scan.marks import id_for
+
+    return [it.with_id(new) if (new := id_for(it.part, from_server)) else it for it in judged]

@@ -95,8 +95,8 @@ class Toolbox:
         return codec.tool_choice(offered[choice].tool if offered else Tool(choice))
 
     def prompt(self) -> str:
-        """System-prompt text that lists the tools and teaches the `<tool>` form."""
-        return text.prompt(self.tools or ())
+        """System-prompt text that lists the tools and teaches the `<tool>` form, or else one that this box reads."""
+        return text.prompt(self.tools or (), self._reader.dialect_to_teach("tool"))
 
     def parse(
         self,

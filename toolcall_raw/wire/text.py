@@ -26,11 +26,11 @@ Tools:
 {tools}
 
 To call a tool, reply in exactly this format and write nothing else:
-<tool>{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}</tool>
-Write one <tool> block per call. If no tool is needed, answer in plain text."""
+{example}
+Write one {block} block per call. If no tool is needed, answer in plain text."""
 _AFTER_RESULTS = "Now answer my question in plain text, using this result, unless you need a different call first."
-_AFTER_ERRORS = "Correct the call and send it again in a <tool> block, or tell me in plain text what went wrong."
-_FORM = 'The form is: <tool>{"name": "tool_name", "arguments": {"parameter": "value"}}</tool>'
+_AFTER_ERRORS = "Correct the call and send it again, or tell me in plain text what went wrong."
+_FORM = "The form is: {}"
 REMINDER = "Give your answer by calling the tool {}, not in plain text."
 RESULT = r"(?s)<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|sponse)>|\Z)"
 
@@ -66,8 +66,10 @@ def rearmed(text: str) -> str:
     return plain if _disarm(plain, "&#{};") == text else text
 
 
-def prompt(tools: Sequence[Tool]) -> str:
-    return _PROMPT.format(tools="\n".join(to_json(without(function_definition(tool), "strict")) for tool in tools))
+def prompt(tools: Sequence[Tool], dialect: str) -> str:
+    listed = "\n".join(to_json(without(function_definition(tool), "strict")) for tool in tools)
+    tag = re.match(r"<\w+>", example := _example(dialect))
+    return _PROMPT.format(tools=listed, example=example, block=tag[0] if tag else "such")
 
 
 def results_in(text: str) -> list[tuple[str, bool]]:
@@ -77,19 +79,44 @@ def results_in(text: str) -> list[tuple[str, bool]]:
 
 def _encode(message: Message) -> list[Json]:
     if replies := [part for part in message.parts if isinstance(part, Reply)]:
-        advice = _AFTER_ERRORS if any(reply.failed for reply in replies) else _AFTER_RESULTS
-        form = [_FORM] * any(reply.failed and IN_THIS_FORM in reply.text for reply in replies)
-        results = Text("\n".join([*map(_write_reply, replies), advice, *form]))
-        return OPENAI.encode(Message("user", (results, *carried(replies))))
+        return OPENAI.encode(results_as_text(replies, "tool"))
     if message.role != "assistant":
         return OPENAI.encode(message)
-    lines = filter(None, (message.text, *map(_write_call, message.calls)))
+    lines = filter(None, (message.text, *(call_as_text(call, "tool") for call in message.calls)))
     return [{"role": message.role, "content": "\n".join(lines)}]
 
 
-def _write_call(call: CallPart) -> str:
-    body = to_json({"name": call.name, "arguments": arguments_as_object(call)})
-    return "<tool>" + _disarm(body, "\\u{:04x}") + "</tool>"
+def call_as_text(call: CallPart, dialect: str) -> str:
+    """Empty for a doubtful call, which is still in its message's text. A call that holds a tag is written as JSON."""
+    from ..scan.forms import written_call
+
+    args = arguments_as_object(call)
+    body = to_json({"name": call.name, "arguments": args})
+    if _is_doubted(call):
+        return ""
+    if isinstance(args, dict) and not _markup().search(body) and (written := written_call(dialect, call.name, args)):
+        return written
+    tag = "tool" if dialect == "tool" else "tool_call"
+    return f"<{tag}>" + _disarm(body, "\\u{:04x}") + f"</{tag}>"
+
+
+def results_as_text(replies: Sequence[Reply], dialect: str) -> Message:
+    """One user message with a turn's results, and what the model should do next."""
+    failed = [reply for reply in replies if reply.failed and not _is_doubted(reply.call)]
+    advice = [_AFTER_ERRORS] if failed else [] if all(it.failed for it in replies) else [_AFTER_RESULTS]
+    if any(reply.failed and IN_THIS_FORM in reply.text for reply in replies):
+        advice.append(_FORM.format(_example(dialect)))
+    return Message("user", (Text("\n".join([*map(_write_reply, replies), *advice])), *carried(replies)))
+
+
+def _is_doubted(call: CallPart | None) -> bool:
+    from ..scan.marks import DOUBTED, mark_of
+
+    return call is not None and mark_of(call.id) == DOUBTED
+
+
+def _example(dialect: str) -> str:
+    return call_as_text(CallPart("tool_name", {"parameter": "value"}), dialect)
 
 
 def _write_reply(reply: Reply) -> str:

@@ -1,0 +1,100 @@
+"""`for_model`: a history's calls and results as text, for a chat template that would not show them otherwise."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..model.errors import UsageError
+from ..model.message import CallPart, Message, Reply, Text
+from ..model.plain import dump_model
+from ..model.values import Json
+from ..scan.forms import FORMS
+from ..scan.marks import mark_of
+from ..wire.codec import Codec
+from ..wire.fields import is_flagged
+from ..wire.sending import write
+from ..wire.stored import Stored, read_history
+from ..wire.text import call_as_text, results_as_text
+
+
+def for_model(messages: Iterable[Any]) -> list[Json]:
+    """The history as the model must be sent it. Keep your own as it is.
+
+    Where the ids show that the server leaves calls in the text, its template would hide them from the model, which
+    would then call again. So they are written as the model wrote them, and the results as a user message.
+    """
+    if isinstance(messages, (str, bytes, dict)) or not isinstance(messages, Iterable):
+        raise UsageError(f"expected a list of messages, not a {type(messages).__name__}")
+    given = list(map(dump_model, messages))
+    stored = read_history(it if isinstance(it, dict) else {} for it in given)  # Gemini's SDK takes bare strings too.
+    dialect = dialect_left_in_text([call.id for message in stored.messages for call in message.calls])
+    return as_text(stored._replace(given=given), dialect) if dialect else given
+
+
+def dialect_left_in_text(ids: Sequence[str]) -> str | None:
+    """The model's dialect, if one of these calls shows that its server parses none, and none shows that it does."""
+    marks = list(map(mark_of, ids))
+    return None if None in marks else next((it for it in reversed(marks) if it in FORMS), None)
+
+
+def as_text(stored: Stored, dialect: str) -> list[Json]:
+    """The messages in their own API's form, with every call and result in text."""
+    codec, messages = stored.codec, stored.messages
+
+    def turn_of(index: int) -> int | None:
+        """Equal for the messages of one turn of the model, and None between two."""
+        return None if messages[index].role != "assistant" else 0 if codec.rules.neighbours_are_one_turn else index
+
+    written: list[Json] = []
+    calls: list[CallPart] = []
+    for turn, indexes in itertools.groupby(range(len(messages)), turn_of):
+        run = [(stored.given[index], messages[index]) for index in indexes]
+        if turn is None:
+            written += _with_results_as_text(run, calls, codec, dialect)
+        elif calls := [call for _, message in run for call in message.calls]:
+            written += write(_with_calls_as_text([message for _, message in run], dialect), codec)
+        else:
+            written += (given for given, _ in run)
+    return written
+
+
+def _with_calls_as_text(turn: list[Message], dialect: str) -> Message:
+    parts = [part for message in turn for part in message.parts if not isinstance(part, CallPart)]
+    said = parts.pop() if parts and isinstance(parts[-1], Text) else Text("")
+    assert isinstance(said, Text)
+    calls = (call_as_text(call, _form_of(call, dialect)) for message in turn for call in message.calls)
+    return turn[-1]._replace(parts=(*parts, said._replace(text="\n".join(filter(None, (said.text, *calls))))))
+
+
+def _form_of(call: CallPart, usual: str) -> str:
+    return mark if (mark := mark_of(call.id)) in FORMS else usual
+
+
+def _with_results_as_text(
+    run: list[tuple[Json, Message]], calls: list[CallPart], codec: Codec, dialect: str
+) -> list[Json]:
+    """The user's next words join the results, since many templates want the roles to alternate."""
+    replies = [part for _, message in run for part in message.parts if isinstance(part, Reply)]
+    if not replies:
+        return [given for given, _ in run]
+    results = results_as_text([_addressed(reply, place, calls, codec) for place, reply in enumerate(replies)], dialect)
+    others: list[Json] = []
+    for given, message in run:
+        rest = tuple(part for part in message.parts if not isinstance(part, Reply))
+        if rest and message.role == "user" and not others:
+            *earlier, last = results.parts
+            ended = last._replace(text=f"{last.text}\n\n") if isinstance(last, Text) else last
+            results = message._replace(parts=(*earlier, ended, *rest))
+        elif rest == message.parts:
+            others.append(given)
+    return write(results, codec) + others
+
+
+def _addressed(reply: Reply, place: int, calls: list[CallPart], codec: Codec) -> Reply:
+    """With its call, which is found by its id, or else by its name or its place."""
+    call = calls[place] if place < len(calls) and not reply.name else CallPart(reply.name, None)
+    call = next((it for it in calls if it.id and it.id == reply.id), call)
+    failed = reply.failed or (not codec.rules.flags_errors and is_flagged(reply.text))
+    return Reply(reply.text, failed=failed, call=call, media=reply.media)

@@ -44,6 +44,7 @@ _EXPECTED = {
 _ADVICE = {
     "truncated": "Send the whole call again. If it was long, make it shorter or split the work over several calls.",
     "too_large": "Send a smaller call, or split the work over several.",
+    "ruled_out": "Keep to that, or answer without a call.",
     "unknown_tool": "Call one of these tools, or answer without one.",
 }
 _FREE_TO_STAND = "If you were only showing it, or are waiting for the user, do not make the call."

@@ -11,6 +11,7 @@ from ..execution.approval import refusal_in
 from ..history.as_text import for_model
 from ..history.pairing import History
 from ..history.repeats import Repeats
+from ..model.demands import Demands
 from ..model.errors import ResponseError, UsageError
 from ..model.events import Event, TextDelta
 from ..model.judged import identity
@@ -19,15 +20,17 @@ from ..model.names import new_id
 from ..model.plain import dump_model, sendable
 from ..model.values import Call, Json, Result, Usage
 from ..scan.marks import renewed
+from ..turns.demands import within
 from ..turns.doubt import Doubt, unless_repeated
 from ..turns.toolbox import reader_of
 from ..turns.turn import Turn, codec_for, ending_of, paused_echo, reading_of, with_ids
-from ..wire.fields import returned_text
+from ..wire.decoder import decode_output
 from ..wire.recording import as_recorded, chunks_as_recorded
 from ..wire.requests import recorded_request
 from ..wire.sorting import Sorter
 from ..wire.stored import read_history
 from ..wire.text import REMINDER
+from .failures import refusal_in_exception
 from .options import Options
 from .outcome import Run, RunError, StopReason, ToolResult
 from .pausing import check_decisions, successes, waiting_turn
@@ -48,7 +51,7 @@ class Loop:
         self._api = options.api or None
         self._messages = [copy.deepcopy(dump_model(message)) for message in messages]
         stored = read_history([it for it in self._messages if isinstance(it, dict)])
-        self._as_sent = stored.codec.as_sent
+        self._as_sent, self._usual_api = stored.codec.as_sent, stored.codec.name
         self._ids = {call.id for message in stored.messages for call in message.calls}
         self._run_id, self._round = new_id(), 0
         self._turns: list[Turn] = []
@@ -113,17 +116,20 @@ class Loop:
         """An id that the history holds is replaced, so that an old decision never fits a new call."""
         last = zip(self._turns[-1].calls, self._results[-1].values(), strict=True) if self._turns else ()
         done = (call for call, it in last if it.status == "success")
-        turn = Turn(unless_repeated(reading_of(turn), reader_of(self._box), done))
+        reading, reader = reading_of(turn), reader_of(self._box)
+        reading = within(Demands(needs_call=bool(self._options.until)), unless_repeated(reading, reader, done), reader)
+        turn = Turn(reading)
         turn = with_ids(turn, [renewed(it.id) if it.id in self._ids else it.id for it in turn.attempts])
         self._ids.update(it.id for it in turn.attempts)
         return turn
 
     def recover(self, error: Exception) -> Turn:
         """The turn inside an SDK's exception for a call that the server refused. Any other ends the run."""
-        body = getattr(error, "body", None)
-        if returned_text(body) is not None:
-            return self.parse(body)
-        raise RunError(error, self.outcome()) from error
+        if not (refusal := refusal_in_exception(error)):
+            raise RunError(error, self.outcome()) from error
+        self._output, api = refusal
+        message, reader = decode_output(self._output, api=api or self._usual_api), reader_of(self._box)
+        return self._in_context(Turn(reader.read(message, results=reader.results_in(self._messages))))
 
     def recording(self, turn: Turn) -> Json | None:
         """The round's line for `record`."""
@@ -141,9 +147,9 @@ class Loop:
 
     def to_ask_about(self, turn: Turn) -> list[Call]:
         """The calls that `pause` must judge. Those that flood, or that have a decision, are settled here."""
-        if turn.error or ending_of(turn).end is End.FAILURE:
+        if ending_of(turn).end is End.FAILURE:
             cause = f"the server failed in the middle of its answer: {turn.error or turn.finish_reason}"
-            self.recover(ResponseError(cause))
+            raise RunError(error := ResponseError(cause), self.outcome()) from error
         counts, is_resumed = self._repeats.count(turn.calls), turn is self.resumed
         flooding = [it for it, count in zip(turn.calls, counts, strict=True) if count > self._options.max_repeats]
         self._floods_on = any(identity(call) in self._warned for call in flooding)
@@ -208,7 +214,7 @@ class Loop:
 
     def _unless_doubt_stands(self, turn: Turn) -> Turn:
         """The turn, or a doubtful one as the answer. Our question about that one then leaves the history."""
-        if self._options.until or turn is self.resumed:  # With `until`, no text is an answer.
+        if turn is self.resumed:
             return turn
         if not self._doubt.open:
             self._before_doubt = len(self._messages)

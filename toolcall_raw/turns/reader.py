@@ -10,7 +10,7 @@ from ..judge.offered import Offered
 from ..judge.verdicts import Judge
 from ..model.faults import REJECTED, too_long
 from ..model.judged import Judged, identity
-from ..model.message import CallPart, End, Message, Refusal
+from ..model.message import CallPart, End, Message, Refusal, Standing
 from ..model.values import Call, Limits
 
 if TYPE_CHECKING:
@@ -116,6 +116,11 @@ class Reader:
             return False
         return {identity(it.verdict) for it in self._judge.judge_all(parts)} <= set(map(identity, done))
 
+    def judge_again(self, judged: Judged, part: CallPart) -> Judged:
+        """The verdict on a changed copy of a refused call, under the same id."""
+        [again] = self._judge.judge_all([part])
+        return again._replace(place=judged.place).with_id(judged.verdict.id)
+
     def too_large(self, api: str) -> Reading:
         return self.read(Message("assistant", (CallPart("", "", fault=too_long(self.limits.input_chars)),), api))
 
@@ -127,7 +132,7 @@ class Reader:
         rejected = [CallPart("", detail, fault=REJECTED)]
         if end is End.TEXT_RETURNED:
             found = self.scanner(results=results).close(detail).calls if len(detail) <= self.limits.input_chars else ()
-            return list(found) or rejected
+            return [it for it in found if it.standing is not Standing.DOUBTFUL] or rejected
         if end is End.CALL_WITHHELD and not any(call.written for call in calls):
             return rejected
         if calls or content.strip():

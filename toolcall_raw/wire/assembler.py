@@ -30,6 +30,7 @@ class Report:
 
     native: Json | None = None  # The message that held the parts.
     reasons: tuple[str, ...] = ()
+    vendors_reason = ""  # A router passes this on beside its own.
     detail = ""
     unfinished = False  # This is a stream, or a snapshot of one, so only a finish reason shows that it ended.
     usage: Usage | None = None

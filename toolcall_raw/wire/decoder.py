@@ -14,9 +14,10 @@ from . import codecs
 from .assembler import Assembler, Listener
 from .codec import Codec
 from .endings import apply_ending, ending_of
-from .fields import error_in, returned_text
+from .fields import error_in
 from .framing import Unreadable
 from .openai import is_usual, read_parts
+from .refusals import refused_call
 
 _LOST_CHUNK = Fault("truncated", "a part of the stream that carried it could not be read")
 _ENDED_WELL = Ending()
@@ -46,6 +47,8 @@ class Decoder:
         """Take one chunk of a stream. What is none is the server's mistake, and becomes the output's error."""
         if self.codec is None:
             self.codec, self.assembler.streaming = codecs.identify(chunk)[0], True
+            if isinstance(chunk.get("error"), str) and self.codec is codecs.OPENAI and "choices" not in chunk:
+                self.codec = codecs.named("ollama")  # Its errors are bare strings.
         try:
             is_read = self.codec is not None and self.codec.feed(chunk, self.assembler)
         except ResponseError as error:
@@ -72,6 +75,8 @@ class Decoder:
 
     def close(self, finish_reason: str | None = None) -> Message:
         out, codec, ending = self.assembler, self.codec or codecs.TEXT, _ENDED_WELL
+        if self._returned is None and out.error and refused_call(out.error) is not None:
+            self._returned, out.error = "", None  # It stood inside a choice or a response, and has been shortened.
         if self._returned is not None:
             ending = Ending(End.TEXT_RETURNED, detail=self._returned, error=out.error)
         elif finish_reason or out.reasons or out.unfinished or out.error or not self.codec:
@@ -87,7 +92,7 @@ class Decoder:
         self.assembler.error = self.assembler.error or error
 
     def _note_error(self, chunk: Json) -> bool:
-        if (text := returned_text(chunk)) is not None:
+        if (text := refused_call(chunk)) is not None:
             self._returned = text
             return True
         if error := error_in(chunk):

@@ -18,6 +18,8 @@ _NOT_ACCEPTED = Fault("rejected_by_server", "the server did not accept it as a c
 def ending_of(given: str | None, report: Report) -> Ending:
     """Of the caller's reason and the server's, the gravest is believed."""
     ends = [(_end_of(reason), reason) for reason in filter(None, (given, *report.reasons))]
+    if report.vendors_reason and (end := _end_of(report.vendors_reason)) in _ABOUT_A_CALL:
+        ends.append((end, report.vendors_reason))
     unsaid = End.UNFINISHED if report.unfinished else End.STOP
     end, reason = max(ends, key=lambda it: _WEIGHTS.get(it[0], _ANY_CUT), default=(unsaid, ""))
     spoken, reason = ends[0] if given and Ending(end).is_sound and end is not End.PAUSE else (end, reason)

@@ -121,12 +121,6 @@ def check_role(role: Any) -> None:
         raise ResponseError(f"expected an assistant message, but its role is {role!r}")
 
 
-def returned_text(body: Any) -> str | None:
-    """Groq answers a bad call with an error that carries the model's text."""
-    text = as_dict(as_dict(body).get("error", body)).get("failed_generation")
-    return text if isinstance(text, str) else None
-
-
 def error_in(body: Json) -> str | None:
     is_error = body.get("error") or "error" in (body.get("type"), body.get("object"))
     return error_message(body.get("error") or body) if is_error else None

@@ -38,12 +38,12 @@ from .fields import (
     find_arguments,
     flagged,
     result_text,
-    returned_text,
     text_of,
     usage_of,
     with_arguments,
 )
 from .media import PDF, as_url, carried, from_url, text_and_media
+from .refusals import refused_call
 
 FINISH_REASONS = {
     **dict.fromkeys(("stop", "eos", "eos_token", "end", "complete", "normal"), End.STOP),
@@ -96,7 +96,7 @@ def _shape(data: Json) -> Shape | None:
     if "tool_call_id" in data or any("id" in as_dict(call) for call in as_list(data.get("tool_calls"))):
         return Shape.MESSAGE
     is_wrapped = isinstance(data.get("message"), dict) and "type" not in data
-    return Shape.PLAIN if is_wrapped or not _MESSAGE_KEYS.isdisjoint(data) or returned_text(data) is not None else None
+    return Shape.PLAIN if is_wrapped or not _MESSAGE_KEYS.isdisjoint(data) or refused_call(data) is not None else None
 
 
 # Reading.
@@ -262,6 +262,7 @@ def _feed_choice(choice: Json, is_later: bool, out: Assembler) -> None:
         out.say(Text, text, "content")
     if reason := choice.get("finish_reason"):
         out.end(as_word(reason))
+        out.vendors_reason = as_word(choice.get("native_finish_reason")) or out.vendors_reason
     if choice.get("error"):
         out.error = error_message(choice["error"])
     if choice.get("usage"):

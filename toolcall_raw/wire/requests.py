@@ -14,6 +14,12 @@ from .fields import text_of
 _MESSAGE_KEYS = {"responses": "input", "gemini": "contents"}
 _SYSTEM_KEYS = ("system", "systemInstruction", "system_instruction", "instructions")
 _TOOL_KEYS = ("tools", "functions", "toolConfig")
+_PATHS = {"/chat/completions": "openai", "/responses": "responses", "/v1/messages": "anthropic", "/api/chat": "ollama"}
+
+
+def api_at(path: str) -> str | None:
+    """The API that is served at a URL's path, of those that the gateway speaks."""
+    return next((api for end, api in _PATHS.items() if path.rstrip("/").endswith(end)), None)
 
 
 def messages_key(api: str) -> str:

@@ -1,0 +1,33 @@
+"""Finds a server's refusal of a call in the exception that an SDK or an HTTP client raised for it."""
+
+from __future__ import annotations
+
+import contextlib
+import urllib.error
+from typing import Any
+
+from ..model.plain import as_dict
+from ..model.values import Json
+from ..wire.framing import load
+from ..wire.refusals import refused_call
+from ..wire.requests import api_at
+
+
+def refusal_in_exception(error: Any) -> tuple[Json, str | None] | None:
+    """The error's body, and the API that was asked where the exception tells."""
+    body = getattr(error, "body", None) or getattr(error, "error", None)  # The vendors' SDKs, and Ollama's.
+    url = getattr(error, "url", "")
+    with contextlib.suppress(Exception):  # A client may raise for a request that is unset or a body that is unread.
+        url = url or error.request.url
+    with contextlib.suppress(Exception):
+        body = body or load(_text_of(error))
+    if refused_call(body) is None:
+        return None
+    api = "ollama" if type(error).__module__.startswith("ollama") else api_at(str(url).partition("?")[0])
+    return {"error": as_dict(body).get("error", body)}, api
+
+
+def _text_of(error: Any) -> str:
+    """urllib's body is only looked at, so that the app can still read it."""
+    is_urllibs = isinstance(error, urllib.error.HTTPError)
+    return str(error.peek().decode() if is_urllibs else error.response.text)

@@ -87,11 +87,7 @@ def test_tool_choice_none_leaves_the_text_alone(way):
 
 def test_an_invalid_call_is_asked_for_again(way):
     seen = way.go(Say("First.", [("purge", {}), *BAD.calls]), Say("Second.", [("purge", {}), OSLO]))
-    assert (seen.text, seen.calls, seen.output_tokens) == (
-        "First." if way.stream else "Second.",
-        [("purge", {}), OSLO],
-        14,
-    )
+    assert (seen.text, seen.calls, seen.output_tokens) == ("First.", [("purge", {}), OSLO], 14)
     (not_run, failed), (error, _) = way.upstream.results
     assert (failed, "was not run" in not_run, "town: no such parameter" in error) == (True, True, True)
     seen = way.go(BAD, Say("Which city?"))

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from ..model.errors import ToolcallError
+from ..model.version import VERSION
 from ..wire.codecs import APIS
 from . import serve, single
 from .audit import Audit
@@ -32,6 +33,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Read, check and mend LLM tool calls.",
         epilog="Status 2 is a wrong call or an unreadable file.",
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {VERSION}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, job in _COMMANDS.items():
         command = commands.add_parser(name, help=job, description=job)

@@ -20,6 +20,8 @@ def add_arguments(command: argparse.ArgumentParser) -> None:
     add("--retries", type=int, default=2, metavar="N", help="how often to ask again for a valid call (default: 2)")
     add("--emulate", action="store_true", help="put the tools into the prompt, for a model with no tool support")
     add("--guess", action="append", default=[], metavar="TOOL", help="a tool for which a wrong guess is harmless")
+    add("--dialects", metavar="NAMES", help="the only text dialects to read, with commas between; empty for none")
+    add("--forward-header", action="append", default=[], metavar="NAME", help="another header to pass on")
     add("--record", metavar="FILE", help="append each request and response, for replay and check")
     add(
         "--timeout",
@@ -39,9 +41,15 @@ def serve(options: argparse.Namespace, console: Console) -> int:
             f"serve needs {error.name}: install toolcall-raw with its extra, as toolcall-raw[gateway]"
         ) from None
     key, upstream_key = options.key or os.environ.get("TOOLCALL_RAW_KEY"), os.environ.get("TOOLCALL_RAW_UPSTREAM_KEY")
-    guard = Guard(options.host, key, upstream_key, options.allow_host)
+    guard = Guard(options.host, key, upstream_key, options.allow_host, options.forward_header)
+    dialects = None if options.dialects is None else options.dialects.replace(",", " ").split()
     transport = Transport(
-        server.direct(), retries=options.retries, emulate=options.emulate, guess=options.guess, record=options.record
+        server.direct(),
+        retries=options.retries,
+        emulate=options.emulate,
+        guess=options.guess,
+        dialects=dialects,
+        record=options.record,
     )
     app = server.Gateway(options.upstream, transport, guard, options.timeout)
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")

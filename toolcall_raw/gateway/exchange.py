@@ -2,302 +2,268 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import logging
-import time
-from collections.abc import Generator, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..history.show import escape
-from ..model import exact
 from ..model.errors import ToolcallError
-from ..model.events import Event, TextDelta
-from ..model.message import CallPart, End
+from ..model.message import CallPart, Cut
 from ..model.names import new_id
 from ..model.plain import as_dict, shorten
 from ..model.values import Json
+from ..scan.marks import renewed
+from ..tools.tool import Tool
+from ..turns.demands import within
 from ..turns.doubt import Doubt, is_surely_meant, unless_repeated
 from ..turns.reader import Reading
-from ..turns.stream import Stream, feed_framed
 from ..turns.toolbox import reader_of
-from ..turns.turn import Turn, reading_of
-from ..wire import codecs
-from ..wire.decoder import decode_output
-from ..wire.fields import error_in
-from ..wire.framing import Framing, load
-from ..wire.recording import chunks_as_recorded
+from ..wire.refusals import refuses_tools
 from ..wire.requests import recorded_request
-from ..wire.serving.chat import ChatRelay, constrained
-from ..wire.serving.messages import MessagesRelay
-from ..wire.serving.relay import Final, Relay
-from ..wire.serving.responses import ResponsesRelay
-from . import asking
-from .offer import Offer, offer_of
+from ..wire.serving.chat import Chat, constrained
+from ..wire.serving.protocol import Protocol
+from .answering import Answer, Try, add_counts
+from .asking import Asking, Habits
+from .line import MOST_GATHERED, Line, TooLarge
+from .offer import Offer, source_of
+from .plan import plan_for
+from .steps import Record, Step, Steps
 from .verdict import Verdict
 
 logger = logging.getLogger("toolcall_raw.gateway")
-RELAYS: dict[str, type[Relay]] = {
-    "/chat/completions": ChatRelay,
-    "/responses": ResponsesRelay,
-    "/v1/messages": MessagesRelay,
-}
-KEEP_ALIVE_SECONDS = 1.0
+_LIGHT_REQUEST = 256 * 2**10
+_NO_GRAMMAR = (400, 422, 500, 501)  # How an upstream says that it cannot constrain an answer.
 
 
 class Settings(NamedTuple):
     retries: int
     emulate: bool
     guess: frozenset[str]
+    dialects: frozenset[str] | None
     records: bool
+    habits: Habits
 
 
-class Send(NamedTuple):
-    """Send this body, or the client's own. The driver answers with the status, and whether the response is JSON."""
-
-    body: bytes | None
+def log(path: str, note: str, level: int = logging.INFO) -> None:
+    logger.log(level, "%s", escape(f"{path}: {shorten(note, 1000)}"))
 
 
-class Record(NamedTuple):
-    line: Json
-
-
-class Begin(NamedTuple):
-    """Begin the client's response, with the upstream's headers. `bytes` follow."""
-
-    status: int
-
-
-READ = "read"  # The driver answers with the upstream's next bytes, and with none at their end.
-Steps = Generator[Send | Record | Begin | bytes | str, Any, None]
-
-
-def relay_for(path: str) -> type[Relay] | None:
-    return next((relay for end, relay in RELAYS.items() if path.rstrip("/").endswith(end)), None)
-
-
-def exchange_for(path: str, body: bytes, settings: Settings) -> Exchange | None:
+def exchange_for(
+    path: str, protocol: Protocol, body: bytes, is_signed: bool, settings: Settings
+) -> Steps[Exchange | None]:
     """None for a request that goes to the upstream and back untouched."""
+    if len(body) > _LIGHT_REQUEST:
+        yield Step.HEAVY
     try:
-        request, relay = as_dict(json.loads(body)), relay_for(path)
+        request = as_dict(json.loads(body))
+        if not (tools := protocol.tools_in(request)):
+            return None
+        reads_text = protocol.demands_of(request).allowed != frozenset()
+        source = source_of(tools, settings.guess, settings.dialects if reads_text else frozenset())
     except (ValueError, RecursionError):
         return None
-    if relay is None or relay.is_left_alone(request) or not (tools := relay.tools_in(request)):
+    if not (offer := protocol.why_left_alone(request) or source.offer):
+        yield Step.HEAVY
+        offer = source.compile()
+    if isinstance(offer, str) or not offer.tools:
+        log(path, f"passed on untouched: {offer if isinstance(offer, str) else 'it has only built-in tools'}")
         return None
-    try:
-        offer = offer_of(tools, settings.guess, not relay.forbids_calls(request))
-        if isinstance(offer, str):
-            raise ToolcallError(offer)
-        return Exchange(path, request, relay(), offer, settings) if offer.tools else None
-    except (ToolcallError, ValueError, RecursionError) as error:
-        logger.warning("%s", escape(f"{path}: passed on untouched: {error}"))
-        return None
-
-
-class _Try(NamedTuple):
-    """One answer of the upstream."""
-
-    status: int
-    body: bytes = b""  # Unless it was streamed.
-    reading: Reading | None = None
-    text: str = ""  # What the scanner has let go, and the client does not have yet.
+    return Exchange(path, protocol, request, body, is_signed, offer, settings)
 
 
 class Exchange:
-    def __init__(self, path: str, request: Json, relay: Relay, offer: Offer, settings: Settings) -> None:
+    """A request that `is_signed` has a signature over its body, so no other body can be sent."""
+
+    def __init__(
+        self,
+        path: str,
+        protocol: Protocol,
+        request: Json,
+        body: bytes,
+        is_signed: bool,
+        offer: Offer,
+        settings: Settings,
+    ) -> None:
         self._path = path
-        self._relay = relay
+        self._protocol = protocol
+        self._request = request
+        self._is_large = len(body) > _LIGHT_REQUEST
+        self._is_signed = is_signed
         self._offer = offer
         self._reader = reader_of(offer.box)
-        self._results = self._reader.results_in(asking.history_in(request, relay.codec))
         self._settings = settings
-        self._is_emulated = settings.emulate and isinstance(relay, ChatRelay)
-        self._codec = codecs.TEXT if self._is_emulated else relay.codec
-        box = None if relay.forbids_calls(request) else offer.box
-        self._request = asking.emulated(request, box) if self._is_emulated else request
-        self._id, self._round = new_id(), 0
+        self._asking = Asking(protocol, request, body, offer, settings.habits)
+        self._asking.is_emulated = settings.emulate and not (protocol.has_blocks or is_signed)
+        self._tries: list[Try] = []
         self._notes: list[str] = []
-        self._is_streamed = False
-        self._held: list[Json] | None = []  # The stream's opening. Until it is sent, an error can have its own status.
-        self._last_write = time.monotonic()
+        self.line = Line(protocol, request, offer, self._reader.results_in(self._asking.history), settings.records)
 
-    def steps(self) -> Steps:
-        request, doubt, doubted, meant = self._request, Doubt(), None, True
-        answer = yield from self._ask(request, is_own=not self._is_emulated)
-        for tries_left in range(self._settings.retries, -1, -1):
-            if answer.reading is None or answer.reading.message.ending.end is End.FAILURE:
-                yield from self._pass_failure(answer)
-                break
-            verdict = Verdict(self._in_context(answer.reading), self._offer, self._relay.codec)
-            if stands := doubt.settle(verdict.reading, bool(tries_left) and verdict.may_ask_again):
-                answer, verdict = doubted or answer, Verdict(stands, self._offer, self._relay.codec)
-            doubted = answer if doubt.open else None
-            meant &= all(map(is_surely_meant, verdict.reading.judged))
-            if not verdict.invalid or verdict.is_cut:
-                yield from self._answer(answer, verdict)
-                break
-            first = verdict.invalid[0]
-            if not (tries_left and verdict.may_ask_again):
-                self._notes.append(f"refused {first.name or 'a call'} ({first.reason})")
-                yield from self._fail(422, f"The model made no valid tool call in {self._round} tries. {first.error}")
-                break
-            self._notes.append(f"asked again for {first.name or 'a call'} ({first.reason})")
-            self._relay.next_try()
-            request = asking.again(request, Turn(verdict.reading), self._codec)
-            answer = yield from (self._ask_last(request, verdict) if tries_left == 1 and meant else self._ask(request))
-        if self._notes:
-            logger.info("%s", escape(f"{self._path}: {shorten('; '.join(self._notes), 1000)}"))
-
-    @property
-    def is_streaming(self) -> bool:
-        """Whether the client's stream has begun."""
-        return self._held is None
-
-    def keep_alive(self) -> bytes:
-        """For a driver to send while the upstream is silent."""
-        return self._relay.frame(self._relay.keep_alive())
-
-    def failure(self, status: int, message: str) -> bytes:
-        """For a driver to send where the upstream breaks off a stream."""
-        return self._relay.frame(self._relay.failure(status, message))
+    def steps(self) -> Steps[None]:
+        try:
+            yield from self._answer(*(yield from self._settle()))
+        except TooLarge:
+            self._notes.append(message := f"The upstream's answer is past the limit of {MOST_GATHERED:,} bytes.")
+            yield from self.line.fail(Try(200, []), 502, self._protocol.error_body(502, message))
+        finally:
+            if self._notes:
+                log(self._path, "; ".join(self._notes))
 
     # Asking.
 
-    def _ask(self, request: Json, is_own: bool = False) -> Generator[Any, Any, _Try]:
-        status, is_json = yield Send(None if is_own else json.dumps(request).encode())
-        self._round += 1
-        if status == 200 and request.get("stream") and not is_json:
-            self._is_streamed |= self._round == 1
-            return (yield from self._read_stream(request))
-        pieces = []
-        while piece := (yield READ):
-            pieces.append(piece)
-        body = b"".join(pieces)
-        response = as_dict(load(body.decode("utf-8-sig", "surrogateescape"))) if status == 200 else {}
-        try:
-            reading = self._reader.read(decode_output(response), results=self._results)
-        except ToolcallError:
-            return _Try(status, body)
-        yield from self._record(request, response)
-        self._relay.note_whole(response)
-        is_own_form = reading.message.api == self._relay.codec.name
-        return _Try(status, body, reading if is_own_form else None)
-
-    def _read_stream(self, request: Json) -> Generator[Any, Any, _Try]:
-        relay, stream, framing = self._relay, Stream(self._reader, False, self._results, verbatim=True), Framing()
-        is_live, kept, pieces = self._round == 1, list[str](), list[bytes]()
+    def _settle(self) -> Steps[tuple[Try, Verdict | None]]:
+        """Ask until an answer will do, or none can come. Returns that try."""
+        answer, doubted = (yield from self._ask_first()), None
+        doubt, refused, tries_left = Doubt(), list[Reading](), 0 if self._is_signed else self._settings.retries
         while True:
-            piece, events, is_news = (yield READ), [], False
-            pieces += [piece] * self._settings.records
-            for value in framing.feed(piece) if piece else framing.close():
-                text = _text_of(feed_framed(stream, value))
-                if type(value) is dict:
-                    only_opens = relay.note(value)
-                    passed = relay.pass_on(value, text) if is_live else []
-                    events += passed
-                    is_news |= bool(passed and (text or not only_opens))
-                kept += [text] * (not is_live)
-            if (
-                not is_news
-                and time.monotonic() - self._last_write >= KEEP_ALIVE_SECONDS
-                and (self._held != [] or events)
-            ):
-                events, is_news = events + relay.keep_alive(), self._is_streamed
-            if is_news:
-                yield from self._send(events)
-            elif self._held is not None:
-                self._held += events
-            if not piece:
-                break
-        kept.append(_text_of(stream.flush()))
-        yield from self._record(request, pieces and chunks_as_recorded(pieces))
-        return _Try(200, b"", reading_of(stream.close()), "".join(kept))
+            verdict = self._verdict_on(answer)
+            may_ask = bool(verdict and verdict.may_ask_again and tries_left)
+            if stands := doubt.settle(answer.reading, may_ask):
+                answer = doubted or answer
+                answer.reading = stands
+                self._notes += ["took a doubtful call for a part of the answer"]
+                return answer, self._verdict(answer, stands)
+            if not (verdict and verdict.invalid and may_ask):
+                return answer, verdict
+            self._notes.append(f"asked again for {verdict.invalid[0].name or 'a call'} ({verdict.invalid[0].reason})")
+            refused.append(verdict.reading)
+            self._asking.add_errors(verdict.reading)
+            doubted, tries_left = answer if doubt.open else None, tries_left - 1
+            try:
+                answer = yield from self._ask_again(None if tries_left else self._surely_meant(refused), refused[-1])
+            except Exception:
+                if not doubted:
+                    raise
+                answer = Try(502, [])  # Our own question must not cost the client its answer.
 
-    def _ask_last(self, request: Json, verdict: Verdict) -> Generator[Any, Any, _Try]:
-        """Where the turn was one call to a known tool, the answer is held to that tool's schema."""
-        tool = self._offer.tools.get(verdict.invalid[0].name) if len(verdict.reading.judged) == 1 else None
-        may_constrain = tool and tool.custom_format is None and isinstance(self._relay, ChatRelay)
-        if not (tool and may_constrain and (strict := constrained(request, tool))):
+    def _ask_first(self) -> Steps[Try]:
+        if self._is_large:
+            yield Step.HEAVY
+        request = None if self._is_signed else self._asking.next_request()
+        self._notes += ["sent the calls and results as text"] if request else []
+        answer = yield from self._ask(request)
+        if self._is_signed:
+            return answer
+        if answer.status != 200 and refuses_tools(answer.response) and not self._asking.is_emulated:
+            self._notes.append("emulated the tools, which the upstream refuses")
+            self._asking.is_emulated = True
+            self._tries.clear()
+        elif answer.reading and answer.reading.judged and self._asking.hid_its_calls(answer.reading):
+            self._notes.append("asked again with the earlier calls as text")
+        else:
+            return answer
+        return (yield from self._ask_again(None, None))
+
+    def _ask(self, request: Json | None) -> Steps[Try]:
+        answer = yield from self.line.ask(request, is_first=not self._tries)
+        self._tries.append(answer)
+        return answer
+
+    def _ask_again(self, tool: Tool | None, refused: Reading | None) -> Steps[Try]:
+        """With a `tool`, the answer is held to its schema, if the upstream takes that."""
+        yield Step.HEAVY
+        request = self._asking.next_request() or self._request
+        if tool is None or refused is None:
             return (yield from self._ask(request))
-        answer = yield from self._ask(strict)
-        if answer.reading is None:  # The upstream does not take that.
-            self._round -= 1
+        answer = yield from self._ask(constrained(request, tool))
+        if answer.status in _NO_GRAMMAR:
             return (yield from self._ask(request))
         self._notes.append("constrained by its schema")
-        message = answer.reading.message
-        if (
-            message.calls
-            or not message.text.lstrip().startswith("{")
-            or any(
-                it.verdict.name != tool.name and it.verdict.name in self._offer.tools for it in answer.reading.judged
-            )
-        ):
-            return answer
-        call = CallPart(tool.name, message.text)
-        return answer._replace(reading=self._reader.read(message._replace(parts=(call,))), text="")
+        if answer.reading and self._is_arguments(answer.reading, tool):
+            message = answer.reading.message
+            call = CallPart(tool.name, message.text, renewed(refused.judged[0].verdict.id), aside=True)
+            reading = self._reader.read(message._replace(parts=(call,)))
+            answer.reading = reading._replace(message=message, cut=Cut(0, ""))
+        return answer
 
-    def _in_context(self, reading: Reading) -> Reading:
-        if not any(it.fault and it.fault.reason == "in_result" for it in reading.judged):
-            return reading
-        done = asking.just_succeeded(self._request, self._codec, self._offer.box)
-        return unless_repeated(reading, self._reader, done)
+    def _is_arguments(self, reading: Reading, tool: Tool) -> bool:
+        names = {it.verdict.name for it in reading.judged} & self._offer.tools.keys()
+        return not reading.message.calls and reading.message.text.lstrip().startswith("{") and names <= {tool.name}
 
-    def _record(self, request: Json, response: Any) -> Steps:
-        """Only the messages and the compiled tools are kept, since other fields may hold credentials."""
-        if self._settings.records:
-            codec = self._relay.codec
-            kept = recorded_request(codec, asking.history_in(request, codec), self._offer.tools.values())
-            kept |= {key: request[key] for key in ("model", "system", "instructions") if key in request}
-            yield Record({"request": kept, "response": response, "run": {"id": self._id, "round": self._round}})
+    def _surely_meant(self, refused: list[Reading]) -> Tool | None:
+        """The tool that the last try may be constrained to: every try was one call to it that the model meant."""
+        judged, demands = [it for reading in refused for it in reading.judged], self._asking.demands
+        name = judged[0].verdict.name
+        is_meant = all(it.verdict.name == name and (demands.needs_call or is_surely_meant(it)) for it in judged)
+        is_allowed = (demands.allowed is None or name in demands.allowed) and not self._request.get("response_format")
+        tool = self._offer.tools.get(name) if is_meant and is_allowed and len(judged) == len(refused) else None
+        return tool if tool and tool.custom_format is None and isinstance(self._protocol, Chat) else None
+
+    # Judging.
+
+    def _verdict(self, answer: Try, reading: Reading) -> Verdict:
+        is_done = not answer.broke_off and (answer.queue is None or answer.queue.is_done)
+        return Verdict(reading, self._offer, self._protocol, answer.queue is not None, is_done)
+
+    def _verdict_on(self, answer: Try) -> Verdict | None:
+        if not (reading := answer.reading):
+            return None
+        verdict, is_first = self._verdict(answer, reading), answer is self._tries[0]
+        if any(it.fault and it.fault.reason == "in_result" for it in reading.judged):
+            reading = unless_repeated(reading, self._reader, self._asking.just_succeeded())
+        reading = within(
+            self._asking.demands, reading, self._reader, lambda it: not is_first or bool(verdict.change_of(it))
+        )
+        verdict = verdict if reading is answer.reading else self._verdict(answer, reading)
+        answer.reading = reading
+        return verdict
 
     # Answering.
 
-    def _answer(self, answer: _Try, verdict: Verdict) -> Steps:
-        self._notes += (changes := verdict.changes())
-        if not (self._is_streamed or changes or self._round > 1):
-            yield from (Begin(200), answer.body)
-            return
-        message, text = verdict.message(), answer.text
-        if answer.body and (verdict.reading.rewritten or self._is_streamed):
-            text = self._without_calls(verdict.reading.message.text)
-        if self._is_streamed:
-            text = "" if self._round > 1 and message.calls else text
-            yield from self._send(self._relay.finish(Final(message, text, verdict.is_cut)), self._relay.last_line)
-        elif not answer.body:
-            yield from self._fail(502, "The upstream streamed an answer that was not asked for as a stream.")
+    def _answer(self, last: Try, verdict: Verdict | None) -> Steps[None]:
+        first, line = self._tries[0], self.line
+        if self._settings.records:
+            yield Record(self._recorded(last))
+            yield Step.HEAVY
+        if verdict is None or (last.status != 200 and verdict.invalid and len(self._tries) == 1):
+            self._notes += ["passed on unread: the answer is in no form of this API"] if last.status == 200 else []
+            if line.is_streaming:
+                yield from line.fail(last, last.status, self._protocol.as_error(last.status, last.response))
+            else:
+                yield from line.write_whole(last, last.status, last.body)
+        elif verdict.invalid and not verdict.is_cut:
+            call, count = verdict.invalid[0], len(self._tries)
+            self._notes.append(f"refused {call.name or 'a call'} ({call.reason})")
+            message = f"The model made no valid tool call in {count} {'tries' if count > 1 else 'try'}. {call.error}"
+            yield from line.fail(last, 422, self._protocol.error_body(422, message))
         else:
-            message = message.with_text(text) if verdict.reading.rewritten else message
-            mended = self._relay.whole(
-                load(answer.body.decode("utf-8-sig", "surrogateescape")), Final(message, "", verdict.is_cut)
-            )
-            yield from (Begin(200), exact.escape_surrogates(exact.dumps(mended)).encode())
+            yield from self._write(first, last, verdict)
+        if last.broke_off:
+            raise last.broke_off
 
-    def _without_calls(self, text: str) -> str:
-        stream = Stream(self._reader, False, verbatim=True)
-        return _text_of([*stream.feed(text), *stream.flush()])
-
-    def _pass_failure(self, answer: _Try) -> Steps:
-        if not self._is_streamed or (self._held is not None and answer.status != 200):
-            yield from (Begin(answer.status), answer.body)
+    def _write(self, first: Try, last: Try, verdict: Verdict) -> Steps[None]:
+        line, queue = self.line, last.queue
+        changes = verdict.changes()
+        if queue and not changes and plan_for(queue, verdict.reading.message, verdict.outgoing()).replaced:
+            changes = ["joined the pieces of a call"]
+        self._notes += changes
+        if first is last and not changes:
+            untouched = b"".join([it.raw for it in queue.waiting]) if queue else last.body
+            yield from line.write(last, untouched) if queue else line.write_whole(last, 200, untouched)
             return
-        ending = answer.reading.message.ending if answer.reading else None
-        cause = (
-            ending.error or ending.reason if ending else error_in(as_dict(load(answer.body.decode(errors="replace"))))
-        )
-        yield from self._send(self._relay.failure(502, cause or f"The upstream answered with status {answer.status}."))
-
-    def _fail(self, status: int, message: str) -> Steps:
-        if self.is_streaming:
-            yield from self._send(self._relay.failure(status, message))
+        counts = (it.queue.usage if it.queue else self._protocol.usage_in(it.response) for it in self._tries)
+        usage = functools.reduce(add_counts, counts) if len(self._tries) > 1 else {}
+        answer = Answer(self._protocol, first, last, verdict, usage, line.new_head())
+        if first.queue or queue or (line.wants_stream and last.status != 200):
+            yield from line.write(first if first.queue else last, answer.streamed())
         else:
-            yield from (Begin(status), json.dumps(self._relay.error_body(status, message)).encode())
+            yield from line.write_whole(last, 200, answer.whole())
 
-    def _send(self, events: list[Json], end: bytes = b"") -> Steps:
-        if self._held is not None:
-            events, self._held = self._held + events, None
-            yield Begin(200)
-        self._last_write = time.monotonic()
-        yield self._relay.frame(events) + end
-
-
-def _text_of(events: Iterable[Event]) -> str:
-    return "".join([event.text for event in events if type(event) is TextDelta])
+    def _recorded(self, taken: Try) -> list[Json]:
+        """Only the messages and the compiled tools are kept, since other fields may hold credentials."""
+        try:
+            request = recorded_request(self._protocol.codec, self._asking.history, self._offer.tools.values())
+        except ToolcallError as error:
+            log(self._path, f"not recorded: {error}", logging.WARNING)
+            return []
+        request |= {key: self._request[key] for key in ("model", "system", "instructions") if key in self._request}
+        run_id = new_id()
+        return [
+            {
+                "request": request,
+                "response": it.recorded,
+                "run": {"id": run_id, "round": 1} | ({} if it is taken else {"discarded": True}),
+            }
+            for it in self._tries
+            if it.reading
+        ]

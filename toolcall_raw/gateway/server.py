@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import functools
 import socket
+import sys
 import time
 from typing import Any
 
@@ -16,10 +17,10 @@ from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from ..model.errors import UsageError
-from ..wire.serving.chat import ChatRelay
-from ..wire.serving.messages import MessagesRelay
-from .exchange import KEEP_ALIVE_SECONDS, Exchange, logger, relay_for
+from ..wire.serving.protocols import PROTOCOLS, protocol_at
+from .exchange import logger
 from .guard import Guard
+from .line import KEEP_ALIVE_SECONDS, Line
 
 MOST_BYTES = 32 * 2**20
 _CONNECT_SECONDS = 10
@@ -41,24 +42,24 @@ class Gateway:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, path = Request(scope, receive), scope["path"]
-        is_anthropic = "anthropic-version" in request.headers or relay_for(path) is MessagesRelay
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        protocol = protocol_at(path) or PROTOCOLS["anthropic" if "anthropic-version" in headers else "openai"]
 
         async def refuse(status: int, message: str) -> None:
-            body = (MessagesRelay if is_anthropic else ChatRelay).error_body(status, message)
+            body = protocol.error_body(status, message)
             await JSONResponse(body, status, {"connection": "close"})(scope, receive, send)
 
-        if refusal := self._guard.refusal(request.headers):
+        if refusal := self._guard.refusal(headers):
             return await refuse(*refusal)
         if not scope["raw_path"].startswith(b"/") or ".." in path.replace("\\", "/").split("/"):
             return await refuse(400, "The path must begin with / and stay inside the upstream's.")
         try:
             if (body := await _body_of(request)) is None:
                 return await refuse(413, f"The request is larger than the limit of {MOST_BYTES:,} bytes.")
-            headers = self._guard.forwarded(request.headers, is_anthropic)
             outgoing = httpx2.Request(
                 request.method,
                 self._url(scope["raw_path"], scope["query_string"]),
-                headers=headers,
+                headers=self._guard.forwarded(headers, protocol is PROTOCOLS["anthropic"]),
                 content=body,
                 extensions={"timeout": self._timeouts},
             )
@@ -71,9 +72,9 @@ class Gateway:
             pass
 
     def _make_url(self, path: bytes, query: bytes) -> httpx2.URL:
-        """Only the path is the client's. An upstream given with /v1 does not get that twice."""
+        """Only the path is the client's. An upstream's /v1 is not put before another, nor before Ollama's /api."""
         base = self._upstream.raw_path.partition(b"?")[0].rstrip(b"/")
-        base = base.removesuffix(b"/v1") if path.startswith(b"/v1/") else base
+        base = base.removesuffix(b"/v1") if path.startswith((b"/v1/", b"/api/")) else base
         query = b"&".join(filter(None, (self._upstream.query, query)))
         return self._upstream.copy_with(raw_path=base + path + b"?" * bool(query) + query)
 
@@ -86,7 +87,7 @@ class Gateway:
 
     async def _relay(self, request: httpx2.Request, send: Send) -> None:
         response = await self._transport.handle_async_request(request)
-        exchange: Exchange | None = response.extensions.get("exchange")
+        line: Line | None = response.extensions.get("line")
         writer, beat = _Writer(send), None
         try:
             headers = [
@@ -95,15 +96,15 @@ class Gateway:
                 if (name := it[0].lower()) not in _OF_THE_CONNECTION and not name.startswith(b"access-control-")
             ]
             await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
-            beat = asyncio.ensure_future(writer.keep_alive(exchange)) if exchange and exchange.is_streaming else None
+            beat = asyncio.ensure_future(writer.keep_alive(line)) if line and line.is_streaming else None
             assert isinstance(response.stream, httpx2.AsyncByteStream)
             async for piece in response.stream:
                 await writer.write(piece)
         except httpx2.HTTPError as error:
             failure = self._failure(error)
-            if not (exchange and exchange.is_streaming):
+            if not (line and line.is_streaming):
                 return  # The connection is dropped, so that the client does not take the body for whole.
-            await writer.write(exchange.failure(*failure))
+            await writer.write(line.failure(*failure))
         finally:
             if beat:
                 beat.cancel()
@@ -120,11 +121,11 @@ class _Writer:
         self._last = time.monotonic()
         await self._send({"type": "http.response.body", "body": piece, "more_body": True})
 
-    async def keep_alive(self, exchange: Exchange) -> None:
+    async def keep_alive(self, line: Line) -> None:
         while True:
             await asyncio.sleep(KEEP_ALIVE_SECONDS)
             if time.monotonic() - self._last >= KEEP_ALIVE_SECONDS:
-                await self.write(exchange.keep_alive())
+                await self.write(line.keep_alive())
 
 
 async def _body_of(request: Request) -> bytes | None:
@@ -168,6 +169,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def serve(app: Gateway, listener: socket.socket) -> None:
+    sys.setswitchinterval(0.0005)  # The event loop must not wait long for a thread that does heavy work.
     options = {
         "lifespan": "off",
         "ws": "none",

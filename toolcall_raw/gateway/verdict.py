@@ -2,73 +2,118 @@
 
 from __future__ import annotations
 
+import collections
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..model import exact
 from ..model.judged import Judged
-from ..model.message import CallPart, End, Kind, Message, Opaque, Part
+from ..model.message import CallPart, Cut, End, Kind, Message, Opaque, Part, Text
 from ..model.values import Call, InvalidCall
 from ..tools.tool import origin_of
-from ..turns.echo import echo_of
+from ..turns.doubt import is_doubtful
 from ..turns.reader import Reading
-from ..wire.codec import Codec
+from ..wire.serving.protocol import Protocol
 from ..wire.stored import is_servers_work
 from .offer import Offer
 
 
+class Outgoing(NamedTuple):
+    """A call for the client."""
+
+    place: int  # Of the call that it was made of, among the turn's.
+    call: CallPart
+    is_as_sent: bool
+
+
 class Verdict:
-    def __init__(self, reading: Reading, offer: Offer, codec: Codec) -> None:
+    """`is_done`: the body said that it was over, whether or not it gave a finish reason."""
+
+    def __init__(self, reading: Reading, offer: Offer, protocol: Protocol, is_streamed: bool, is_done: bool) -> None:
         self.reading = reading
         self._offer = offer
-        self._codec = codec
-        self._ours = [it for it in reading.judged if offer.is_compiled(it.part)]
+        self._rules = protocol.codec.rules
+        is_text = self._rules.arguments_are_text
+        self._arguments_types = (str,) if is_text else (dict, str) if is_streamed and protocol.has_blocks else (dict,)
+        # Beside a valid call, a doubtful one is only text.
+        has_call = any(isinstance(it.verdict, Call) for it in reading.judged)
+        self._judged = [it for it in reading.judged if not (has_call and is_doubtful(it))]
+        self._ours = [it for it in self._judged if offer.is_compiled(it.part)]
         self.invalid = [it.verdict for it in self._ours if isinstance(it.verdict, InvalidCall)]
-        end = reading.message.ending.end
-        # Asking again would meet the same limit or filter.
-        self.is_cut = end is End.FILTER or (
-            end is End.LENGTH and (bool(self.invalid) or not any(it.part.aside for it in self._ours))
-        )
+        ending = reading.message.ending
+        is_broken = (ending.end is End.FAILURE and not ending.fault) or (ending.end is End.UNFINISHED and not is_done)
+        is_short = ending.end is End.LENGTH and (bool(self.invalid) or not any(it.part.aside for it in self._ours))
+        # The upstream's own ending stands. Asking again would meet the same limit or filter, or hide an error.
+        self.is_cut = is_broken or is_short or ending.end is End.FILTER
 
     @property
     def may_ask_again(self) -> bool:
         """Not where a tool would run twice on the server, or where we could not answer one of the calls."""
-        parts = self.reading.message.parts
-        return len(self._ours) == len(self.reading.judged) and not any(
-            isinstance(it, Opaque) and is_servers_work(it) for it in parts
-        )
+        has_run = any(isinstance(it, Opaque) and is_servers_work(it) for it in self.reading.message.parts)
+        return len(self._ours) == len(self._judged) and not (has_run or self.is_cut)
 
     def changes(self) -> list[str]:
         """What differs from the upstream's turn, and why."""
-        found = [change for it in self._ours if (change := self._change_of(it))]
-        return found + ["dropped a copy of a call"] * (
-            len({it.place for it in self.reading.judged if not it.part.aside})
-            < sum(not it.aside for it in self.reading.message.calls)
-        )
+        found = [change for it in self._ours if (change := self.change_of(it))]
+        places = {it.place for it in self._judged if not it.part.aside}
+        has_copy = self.reading.judged and len(places) < sum(not it.aside for it in self.reading.message.calls)
+        return [*found, "dropped a copy of a call"] if has_copy else found
 
-    def _change_of(self, judged: Judged) -> str | None:
+    def change_of(self, judged: Judged) -> str | None:
         verdict, part = judged.verdict, judged.part
+        if not self._offer.is_compiled(part):
+            return None
         if isinstance(verdict, InvalidCall):
             return f"left out {verdict.name or 'a call'} ({verdict.reason})"
-        wanted = str if self._codec.rules.arguments_are_text else dict
-        is_object = isinstance(part.arguments, wanted) and (
-            part.kind is Kind.CUSTOM or verdict.raw.lstrip().startswith("{")
-        )
-        causes = ["in the text"] if part.aside else ["id"] * (part.id != verdict.id) + ["arguments"] * (not is_object)
+        is_object = part.kind is Kind.CUSTOM or verdict.raw.lstrip().startswith("{")
+        faults = {
+            "id": part.id != verdict.id and (self._rules.needs_ids or bool(part.id)),
+            "arguments": not (is_object and isinstance(part.arguments, self._arguments_types)),
+        }
+        causes = ["in the text"] if part.aside else [cause for cause, is_wrong in faults.items() if is_wrong]
         causes += dict.fromkeys(repair.code for repair in verdict.repairs)
         return f"mended {verdict.name} ({', '.join(causes)})" if causes else None
 
-    def message(self) -> Message:
-        """The turn with its valid calls in the API's own form, and without the others."""
-        echo, judged = echo_of(self.reading), iter(self.reading.judged)
-        parts = (self._outgoing(it, next(judged)) if isinstance(it, CallPart) else it for it in echo.parts)
-        return echo._replace(parts=tuple(it for it in parts if it is not None))
+    def outgoing(self) -> list[Outgoing]:
+        calls: list[Outgoing] = []
+        for judged in self._judged:
+            if not self.change_of(judged):
+                calls.append(Outgoing(judged.place, judged.part, True))
+            elif isinstance(judged.verdict, Call):
+                is_first = not calls or calls[-1].place != judged.place
+                calls.append(Outgoing(judged.place, self._mended(judged.verdict, judged.part, is_first), False))
+        return calls
 
-    def _outgoing(self, call: CallPart, judged: Judged) -> Part | None:
-        verdict = judged.verdict
-        if not self._offer.is_compiled(judged.part):
-            return judged.part
-        if not isinstance(verdict, Call):
-            return None
-        tool = self._offer.tools[verdict.name]
-        if tool.custom_format is not None:
-            call = call._replace(kind=Kind.CUSTOM, arguments=verdict.args["input"])
-        if namespace := origin_of(tool).get("namespace"):
-            call = call._replace(name=origin_of(tool)["name"], native={**(call.native or {}), "namespace": namespace})
-        return call._replace(id=verdict.id)
+    def _mended(self, call: Call, part: CallPart, is_first: bool) -> CallPart:
+        """Of the calls that were made of one, only the first keeps the vendor's own fields."""
+        tool, native = self._offer.tools[call.name], part.native if is_first and not part.aside else None
+        origin, is_custom = origin_of(tool), tool.custom_format is not None
+        if namespace := origin.get("namespace"):
+            native = {**(native or {}), "namespace": namespace}
+        arguments = call.args["input"] if is_custom else exact.with_digits_of(call.raw, call.args)
+        call_id = call.id if self._rules.needs_ids or part.id or part.written else ""
+        kind = Kind.CUSTOM if is_custom else Kind.FUNCTION
+        return CallPart(origin["name"] if namespace else call.name, arguments, call_id, native, kind)
+
+    def message(self, cut: Cut | None) -> Message:
+        """The turn with its valid calls in the API's own form, without the others, and with that cut in its text."""
+        message, by_place = self.reading.message, collections.defaultdict(list)
+        for place, call, _ in self.outgoing():
+            by_place[place].append(call)
+        places = iter(range(len(message.calls)))
+        parts: list[Part] = []
+        for part in with_cut(message, cut):
+            parts += by_place.pop(next(places), ()) if isinstance(part, CallPart) else [part]
+        return message._replace(parts=(*parts, *(call for calls in by_place.values() for call in calls)))
+
+
+def with_cut(message: Message, cut: Cut | None) -> Iterator[Part]:
+    """Its parts, less a text of which the cut leaves nothing."""
+    offset = 0
+    for part in message.parts:
+        if cut and isinstance(part, Text):
+            left, offset = cut.of(part.text, offset), offset + len(part.text)
+            if left == part.text or left.strip():
+                yield part._replace(text=left)
+        else:
+            yield part

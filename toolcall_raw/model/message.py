@@ -117,6 +117,19 @@ class CallPart(NamedTuple):
         return self._replace(fault=self.fault.before(fault) if self.fault else fault)
 
 
+class Cut(NamedTuple):
+    """How to take the calls out of a text: keep it up to `start`, and add `rest`."""
+
+    start: int
+    rest: str
+
+    def of(self, piece: str, offset: int = 0) -> str:
+        """What is left of a piece that begins at that offset in the text."""
+        if offset + len(piece) <= self.start:
+            return piece
+        return piece[: self.start - offset] + self.rest if offset <= self.start else ""
+
+
 class Reply(NamedTuple):
     """A tool's result, as the model gets it."""
 

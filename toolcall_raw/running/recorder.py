@@ -17,7 +17,7 @@ class Recorder:
         self._path = path
         try:
             if path is not None:
-                open(os.fspath(path), "ab").close()
+                open(os.fspath(path), "ab", opener=_privately).close()
         except (OSError, TypeError) as error:
             raise UsageError(f"record cannot write to {path!r}: {error}") from None
 
@@ -28,9 +28,14 @@ class Recorder:
             text = exact.dumps(record)
         except (TypeError, ValueError, RecursionError):  # The app's own messages may hold anything.
             text = exact.dumps(sendable(record))
-        with open(self._path, "a+b", buffering=0) as file:
+        with open(self._path, "a+b", buffering=0, opener=_privately) as file:
             if is_torn := file.seekable() and file.seek(0, os.SEEK_END) > 0:  # A crash may have left half a line.
                 file.seek(-1, os.SEEK_END)
                 is_torn = file.read(1) != b"\n"
             # One write to a file that is open for appending is never mixed with another's.
             file.write(b"\n" * is_torn + exact.escape_surrogates(text).encode() + b"\n")
+
+
+def _privately(path: str, flags: int) -> int:
+    """A new file holds conversations, so only its owner may read it."""
+    return os.open(path, flags, 0o600)

@@ -41,9 +41,15 @@ class Cursor:
     def __init__(self) -> None:
         self._text = ""
         self._pos = 0
+        self._pushed = 0
         self.ended = False
 
+    def offset(self) -> int:
+        """How much of all the text has been consumed."""
+        return self._pushed - len(self._text) + self._pos
+
     def push(self, chunk: str) -> None:
+        self._pushed += len(chunk)
         self._text = self._text[self._pos :] + chunk
         self._pos = 0
 

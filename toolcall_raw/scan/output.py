@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Iterable
 
 from ..model.events import CallStarted, Event, ReasoningDelta, TextDelta
 from ..model.faults import COPIED
-from ..model.message import Standing
+from ..model.message import Cut, Standing
 from ..model.names import resolve_name
 from .attempt import Attempt
 
@@ -21,7 +21,6 @@ class Events:
         self._offered = offered
         self.pending: list[tuple[Callable[[str], Event], list[str]] | CallStarted] = []
         self.calls_started = 0
-        self.verbatim = False  # Reasoning in the text also goes out as the text that it was, with its tags.
 
     def add(self, kind: Callable[[str], Event], text: str) -> None:
         last = self.pending[-1] if self.pending else None
@@ -51,14 +50,16 @@ class Trimmed:
         self.blank = not start
         self.ending = ""
 
-    def write(self, text: str, trim_start: bool = True) -> None:
+    def write(self, text: str, trim_start: bool = True) -> str:
+        """Returns what is passed on now."""
         visible = text.rstrip()
         space = text[len(visible) :]
         if visible:
             visible = self.take_space() + visible
-            self._pass_on(visible.lstrip() if self.blank and trim_start else visible)
+            self._pass_on(visible := visible.lstrip() if self.blank and trim_start else visible)
             self.blank = False
         self._space.write(space)
+        return visible
 
     def keep_space(self) -> None:
         self._pass_on(self.take_space())
@@ -81,8 +82,19 @@ class Trimmed:
 
 
 class Output:
-    def __init__(self, events: Events | None, most_calls: int, is_in_result: Callable[[str], bool] | None) -> None:
+    """`offset` says how much of the text has been read."""
+
+    def __init__(
+        self,
+        events: Events | None,
+        most_calls: int,
+        offset: Callable[[], int],
+        is_in_result: Callable[[str], bool] | None,
+    ) -> None:
         self._events = events
+        self._offset = offset
+        self._rest: io.StringIO | None = None  # What follows the first call that was made, without the calls.
+        self.settled = 0  # So much of the text is known to stand before any such call.
         self._is_in_result = is_in_result
         self.most_calls = most_calls
         self._announced = 0
@@ -93,11 +105,23 @@ class Output:
         self.has_markup = False  # Plain text comes back exactly; space beside markup is dropped.
 
     def say(self, text: str) -> None:
-        self.content.write(text, trim_start=self.has_markup)
+        if passed := self.content.write(text, trim_start=self.has_markup):
+            self.as_written(passed, ahead=len(text) - len(text.rstrip()))
 
-    def as_written(self, text: str) -> None:
-        if self._events and self._events.verbatim:
-            self._events.add(TextDelta, text)
+    def as_written(self, text: str, ahead: int = 0) -> None:
+        """Text that is no call, such as reasoning with its tags. The reader is `ahead` characters past its end."""
+        if self._rest is None:
+            self.settled = self._offset() - ahead
+        else:
+            self._rest.write(text)
+
+    def note_call(self) -> None:
+        """A call that was made has been read, so no more of the text is settled."""
+        self._rest = self._rest or io.StringIO()
+
+    @property
+    def cut(self) -> Cut | None:
+        return None if self._rest is None else Cut(self.settled, self._rest.getvalue())
 
     def announce(self, name: str, call_id: str | None = None) -> None:
         if self._events and self._announced <= self.most_calls:
@@ -118,6 +142,8 @@ class Output:
     def add(self, attempts: Iterable[Attempt], dialect: str) -> None:
         for attempt in attempts:
             attempt.dialect = dialect
+            if attempt.standing is not Standing.DOUBTFUL:
+                self.note_call()
             if attempt.standing is Standing.DOUBTFUL and attempt.raw and self.is_copied(attempt.raw):
                 self.show([attempt], dialect)
             elif len(self.attempts) <= self.most_calls:  # One more than the limit, for the judge to report.
@@ -133,5 +159,3 @@ class Output:
     def finish(self) -> None:
         if not self.has_markup:
             self.content.keep_space()
-        elif not self.attempts and not self.content.blank:
-            self.as_written(self.content.take_space())

@@ -120,6 +120,7 @@ class Prose:
                 self._in_span.calls.append((attempts, dialect))
         else:
             if attempts:
+                self._output.note_call()
                 self.settle_untagged(stands=False)
                 self._output.add(attempts, dialect)
             self._output.has_markup = self.line_blank = True

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from ..model.faults import Fault
-from ..model.message import CallPart, Standing
+from ..model.message import CallPart, Cut, Standing
 from ..model.values import Limits
 from . import dialects as table
 from . import net
@@ -42,6 +42,7 @@ class Scanned(NamedTuple):
     # After a cut, the partner of a backtick or quote that is still open may have been coming.
     calls_if_cut: tuple[CallPart, ...]
     shown: tuple[CallPart, ...]
+    cut: Cut | None
 
 
 class Scanner:
@@ -66,7 +67,7 @@ class Scanner:
         self._nested = nested
         self._cursor = cursor = Cursor()
         self._envelopes = envelopes = Envelopes(offered, limits.depth)
-        self._output = output = Output(events, limits.calls, is_in_result)
+        self._output = output = Output(events, limits.calls, cursor.offset, is_in_result)
         self._prose = prose = Prose(output, envelopes)
         self._bodies = bodies = Bodies(cursor, grammar, envelopes, prose, output)
         self._net = net.Net(cursor, grammar, envelopes, prose, output, bodies)
@@ -80,6 +81,11 @@ class Scanner:
     def feed(self, text: str) -> None:
         self._cursor.push(text)
         next(self._reader, None)
+
+    @property
+    def settled(self) -> int:
+        """How much of the text is known to stand before any call."""
+        return self._output.settled
 
     def preview(self) -> Any:
         return self._bodies.preview()
@@ -105,7 +111,7 @@ class Scanner:
             draft.standing = Standing.DOUBTFUL
         calls = tuple(attempt.as_part() for attempt in attempts)
         if_cut = (call.refused(QUOTED) if it in spanned else call for it, call in zip(attempts, calls, strict=True))
-        return Scanned(content, reasoning, calls, tuple(if_cut), tuple(it.as_part() for it in output.shown))
+        return Scanned(content, reasoning, calls, tuple(if_cut), tuple(it.as_part() for it in output.shown), output.cut)
 
     def report_drafts(self, reasoning: str) -> list[CallPart]:
         """The calls in the reasoning of a turn that holds nothing else, so that the model sends them again."""

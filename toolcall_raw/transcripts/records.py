@@ -240,6 +240,10 @@ def _from_log(
     # With the earlier turns kept on the server, a request rightly begins with results.
     on_server = request.get("previous_response_id") or request.get("conversation")
     continued = list(itertools.takewhile(is_result, asked if on_server else ()))
+    if as_dict(record.get("run")).get(
+        "discarded"
+    ):  # A try that the gateway refused. The one that it took has them too.
+        continued = asked
     asked = asked[len(continued) :]
     place, answer = found or ((), Answer([], None, None))
 

@@ -18,12 +18,13 @@ class Doubt:
     def __init__(self) -> None:
         self.open: Reading | None = None  # The turn that the model is being asked about.
 
-    def settle(self, reading: Reading, may_ask: bool) -> Reading | None:
-        """Take the next turn. Returns the doubtful one, this or the one before, if it now stands as the answer."""
+    def settle(self, reading: Reading | None, may_ask: bool) -> Reading | None:
+        """Take the next turn, if one came. Returns a doubtful one, this or the last, that is now the answer."""
         asked, self.open = self.open, None
-        if any(isinstance(it.verdict, Call) for it in reading.judged):
+        judged = reading.judged if reading else []
+        if any(isinstance(it.verdict, Call) for it in judged):
             return None
-        if asked is None and reading.judged and all(map(is_doubtful, reading.judged)):
+        if asked is None and judged and all(map(is_doubtful, judged)):
             asked, self.open = (None, reading) if may_ask else (reading, None)
         return asked and as_answer(asked)
 
@@ -39,7 +40,7 @@ def is_surely_meant(judged: Judged) -> bool:
 
 
 def as_answer(reading: Reading) -> Reading:
-    return reading._replace(judged=[], rewritten=False)
+    return reading._replace(judged=[], rewritten=False, cut=None)
 
 
 def unless_repeated(reading: Reading, reader: Reader, done: Iterable[Call]) -> Reading:

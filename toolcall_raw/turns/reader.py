@@ -10,7 +10,7 @@ from ..judge.offered import Offered
 from ..judge.verdicts import Judge
 from ..model.faults import REJECTED, too_long
 from ..model.judged import Judged, identity
-from ..model.message import CallPart, End, Message, Refusal, Standing
+from ..model.message import CallPart, Cut, End, Message, Refusal, Standing
 from ..model.values import Call, Limits
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ class Reading(NamedTuple):
     rewritten: bool  # Calls were taken out of the content, so the echo must carry the content anew.
     offered: frozenset[str]
     shown: Sequence[Judged] = ()
+    cut: Cut | None = None  # Takes those calls out of the message's text, and leaves all else as it was written.
 
 
 class Reader:
@@ -99,8 +100,9 @@ class Reader:
         if any(call.written for call in calls):
             judged = _with_marked_ids(judged, from_server=message.api != "text" and not own and bool(in_text))
         rewritten = bool(in_text) and (not own or any(it.place in in_text for it in judged))
+        cut = scanned.cut if scanned and rewritten else None
         shown = self._judge.judge_all(scanned.shown) if scanned and scanned.shown else ()
-        return Reading(message, judged, content, reasoning, refusal, rewritten, self._names, shown)
+        return Reading(message, judged, content, reasoning, refusal, rewritten, self._names, shown, cut)
 
     @functools.cached_property
     def _may_hold_markup(self) -> Callable[[str], object]:

@@ -8,13 +8,13 @@ from typing import Any
 
 from ..model.errors import ResponseError, UsageError
 from ..model.events import Event, ReasoningDelta
-from ..model.message import Message
+from ..model.message import CallPart, Message
 from ..model.plain import dump_model, pair_surrogates, sendable
 from ..model.values import Json
 from ..repair.document import preview
 from ..scan.output import Events
 from ..scan.scanner import Scanned, Scanner
-from ..wire.codec import Shape
+from ..wire.codec import Codec, Shape
 from ..wire.codecs import identify
 from ..wire.decoder import Decoder, decode_output
 from ..wire.framing import DONE, Framing
@@ -47,6 +47,10 @@ class _Listener:
         self.text.write(text)
         self.scanner.feed(text)
 
+    @property
+    def length(self) -> int:
+        return self.text.tell() + len(self._high_surrogate)
+
     def on_reasoning(self, text: str) -> None:
         self._in_reasoning &= self.scanner is not None  # The server splits the reasoning off itself.
         self.events.add(ReasoningDelta, text)
@@ -71,15 +75,12 @@ class _Listener:
 class Stream:
     """Made by `Toolbox.stream`, for one response. Runnable calls come only from `close`."""
 
-    def __init__(
-        self, reader: Reader, in_reasoning: bool, results: Results | None = None, verbatim: bool = False
-    ) -> None:
+    def __init__(self, reader: Reader, in_reasoning: bool, results: Results | None = None) -> None:
         self._reader = reader
         self._in_reasoning = in_reasoning
         self._limit = reader.limits.input_chars
         self._listener = _Listener(reader, in_reasoning, results)
         self._events = self._listener.events
-        self._events.verbatim = verbatim
         self._decoder = Decoder(self._listener)
         self._assembler = self._decoder.assembler
         self._framing: Framing | None = None
@@ -170,11 +171,34 @@ class Stream:
                 self._listener.finish()
 
 
-def feed_framed(stream: Stream, value: Any) -> list[Event]:
-    """For a caller that does the framing itself."""
-    if not stream._too_large:
-        stream._feed_values((value,))
-    return stream._events.drain() if stream._events.pending else []
+class WatchedStream(Stream):
+    """For the gateway, which frames a known API's events itself, and must know how far they are safe to pass on."""
+
+    def __init__(self, reader: Reader, results: Results | None, codec: Codec) -> None:
+        super().__init__(reader, False, results)
+        self._decoder.codec, self._assembler.streaming, self._assembler.unfinished = codec, True, True
+
+    def take(self, value: Any) -> None:
+        self._decoder.feed_framed(value)
+        self._events.pending.clear()
+
+    @property
+    def length(self) -> int:
+        """Of the text so far."""
+        return self._listener.length
+
+    @property
+    def settled(self) -> int:
+        """How much of the text is known to stand before any call."""
+        return self._listener.scanner.settled if self._listener.scanner else 0
+
+    @property
+    def latest_call(self) -> CallPart | None:
+        return self._assembler.latest.part if self._assembler.latest else None
+
+    @property
+    def size(self) -> int:
+        return self._assembler.size
 
 
 def read_body(

@@ -37,7 +37,7 @@ class Turn:
     shown: tuple[InvalidCall, ...] = field(default=(), repr=False)
 
     def __init__(self, reading: Reading) -> None:
-        message, judged, content, reasoning, refusal, _, offered, shown = reading
+        message, judged, content, reasoning, refusal, _, offered, shown, _ = reading
         attempts = tuple([each[0] for each in judged])
         invalid = tuple([attempt for attempt in attempts if type(attempt) is InvalidCall])
         # One assignment: a frozen dataclass's own __init__ would be a third of the cost of parsing a call.

@@ -1,1 +1,1 @@
-"""The server's side of three APIs: reading a client's request, and writing the response that it gets."""
+"""The server's side of four APIs: reading a client's request, and editing the response that it gets."""

@@ -2,88 +2,123 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
-from ...model.plain import as_dict, as_list, without
+from ...model.message import CallPart, End, Message, Text
+from ...model.names import new_id
+from ...model.plain import as_dict, as_list, as_text, without
 from ...model.values import Json
 from ...tools.schema import map_children
 from ...tools.tool import Tool
+from ..codecs import end_of
+from ..fields import as_key, error_in, text_of
+from ..framing import DONE
 from ..openai import OPENAI
-from .relay import Final, Relay
+from .protocol import Change, Final, Numbering, Piece, Protocol, Role, with_changed, without_tools
 
-_HELD = ("content", "tool_calls", "function_call")
-_OF_TOOLS = ("tools", "tool_choice", "parallel_tool_calls")
+_HEAD = ("id", "object", "created", "model", "system_fingerprint", "service_tier")
+_CALL_KEYS = ("tool_calls", "function_call")
+_ENDING_KEYS = ("finish_reason", "native_finish_reason", "error", "usage")
 
 
-class ChatRelay(Relay):
-    codec, names_events, last_line = OPENAI, False, b"data: [DONE]\n\n"
+class Chat(Protocol):
+    codec, has_blocks, format_paths = OPENAI, False, (("response_format",),)
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._base: Json = {}
-        self._ending: Json = {}
+    def why_left_alone(self, request: Json) -> str | None:
+        return None if request.get("n") in (None, 1) else "it asks for several answers"
 
-    @staticmethod
-    def is_left_alone(request: Json) -> bool:
-        return request.get("n") not in (None, 1)
+    def with_prompt(self, request: Json, prompt: str) -> Json:
+        return self.with_history(request, with_one_system_message(self.history_in(request), prompt))
+
+    def new_head(self, model: Any) -> Json:
+        return {"id": f"chatcmpl-{new_id()}", "object": "chat.completion", "created": int(time.time()), "model": model}
 
     def whole(self, response: Json, final: Final) -> Json:
-        choice = as_dict(next(iter(as_list(response.get("choices"))), None))
-        mended = {**choice, "message": self._written(final.message)[0]}
-        return self._with_usage({**response, "choices": [mended | _reason(final, choice.get("finish_reason"))]})
-
-    def next_try(self) -> None:
-        super().next_try()
-        self._ending = {}
-
-    def note(self, event: Json) -> bool:
-        choice = _choice(event)
-        if not self._base.get("id") and "choices" in event:
-            self._base = without(event, "choices", "usage")
-        if event.get("usage"):
-            self.usage = event["usage"]
-        if choice.get("finish_reason"):
-            self._ending = without(choice, "delta", "message", "logprobs")
-        return not any(
-            value for key, value in as_dict(choice.get("delta")).items() if key != "role" and key not in _HELD
+        choice = {"index": 0, "finish_reason": "stop", **_choice(response), "message": OPENAI.encode(final.message)[0]}
+        return self.with_ending(
+            {**response, "choices": [choice | {"finish_reason": choice["finish_reason"] or "stop"}]}, final
         )
 
-    def pass_on(self, event: Json, text: str) -> list[Json]:
-        choice = _choice(event)
-        given = as_dict(choice.get("delta"))
+    def role_of(self, event: Json) -> Role:
+        if not (choice := _choice(event)):
+            is_last = event.get("usage") or error_in(event)
+            return Role.ENDS if is_last else Role.IDLE if "choices" in event else Role.OTHER
+        reason = choice.get("finish_reason")
         if (
-            text
-            and given.get("content") == text
-            and len(given) == 1
-            and not (choice.get("finish_reason") or event.get("usage"))
+            (reason and end_of(as_text(reason).lower()) is not End.UNFINISHED)
+            or choice.get("error")
+            or event.get("error")
         ):
-            return [event]
-        delta = {key: it for key, it in given.items() if key not in _HELD and it is not None} | (
-            {"content": text} if text else {}
-        )
-        if not delta:
-            return []
-        return [
-            {
-                **without(event, "usage"),
-                "choices": [{**without(choice, "message"), "delta": delta, "finish_reason": None}],
+            return Role.ENDS
+        return Role.OTHER if any(it for key, it in as_dict(choice.get("delta")).items() if key != "role") else Role.IDLE
+
+    def head_in(self, event: Json) -> Json | None:
+        return {key: event[key] for key in _HEAD if key in event} if event.get("id") else None
+
+    def pieces_in(self, event: Json) -> list[Piece]:
+        pieces = []
+        for holder in _holders(event).values():
+            calls = holder.get("tool_calls")
+            for call in map(as_dict, calls if isinstance(calls, list) else [calls] if calls else ()):
+                inner, key = (
+                    as_dict(call.get("function") or call.get("custom")),
+                    as_key(call.get("index", call.get("id"))),
+                )
+                pieces.append(Piece(key, call.get("id"), inner.get("name"), inner.get("arguments", inner.get("input"))))
+            pieces += [Piece("function_call")] if holder.get("function_call") else []
+        return pieces
+
+    def with_texts(self, event: Json, change: Change) -> Json | None:
+        def changed(holder: Json) -> Json:
+            if not isinstance(holder.get("content"), list):
+                return with_changed(holder, "content", change)
+            return holder | {
+                "content": [with_changed(it, "text", change) if type(it) is dict else it for it in holder["content"]]
             }
-        ]
 
-    def finish(self, final: Final) -> list[Json]:
-        calls = [call for message in self._calls(final) for call in message["tool_calls"]]
-        deltas: list[Json] = [{"content": final.text}] * bool(final.text)
-        deltas += ({"tool_calls": [{**call, "index": index}]} for index, call in enumerate(calls))
-        events = [self._chunk({"delta": delta}) for delta in deltas]
-        if (ending := self._ending | _reason(final, self._ending.get("finish_reason")))["finish_reason"]:
-            events.append(self._chunk(ending))
-        return events + [self._with_usage({**self._base, "choices": []})] * bool(self.total_usage)
+        return _edited(event, {key: changed(holder) for key, holder in _holders(event).items()})
 
-    def keep_alive(self) -> list[Json]:
-        return [self._chunk({})]
+    def without_calls(self, event: Json) -> Json | None:
+        return _edited(event, {key: without(holder, *_CALL_KEYS) for key, holder in _holders(event).items()})
 
-    def _chunk(self, choice: Json) -> Json:
-        return {**self._base, "choices": [{"index": 0, "delta": {}, "finish_reason": None, **choice}]}
+    def without_ending(self, event: Json) -> Json | None:
+        choice = without(_choice(event), *_ENDING_KEYS) | {"finish_reason": None}
+        return (
+            {**without(event, *_ENDING_KEYS), "choices": [choice]}
+            if any(as_dict(choice.get("delta")).values())
+            else None
+        )
+
+    def with_ending(self, event: Json, final: Final) -> Json:
+        if given := (choice := _choice(event)).get("finish_reason"):
+            event = event | {"choices": [choice | {"finish_reason": final.reason(given, "tool_calls", "stop")}]}
+        return event | {"usage": final.usage} if final.usage and event.get("usage") else event
+
+    def fitted(self, event: Json, number: Numbering, head: Json, previous: Json) -> Json:
+        delta = as_dict(_choice(event).get("delta"))
+        if calls := as_list(delta.get("tool_calls")):
+            numbered = [
+                {**as_dict(it), "index": number(piece.key)}
+                for it, piece in zip(calls, self.pieces_in(event), strict=False)
+            ]
+            event = event | {"choices": [_choice(event) | {"delta": delta | {"tool_calls": numbered}}]}
+        return event | {"id": head["id"]} if event.get("id") else event
+
+    def opening(self, head: Json) -> list[Json]:
+        return [_chunk(head, {"role": "assistant"})]
+
+    def events_for(self, part: Text | CallPart, key: object, head: Json) -> list[Json]:
+        if isinstance(part, Text):
+            return [_chunk(head, {"content": part.text})]
+        [call] = OPENAI.encode(Message("assistant", (part,)))[0]["tool_calls"]
+        return [_chunk(head, {"tool_calls": [{**call, "index": key}]})]
+
+    def closing(self, head: Json) -> list[Any]:
+        return [_chunk(head, {}, "stop"), DONE]
+
+    def keep_alive(self, head: Json, previous: Json) -> Json:
+        return _chunk(head, {})
 
 
 def _choice(event: Json) -> Json:
@@ -91,27 +126,44 @@ def _choice(event: Json) -> Json:
     return choices[0] if type(choices) is list and choices and type(choices[0]) is dict else {}
 
 
-def _reason(final: Final, given: Any) -> Json:
-    if final.is_cut:
-        return {"finish_reason": given}
-    return {"finish_reason": "tool_calls" if final.message.calls else "stop" if given == "tool_calls" else given}
+def _holders(event: Json) -> dict[str, Json]:
+    """Some servers put the whole message into their last chunk too."""
+    choice = _choice(event)
+    return {key: choice[key] for key in ("delta", "message") if type(choice.get(key)) is dict}
 
 
-def without_tools(request: Json) -> Json:
-    return without(request, *_OF_TOOLS)
+def _edited(event: Json, holders: dict[str, Json]) -> Json | None:
+    if holders == _holders(event):
+        return event
+    choice = without(_choice(event), "logprobs") | holders  # They were those of the markup.
+    says = (
+        *(it for holder in holders.values() for it in holder.values()),
+        *without(choice, "index", *holders).values(),
+    )
+    is_empty = not any(says) and not any(without(event, "choices", "obfuscation", *_HEAD).values())
+    return None if is_empty else event | {"choices": [choice]}
 
 
-def demanded_call(request: Json) -> str | None:
-    """The tool that `tool_choice` demands; "" for any."""
-    choice = request.get("tool_choice")
-    return "" if choice == "required" else as_dict(as_dict(choice).get("function")).get("name")
+def _chunk(head: Json, delta: Json, reason: str | None = None) -> Json:
+    return {
+        **head,
+        "object": "chat.completion.chunk",
+        "choices": [{"index": 0, "delta": delta, "finish_reason": reason}],
+    }
 
 
-def constrained(request: Json, tool: Tool) -> Json | None:
-    """A request whose answer can only be that tool's arguments; None if the client has a format of its own."""
+def with_one_system_message(history: list[Json], prompt: str) -> list[Json]:
+    """Many chat templates take one system message, and only as the first."""
+    is_system = [as_dict(it).get("role") in OPENAI.rules.system_roles for it in history]
+    texts = [*(text_of(it.get("content")) for it, taken in zip(history, is_system, strict=True) if taken), prompt]
+    system = [{"role": "system", "content": "\n\n".join(filter(None, texts))}] if any(texts) else []
+    return system + [it for it, taken in zip(history, is_system, strict=True) if not taken]
+
+
+def constrained(request: Json, tool: Tool) -> Json:
+    """A request whose answer can only be that tool's arguments."""
     schema = {"name": tool.name, "schema": _loosened({"type": "object", **(tool.parameters or {})})}
-    form = {"response_format": {"type": "json_schema", "json_schema": schema}}
-    return None if request.get("response_format") else without_tools(request) | form
+    return without_tools(request) | {"response_format": {"type": "json_schema", "json_schema": schema}}
 
 
 def _loosened(schema: Json) -> Json:

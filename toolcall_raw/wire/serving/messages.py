@@ -5,120 +5,125 @@ from __future__ import annotations
 from typing import Any
 
 from ...model import exact
-from ...model.message import Text
-from ...model.plain import as_dict, without_nulls
+from ...model.message import CallPart, Message, Reasoning, Text
+from ...model.names import new_id
+from ...model.plain import as_dict, as_list, as_text, without_nulls
 from ...model.values import Json
 from ..anthropic import ANTHROPIC
 from ..fields import as_key
-from .relay import Final, Relay
+from .protocol import Change, Final, Numbering, Piece, Protocol, Role, with_changed
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large", 504: "timeout_error"}
+_UNSIGNED = {"type": "thinking", "signature": ""}
+_ROLES = {
+    **dict.fromkeys(("message_start", "ping"), Role.IDLE),
+    **dict.fromkeys(("message_delta", "message_stop", "error"), Role.ENDS),
+    "content_block_start": Role.OPENS_BLOCK,
+}
 
 
-class MessagesRelay(Relay):
-    codec = ANTHROPIC
+class Messages(Protocol):
+    codec, format_paths = ANTHROPIC, (("output_config", "format"), ("output_format",))
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._ending: Json = {}
-        self._count = 0  # Of the blocks that the client has seen begin.
-        self._passed: dict[object, int] = {}  # The client's index for each open block that goes on as it is.
-        self._in_text = False
+    def with_prompt(self, request: Json, prompt: str) -> Json:
+        given = request.get("system") or []
+        blocks = [{"type": "text", "text": given}] if isinstance(given, str) else as_list(given)
+        return request | {"system": [*blocks, {"type": "text", "text": prompt}]} if prompt else request
 
-    @staticmethod
-    def error_body(status: int, message: str) -> Json:
+    def error_body(self, status: int, message: str) -> Json:
         kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
         return {"type": "error", "error": {"type": kind, "message": message}}
 
+    def usage_in(self, holder: Json) -> Json:
+        return without_nulls(as_dict((as_dict(holder.get("message")) or holder).get("usage")))
+
+    def new_head(self, model: Any) -> Json:
+        usage = {"input_tokens": 0, "output_tokens": 0}
+        fields = {"id": f"msg_{new_id()}", "type": "message", "role": "assistant", "model": model, "usage": usage}
+        return fields | {"content": [], "stop_reason": None, "stop_sequence": None}
+
     def whole(self, response: Json, final: Final) -> Json:
-        parts = tuple(it for it in final.message.parts if not isinstance(it, Text) or it.text.strip())
-        content = [block for it in self._written(final.message._replace(parts=parts)) for block in it["content"]]
-        return self._with_usage(
-            {**response, "content": content, "stop_reason": _reason(final, response.get("stop_reason"))}
+        # The codec leaves out thinking that has no signature, since a request must not hold it.
+        parts = (
+            it._replace(native=it.native or _UNSIGNED) if isinstance(it, Reasoning) else it
+            for it in final.message.parts
         )
+        content = [
+            block for it in ANTHROPIC.encode(final.message._replace(parts=tuple(parts))) for block in it["content"]
+        ]
+        reason = final.reason(response.get("stop_reason"), "tool_use", "end_turn")
+        return {**response, "content": content, "stop_reason": reason} | ({"usage": final.usage} if final.usage else {})
 
-    def next_try(self) -> None:
-        super().next_try()
-        self._ending = {}
+    def role_of(self, event: Json) -> Role:
+        if as_dict(event.get("content_block")).get("type") == "text":
+            return Role.OPENS_TEXT
+        is_empty = as_dict(event.get("delta")).get("text") == ""
+        return Role.IDLE if is_empty else _ROLES.get(as_text(event.get("type")), Role.OTHER)
 
-    def note(self, event: Json) -> bool:
-        kind = event.get("type")
-        if kind in ("message_start", "message_delta"):
-            holder = as_dict(event.get("message")) or event
-            self.usage = (self.usage or {}) | without_nulls(as_dict(holder.get("usage")))
-            self._ending = event if kind == "message_delta" else {"delta": {"stop_reason": holder.get("stop_reason")}}
-        return kind in ("message_start", "ping")
+    def head_in(self, event: Json) -> Json | None:
+        return as_dict(event.get("message")) or None
 
-    def pass_on(self, event: Json, text: str) -> list[Json]:
-        kind, index = event.get("type"), as_key(event.get("index"))
-        if kind == "message_start":
-            return [
-                {**event, "message": {**as_dict(event.get("message")), "content": [], "stop_reason": None}},
-                *self._say(text),
-            ]
-        if kind == "content_block_start":
-            self._passed.pop(index, None)
-            if (block_type := as_dict(event.get("content_block")).get("type")) == "tool_use":
-                return []
-            if block_type == "text":
-                return self._end_text() + self._say(text)
-            closed, self._passed[index], self._count = self._end_text(), self._count, self._count + 1
-            return [*closed, {**event, "index": self._count - 1}]
-        if index in self._passed:
-            return [
-                {**event, "index": self._passed.pop(index) if kind == "content_block_stop" else self._passed[index]}
-            ]
-        if as_dict(event.get("delta")).get("type") == "citations_delta":
-            return [*self._begin_text(), {**event, "index": self._count - 1}]
-        is_held = index is not None or kind in ("message_delta", "message_stop", "error")
-        return self._say(text) + [event] * (not is_held)
-
-    def finish(self, final: Final) -> list[Json]:
-        events: list[Json] = [{"type": "content_block_stop", "index": index} for index in self._passed.values()]
-        events += self._say(final.text) + self._end_text()
-        for block in (block for message in self._calls(final) for block in message["content"]):
-            delta = {"type": "input_json_delta", "partial_json": exact.dumps(block["input"])}
-            events += [
-                {"type": "content_block_start", "index": self._count, "content_block": {**block, "input": {}}},
-                {"type": "content_block_delta", "index": self._count, "delta": delta},
-                {"type": "content_block_stop", "index": self._count},
-            ]
-            self._count += 1
-        ending = as_dict(self._ending.get("delta"))
-        if reason := _reason(final, ending.get("stop_reason")):
-            end = {"stop_sequence": None, **ending, "stop_reason": reason}
-            usage = {"output_tokens": 0, **(self.total_usage or {})}
-            events += [
-                {**self._ending, "type": "message_delta", "delta": end, "usage": usage},
-                {"type": "message_stop"},
-            ]
-        return events
-
-    def keep_alive(self) -> list[Json]:
-        return [{"type": "ping"}]
-
-    def _say(self, text: str) -> list[Json]:
-        if not text:
-            return []
+    def pieces_in(self, event: Json) -> list[Piece]:
+        key, delta = self.block_of(event), as_dict(event.get("delta"))
+        if delta.get("type") == "input_json_delta":
+            return [Piece(key, fragment=delta.get("partial_json"))]
+        blocks = as_list(as_dict(event.get("message")).get("content")) or [event.get("content_block")]
         return [
-            *self._begin_text(),
-            {"type": "content_block_delta", "index": self._count - 1, "delta": {"type": "text_delta", "text": text}},
+            Piece(key, it.get("id"), it.get("name"), whole=it.get("input") or None, is_servers=it["type"] != "tool_use")
+            for it in map(as_dict, blocks)
+            if it.get("type") not in (None, "text", "thinking")
         ]
 
-    def _begin_text(self) -> list[Json]:
-        if self._in_text:
-            return []
-        self._in_text, self._count = True, self._count + 1
+    def block_of(self, event: Json) -> object:
+        return as_key(event.get("index"))
+
+    def with_texts(self, event: Json, change: Change) -> Json | None:
+        for key in ("content_block", "delta"):
+            if as_dict(event.get(key)).get("type") in ("text", "text_delta"):
+                changed = with_changed(event[key], "text", change)
+                return None if key == "delta" and not changed.get("text") else event | {key: changed}
+        return event
+
+    def without_calls(self, event: Json) -> Json | None:
+        if not (message := self.head_in(event)):
+            return None
+        content = [it for it in as_list(message.get("content")) if as_dict(it).get("type") != "tool_use"]
+        return event | {"message": message | {"content": content}}
+
+    def with_ending(self, event: Json, final: Final) -> Json:
+        if not (delta := as_dict(event.get("delta"))).get("stop_reason"):
+            return event
+        event = event | {"delta": delta | {"stop_reason": final.reason(delta["stop_reason"], "tool_use", "end_turn")}}
+        return event | {"usage": final.usage} if final.usage else event
+
+    def fitted(self, event: Json, number: Numbering, head: Json, previous: Json) -> Json:
+        return event if (key := self.block_of(event)) is None else event | {"index": number(key)}
+
+    def opening(self, head: Json) -> list[Json]:
+        return [{"type": "message_start", "message": head}]
+
+    def events_for(self, part: Text | CallPart, key: object, head: Json) -> list[Json]:
+        [block] = ANTHROPIC.encode(Message("assistant", (part,)))[0]["content"]
+        if isinstance(part, Text):
+            block, delta = block | {"text": ""}, {"type": "text_delta", "text": part.text}
+        else:
+            block, delta = (
+                block | {"input": {}},
+                {"type": "input_json_delta", "partial_json": exact.dumps(block["input"])},
+            )
         return [
-            {"type": "content_block_start", "index": self._count - 1, "content_block": {"type": "text", "text": ""}}
+            {"type": "content_block_start", "index": key, "content_block": block},
+            {"type": "content_block_delta", "index": key, "delta": delta},
+            {"type": "content_block_stop", "index": key},
         ]
 
-    def _end_text(self) -> list[Json]:
-        was_open, self._in_text = self._in_text, False
-        return [{"type": "content_block_stop", "index": self._count - 1}] if was_open else []
+    def end_of_block(self, last: Json) -> list[Json]:
+        is_open = last.get("type") in ("content_block_start", "content_block_delta")
+        return [{"type": "content_block_stop", "index": last.get("index")}] if is_open else []
 
+    def closing(self, head: Json) -> list[Any]:
+        delta = {"stop_reason": "end_turn", "stop_sequence": None}
+        return [{"type": "message_delta", "delta": delta, "usage": {"output_tokens": 0}}, {"type": "message_stop"}]
 
-def _reason(final: Final, given: Any) -> Any:
-    return (
-        given if final.is_cut else "tool_use" if final.message.calls else "end_turn" if given == "tool_use" else given
-    )
+    def keep_alive(self, head: Json, previous: Json) -> Json:
+        return {"type": "ping"}

@@ -2,171 +2,163 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable
+import time
 from typing import Any
 
-from ...model.message import Text
-from ...model.names import new_id
+from ...model.message import CallPart, Message, Text
+from ...model.names import new_id, steady_id
 from ...model.plain import as_dict, as_list, as_text
 from ...model.values import Json
-from ..fields import as_key, text_of
+from ..fields import as_key
 from ..responses import ARGUMENTS_DONE, END_EVENTS, ITEM_EVENTS, RESPONSES
 from ..responses_items import CALLS, row_of
-from .relay import Final, Relay
+from .protocol import Change, Final, Numbering, Piece, Protocol, Role, with_changed
 
 _ADDED, _DONE = ITEM_EVENTS
-_OPENING = ("response.created", "response.queued", "response.in_progress")
+_ROLES = {
+    **dict.fromkeys(("response.created", "response.queued", "response.in_progress", "keepalive"), Role.IDLE),
+    **dict.fromkeys((*END_EVENTS, "error"), Role.ENDS),
+    "response.content_part.added": Role.OPENS_TEXT,
+    _ADDED: Role.OPENS_BLOCK,
+}
 _TOOL_HOLDERS = ("additional_tools", "tool_search_output")
+_SERVER_STATE = ("previous_response_id", "conversation", "background")
 _DONE_EVENTS = {item_type: event for event, item_type in ARGUMENTS_DONE.items()}
+_ARGUMENT_DELTAS = tuple(event.replace(".done", ".delta") for event in ARGUMENTS_DONE)
 
 
-class ResponsesRelay(Relay):
-    codec = RESPONSES
+class Responses(Protocol):
+    codec, format_paths = RESPONSES, (("text", "format"),)
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._numbers = itertools.count()
-        self._opened: Json = {}
-        self._ended: Json = {}
-        self._output: list[Json] = []  # As the client has it.
-        self._passed: dict[object, int] = {}  # The client's index for each item that goes on as it is.
-        self._message: Json = {}  # The upstream's latest message item.
-        self._text: list[str] | None = None  # Of the client's open message, which is its last item.
+    def why_left_alone(self, request: Json) -> str | None:
+        return next((f"it has {key}" for key in _SERVER_STATE if request.get(key)), None)
 
-    @staticmethod
-    def is_left_alone(request: Json) -> bool:
-        return any(request.get(key) for key in ("previous_response_id", "conversation", "background"))
-
-    @staticmethod
-    def tools_in(request: Json) -> list[Any]:
+    def tools_in(self, request: Json) -> list[Any]:
         items = (it for it in map(as_dict, as_list(request.get("input"))) if it.get("type") in _TOOL_HOLDERS)
         return [tool for holder in (request, *items) for tool in as_list(holder.get("tools"))]
 
+    def with_prompt(self, request: Json, prompt: str) -> Json:
+        return request | {"instructions": "\n\n".join(filter(None, (as_text(request.get("instructions")), prompt)))}
+
+    def usage_in(self, holder: Json) -> Json:
+        return as_dict((as_dict(holder.get("response")) or holder).get("usage"))
+
+    def new_head(self, model: Any) -> Json:
+        fields = {"id": f"resp_{new_id()}", "object": "response", "created_at": int(time.time()), "model": model}
+        return fields | {"status": "in_progress", "output": []}
+
     def whole(self, response: Json, final: Final) -> Json:
-        parts = tuple(it for it in final.message.parts if not isinstance(it, Text) or it.text)
-        output = [_as_output(it) for it in self._written(final.message._replace(parts=parts))]
-        return self._with_usage({**response, "output": output} | _status(final))
+        response = response | {"output": list(map(_as_output, RESPONSES.encode(final.message)))}
+        if final.message.calls and not final.is_cut and response.get("status") != "completed":
+            response |= {"status": "completed", "incomplete_details": None}
+        return response | {"usage": final.usage} if final.usage else response
 
-    def frame(self, events: Iterable[Json]) -> bytes:
-        return super().frame({**event, "sequence_number": next(self._numbers)} for event in events)
+    def role_of(self, event: Json) -> Role:
+        role = _ROLES.get(as_text(event.get("type")), Role.IDLE if event.get("delta") == "" else Role.OTHER)
+        return (
+            Role.OPENS_TEXT
+            if role is Role.OPENS_BLOCK and as_dict(event.get("item")).get("type") == "message"
+            else role
+        )
 
-    def next_try(self) -> None:
-        super().next_try()
-        self._ended = {}
+    def head_in(self, event: Json) -> Json | None:
+        return as_dict(event.get("response")) or None
 
-    def note(self, event: Json) -> bool:
-        kind, response = event.get("type"), as_dict(event.get("response"))
-        if kind in END_EVENTS:
-            self._ended, self.usage = (
-                {"status": as_text(kind).removeprefix("response."), **response},
-                response.get("usage"),
-            )
-        elif kind in _OPENING and not self._opened:
-            self._opened = response
-        return kind in _OPENING
-
-    def pass_on(self, event: Json, text: str) -> list[Json]:
-        kind, index, item = event.get("type"), as_key(event.get("output_index")), as_dict(event.get("item"))
-        if kind in END_EVENTS:  # Some servers give an item only here.
-            seen = [it.get("id") for it in self._output]
-            unseen = (it for it in map(as_dict, as_list(self._ended.get("output"))) if it.get("id") not in seen)
-            return [each for it in unseen if _goes_as_it_is(it) for each in self._add_whole(it)] + self._say(text)
-        if kind in ITEM_EVENTS and not _goes_as_it_is(item):
-            self._passed.pop(index, None)
-            closed = self._end_text() if kind == _ADDED and item.get("type") == "message" else []
-            self._message = item if item.get("type") == "message" else self._message
-            return closed + self._say(text)
-        if kind == _ADDED or (kind == _DONE and index not in self._passed):
-            closed, self._passed[index] = self._end_text(), len(self._output)
-            self._output.append(item)
-            return [
-                *closed,
-                *({**event, "type": it, "output_index": self._passed[index]} for it in dict.fromkeys((_ADDED, kind))),
-            ]
-        if index in self._passed and not as_text(kind).startswith(("response.output_text", "response.function_call")):
-            self._output[self._passed[index]] = item or self._output[self._passed[index]]
-            return [{**event, "output_index": self._passed[index]}]
-        is_held = index is not None or "delta" in event or "item_id" in event or kind == "error"
-        return self._say(text) + [event] * (not is_held)
-
-    def finish(self, final: Final) -> list[Json]:
-        events = self._say(final.text) + self._end_text()
-        for call in self._calls(final):
-            events += self._add_whole(_as_output(call))
-        response = {**self._opened, **self._ended, "output": self._output} | _status(final)
-        if self._ended or final.message.calls:
-            response = self._with_usage(response | {key: self._opened[key] for key in ("id",) if key in self._opened})
-            kind = f"response.{response.get('status')}"
-            events.append({"type": kind if kind in END_EVENTS else "response.incomplete", "response": response})
-        return events
-
-    def keep_alive(self) -> list[Json]:
-        return [{"type": "response.in_progress", "response": self._opened}]
-
-    def failure(self, status: int, message: str) -> list[Json]:
-        """Clients differ in which of these they read."""
-        error = self.error_body(status, message)["error"]
-        failed = {
-            "status": "failed",
-            "output": self._output,
-            "error": {"code": "invalid_prompt" if status < 500 else "server_error", "message": message},
-        }
+    def pieces_in(self, event: Json) -> list[Piece]:
+        kind, key = event.get("type"), self.block_of(event)
+        if kind in _ARGUMENT_DELTAS:
+            return [Piece(key, fragment=event.get("delta"))]
+        if kind in _DONE_EVENTS.values():
+            return [Piece(key, whole=event.get("arguments", event.get("input")))]
+        listed = as_list(as_dict(event.get("response")).get("output")) if kind in END_EVENTS else None
+        items = enumerate(map(as_dict, listed)) if listed else [(key, as_dict(event.get("item")))]
         return [
-            {**error, "type": "error", "error": error},
-            {"type": "response.failed", "response": self._opened | failed},
+            _piece(at, item, is_whole=kind != _ADDED)
+            for at, item in items
+            if as_text(item.get("type")) in CALLS or row_of(item)
         ]
 
-    def _add_whole(self, item: Json) -> list[Json]:
-        events, place, kind = self._end_text(), {"output_index": len(self._output)}, as_text(item.get("type"))
-        self._output.append(item)
-        if done := _DONE_EVENTS.get(kind):
-            field, of_item = as_text(CALLS[kind].arguments), {**place, "item_id": item["id"]}
-            events += [
-                {"type": _ADDED, **place, "item": {**item, field: "", "status": "in_progress"}},
-                {"type": done.replace(".done", ".delta"), **of_item, "delta": item[field]},
-                {"type": done, **of_item, "name": item["name"], field: item[field]},
+    def block_of(self, event: Json) -> object:
+        return as_key(event.get("output_index"))
+
+    def with_texts(self, event: Json, change: Change) -> Json | None:
+        def changed(part: Any) -> Any:
+            return with_changed(part, "text", change) if as_dict(part).get("type") == "output_text" else part
+
+        kind, item = event.get("type"), as_dict(event.get("item"))
+        if kind == "response.output_text.delta":
+            edited = with_changed(event, "delta", change)
+            return edited if edited.get("delta") else None
+        if item.get("type") == "message" and item.get("content"):
+            return event | {"item": item | {"content": list(map(changed, as_list(item["content"])))}}
+        if kind == "response.output_text.done":
+            return with_changed(event, "text", change)
+        return event | {"part": changed(event["part"])} if "part" in event else event
+
+    def without_calls(self, event: Json) -> Json | None:
+        return event if event.get("type") in END_EVENTS else None
+
+    def with_ending(self, event: Json, final: Final) -> Json:
+        if event.get("type") not in END_EVENTS:
+            return event
+        response = self.whole(as_dict(event.get("response")), final)
+        kind = "response.completed" if final.message.calls and not final.is_cut else event["type"]
+        return event | {"type": kind, "response": response}
+
+    def fitted(self, event: Json, number: Numbering, head: Json, previous: Json) -> Json:
+        if "sequence_number" in event and type(previous.get("sequence_number")) is int:
+            event = event | {"sequence_number": previous["sequence_number"] + 1}
+        return event if (key := self.block_of(event)) is None else event | {"output_index": number(key)}
+
+    def opening(self, head: Json) -> list[Json]:
+        return [_event("created", response=head)]
+
+    def events_for(self, part: Text | CallPart, key: object, head: Json) -> list[Json]:
+        [item] = map(_as_output, RESPONSES.encode(Message("assistant", (part,))))
+        place, blank, middle = {"output_index": key, "item_id": item.get("id")}, Json(), []
+        if isinstance(part, Text):
+            place, blank = place | {"content_index": 0}, {"content": [], "status": "in_progress"}
+            middle = [
+                _event("content_part.added", **place, part=_text_part("")),
+                _event("output_text.delta", **place, delta=part.text, logprobs=[]),
+                _event("output_text.done", **place, text=part.text, logprobs=[]),
+                _event("content_part.done", **place, part=_text_part(part.text)),
             ]
-        else:
-            events.append({"type": _ADDED, **place, "item": item})
-        return [*events, {"type": _DONE, **place, "item": item}]
-
-    def _in_message(self, kind: str, **fields: Any) -> Json:
-        place = {"output_index": len(self._output) - 1, "item_id": self._output[-1]["id"], "content_index": 0}
-        return {"type": f"response.{kind}", **place, **fields}
-
-    def _say(self, text: str) -> list[Json]:
-        events = []
-        if text and self._text is None:
-            self._text = []
-            self._output.append(
-                _as_output({**self._message, "role": "assistant", "status": "in_progress", "content": []})
-            )
-            events.append({"type": _ADDED, "output_index": len(self._output) - 1, "item": self._output[-1]})
-            events.append(self._in_message("content_part.added", part=_text_part("")))
-        if text and self._text is not None:
-            self._text.append(text)
-            events.append(self._in_message("output_text.delta", delta=text, logprobs=[]))
-        return events
-
-    def _end_text(self) -> list[Json]:
-        """The upstream's own parts are kept, with their annotations, if the text is the same."""
-        pieces, given, self._text, self._message = self._text, as_list(self._message.get("content")), None, {}
-        others = [part for part in given if "text" not in as_dict(part)]
-        if pieces is None:
-            return self._add_whole(_as_output({"role": "assistant", "content": others})) if others else []
-        text = "".join(pieces)
-        content = given if text_of(given) == text else [_text_part(text), *others]
-        self._output[-1] = {**self._output[-1], "status": "completed", "content": content}
+        elif done := _DONE_EVENTS.get(item["type"]):
+            field = as_text(CALLS[item["type"]].arguments)
+            blank = {field: "", "status": "in_progress"}
+            middle = [
+                _event(done.replace(".done", ".delta"), **place, delta=item[field]),
+                _event(done, **place, name=item["name"], **{field: item[field]}),
+            ]
         return [
-            self._in_message("output_text.done", text=text, logprobs=[]),
-            self._in_message("content_part.done", part=content[0]),
-            {"type": _DONE, "output_index": len(self._output) - 1, "item": self._output[-1]},
+            _event(_ADDED, output_index=key, item=item | blank),
+            *middle,
+            _event(_DONE, output_index=key, item=item),
         ]
 
+    def closing(self, head: Json) -> list[Any]:
+        return [_event("completed", response=head | {"status": "completed"})]
 
-def _goes_as_it_is(item: Json) -> bool:
-    return item.get("type") != "message" and row_of(item) is None
+    def keep_alive(self, head: Json, previous: Json) -> Json:
+        """It repeats the last number, so that the events after it can keep theirs."""
+        return _event("in_progress", response=head, sequence_number=previous.get("sequence_number", 0))
+
+    def failure(self, body: Json, head: Json) -> list[Json]:
+        """Clients differ in which of these they read. Codex stops on `invalid_prompt`, but not on an unknown code."""
+        error = body["error"]
+        code = "invalid_prompt" if error.get("code") == "invalid_tool_call" else error.get("code") or "server_error"
+        failed = head | {"status": "failed", "error": {"code": code, "message": error.get("message")}}
+        return [{**error, "type": "error", "error": error, "sequence_number": 0}, _event("failed", response=failed)]
+
+
+def _piece(key: object, item: Json, is_whole: bool) -> Piece:
+    row, whole = row_of(item), item.get("arguments", item.get("input")) if is_whole else None
+    return Piece(key, item.get(row.id_key) if row else None, item.get("name"), whole=whole, is_servers=row is None)
+
+
+def _event(kind: str, **fields: Any) -> Json:
+    return {"type": f"response.{kind.removeprefix('response.')}", "sequence_number": 0, **fields}
 
 
 def _text_part(text: str) -> Json:
@@ -174,16 +166,10 @@ def _text_part(text: str) -> Json:
 
 
 def _as_output(item: Json) -> Json:
-    """With the fields that a request may leave out, but a response has."""
-    if item.get("role") == "assistant":
-        content = [_text_part(item["content"])] if isinstance(item.get("content"), str) else item.get("content")
-        return {"type": "message", "id": f"msg_{new_id()}", "status": "completed", **item, "content": content}
-    return (
-        {"id": f"fc_{new_id()}", "status": "completed", **item}
-        if item.get("type") in _DONE_EVENTS and not item.get("id")
-        else item
-    )
-
-
-def _status(final: Final) -> Json:
-    return {"status": "completed", "incomplete_details": None} if final.message.calls and not final.is_cut else {}
+    """With the fields that a request may leave out, but a response has. An item gets the same id each time."""
+    if item.get("id") or ("type" in item and item["type"] not in _DONE_EVENTS):
+        return item
+    if "type" in item:
+        return {"id": f"fc_{item['call_id']}", "status": "completed", **item}
+    fields = {"type": "message", "id": f"msg_{steady_id(item['content'])}", "status": "completed", **item}
+    return fields | {"content": [_text_part(item["content"])]}

@@ -1,0 +1,39 @@
+"""What the gateway's core asks of its driver, which does all I/O."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Generator
+from typing import Any, NamedTuple, TypeVar
+
+from ..model.values import Json
+
+Headers = list[tuple[bytes, bytes]]
+_T = TypeVar("_T")
+
+
+class Step(enum.Enum):
+    READ = enum.auto()  # The driver answers with the upstream's next bytes, and with none at their end.
+    HEAVY = enum.auto()  # The work up to the next step may take long, so it must not be done on an event loop.
+    UNTOUCHED = enum.auto()  # The request goes to the upstream and back with no more of our help.
+
+
+class Send(NamedTuple):
+    """Send this body, or the client's own. The driver answers with the status and the headers."""
+
+    body: bytes | None
+
+
+class Begin(NamedTuple):
+    """Begin the client's response. `bytes` follow."""
+
+    status: int
+    headers: Headers
+
+
+class Record(NamedTuple):
+    lines: list[Json]
+
+
+# An error in sending or reading is thrown into the generator.
+Steps = Generator[Step | Send | Begin | Record | bytes, Any, _T]

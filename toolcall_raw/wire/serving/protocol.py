@@ -1,0 +1,210 @@
+"""`Protocol`: what the gateway must know of an API's requests and events. Each API has a subclass, with no state."""
+
+from __future__ import annotations
+
+import abc
+import enum
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+from ...model import exact
+from ...model.demands import Demands
+from ...model.message import CallPart, Message, Text
+from ...model.plain import as_dict, as_list, as_text, without
+from ...model.values import Json
+from ..codec import Codec
+from ..fields import error_in
+from ..framing import DONE
+from ..requests import messages_key
+
+Change = Callable[[str], str]
+Numbering = Callable[[object], int]
+
+
+class Role(enum.Enum):
+    """What an event does in its stream. A block is Anthropic's content block, or a Responses item."""
+
+    IDLE = enum.auto()  # It opens the stream or keeps it alive, and says nothing.
+    OPENS_TEXT = enum.auto()  # It opens a block or a part whose text may yet turn out to be a call.
+    OPENS_BLOCK = enum.auto()
+    OTHER = enum.auto()
+    ENDS = enum.auto()  # It holds the finish reason, the last usage or an error.
+
+
+class Piece(NamedTuple):
+    """What one event says of one call. With no key, it is a whole call of its own."""
+
+    key: object
+    id: Any = None
+    name: Any = None
+    fragment: Any = None
+    whole: Any = None
+    is_servers: bool = False  # The server runs it, though its arguments come as a call's do.
+
+
+class Final(NamedTuple):
+    """The turn as the client gets it."""
+
+    message: Message
+    is_cut: bool  # The upstream's own finish reason stands, whatever calls there are.
+    usage: Json  # Of all tries, if there were several.
+
+    def reason(self, given: Any, with_calls: str, without_calls: str) -> Any:
+        if self.is_cut:
+            return given
+        return with_calls if self.message.calls else without_calls if given == with_calls else given
+
+
+class Protocol(abc.ABC):
+    """A `head` is what a response says of itself, such as its id and its model."""
+
+    codec: ClassVar[Codec]
+    content_type: ClassVar[bytes] = b"text/event-stream"
+    in_lines: ClassVar[bool] = False  # It streams NDJSON, and does so unless it is told not to.
+    has_blocks: ClassVar[bool] = True
+    format_paths: ClassVar[tuple[tuple[str, ...], ...]]  # Where a request asks for an answer in JSON.
+
+    # Requests.
+
+    def why_left_alone(self, request: Json) -> str | None:
+        """Why the answer must stay as it is, if the server keeps it or gives several."""
+        return None
+
+    def tools_in(self, request: Json) -> list[Any]:
+        return as_list(request.get("tools"))
+
+    def history_in(self, request: Json) -> list[Json]:
+        given = request.get(messages_key(self.codec.name))
+        return self.codec.encode(Message("user", (Text(given),))) if isinstance(given, str) else as_list(given)
+
+    def with_history(self, request: Json, history: list[Json]) -> Json:
+        return request | {messages_key(self.codec.name): history}
+
+    def wants_stream(self, request: Json) -> bool:
+        return self.in_lines if request.get("stream") is None else bool(request["stream"])
+
+    def demands_of(self, request: Json) -> Demands:
+        given = request.get("tool_choice")
+        choice = (
+            {"type": given if given in ("none", "required") else "auto"} if isinstance(given, str) else as_dict(given)
+        )
+        choice = choice | as_dict(choice.get("allowed_tools"))
+        kind, is_named = choice.get("type") or "auto", bool(_name_in(choice))
+        listed = as_list(choice.get("tools")) if kind == "allowed_tools" else [choice]
+        return Demands(
+            None if kind in ("auto", "any", "required") else frozenset(filter(None, map(_name_in, listed))),
+            is_named or kind in ("any", "required") or choice.get("mode") == "required",
+            request.get("parallel_tool_calls") is False or choice.get("disable_parallel_tool_use") is True,
+            any(_asks_for_json(request, path) for path in self.format_paths),
+        )
+
+    @abc.abstractmethod
+    def with_prompt(self, request: Json, prompt: str) -> Json:
+        """The request with more text at the end of its system prompt."""
+
+    # Whole responses.
+
+    def error_body(self, status: int, message: str) -> Json:
+        kind = "server_error" if status >= 500 else "invalid_request_error"
+        code = "invalid_tool_call" if status == 422 else None
+        return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+    def usage_in(self, holder: Json) -> Json:
+        """Of a response or an event."""
+        return as_dict(holder.get("usage"))
+
+    @abc.abstractmethod
+    def new_head(self, model: Any) -> Json: ...
+
+    @abc.abstractmethod
+    def whole(self, response: Json, final: Final) -> Json:
+        """The response, or a new head, with that turn in it."""
+
+    # Reading events.
+
+    @abc.abstractmethod
+    def role_of(self, event: Json) -> Role: ...
+
+    @abc.abstractmethod
+    def head_in(self, event: Json) -> Json | None: ...
+
+    @abc.abstractmethod
+    def pieces_in(self, event: Json) -> list[Piece]: ...
+
+    def block_of(self, event: Json) -> object:
+        return None
+
+    # Editing them. None means that nothing is left of the event.
+
+    @abc.abstractmethod
+    def with_texts(self, event: Json, change: Change) -> Json | None:
+        """With each piece of the answer's text changed, and each copy of a text that came before."""
+
+    def without_calls(self, event: Json) -> Json | None:
+        return None
+
+    def without_ending(self, event: Json) -> Json | None:
+        return None
+
+    @abc.abstractmethod
+    def with_ending(self, event: Json, final: Final) -> Json: ...
+
+    def fitted(self, event: Json, number: Numbering, head: Json, previous: Json) -> Json:
+        """With the indexes and ids that follow from what the client has had."""
+        return event
+
+    # New ones. A `key` stands for an index until the event is fitted.
+
+    def opening(self, head: Json) -> list[Json]:
+        return []
+
+    @abc.abstractmethod
+    def events_for(self, part: Text | CallPart, key: object, head: Json) -> list[Json]: ...
+
+    def end_of_block(self, last: Json) -> list[Json]:
+        """What a client needs if a block is broken off after that event."""
+        return []
+
+    @abc.abstractmethod
+    def closing(self, head: Json) -> list[Any]: ...
+
+    @abc.abstractmethod
+    def keep_alive(self, head: Json, previous: Json) -> Json: ...
+
+    def failure(self, body: Json, head: Json) -> list[Json]:
+        """An error's body as the end of a stream that has begun."""
+        return [body]
+
+    def as_error(self, status: int, body: Json) -> Json:
+        """The upstream's own body, if that is an error in this API's shape."""
+        own = self.error_body(status, error_in(body) or f"The upstream answered with status {status}.")
+        return own | {"error": body["error"]} if type(body.get("error")) is type(own["error"]) else own
+
+    def frame(self, event: Any) -> bytes:
+        if event is DONE:
+            return b"data: [DONE]\n\n"
+        name = f"event: {exact.dumps(event['type'])[1:-1]}\n" if self.has_blocks and "type" in event else ""
+        return as_bytes(event) + b"\n" if self.in_lines else f"{name}data: ".encode() + as_bytes(event) + b"\n\n"
+
+
+def as_bytes(value: Any) -> bytes:
+    return exact.escape_surrogates(exact.dumps(value)).encode()
+
+
+def without_tools(request: Json) -> Json:
+    return without(request, "tools", "tool_choice", "parallel_tool_calls")
+
+
+def with_changed(holder: Json, key: str, change: Change) -> Json:
+    return holder | {key: change(holder[key])} if isinstance(holder.get(key), str) else holder
+
+
+def _name_in(choice: Any) -> str:
+    fields = as_dict(choice)
+    return as_text(fields.get("name") or as_dict(fields.get(as_text(fields.get("type")))).get("name"))
+
+
+def _asks_for_json(value: Any, path: tuple[str, ...]) -> bool:
+    for key in path:
+        value = as_dict(value).get(key)
+    return bool(value) and as_dict(value).get("type") != "text"

@@ -26,7 +26,7 @@ UNITS = [
     "(", "}", '{"a":', '"', "'", "\\", "`", "``a`", "```\n", "\n```a", "` <tool>{}", "\n", " ", "a\n", "[f(",
     "purge(", "purge()\n", "Thought:\n", "Action: purge\n", '{"name":"a"} b\n', "<tool>{}</tool>", '<|"|>',
     "<|im_end|>", "9", "<a>", "<x_call>", "<|a|>", "[A]", "tool:\n", "<purge>", "<purge><prefix>", "> ", "a\n\n    ",
-    "<code>", ' "<tool>', "<a:think>", '<b>{"name":', "<|call|>purge ", "<tool_response></tool_response>\n",
+    "<code>", ' "<tool>', "<a:think>", '<b>{"name":', "<|call|>purge ", "<tool_response></tool_response>\n", "<", "<-",
 ]  # fmt: skip
 INPUTS = {
     **{repr(unit): repeated(unit) for unit in UNITS},

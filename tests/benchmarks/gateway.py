@@ -42,7 +42,7 @@ def upstream_app():
 
         async def events():
             for chunk in APIS[api].chunks(SAY):
-                yield sse([chunk], named=api != "openai")
+                yield json.dumps(chunk) + "\n" if api == "ollama" else sse([chunk], named=api != "openai")
                 await asyncio.sleep(0.001)
 
         return StreamingResponse(events(), media_type="text/event-stream")
@@ -87,7 +87,7 @@ def cpu_for(process, client, api, stream, count, tools=None):
 
 
 def cost(client, ours, bare):
-    for api in PROTOCOLS:
+    for api in (*PROTOCOLS, "ollama"):
         for stream in (False, True):
             times = [[cpu_for(it, client, api, stream, 8 if stream else 60) for it in (ours, bare)] for _ in range(6)]
             first, second = map(min, zip(*times, strict=True))

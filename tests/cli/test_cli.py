@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import os
 import subprocess
@@ -5,7 +6,7 @@ import sys
 
 import pytest
 
-from ..support.common import FIXTURES, TOOLS, assistant, native, tagged
+from ..support.common import FIXTURES, ROOT, TOOLS, assistant, native, tagged
 
 TRANSCRIPTS = FIXTURES / "transcripts"
 HOSTILE = "\x1b[2J\x9b\u202e"
@@ -98,3 +99,11 @@ def test_colour_only_on_a_terminal_and_never_with_no_color(no_color):
     os.close(leader)
     os.close(follower)
     assert (b"\x1b[33m[repaired]" in shown) == (not no_color)
+
+
+def test_the_version_is_printed_and_has_its_place_in_the_changelog(cli, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        cli("--version")
+    version = importlib.metadata.version("toolcall-raw")
+    assert capsys.readouterr().out == f"toolcall-raw {version}\n"
+    assert f"\n## {version}\n" in (ROOT / "CHANGELOG.md").read_text("utf-8")

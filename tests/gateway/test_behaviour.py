@@ -65,7 +65,7 @@ def test_what_goes_back_byte_for_byte(way):
         (429, b'{"error":  "slow"}', {"tools": way.tools}),
         (200, body(BAD), {"tools": way.tools, **stateful}),
         (200, body(BAD), {"tools": broken}),
-        *[(200, body(Say("Hi", [OSLO])), {"tools": way.tools})] * (not way.stream),
+        (200, body(Say("Hi", [OSLO])), {"tools": way.tools}),
     ):
         response = way.raw((status, sent), **fields)
         assert (response.status_code, response.content) == (status, sent)
@@ -116,12 +116,17 @@ def test_a_cut_call_is_left_out_and_not_asked_for_again(way):
     assert (seen.calls, seen.end, len(way.upstream.requests)) == ([], "length", 1)
 
 
-def test_an_error_in_mid_stream_lets_no_call_through(way):
-    error = {"type": "error", "error": {"type": "api_error", "message": "Overloaded"}}
-    if way.stream:
-        sent = sse([*APIS[way.api].chunks(Say("Looking.", [OSLO]))[:-2], error], named=way.api != "openai")
-        content = way.raw((200, sent), tools=way.tools).content
-        assert (b"Overloaded" in content, b"Oslo" in content) == (True, False)
+@pytest.mark.parametrize("api", PROTOCOLS)
+def test_an_error_in_mid_stream_comes_as_it_was_sent_less_the_call_that_is_not_whole(server, api):
+    error = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+    events = APIS[api].chunks(Say("Looking.", [OSLO, ("purge", {"prefix": "somewhere"})]))
+    second = min(at for at, it in enumerate(events) if "purge" in json.dumps(it))
+    server.play((200, sse([*events[: second + 4], error], named=api != "openai")))
+    with httpx2.Client(transport=Transport()) as client:
+        body = {APIS[api].key: QUESTION, "tools": BOX.schemas(api), "stream": True}
+        assert client.post(server.url + PATHS[api], json=body).content == sse(
+            [*events[:second], error], api != "openai"
+        )
 
 
 @pytest.mark.parametrize("stream", [False, True])

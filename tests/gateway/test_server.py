@@ -63,6 +63,15 @@ def test_it_talks_only_to_its_upstream(pair):
         assert not other.requests
 
 
+def test_tracing_and_key_headers_go_on_and_the_user_can_name_more(server):
+    given = {"traceparent": "00-1-2-01", "x-goog-api-key": "k", "x-team": "a", "x-device": "b"}
+    with serving(server.url, "--forward-header", "X-Team", "--dialects", "hermes,mistral") as gateway:
+        server.play(Say(tagged("purge")))
+        _, body = send(gateway.url, **given)
+    assert [server.headers[0].get(it) for it in given] == ["00-1-2-01", "k", "a", None]
+    assert json.loads(body)["choices"][0]["message"]["content"] == tagged("purge")
+
+
 def test_another_address_needs_a_key(cli):
     status, _, error = cli("serve", "--upstream", "http://127.0.0.1:1", "--host", "0.0.0.0")
     assert (status, "needs --key" in error) == (2, True)

@@ -116,3 +116,14 @@ def test_a_toolbox_reads_the_form_that_its_prompt_teaches(dialect):
     example = box.prompt().partition("nothing else:\n")[2].partition("\nWrite one")[0]
     assert calls_of(box.parse(example)) == [("tool_name", {"parameter": "value"})]
     assert tagged("tool_name", parameter="value") in BOX.prompt()
+
+
+def test_the_loop_does_not_run_a_call_that_is_repeated_because_it_was_hidden():
+    def model(messages):
+        sees_it = "<tool_result" in str(messages)
+        return {"role": "assistant", "content": "Purged." if sees_it else '{"name": "purge", "arguments": {}}'}
+
+    ran = []
+    outcome = run(model, [], Toolbox([Tool.from_dict(TOOLS[2], lambda: ran.append(1))]))
+    assert (outcome.content, ran) == ("Purged.", [1])
+    assert [it["role"] for it in outcome.messages] == ["assistant", "tool", "assistant"]

@@ -36,7 +36,16 @@ def test_a_doubtful_attempt_keeps_its_text_and_is_not_told_to_send_the_call(text
     assert "Send the call again" not in turn.invalid_calls[0].error
 
 
-@pytest.mark.parametrize("text", [tagged("purge", nope=1), tagged("nope"), "purge(nope=1)", f"<think>{PURGE}</think>"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        tagged("purge", nope=1),
+        tagged("nope"),
+        "purge(nope=1)",
+        'Tool: purge\nArguments: {"prefix": "a"}',
+        f"<think>{PURGE}</think>",
+    ],
+)
 def test_a_call_that_was_made_is_not_doubtful(text):
     assert [it.doubtful for it in BOX.parse(text).invalid_calls] == [False]
 

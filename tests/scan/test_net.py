@@ -82,7 +82,9 @@ def test_a_draft_or_an_example_never_runs(text):
 def test_it_is_reported(text):
     turn = read(f"One moment.\n{text}")
     assert (turn.calls, [call.name for call in turn.invalid_calls]) == ((), ["get_weather"])
-    assert turn.invalid_calls[0].error.endswith('<tool>{"name": "get_weather", "arguments": {"city": …}}</tool>')
+    [call], stays_in_the_answer = turn.invalid_calls, turn.content.endswith(text)
+    shows_form = call.error.endswith('<tool>{"name": "get_weather", "arguments": {"city": …}}</tool>')
+    assert (call.doubtful, shows_form) == (stays_in_the_answer, not stays_in_the_answer)
 
 
 def test_a_closer_must_have_the_openers_affix():

@@ -10,6 +10,7 @@ import types
 
 import anthropic
 import httpx2
+import ollama
 import openai
 
 from .common import BOX
@@ -41,6 +42,8 @@ def serving(upstream, *arguments, **environment):
 
 def ask(api, url, stream, transport=None, is_async=False, **fields):
     """What the SDK makes of the answer. A stream goes through the SDK's own helper."""
+    if api == "ollama":
+        return _ask_ollama(url, stream, transport, is_async)
     sdk = anthropic if api == "anthropic" else openai
     kind = getattr(sdk, "Async" * is_async + ("Anthropic" if api == "anthropic" else "OpenAI"))
     http = (httpx2.AsyncClient if is_async else httpx2.Client)(transport=transport, verify=False)
@@ -71,6 +74,21 @@ def ask(api, url, stream, transport=None, is_async=False, **fields):
     return _seen(api, answer.model_dump(warnings=False))
 
 
+def _ask_ollama(url, stream, transport, is_async):
+    given = {"model": "m", "messages": QUESTION, "tools": BOX.schemas("ollama"), "stream": stream}
+
+    async def awaited():
+        async with ollama.AsyncClient(url, transport=transport, verify=False) as client:
+            answer = await client.chat(**given)
+            return [it async for it in answer] if stream else [answer]
+
+    with ollama.Client(url, transport=transport, verify=False) if not is_async else contextlib.nullcontext() as client:
+        lines = asyncio.run(awaited()) if is_async else list(client.chat(**given)) if stream else [client.chat(**given)]
+    calls = [(it.function.name, it.function.arguments) for line in lines for it in line.message.tool_calls or ()]
+    text, end = "".join(it.message.content for it in lines), "tool_calls" if calls else lines[-1].done_reason
+    return types.SimpleNamespace(text=text, calls=calls, end=end, output_tokens=lines[-1].eval_count)
+
+
 def _seen(api, answer):
     if api == "openai":
         [choice] = answer["choices"]
@@ -87,5 +105,12 @@ def _seen(api, answer):
         text = "".join(it["text"] for it in answer["content"] if it["type"] == "text")
         calls = [(it["name"], it["input"]) for it in answer["content"] if it["type"] == "tool_use"]
         end = {"tool_use": "tool_calls", "end_turn": "stop", "max_tokens": "length"}[answer["stop_reason"]]
-    made = answer["usage"].get("completion_tokens") or answer["usage"]["output_tokens"]
+    made = next(
+        (
+            (answer["usage"] or {}).get(it)
+            for it in ("completion_tokens", "output_tokens")
+            if it in (answer["usage"] or {})
+        ),
+        None,
+    )
     return types.SimpleNamespace(text=text, calls=calls, end=end, output_tokens=made, all=str(answer))

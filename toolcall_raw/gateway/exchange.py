@@ -24,7 +24,7 @@ from ..wire.requests import recorded_request
 from ..wire.serving.chat import Chat, constrained
 from ..wire.serving.protocol import Protocol
 from .answering import Answer, Try, add_counts
-from .asking import Asking, Habits
+from .asking import Asking
 from .line import MOST_GATHERED, Line, TooLarge
 from .offer import Offer, source_of
 from .plan import plan_for
@@ -42,7 +42,6 @@ class Settings(NamedTuple):
     guess: frozenset[str]
     dialects: frozenset[str] | None
     records: bool
-    habits: Habits
 
 
 def log(path: str, note: str, level: int = logging.INFO) -> None:
@@ -93,7 +92,7 @@ class Exchange:
         self._offer = offer
         self._reader = reader_of(offer.box)
         self._settings = settings
-        self._asking = Asking(protocol, request, body, offer, settings.habits)
+        self._asking = Asking(protocol, request, body, offer)
         self._asking.is_emulated = settings.emulate and not (protocol.has_blocks or is_signed)
         self._tries: list[Try] = []
         self._notes: list[str] = []
@@ -148,7 +147,7 @@ class Exchange:
             self._notes.append("emulated the tools, which the upstream refuses")
             self._asking.is_emulated = True
             self._tries.clear()
-        elif answer.reading and answer.reading.judged and self._asking.hid_its_calls(answer.reading):
+        elif answer.reading and self._asking.hid_its_calls(answer.reading):
             self._notes.append("asked again with the earlier calls as text")
         else:
             return answer

@@ -15,7 +15,6 @@ from ..running.recorder import Recorder
 from ..scan.dialects import choose_dialects
 from ..wire.serving.protocols import protocol_at
 from . import clients
-from .asking import Habits
 from .exchange import Settings, exchange_for, log
 from .line import OF_THE_BODY, Line
 from .steps import Record, Send, Step, Steps
@@ -46,7 +45,7 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
             raise UsageError(f"guess takes a list of tools' names, not {guess!r}")
         chosen = None if dialects is None else choose_dialects(dialects)
         self._upstream = clients.Upstream(inner)
-        self._settings = Settings(retries, emulate, frozenset(guess), chosen, record is not None, Habits())
+        self._settings = Settings(retries, emulate, frozenset(guess), chosen, record is not None)
         self._recorder = Recorder(record)
 
     def close(self) -> None:

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from ..model.errors import UsageError
 from ..model.message import CallPart, Message, Reply, Text
-from ..model.plain import dump_model
+from ..model.plain import as_dict, dump_model
 from ..model.values import Json
 from ..scan.forms import FORMS
 from ..scan.marks import mark_of
 from ..wire.codec import Codec
 from ..wire.fields import is_flagged
 from ..wire.sending import write
-from ..wire.stored import Stored, read_history
+from ..wire.stored import read_history
 from ..wire.text import call_as_text, results_as_text
 
 
@@ -28,20 +28,18 @@ def for_model(messages: Iterable[Any]) -> list[Json]:
     if isinstance(messages, (str, bytes, dict)) or not isinstance(messages, Iterable):
         raise UsageError(f"expected a list of messages, not a {type(messages).__name__}")
     given = list(map(dump_model, messages))
-    stored = read_history(it if isinstance(it, dict) else {} for it in given)  # Gemini's SDK takes bare strings too.
-    dialect = dialect_left_in_text([call.id for message in stored.messages for call in message.calls])
-    return as_text(stored._replace(given=given), dialect) if dialect else given
+    return as_text(given) or given
 
 
-def dialect_left_in_text(ids: Sequence[str]) -> str | None:
-    """The model's dialect, if one of these calls shows that its server parses none, and none shows that it does."""
-    marks = list(map(mark_of, ids))
-    return None if None in marks else next((it for it in reversed(marks) if it in FORMS), None)
+def as_text(given: list[Json], dialect: str | None = None, codec: Codec | None = None) -> list[Json] | None:
+    """The messages in their own API's form, with every call and result in text.
 
-
-def as_text(stored: Stored, dialect: str) -> list[Json]:
-    """The messages in their own API's form, with every call and result in text."""
-    codec, messages = stored.codec, stored.messages
+    With no `dialect`, it is None unless one call shows that the server parses none, and no call shows that it does.
+    """
+    codec, _, messages, _ = read_history(map(as_dict, given), codec)  # Gemini's SDK takes bare strings too.
+    marks = [mark_of(call.id) for message in messages for call in message.calls]
+    if not dialect and (None in marks or not (dialect := next((it for it in reversed(marks) if it in FORMS), None))):
+        return None
 
     def turn_of(index: int) -> int | None:
         """Equal for the messages of one turn of the model, and None between two."""
@@ -50,13 +48,13 @@ def as_text(stored: Stored, dialect: str) -> list[Json]:
     written: list[Json] = []
     calls: list[CallPart] = []
     for turn, indexes in itertools.groupby(range(len(messages)), turn_of):
-        run = [(stored.given[index], messages[index]) for index in indexes]
+        run = [(given[index], messages[index]) for index in indexes]
         if turn is None:
             written += _with_results_as_text(run, calls, codec, dialect)
         elif calls := [call for _, message in run for call in message.calls]:
             written += write(_with_calls_as_text([message for _, message in run], dialect), codec)
         else:
-            written += (given for given, _ in run)
+            written += (it for it, _ in run)
     return written
 
 

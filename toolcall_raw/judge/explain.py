@@ -47,24 +47,30 @@ _ADVICE = {
     "ruled_out": "Keep to that, or answer without a call.",
     "unknown_tool": "Call one of these tools, or answer without one.",
 }
-_FREE_TO_STAND = "If you were only showing it, or are waiting for the user, do not make the call."
+# Wordings that show the right form, or say "the call alone", talked a small model into calls that it had only shown.
+_FREE_TO_STAND = (
+    "This is an automatic notice. The user has not replied, and has confirmed nothing. "
+    "If you meant to run it without waiting for the user, make the call now. Otherwise make no call."
+)
 
 
 def error_text(name: str, fault: Fault, raw: str, form: str = "") -> str:
     """The reply to an invalid call. `form` is a right call, for one whose form was wrong."""
-    subject = f"the call to {shorten(name, 80)}" if name else "a tool call"
-    lines = [f"Error: {subject} was not run: {in_full(fault)}"]
+    lines = [_not_run(name, in_full(fault))]
     if raw.strip():
         lines.append(f"You wrote: {_excerpt(raw, fault.position)}")
     lines.append(f"{IN_THIS_FORM}\n{form}" if form else _ADVICE.get(fault.reason, "Send the call again, corrected."))
     return encodable("\n".join(lines))
 
 
-def doubt_text(name: str, fault: Fault, form: str) -> str:
+def doubt_text(name: str, fault: Fault) -> str:
     """The reply to what may be no call. It must not talk a model into one."""
-    subject = f"the call to {shorten(name, 80)}" if name else "a tool call"
-    lines = [f"Error: {subject} was not run: {in_full(fault)}", _FREE_TO_STAND]
-    return encodable("\n".join([*lines, *([IN_THIS_FORM, form] if form else [])]))
+    cause = in_full(fault) if fault.reason == "unknown_tool" else "it stood in your answer like an example."
+    return encodable(f"{_not_run(name, cause)}\n{_FREE_TO_STAND}")
+
+
+def _not_run(name: str, cause: str) -> str:
+    return f"Error: {f'the call to {shorten(name, 80)}' if name else 'a tool call'} was not run: {cause}"
 
 
 def in_full(fault: Fault) -> str:

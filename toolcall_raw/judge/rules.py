@@ -175,8 +175,10 @@ class Rules:
             stand_in = call.arguments  # It goes back as it is, and only its status can mark it.
         if self._would_pass(name, {"input": encodable(raw)} if call.kind is Kind.CUSTOM else stand_in):
             stand_in = marked(call, shorten(raw, _RAW_ECHOED))
-        form, doubtful = self._right_form(call, name, fault), call.standing is Standing.DOUBTFUL
-        error = doubt_text(name, fault, form) if doubtful else error_text(name, fault, raw, form)
+        doubtful = call.standing is Standing.DOUBTFUL
+        error = (
+            doubt_text(name, fault) if doubtful else error_text(name, fault, raw, self._right_form(call, name, fault))
+        )
         invalid = InvalidCall(call_id, name, raw, fault.reason, error, doubtful)
         return Judged(invalid, call, place, fault, stand_in)
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # The two validators disagree on these: on what `\w` matches, on decimal fractions, and on how references are scoped.
 _NO_FAST_PATH = frozenset({"pattern", "patternProperties", "multipleOf", "$id", "$dynamicRef", "$recursiveRef"})
+_LARGEST_CACHED = 64_000  # A gateway's clients choose the schemas, and must not be able to fill its memory.
 _ALLOWS_OTHERS = ("additionalProperties", "unevaluatedProperties", "patternProperties")
 
 
@@ -60,7 +61,8 @@ def compile_schema(schema: Any, owner: str) -> Validator:
     try:
         if not isinstance(schema, dict):
             raise SchemaError("it must be a dict")
-        return _compile(json.dumps(schema, allow_nan=False))
+        source = json.dumps(schema, allow_nan=False)
+        return (_compile if len(source) <= _LARGEST_CACHED else _compile.__wrapped__)(source)
     except (TypeError, ValueError) as error:
         raise SchemaError(f"the schema of {owner} is broken: {error}") from error
     except RecursionError:

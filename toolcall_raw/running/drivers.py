@@ -65,6 +65,9 @@ def run(
                             recorder.write(loop.recording(turn := event))
                         notify(event)
             assert turn
+            if loop.asks_again(turn):
+                turn = None
+                continue
             calls = loop.admit(turn, [pause(call) for call in loop.to_ask_about(turn) if pause])
             for result in () if calls is None else loop.answer(turn, execute(calls, loop.execution, event_loop)):
                 notify(result)
@@ -105,6 +108,9 @@ async def arun(
                         recorder.write(loop.recording(turn := event))
                     await resolve(notify(event))
         assert turn
+        if loop.asks_again(turn):
+            turn = None
+            continue
         calls = loop.admit(turn, [await resolve(pause(call)) for call in loop.to_ask_about(turn) if pause])
         for result in () if calls is None else loop.answer(turn, await aexecute(calls, loop.execution)):
             await resolve(notify(result))

@@ -8,7 +8,8 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..execution.approval import refusal_in
-from ..history.as_text import for_model
+from ..history.as_text import as_text
+from ..history.hidden import dialect_of_repeat, may_repeat_hidden_call
 from ..history.pairing import History
 from ..history.repeats import Repeats
 from ..model.demands import Demands
@@ -41,7 +42,7 @@ logger = logging.getLogger("toolcall_raw")
 
 
 class Loop:
-    """Each round goes: `request`; `parse`, or `feed` and `end_stream`; `to_ask_about`; `admit`; and `answer`."""
+    """A round goes: `request`; `parse`, or `feed` and `end_stream`; `asks_again`; `to_ask_about`; `admit`; `answer`."""
 
     def __init__(self, messages: Iterable[Any], options: Options) -> None:
         if isinstance(messages, (str, dict)):
@@ -63,6 +64,8 @@ class Loop:
         self._doubt = Doubt()
         self._before_doubt = 0  # The history's length before the turn that the model is being asked about.
         self._content = ""
+        self._dialect: str | None = None  # Of a model that has shown that it sees no native calls.
+        self._may_hide_calls = False
         self._pending: tuple[Call, ...] = ()
         self._answers: list[Any] = []
         self._output: Any = None
@@ -87,7 +90,9 @@ class Loop:
         self._sorter, self._chunks, self._output = Sorter(), list[Any](), None
         self._round += 1
         messages = [self._as_sent(it) for it in copy.deepcopy(self._messages)]
-        return messages if self._api else for_model(messages)
+        written = None if self._api else as_text(messages, self._dialect)
+        self._may_hide_calls = not (self._api or written)
+        return written or messages
 
     def parse(self, output: Any) -> Turn:
         options = self._options
@@ -114,7 +119,7 @@ class Loop:
 
     def _in_context(self, turn: Turn) -> Turn:
         """An id that the history holds is replaced, so that an old decision never fits a new call."""
-        last = zip(self._turns[-1].calls, self._results[-1].values(), strict=True) if self._turns else ()
+        last = zip(self._turns[-1].calls, self._results[-1].values(), strict=False) if self._turns else ()
         done = (call for call, it in last if it.status == "success")
         reading, reader = reading_of(turn), reader_of(self._box)
         reading = within(Demands(needs_call=bool(self._options.until)), unless_repeated(reading, reader, done), reader)
@@ -144,6 +149,18 @@ class Loop:
         }
 
     # Deciding on the calls.
+
+    def asks_again(self, turn: Turn) -> bool:
+        """Whether the turn repeats a call that the model could not see. It is then dropped, and does not run."""
+        reading = reading_of(turn)
+        if not (self._may_hide_calls and may_repeat_hidden_call(reading)):
+            return False
+        self._dialect = dialect_of_repeat(reading, History(self._messages, self._box))
+        if self._dialect:
+            self._turns.append(turn)
+            self._results.append({})
+            self.stop_reason = "max_rounds" if self._round >= self._options.max_rounds else None
+        return self._dialect is not None
 
     def to_ask_about(self, turn: Turn) -> list[Call]:
         """The calls that `pause` must judge. Those that flood, or that have a decision, are settled here."""

@@ -15,7 +15,6 @@ from ..model.plain import sendable
 from ..model.values import Call
 from ..turns.toolbox import reader_of
 from ..turns.turn import Turn
-from ..wire.fields import is_flagged
 
 
 def waiting_turn(history: History) -> Turn | None:
@@ -50,10 +49,4 @@ def check_decisions(turn: Turn | None, decisions: Mapping[str, Any], all_are_nee
 
 def successes(history: History) -> dict[Hashable, str]:
     """The first result of each call that has succeeded since the user's last message."""
-    since, done = max(history.written_by_user(), default=-1), dict[Hashable, str]()
-    for slot in history.slots:
-        if slot.step.entry.index > since and slot.reply and slot.verdicts:
-            reply = slot.reply.reply
-            if not (reply.failed or (not history.codec.rules.flags_errors and is_flagged(reply.text))):
-                done.setdefault(identity(slot.verdicts[0]), reply.text)
-    return done
+    return {identity(slot.verdicts[0]): slot.reply.text for slot in reversed(history.succeeded()) if slot.reply}

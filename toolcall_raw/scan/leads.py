@@ -67,6 +67,7 @@ class Walk:
 
     def _take_mark(self, char: str) -> None:
         if char == "<":
+            self._outside += self._tag_start >= 0  # The tag before it never closed, so it was only a mark.
             self._tag_start = len(self.text)
         self.text += char
         if (char == ">" and self._tag_start >= 0) or (char in f"]{_SYMBOLS}" and self.text[-2:-1].isupper()):

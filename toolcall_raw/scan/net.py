@@ -11,6 +11,7 @@ import re
 from collections.abc import Collection
 
 from ..model.faults import CUT_OFF, Fault
+from ..model.message import Standing
 from ..model.values import Repair
 from ..repair.literal import Syntax
 from .attempt import Attempt, refused
@@ -252,8 +253,11 @@ class Net:
         cursor, prose = self._cursor, self._prose
         prose.notice_quote()
         if not _has_tags(lead or raw):
+            is_whole_reply = prose.at_start and not (yield from cursor.next_char())
             prose.say(raw)
-            self._output.add([] if prose.quoted else [it.doubt(UNKNOWN_FORM) for it in attempts], DIALECT)
+            for attempt in attempts:
+                attempt.refuse(UNKNOWN_FORM).standing = Standing.WHOLE_REPLY if is_whole_reply else Standing.DOUBTFUL
+            self._output.add([] if prose.quoted else attempts, DIALECT)
             return
         while closing := (yield from cursor.look(_CLOSING, hopeful=_MAY_BE_CLOSING)):
             raw += cursor.take(closing[0]) + (yield from cursor.run(SPACE))

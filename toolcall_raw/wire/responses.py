@@ -224,7 +224,8 @@ def _feed_event(kind: str, event: Json, out: Assembler) -> bool:
         _feed_response(response, out)
         out.end(kind.removeprefix("response."))
     elif not re.fullmatch(PROGRESS_EVENTS, kind):
-        out.doubt(_key_of("function_call", event, out))
+        if not event.keys().isdisjoint(("item_id", "output_index", "delta")):  # Else it is about the whole response.
+            out.doubt(_key_of("function_call", event, out))
         return False
     return True
 

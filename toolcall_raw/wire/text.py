@@ -29,7 +29,9 @@ To call a tool, reply in exactly this format and write nothing else:
 {example}
 Write one {block} block per call. If no tool is needed, answer in plain text."""
 _AFTER_RESULTS = "Now answer my question in plain text, using this result, unless you need a different call first."
-_AFTER_ERRORS = "Correct the call and send it again, or tell me in plain text what went wrong."
+_AFTER_ERRORS = (
+    "Correct the call and send it again. If you need no tool for this, answer my question in plain text instead."
+)
 _FORM = "The form is: {}"
 REMINDER = "Give your answer by calling the tool {}, not in plain text."
 RESULT = r"(?s)<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|sponse)>|\Z)"

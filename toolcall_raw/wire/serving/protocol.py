@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import enum
+import re
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -188,7 +189,10 @@ class Protocol(abc.ABC):
 
 
 def as_bytes(value: Any) -> bytes:
-    return exact.escape_surrogates(exact.dumps(value)).encode()
+    """With escapes for what UTF-8 cannot carry, and for what httpx takes for a line break."""
+    return re.sub(
+        "[\\x85\\u2028\\u2029\\ud800-\\udfff]", lambda it: f"\\u{ord(it[0]):04x}", exact.dumps(value)
+    ).encode()
 
 
 def without_tools(request: Json) -> Json:

@@ -108,6 +108,8 @@ class Responses(Protocol):
     def fitted(self, event: Json, number: Numbering, head: Json, previous: Json) -> Json:
         if "sequence_number" in event and type(previous.get("sequence_number")) is int:
             event = event | {"sequence_number": previous["sequence_number"] + 1}
+        if (response := self.head_in(event)) and head.get("id"):  # The SDK refuses a stream whose id changes.
+            event = event | {"response": response | {"id": head["id"]}}
         return event if (key := self.block_of(event)) is None else event | {"output_index": number(key)}
 
     def opening(self, head: Json) -> list[Json]:

@@ -12,7 +12,7 @@ from toolcall_raw.gateway import Transport, line
 
 from ..support import generate
 from ..support.apis import APIS, Say
-from ..support.common import BOX, CASES, calls_of, random_pieces, tagged
+from ..support.common import BOX, CASES, answered, calls_of, random_pieces, tagged
 from ..support.gateway import PROTOCOLS, QUESTION, ask
 from ..support.server import PATHS
 
@@ -225,3 +225,34 @@ def test_the_labelled_texts_give_the_librarys_calls_and_one_text_whole_or_stream
         assert not box.parse(first.content).attempts and turn.content.split()[-1:] <= first.content.split()[-1:]
         compared += 1
     assert compared > 100
+
+
+def mutated(value, random):
+    """A copy in which one value, at any depth, is missing or is of another kind."""
+    if not isinstance(value, (dict, list)) or not value or random.random() < 0.1:
+        return random.choice([None, "", "x", 0, 1, True, [], {}, [None], [{}], {"type": []}, tagged("purge")])
+    value, key = value.copy(), random.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    if random.random() < 0.2:
+        del value[key]
+    else:
+        value[key] = mutated(value[key], random)
+    return value
+
+
+@pytest.mark.parametrize("api", ALL)
+def test_no_request_or_answer_makes_it_raise(api):
+    def body():
+        say = random.choice([damaged(random, api)[0], Say("Hm.", [("purge", {}), ("nope", {})], "Hm.")])
+        if random.random() < 0.3:
+            return 200, mutated(APIS[api].response(say), random)
+        events = [mutated(it, random) if random.random() < 0.15 else it for it in APIS[api].chunks(say)]
+        return [(f"{json.dumps(it)}\n" if api == "ollama" else f"data: {json.dumps(it)}\n\n").encode() for it in events]
+
+    random, history = Random(api), QUESTION + answered(BOX.parse(APIS[api].response(Say(tagged("purge")))))
+    for _ in range(200 * generate.SCALE):
+        choice = BOX.tool_choice(random.choice(["auto", "auto", "purge"]), "openai" if api == "ollama" else api)
+        request = {APIS[api].key: history, "tools": BOX.schemas(api), "stream": True, "tool_choice": choice}
+        bodies = [(400, {"error": "m does not support tools"})] * (random.random() < 0.2) + [body() for _ in range(6)]
+        with httpx2.Client(transport=transport_for(*bodies)) as client:
+            response = client.post("http://127.0.0.1" + PATHS[api], json=mutated(request, random))
+        assert response.status_code in (200, 400, 422)

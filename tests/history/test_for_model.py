@@ -127,3 +127,10 @@ def test_the_loop_does_not_run_a_call_that_is_repeated_because_it_was_hidden():
     outcome = run(model, [], Toolbox([Tool.from_dict(TOOLS[2], lambda: ran.append(1))]))
     assert (outcome.content, ran) == ("Purged.", [1])
     assert [it["role"] for it in outcome.messages] == ["assistant", "tool", "assistant"]
+
+
+def test_a_result_that_only_begins_with_the_word_error_is_no_failure():
+    turn = said(LEFT)
+    assert (
+        "send it again" not in for_model(turn.messages({turn.calls[0].id: "Error report 17 was filed"}))[1]["content"]
+    )

@@ -21,7 +21,7 @@ from .offer import Offer
 _NOT_RUN = Result(
     "Error: this call was not run, because another in the same turn was invalid. Send all of them again.", "error"
 )
-_SHORT_ID = re.compile(rb'id" ?: ?"([A-Za-z0-9]{9})"')
+_SHORT_ID = re.compile(rb'id"\s*:\s*"([A-Za-z0-9]{9})"')
 _EMULATED_DIALECT = "tool"
 
 

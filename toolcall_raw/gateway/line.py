@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
 import time
 
 from ..model.errors import ToolcallError
@@ -31,6 +32,7 @@ KEEP_ALIVE_SECONDS = 1.0
 MOST_GATHERED = 64 * 2**20
 OF_THE_BODY = (b"content-length", b"content-encoding", b"transfer-encoding")
 _LIGHT = 4096
+_BRACKET = re.compile(rb"[<\[]|u003c")
 
 
 class TooLarge(Exception):
@@ -39,7 +41,7 @@ class TooLarge(Exception):
 
 def is_heavy(data: bytes) -> bool:
     """Whether it may take more than a few milliseconds to read. The scanner is slowest on brackets."""
-    return len(data) + 50 * (data.count(b"<") + data.count(b"[") + data.count(b"\\u003c")) > _LIGHT
+    return len(data) > _LIGHT or len(_BRACKET.findall(data)) > _LIGHT // 64
 
 
 class Line:

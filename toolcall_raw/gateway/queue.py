@@ -81,7 +81,9 @@ class Queue:
             if type(value) is dict:
                 self._stream.take(value)
                 role = role if role is Role.ENDS else self._protocol.role_of(value)
-                calls, block, is_json = calls + self._note(value, role), self._protocol.block_of(value), True
+                block, is_json = self._protocol.block_of(value), True
+                if role is not Role.OTHER or self._stream.latest_call or not self._has_head:
+                    calls += self._note(value, role)
             elif value is DONE:
                 self.is_done, role = True, Role.ENDS
             elif isinstance(value, Unreadable) and "{" in value.text:  # Anything else cannot be a lost chunk.

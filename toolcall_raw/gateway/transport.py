@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import AsyncGenerator, Generator, Iterable
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable
 from typing import Any
 
 import anyio.to_thread
@@ -96,9 +96,12 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
                             if response is not None:
                                 response.close()
                             response = self._upstream.send(_with_body(request, step.body))
-                            answer, pieces = (response.status_code, response.headers.raw), response.iter_bytes()
+                            answer, pieces = (
+                                (response.status_code, response.headers.raw),
+                                iter(_body_of(response, response.iter_bytes)),
+                            )
                         else:
-                            answer = next(pieces, b"")
+                            answer = next(filter(None, pieces), b"")
                     except Exception as error:
                         answer = error
                 elif isinstance(step, Record):
@@ -124,9 +127,14 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
                             if response is not None:
                                 await response.aclose()
                             response = await self._upstream.asend(_with_body(request, step.body))
-                            answer, pieces = (response.status_code, response.headers.raw), response.aiter_bytes()
+                            answer, pieces = (
+                                (response.status_code, response.headers.raw),
+                                aiter(_body_of(response, response.aiter_bytes)),
+                            )
                         else:
-                            answer = await anext(pieces, b"")
+                            while (answer := await anext(pieces, None)) == b"":
+                                pass
+                            answer = answer or b""
                     except Exception as error:
                         answer = error
                 elif isinstance(step, Record):
@@ -151,6 +159,11 @@ def _next(steps: Steps[None], answer: Any) -> Any:
         return steps.throw(answer) if isinstance(answer, Exception) else steps.send(answer)
     except StopIteration:
         return None
+
+
+def _body_of(response: Any, decoded: Callable[[], Any]) -> Any:
+    """The client's decoding costs time for every event, so it is passed over where it would do nothing."""
+    return decoded() if "content-encoding" in response.headers or response.is_stream_consumed else response.stream
 
 
 def _may_hold_tools(request: Any) -> bool:

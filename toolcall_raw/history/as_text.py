@@ -13,7 +13,6 @@ from ..model.values import Json
 from ..scan.forms import FORMS
 from ..scan.marks import mark_of
 from ..wire.codec import Codec
-from ..wire.fields import is_flagged
 from ..wire.sending import write
 from ..wire.stored import read_history
 from ..wire.text import call_as_text, results_as_text
@@ -94,5 +93,5 @@ def _addressed(reply: Reply, place: int, calls: list[CallPart], codec: Codec) ->
     """With its call, which is found by its id, or else by its name or its place."""
     call = calls[place] if place < len(calls) and not reply.name else CallPart(reply.name, None)
     call = next((it for it in calls if it.id and it.id == reply.id), call)
-    failed = reply.failed or (not codec.rules.flags_errors and is_flagged(reply.text))
+    failed = reply.failed or (not codec.rules.flags_errors and reply.text.startswith("Error:"))
     return Reply(reply.text, failed=failed, call=call, media=reply.media)

@@ -14,6 +14,7 @@ from ..model.faults import Fault
 from ..model.message import Standing
 from .attempt import Attempt
 from .cursor import Cursor, Paused
+from .dialects import DROPPED
 from .envelopes import Envelopes
 from .grammar import compiled
 from .output import Output
@@ -123,6 +124,8 @@ class Prose:
                 self._output.note_call()
                 self.settle_untagged(stands=False)
                 self._output.add(attempts, dialect)
+            elif self._untagged and raw not in DROPPED:  # If that call is only text after all, so is this.
+                self._untagged.raw.write(raw)
             self._output.has_markup = self.line_blank = True
         self.after_markup, self.recent, self._line = True, "\n>", ""
 

@@ -13,7 +13,7 @@ from ..model.plain import dump_model, pair_surrogates
 from ..wire import text
 from ..wire.stored import as_one_output, read_history
 
-_SPACE_OR_ESCAPE = re.compile(r"\s+|\\+(?:[nrt]|u([0-9a-fA-F]{4}))?")
+_ESCAPE = re.compile(r"\\+(?:[nrt]|u([0-9a-fA-F]{4}))?")
 
 
 class Results:
@@ -53,4 +53,4 @@ class Results:
 
 def _bare(written: str) -> str:
     """Without white space and JSON's escapes, since a result is often sent as JSON and a model lays text out anew."""
-    return pair_surrogates(_SPACE_OR_ESCAPE.sub(lambda it: chr(int(it[1], 16)).strip() if it[1] else "", written))
+    return pair_surrogates("".join(_ESCAPE.sub(lambda it: chr(int(it[1], 16)) if it[1] else "", written).split()))

@@ -26,14 +26,14 @@ from .turn import Turn
 class _Listener:
     """Turns what an assembler reports into events. Text goes through the scanner, so that no marker leaks."""
 
-    def __init__(self, reader: Reader, in_reasoning: bool, results: Results | None) -> None:
+    def __init__(self, reader: Reader, in_reasoning: bool, results: Results | None, events: Events) -> None:
         self._reader = reader
         self.results = results
         self._in_reasoning = in_reasoning
         self._high_surrogate = ""
         self._scanned: Scanned | None = None
         self.text = io.StringIO()
-        self.events = Events(reader.offered)
+        self.events: Events | None = events
         self.scanner: Scanner | None = None
 
     def on_text(self, text: str) -> None:
@@ -53,10 +53,12 @@ class _Listener:
 
     def on_reasoning(self, text: str) -> None:
         self._in_reasoning &= self.scanner is not None  # The server splits the reasoning off itself.
-        self.events.add(ReasoningDelta, text)
+        if self.events:
+            self.events.add(ReasoningDelta, text)
 
     def on_call(self, name: str, call_id: str) -> None:
-        self.events.start_call(name, call_id)
+        if self.events:
+            self.events.start_call(name, call_id)
 
     def offers(self, name: str) -> bool:
         return name in (self._reader.offered or ())
@@ -79,8 +81,8 @@ class Stream:
         self._reader = reader
         self._in_reasoning = in_reasoning
         self._limit = reader.limits.input_chars
-        self._listener = _Listener(reader, in_reasoning, results)
-        self._events = self._listener.events
+        self._events = Events(reader.offered)
+        self._listener = _Listener(reader, in_reasoning, results, self._events)
         self._decoder = Decoder(self._listener)
         self._assembler = self._decoder.assembler
         self._framing: Framing | None = None
@@ -176,11 +178,11 @@ class WatchedStream(Stream):
 
     def __init__(self, reader: Reader, results: Results | None, codec: Codec) -> None:
         super().__init__(reader, False, results)
+        self._listener.events = None  # Nothing is displayed.
         self._decoder.codec, self._assembler.streaming, self._assembler.unfinished = codec, True, True
 
     def take(self, value: Any) -> None:
         self._decoder.feed_framed(value)
-        self._events.pending.clear()
 
     @property
     def length(self) -> int:

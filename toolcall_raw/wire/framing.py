@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 DONE: Any = object()  # SSE's `[DONE]`.
 NOT_DATA = (":", "event:", "id:", "retry:")
-_USUAL_EVENT = rb"(?:event: (?!error)[\w.]+\r?\n)?(?:data: ?)?(\{.*\})\s*"
 _LINE_END = r"\r\n|\n|\r"
 
 
@@ -94,9 +93,6 @@ class Framing:
 
     def values_in(self, event: bytes) -> list[Any]:
         """Of one whole event or line, for a caller that cuts the body itself."""
-        usual = re.fullmatch(_USUAL_EVENT, event)
-        if usual and not isinstance(value := load(usual[1].decode("utf-8", "surrogateescape")), Unreadable):
-            return [value]
         return [*self.feed(event), *self.close()]
 
     def close(self) -> Iterator[Any]:

@@ -26,6 +26,7 @@ from .fields import (
 from .media import attachment
 
 _TYPES = {"/9j/": "image/jpeg", "UklG": "image/webp", "R0lG": "image/gif"}  # By their first bytes, in base64.
+_USUAL_KEYS = frozenset({"model", "created_at", "message", "done"})
 RULES = Rules(
     {"stop": End.STOP, "length": End.LENGTH, "load": End.CUT, "unload": End.CUT},
     outputs=(("message",), ()),
@@ -67,8 +68,10 @@ def _feed(chunk: Json, out: Assembler) -> bool:
             out.say(type(part), part.text, type(part))
         else:
             out.add(part)
-    out.annotate(without(message, "role", "content", "tool_calls"))
     out.unfinished |= chunk.get("done") is False
+    if chunk.get("done") is False and chunk.keys() <= _USUAL_KEYS and message.keys() <= {"role", "content"}:
+        return True  # Nearly every line holds no more than that.
+    out.annotate(without(message, "role", "content", "tool_calls"))
     out.end(as_word(chunk.get("done_reason")) or "stop" * bool(chunk.get("done")))
     out.usage = usage_of(chunk, ["prompt_eval_count"], ["eval_count"]) or out.usage
     return True

@@ -76,8 +76,8 @@ def _line(head: Json, message: Json) -> Json:
 
 
 def _says_something(event: Json) -> bool:
-    message = without(as_dict(event.get("message")), "role")
-    return any(message.values()) or any(without(event, "message", *_HEAD).values())
+    message = as_dict(event.get("message"))
+    return bool(message.get("content")) or any((without(message, "role") | without(event, "message", *_HEAD)).values())
 
 
 def _edited(event: Json, message: Json) -> Json | None:

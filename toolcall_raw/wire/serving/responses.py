@@ -169,9 +169,14 @@ def _text_part(text: str) -> Json:
 
 def _as_output(item: Json) -> Json:
     """With the fields that a request may leave out, but a response has. An item gets the same id each time."""
-    if item.get("id") or ("type" in item and item["type"] not in _DONE_EVENTS):
-        return item
-    if "type" in item:
-        return {"id": f"fc_{item['call_id']}", "status": "completed", **item}
-    fields = {"type": "message", "id": f"msg_{steady_id(item['content'])}", "status": "completed", **item}
-    return fields | {"content": [_text_part(item["content"])]}
+    if not item.get("id") and as_text(item.get("type")) in _DONE_EVENTS:
+        return {"id": f"fc_{item.get('call_id')}", "status": "completed", **item}
+    if item.keys() == {"role", "content"} and isinstance(text := item["content"], str):
+        return {
+            "type": "message",
+            "id": f"msg_{steady_id(text)}",
+            "status": "completed",
+            **item,
+            "content": [_text_part(text)],
+        }
+    return item

@@ -174,6 +174,7 @@ class Responses(OpenAI):
         waiting, results = [], []
         for item, following in zip(items, [*items[1:], {}], strict=False):
             kind = item.get("type")
+            require(kind or item.get("role") != "assistant", "cannot determine the item's type")  # As llama.cpp does.
             if kind == "reasoning":
                 require(item.get("encrypted_content") == SIGNATURE, "the reasoning item was changed")
                 is_followed = following and following.get("role") != "user" and "output" not in following

@@ -278,7 +278,8 @@ def _write_item(part: Part) -> Any:
 def _write_message(part: Text) -> Json | None:
     item = part.native
     if item is None:
-        return {"role": "assistant", "content": part.text} if part.text else None
+        # The type is optional, but llama.cpp refuses an assistant's message without it.
+        return {"type": "message", "role": "assistant", "content": part.text} if part.text else None
     if not isinstance(item.get("content"), list):
         return {**item, "content": part.text}
     parts = [without(as_dict(each), "parsed") for each in item["content"]]

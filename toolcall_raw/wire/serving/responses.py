@@ -171,12 +171,6 @@ def _as_output(item: Json) -> Json:
     """With the fields that a request may leave out, but a response has. An item gets the same id each time."""
     if not item.get("id") and as_text(item.get("type")) in _DONE_EVENTS:
         return {"id": f"fc_{item.get('call_id')}", "status": "completed", **item}
-    if item.keys() == {"role", "content"} and isinstance(text := item["content"], str):
-        return {
-            "type": "message",
-            "id": f"msg_{steady_id(text)}",
-            "status": "completed",
-            **item,
-            "content": [_text_part(text)],
-        }
+    if item.keys() == {"type", "role", "content"} and isinstance(text := item["content"], str):
+        return {"id": f"msg_{steady_id(text)}", "status": "completed", **item, "content": [_text_part(text)]}
     return item

@@ -48,6 +48,16 @@ def test_it_is_mended_or_asked_for_again_in_the_apis_own_form(server, client, me
     assert (outcome.content, made, [it for _, it in server.results]) == ("Done.", ran, [failed])
 
 
+def test_urllibs_error_is_read_whole_and_stays_readable_for_the_app(server):
+    long = "a" * 100_000  # More than one read of the socket gives.
+    server.play((500, {"error": f"Failed to parse input at pos 0: {tagged('purge', prefix=long)}"}), (500, {"x": long}))
+    made = []
+    with pytest.raises(RunError) as caught:
+        run(chat_with("urllib", server), ASK, Toolbox([Tool.from_dict(TOOLS[2], lambda prefix: made.append(prefix))]))
+    with caught.value.__cause__ as error:
+        assert (made, error.code, json.load(error)) == ([long], 500, {"x": long})
+
+
 @pytest.mark.parametrize(
     "error",
     [

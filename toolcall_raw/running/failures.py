@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import urllib.error
 from typing import Any
 
@@ -28,6 +29,9 @@ def refusal_in_exception(error: Any) -> tuple[Json, str | None] | None:
 
 
 def _text_of(error: Any) -> str:
-    """urllib's body is only looked at, so that the app can still read it."""
-    is_urllibs = isinstance(error, urllib.error.HTTPError)
-    return str(error.peek().decode() if is_urllibs else error.response.text)
+    if not isinstance(error, urllib.error.HTTPError):
+        return str(error.response.text)
+    body = error.fp.read()
+    # urllib's body can be read only once, so the app gets a copy in its place.
+    urllib.error.HTTPError.__init__(error, error.url, error.code, error.msg, error.headers, io.BytesIO(body))
+    return body.decode()

@@ -208,3 +208,18 @@ def test_other_markup_that_names_a_tool_is_content(text):
 
 def test_a_dialect_that_is_turned_off_is_not_reported_either():
     assert not Toolbox(TOOLS, dialects=["tool"]).parse(f"<tool_call>{BARE_CALL}</tool_call>").attempts
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ('<tool name="purge" arguments={"prefix": "a"}>\n{"name": "purge", "arguments": {"prefix": "a"}}', 1),
+        ('<|tool_call_start|>[purge(prefix="a")]<|tool_call_end|>[purge(prefix="a")]<|tool_call_end|>', 1),
+        ('<tool>{"name": "purge", "arguments": {"prefix": "a"}}</tool>' * 2, 2),
+        ('```json\n{"tool": {"name": "purge", "arguments": {"prefix": "a"}}}\n```', 1),
+    ],
+    ids=["a body after its attributes", "a copy after the end tag", "two with their own tags", "under the key tool"],
+)
+def test_a_call_counts_once_for_each_time_that_it_is_made(text, count):
+    turn = BOX.parse(text)
+    assert (calls_of(turn), turn.invalid_calls, turn.content) == ([("purge", {"prefix": "a"})] * count, (), "")

@@ -19,7 +19,7 @@ _NAME_KEYS = ("name", "tool_name", "function_name", "tool", "function", "func", 
 _USUAL_ARGUMENT_KEYS = ("arguments", "parameters")
 # These are also likely names of parameters, so they count only when they hold an object.
 _OTHER_ARGUMENT_KEYS = ("args", "params", "input", "action_input", "tool_input")
-_NESTING_KEYS = ("function", "function_call", "tool_call", "tool_calls")
+_NESTING_KEYS = ("function", "function_call", "tool", "tool_call", "tool_calls")
 CALL_KEYS = frozenset(
     (*_NAME_KEYS, *_USUAL_ARGUMENT_KEYS, *_OTHER_ARGUMENT_KEYS, *_NESTING_KEYS, "id", "tool_call_id", "type")
 )

@@ -265,7 +265,7 @@ class Net:
         for attempt in attempts:
             attempt.repairs += (_READ,)
             attempt.fault = attempt.fault or (None if is_sure else UNKNOWN_FORM)
-        self._in_markup = True
+        self._in_markup, prose.last_tagged = True, attempts
         if prose.quoted or any(attempt.fault for attempt in attempts):
             prose.markup(raw, [attempt.refuse(UNKNOWN_FORM) for attempt in attempts], DIALECT)
         else:

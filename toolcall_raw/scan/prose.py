@@ -55,6 +55,7 @@ class Prose:
         self.recent = "\n\n"  # The last two characters.
         self.last_visible = ""
         self.wrappers = ""  # The opening tags that stand straight before the call that is being read.
+        self.last_tagged: list[Attempt] = []  # The calls in the last tags.
         self.after_copy = False  # The last call was a copy, so the closing tags after it are prose too.
 
     @property

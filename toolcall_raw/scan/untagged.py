@@ -11,9 +11,11 @@ import re
 from collections.abc import Callable
 
 from ..model.faults import Fault
-from ..model.message import Standing
+from ..model.message import CallPart, Standing
 from ..model.values import Repair
 from ..repair.literal import Syntax
+from ..repair.strict import spelling
+from .attempt import Attempt
 from .bodies import Bodies
 from .brackets import BracketReader
 from .cursor import Cursor, Paused
@@ -140,7 +142,9 @@ class UntaggedCalls:
         elif fence and follower:
             self.in_open_fence = True
 
-        if attempts and follower in grammar.end_tags and self.enabled and not fence:
+        if body.whole and self._is_stutter(attempts):
+            prose.markup(raw)
+        elif attempts and follower in grammar.end_tags and self.enabled and not fence:
             attempts[0].repairs += (MISSING_TAG,)
             attempts[0].standing = Standing.WHOLE_REPLY
             prose.settle_untagged(stands=True)
@@ -156,6 +160,15 @@ class UntaggedCalls:
             ends_line = prose.line_blank or not follower or not body.whole or follower == "."
             if at_start or (starts_line and (ends_line or kind is Body.BARE_OBJECTS)) or not follower:
                 prose.report_untagged(attempts, grammar.bare.get(kind, "unknown"))
+
+    def _is_stutter(self, attempts: list[Attempt]) -> bool:
+        """Whether they only repeat the calls straight before them, and have no start tag of their own."""
+
+        def said(calls: list[Attempt]) -> list[object]:
+            return [it.fault or (it.name, spelling(CallPart("", it.arguments).source)) for it in calls]
+
+        is_readable = bool(attempts) and not any(it.fault or it.beside for it in attempts)
+        return is_readable and self._prose.after_markup and said(attempts) == said(self._prose.last_tagged)
 
     def _hold(self, body: LiteralBody, raw: str, kind: Body) -> None:
         for attempt in body.attempts:

@@ -147,7 +147,9 @@ class Exchange:
             self._notes.append("emulated the tools, which the upstream refuses")
             self._asking.is_emulated = True
             self._tries.clear()
-        elif answer.reading and self._asking.hid_its_calls(answer.reading):
+        elif (
+            (turn := answer.reading) and self._asking.hid_its_calls(turn) and self._verdict(answer, turn).may_ask_again
+        ):
             self._notes.append("asked again with the earlier calls as text")
         else:
             return answer

@@ -157,6 +157,7 @@ class Loop:
             return False
         self._dialect = dialect_of_repeat(reading, History(self._messages, self._box))
         if self._dialect:
+            logger.info("round %d: not run, since the model could not see its earlier call", self._round)
             self._turns.append(turn)
             self._results.append({})
             self.stop_reason = "max_rounds" if self._round >= self._options.max_rounds else None

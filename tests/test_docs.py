@@ -26,7 +26,7 @@ from .support.common import FIXTURES, ROOT, TOOLS, calls_of, define, tagged
 
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
-    for path in (ROOT / "README.md", FIXTURES / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", FIXTURES / "README.md", *sorted(ROOT.glob("docs/*.md")))
 }
 BLOCK = re.compile(r"^(`{3,})(\w+)\n(.*?)^\1$", re.MULTILINE | re.DOTALL)
 SOURCE = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("toolcall_raw/**/*.py"))

@@ -103,6 +103,18 @@ def test_a_call_that_is_repeated_because_it_was_hidden_does_not_reach_the_client
     assert (turn.content, turn.attempts) == ("Purged.", ())
 
 
+def test_but_a_turn_in_which_the_server_ran_a_tool_is_never_asked_for_again(server):
+    untagged = APIS["anthropic"].response(Say('{"name": "purge", "arguments": {"prefix": "a"}}'))
+    searched = [
+        {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "a"}},
+        {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []},
+    ]
+    server.play((200, untagged), (200, untagged | {"content": searched + untagged["content"]}))
+    history = QUESTION + answered(BOX.parse(post(server, "anthropic").content))
+    blocks = post(server, "anthropic", history=history).json()["content"]
+    assert (blocks[:2], len(server.requests)) == (searched, 2)
+
+
 @every_api
 @whole_and_streamed
 def test_a_call_in_a_servers_error_is_mended(server, api, stream):

@@ -73,6 +73,8 @@ class Conversation:
     run: Json = field(default_factory=dict)  # What `run(record=…)` says of the round.
     originals: dict[int, Original] = field(default_factory=dict)  # Of the earlier rounds, by where their echoes are.
     other_keys: Json = field(default_factory=dict)  # Of a record that is no log.
+    # The request of a try that the gateway discarded. It is audited with the try that the gateway took.
+    lead_up: list[Json] = field(default_factory=list)
 
     @property
     def asked(self) -> int | None:
@@ -240,10 +242,8 @@ def _from_log(
     # With the earlier turns kept on the server, a request rightly begins with results.
     on_server = request.get("previous_response_id") or request.get("conversation")
     continued = list(itertools.takewhile(is_result, asked if on_server else ()))
-    if as_dict(record.get("run")).get(
-        "discarded"
-    ):  # A try that the gateway refused. The one that it took has them too.
-        continued = asked
+    is_discarded = as_dict(record.get("run")).get("discarded")
+    continued = asked if is_discarded else continued
     asked = asked[len(continued) :]
     place, answer = found or ((), Answer([], None, None))
 
@@ -270,6 +270,7 @@ def _from_log(
         is_log=True,
         model=as_text(as_dict(_get(record, place)).get("model") or request.get("model")),
         system=system_in(request),
+        lead_up=continued if is_discarded else [],
     )
 
 

@@ -24,10 +24,8 @@ def dialect_of_repeat(reading: Reading, history: History) -> str | None:
 
     Such a turn must not run. The model is asked again, with the history in that dialect.
     """
-    if not all(
-        mark_of(slot.id) for slot in history.slots if slot.id
-    ):  # The server parsed one, so its template shows them.
-        return None
+    if not all(mark_of(slot.id) for slot in history.slots if slot.id):
+        return None  # The server parsed one, so its template shows them.
     done = {slot.name for slot in history.succeeded() if not slot.step.in_text}
     repeats = (it.part.written for it in reading.judged if isinstance(it.verdict, Call) and it.verdict.name in done)
     return next((written.dialect for written in repeats if written), None)

@@ -29,9 +29,8 @@ def id_for(call: CallPart, from_server: bool) -> str | None:
     written = call.written
     if written is None or written.standing is Standing.DOUBTFUL:
         return written and marked_id(DOUBTED)
-    is_whole = all(
-        it.code == "missing_tag" for it in written.repairs
-    )  # Servers strip an end tag that is a stop string.
+    # Servers strip an end tag that is a stop string.
+    is_whole = all(it.code == "missing_tag" for it in written.repairs)
     is_sound = is_whole and not call.fault and written.standing is not Standing.WHOLE_REPLY
     if from_server and is_sound:
         return marked_id(written.dialect if written.dialect in FORMS else "tool")

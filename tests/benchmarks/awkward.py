@@ -69,10 +69,10 @@ WAYS = [BOX.parse, Toolbox().parse, stream_text, repair, lambda text: BOX.parse(
 
 
 def seconds(text):
-    start = time.process_time()
+    start = time.thread_time()  # Under a cap on CPU time, the clock of the process counts only whole ticks.
     for way in WAYS:
         way(text)
-    return time.process_time() - start
+    return time.thread_time() - start
 
 
 def measure(name, size):

@@ -138,7 +138,7 @@ class TaggedCalls:
             return
         rows = [row for row in rows if not row.needs_tool]
         if not (rows and (yield from self._is_attempt(opener, rows))):
-            is_token = opener.startswith("<|") and rows[0].weak is not None
+            is_token = opener.startswith("<|") and rows and rows[0].weak is not None
             if is_token and not (yield from self._prose.is_mention(self._cursor)):
                 self._prose.markup(opener)
             else:

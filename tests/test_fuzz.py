@@ -135,3 +135,21 @@ def test_an_output_item_that_is_nothing(cli, tmp_path):
     assert json.loads(cli("fix", tmp_path / "a.sse")[1]) == {"messages": []}
     (tmp_path / "a.sse").write_text('data: {"type": "response.output_item.added", "item": {"type": {}}}\n')
     assert "holds no model output" in cli("fix", tmp_path / "a.sse")[2]
+
+
+@pytest.mark.parametrize("text", ["<|DSML| calls> are its tags.", "<|x| calls>"])
+def test_a_token_that_means_nothing_without_a_tools_name_is_text(text):
+    turn = BOX.parse(text)
+    assert (turn.content, turn.attempts) == (text, ())
+
+
+@pytest.mark.parametrize("servers_first", [True, False])
+def test_a_result_belongs_to_the_last_call_before_it_with_its_id(servers_first):
+    ours = answered(BOX.parse(APIS["responses"].response(PURGE)))
+    servers = [
+        {"type": "tool_search_call", "execution": "server", "call_id": "c1", "arguments": {}},
+        {"type": "tool_search_output", "execution": "server", "call_id": "c1", "tools": []},
+    ]
+    first, second = (servers, ours) if servers_first else (ours, servers)
+    messages = [USER, *first, USER, *second, USER]
+    assert (check_history(messages), fix_history(messages).messages) == ([], messages)

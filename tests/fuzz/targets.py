@@ -25,7 +25,8 @@ def check_messages(turn):
             try:
                 assert len(APIS[api].check(messages)) == len(turn.attempts)
             except Rejected as error:
-                if not re.search("signature|item was changed", str(error)):  # The fuzzer may change what is signed.
+                # The fuzzer may change what is signed, or take a type away. An echo keeps both as they came.
+                if not re.search("signature|item was changed|item's type", str(error)):
                     raise
 
 
@@ -43,8 +44,8 @@ def repair(settings, data):
     with contextlib.suppress(RepairError):
         repaired = repair_json(text)
         json.dumps(repaired.value, ensure_ascii=False, allow_nan=False).encode()
-        with contextlib.suppress(json.JSONDecodeError):
-            if not isinstance(valid := json.loads(text), str):  # A string may be JSON that was encoded twice.
+        with contextlib.suppress(json.JSONDecodeError, UnicodeDecodeError):
+            if not isinstance(valid := json.loads(data.decode()), str):  # A string may be JSON that was encoded twice.
                 assert json.loads(exact(repaired.value)) == valid
                 assert [repair.code for repair in repaired.repairs] in ([], ["repeated_key"])
 

@@ -86,10 +86,15 @@ def other_api(given: Json, codec: Codec) -> str | None:
 
 
 def _with_servers_results(messages: list[Message]) -> list[Message]:
-    """The result of a call that the server ran is a part of the model's turn."""
-    ran = {part.id for message in messages for part in message.parts if type(part) is Opaque and part.id}
-    for index, message in enumerate(messages if ran else ()):
-        if message.role == "tool" and isinstance(reply := message.parts[0], Reply) and reply.id in ran:
+    """The result of a call that the server ran is a part of the model's turn. An id may be used again later."""
+    ran: set[str] = set()
+    for index, message in enumerate(messages):
+        for part in message.parts:
+            if type(part) is Opaque and part.id:
+                ran.add(part.id)
+            elif ran and isinstance(part, CallPart):
+                ran.discard(part.id)
+        if ran and message.role == "tool" and isinstance(reply := message.parts[0], Reply) and reply.id in ran:
             messages[index] = message._replace(role="assistant", parts=(Opaque(reply.native),))
     return messages
 

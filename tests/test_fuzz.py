@@ -153,3 +153,15 @@ def test_a_result_belongs_to_the_last_call_before_it_with_its_id(servers_first):
     first, second = (servers, ours) if servers_first else (ours, servers)
     messages = [USER, *first, USER, *second, USER]
     assert (check_history(messages), fix_history(messages).messages) == ([], messages)
+
+
+TWICE = (
+    '{"role": "assistant", "tool_calls": [{"id": "c0", "id": "c1", "type": "function",'
+    """ "function": {"name": "old", "name": "purge", "input": "old", "input": "{'prefix': 'a'}"}}]}"""
+)
+
+
+def test_the_earlier_of_two_equal_keys_never_wins_in_what_we_write(cli, tmp_path):
+    (tmp_path / "a.json").write_text(f"[{json.dumps(USER)}, {TWICE}]")
+    echoed, mended = answered(BOX.parse(TWICE.encode()))[0], json.loads(cli("fix", tmp_path / "a.json")[1])[1]
+    assert echoed["tool_calls"] == mended["tool_calls"] == [native("purge", '{"prefix": "a"}')]

@@ -6,25 +6,13 @@ import json
 import re
 from typing import Any
 
-from .plain import SURROGATE, sendable
+from .plain import SURROGATE, Shadowed, sendable
 
 
 class Number(float):
     """A float that remembers its digits."""
 
     text: str
-
-
-class _Shadowed(str):
-    """A key that comes again later in its object. It equals no other, so both stay in the dict."""
-
-    __hash__ = object.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        return self is other
-
-    def __ne__(self, other: object) -> bool:
-        return self is not other
 
 
 def number(text: str) -> float:
@@ -41,7 +29,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(value) == len(pairs):
         return value
     last = {key: place for place, (key, _) in enumerate(pairs)}
-    return {key if last[key] == place else _Shadowed(key): item for place, (key, item) in enumerate(pairs)}
+    return {key if last[key] == place else Shadowed(key): item for place, (key, item) in enumerate(pairs)}
 
 
 DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=number)
@@ -59,10 +47,16 @@ def dumps(value: Any, indent: str = "", newline: str = "") -> str:
         return _dump_scalar(value)
     inner = newline + indent
     if isinstance(value, dict):
-        brackets, members = "{}", [f"{_dump_key(key)}: {dumps(it, indent, inner)}" for key, it in value.items()]
+        brackets, members = "{}", [f"{_dump_key(key)}: {dumps(it, indent, inner)}" for key, it in _members(value)]
     else:
         brackets, members = "[]", [dumps(item, indent, inner) for item in value]
     return brackets[0] + inner + f",{inner or ' '}".join(members) + newline + brackets[1]
+
+
+def _members(value: dict[Any, Any]) -> list[tuple[Any, Any]]:
+    """A shadowed key would win once an edit has removed its twin or put that before it, so it is then left out."""
+    places = {key: place for place, key in enumerate(value)}
+    return [it for it in value.items() if type(it[0]) is not Shadowed or places.get(str(it[0]), -1) > places[it[0]]]
 
 
 def _dump_key(key: Any) -> str:

@@ -75,6 +75,18 @@ def dump_model(value: Any) -> Any:
     return dict(value) if isinstance(value, Mapping) and not isinstance(value, dict) else value
 
 
+class Shadowed(str):
+    """A key that comes again later in its object. It equals no other, so both stay in the dict."""
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __ne__(self, other: object) -> bool:
+        return self is not other
+
+
 def sendable(value: Any) -> Any:
     """A deep copy that can be encoded as UTF-8 JSON, whatever the value holds."""
     return _Copier().copy(value, ())
@@ -107,7 +119,8 @@ class _Copier:
             return "[nested too deeply]"
         self._seen[id(value)], ancestors = value, (*ancestors, id(value))
         if isinstance(value, Mapping):
-            return {str(self.copy(key, ancestors)): self.copy(item, ancestors) for key, item in value.items()}
+            members = (it for it in value.items() if type(it[0]) is not Shadowed)
+            return {str(self.copy(key, ancestors)): self.copy(item, ancestors) for key, item in members}
         if isinstance(value, (list, tuple, set, frozenset)):
             return [self.copy(item, ancestors) for item in value]
         try:

@@ -107,8 +107,9 @@ def test_a_history_that_mixes_two_apis():
 
 
 @pytest.mark.parametrize("api", ["anthropic", "gemini", "bedrock", "responses"])
-def test_a_tool_message_with_no_id_in_an_api_that_has_none(api):
-    messages = [*answered(BOX.parse(APIS[api].response(PURGE))), {"role": "tool", "content": "done"}]
+@pytest.mark.parametrize("fields", [{"content": "done"}, {"content": None}, {"tool_name": "purge"}])
+def test_a_tool_message_with_no_id_in_an_api_that_has_none(api, fields):
+    messages = [*answered(BOX.parse(APIS[api].response(PURGE))), {"role": "tool", **fields}]
     assert [it.index for it in check_history(messages) if it.code == "mixed_apis"] == [len(messages) - 1]
 
 

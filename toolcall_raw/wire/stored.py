@@ -77,7 +77,8 @@ def other_api(given: Json, codec: Codec) -> str | None:
     """The API of a message that this one would reject for its form."""
     if codec is codecs.OPENAI and has_no_other_marks(given):
         return None
-    if given.get("role") == "tool" and isinstance(given.get("content"), str) and codec.name not in _KIN:
+    has_parts = isinstance(given.get("content", given.get("parts")), list)
+    if given.get("role") == "tool" and not has_parts and codec.name not in _KIN:
         return codecs.OPENAI.name  # Even with no id, only these have such a message.
     other = codecs.codec_of_message(given, codec)
     return (

@@ -166,3 +166,9 @@ def test_the_earlier_of_two_equal_keys_never_wins_in_what_we_write(cli, tmp_path
     (tmp_path / "a.json").write_text(f"[{json.dumps(USER)}, {TWICE}]")
     echoed, mended = answered(BOX.parse(TWICE.encode()))[0], json.loads(cli("fix", tmp_path / "a.json")[1])[1]
     assert echoed["tool_calls"] == mended["tool_calls"] == [native("purge", '{"prefix": "a"}')]
+
+
+def test_a_stray_chunk_among_anthropics_events_adds_no_key_to_the_echo():
+    *events, end = APIS["anthropic"].chunks(PURGE)
+    turn, _ = streamed(BOX, [*events, {"index": 3, "content": []}, end])
+    assert answered(turn)[0].keys() == {"role", "content"}

@@ -141,7 +141,7 @@ def _feed_message(message: Json, out: Assembler) -> None:
         *map(_read_block, blocks),
         *filter(None, map(_read_incomplete, as_list(message.get("incomplete_content")))),
     ]
-    out.take(parts, None if is_response else message)
+    out.take(parts, None if is_response or out.unfinished else message)
     out.unfinished |= message.get("type") == "message" and message.get("stop_reason", "") is None
     _note_end(message, message, out)
 

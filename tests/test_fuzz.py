@@ -172,3 +172,8 @@ def test_a_stray_chunk_among_anthropics_events_adds_no_key_to_the_echo():
     *events, end = APIS["anthropic"].chunks(PURGE)
     turn, _ = streamed(BOX, [*events, {"index": 3, "content": []}, end])
     assert answered(turn)[0].keys() == {"role", "content"}
+
+
+def test_a_built_in_call_that_holds_no_json_number_is_legal_in_another_api():
+    turn = BOX.parse(b'{"output": [{"type": "new_call", "call_id": "c1", "size": NaN}]}')
+    assert json.loads(answered(turn, api="openai")[0]["tool_calls"][0]["function"]["arguments"]) == {"size": "nan"}

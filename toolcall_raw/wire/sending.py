@@ -26,9 +26,8 @@ def for_request(message: Message, codec: Codec, offered: Container[str] = ()) ->
             name = encodable(part.name) if part.name in offered else rules.make_legal(part.name)
             part = part._replace(name=name, id=next(ids))
             if not own:
-                part = CallPart(
-                    name, part.arguments, part.id, kind=Kind.CUSTOM if part.kind is Kind.CUSTOM else Kind.FUNCTION
-                )
+                arguments = sendable(part.arguments) if part.kind is Kind.BUILT_IN else part.arguments
+                part = CallPart(name, arguments, part.id, kind=part.kind if part.kind is Kind.CUSTOM else Kind.FUNCTION)
         elif isinstance(part, Text) and rules.rejects_blank_text and not part.text.strip():
             continue
         if own or isinstance(part, (Text, CallPart)):

@@ -177,3 +177,10 @@ def test_a_stray_chunk_among_anthropics_events_adds_no_key_to_the_echo():
 def test_a_built_in_call_that_holds_no_json_number_is_legal_in_another_api():
     turn = BOX.parse(b'{"output": [{"type": "new_call", "call_id": "c1", "size": NaN}]}')
     assert json.loads(answered(turn, api="openai")[0]["tool_calls"][0]["function"]["arguments"]) == {"size": "nan"}
+
+
+def test_one_odd_block_does_not_hide_a_bedrock_call():
+    message, _ = answered(BOX.parse(APIS["bedrock"].response(PURGE)))
+    message["content"].append({"text": "Hi.", "note": 1})
+    assert calls_of(BOX.parse(message)) == [("purge", {})]
+    assert [it.code for it in check_history([USER, message, USER])] == ["unanswered_call"]

@@ -184,3 +184,9 @@ def test_one_odd_block_does_not_hide_a_bedrock_call():
     message["content"].append({"text": "Hi.", "note": 1})
     assert calls_of(BOX.parse(message)) == [("purge", {})]
     assert [it.code for it in check_history([USER, message, USER])] == ["unanswered_call"]
+
+
+@pytest.mark.parametrize("prompt", ["Hi.", USER])
+def test_a_completion_is_read_once_where_its_prompt_is_no_list(fixed, prompt):
+    record = {"prompt": prompt, "completion": [assistant(native("purge", "{}"))]}
+    assert fixed(record) == record

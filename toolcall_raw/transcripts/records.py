@@ -120,10 +120,9 @@ def read_record(record: Any) -> Conversation | None:
     request_path, key = next(_find_requests(record), ((), None))
     request = as_dict(_get(record, request_path))
     found = _find_response(record, key is None)
-    if key is not None and not found and not request_path and _is_message_list(record.get("completion")):
-        return _from_prompt_and_completion(record, key)
     if key is not None and not request_path and not found:
-        return _from_list(record[key], record, key)
+        is_pair = key != "completion" and _is_message_list(record.get("completion"))
+        return _from_prompt_and_completion(record, key) if is_pair else _from_list(record[key], record, key)
     failure = None if found else _failure(record)
     if key is None and not found and not failure:
         return None

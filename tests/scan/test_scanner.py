@@ -223,3 +223,26 @@ def test_a_dialect_that_is_turned_off_is_not_reported_either():
 def test_a_call_counts_once_for_each_time_that_it_is_made(text, count):
     turn = BOX.parse(text)
     assert (calls_of(turn), turn.invalid_calls, turn.content) == ([("purge", {"prefix": "a"})] * count, (), "")
+
+
+A, B = (f'{{"name": "purge", "arguments": {{"prefix": "{it}"}}}}' for it in "ab")
+
+
+@pytest.mark.parametrize(
+    ("text", "prefixes", "reasons"),
+    [
+        (f"Like `<tool>{A}</tool>`.\n</think>\n{A}", ["a"], []),
+        (f"<tool>{A}</tool>{B}</tool>{A}</tool>", ["a", "b", "a"], []),
+        (f"<tool>{A}</tool>\nDone.<|im_end|>\n{A}", ["a"], ["untagged"]),
+        (
+            '<tool>{"name":"purge","arguments":{},"prefix":"a"}</tool>{"name":"purge","arguments":{}}</tool>',
+            ["a", None],
+            [],
+        ),
+        (f"<tool>{A}</tool>{A}</tool>{A}</tool>", ["a"], []),
+    ],
+    ids=["after a quoted one", "after another call", "after prose", "with a key less", "two stutters"],
+)
+def test_only_an_equal_copy_straight_after_a_made_call_is_a_stutter(text, prefixes, reasons):
+    turn = BOX.parse(text)
+    assert ([it.args.get("prefix") for it in turn.calls], reasons_of(turn)) == (prefixes, reasons)

@@ -265,11 +265,11 @@ class Net:
         for attempt in attempts:
             attempt.repairs += (_READ,)
             attempt.fault = attempt.fault or (None if is_sure else UNKNOWN_FORM)
-        self._in_markup, prose.last_tagged = True, attempts
+        self._in_markup = True
         if prose.quoted or any(attempt.fault for attempt in attempts):
             prose.markup(raw, [attempt.refuse(UNKNOWN_FORM) for attempt in attempts], DIALECT)
         else:
-            prose.hold_untagged(raw, attempts, DIALECT)
+            prose.hold_untagged(raw, attempts, DIALECT, in_markup=True)
 
 
 def _owner(word: str) -> str:

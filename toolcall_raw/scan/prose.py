@@ -55,7 +55,7 @@ class Prose:
         self.recent = "\n\n"  # The last two characters.
         self.last_visible = ""
         self.wrappers = ""  # The opening tags that stand straight before the call that is being read.
-        self.last_tagged: list[Attempt] = []  # The calls in the last tags.
+        self._last_made: list[Attempt] = []  # The last calls that were made in markup, until prose follows.
         self.after_copy = False  # The last call was a copy, so the closing tags after it are prose too.
 
     @property
@@ -98,6 +98,7 @@ class Prose:
             if self._untagged:
                 self.settle_untagged(stands=False)
             self.last_visible, self.after_markup, self.said = visible[-1], False, self.said + 1
+            self._last_made = []
         self.line_blank = (self.line_blank and not visible) or "\n" in text[len(visible) :]
         self.recent = (self.recent + text[-2:])[-2:]
         self._line = (self._line + text[-_LINE_KEPT:])[-_LINE_KEPT:].rpartition("\n")[2]
@@ -108,6 +109,11 @@ class Prose:
             self._in_span.prose.write(text)
         else:
             self._output.say(text)
+
+    @property
+    def calls_before(self) -> list[Attempt]:
+        """Those that were made straight before this point, with nothing but tags and white space between."""
+        return [] if self.quoted else self._last_made
 
     def markup(self, raw: str, attempts: list[Attempt] | None = None, dialect: str = "") -> None:
         """Text that is no part of the content, and the attempts in it."""
@@ -125,6 +131,7 @@ class Prose:
                 self._output.note_call()
                 self.settle_untagged(stands=False)
                 self._output.add(attempts, dialect)
+                self._last_made = attempts
             elif self._untagged and raw not in DROPPED:  # If that call is only text after all, so is this.
                 self._untagged.raw.write(raw)
             self._output.has_markup = self.line_blank = True
@@ -156,12 +163,14 @@ class Prose:
         self._output.say((held.raw if held.opens_span and held.calls else held.prose).getvalue())
         return [attempt for attempts, _ in held.calls for attempt in attempts]
 
-    def hold_untagged(self, raw: str, attempts: list[Attempt], dialect: str) -> None:
+    def hold_untagged(self, raw: str, attempts: list[Attempt], dialect: str, in_markup: bool = False) -> None:
+        """`in_markup`: they stand in markup that no dialect knows."""
         if self._shows_copy(raw, attempts, dialect):
             return
         self._untagged = self._untagged or _Held()
         self._untagged.raw.write(raw)
         self._untagged.calls.append((attempts, dialect))
+        self._last_made = attempts if in_markup else []
         for attempt in attempts:
             attempt.standing = Standing.WHOLE_REPLY
         self.line_blank = self.after_markup = True

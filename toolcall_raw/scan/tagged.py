@@ -87,7 +87,6 @@ class TaggedCalls:
         if call_id and call_id != name:
             attempts[0].id = call_id
         prose.markup(start + raw, attempts, row.dialect)
-        prose.last_tagged = attempts
         return None
 
     def _head(self, rows: list[Row]) -> Paused[tuple[Row, re.Match[str]] | None]:

@@ -165,10 +165,10 @@ class UntaggedCalls:
         """Whether they only repeat the calls straight before them, and have no start tag of their own."""
 
         def said(calls: list[Attempt]) -> list[object]:
-            return [it.fault or (it.name, spelling(CallPart("", it.arguments).source)) for it in calls]
+            return [it.fault or it.beside or (it.name, spelling(CallPart("", it.arguments).source)) for it in calls]
 
         is_readable = bool(attempts) and not any(it.fault or it.beside for it in attempts)
-        return is_readable and self._prose.after_markup and said(attempts) == said(self._prose.last_tagged)
+        return is_readable and said(attempts) == said(self._prose.calls_before)
 
     def _hold(self, body: LiteralBody, raw: str, kind: Body) -> None:
         for attempt in body.attempts:

@@ -12,14 +12,14 @@ from toolcall_raw.scan.rows import Body
 from ..support.common import CASES, TOOLS, calls_of, exact
 from ..support.dialects import WRITERS
 
-NO_CALL = (Body.REASONING, Body.ANSWER, Body.THOUGHT, Body.RESULT, Body.CONCLUSION)
+NO_CALL = (Body.REASONING, Body.ANSWER, Body.RESULT)
 MEANT = [("write_file", {"path": "a b.txt", "content": 'x = {"k": 1}\nif a < b', "append": True}), ("purge", {})]
 
 
 @contextlib.contextmanager
 def without(dialect):
     """A row goes even if other dialects share it. Reasoning markers stay."""
-    rows = [row for row in dialects.ROWS if dialect not in row.dialects.split() or row.body in NO_CALL]
+    rows = [row for row in dialects.ROWS if dialect not in row.dialects.split() or row.body in NO_CALL or (row.is_label and not row.head)]
     grammar_for.cache_clear()
     with mock.patch.object(dialects, "ROWS", rows):
         yield

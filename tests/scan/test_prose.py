@@ -1,14 +1,14 @@
 """Prose stays prose."""
 
-import re
+from random import Random
 
 import pytest
 
 from toolcall_raw import InvalidCall, Tool, Toolbox, run
-from toolcall_raw.scan.grammar import SIGNS
 
 from ..benchmarks import prose
 from ..fuzz.seeds import inputs_of
+from ..support.generate import SCALE
 from ..support.kit import ASK, BOX, DELETE, STRING, define, native, streamed
 
 
@@ -98,16 +98,12 @@ def test_the_readmes_of_the_installed_packages():
 
 
 def test_the_scanner_finds_nothing_in_text_that_skips_it():
-    """Every case's text, with the signs and names taken out that would send it to the scanner."""
-    reader = BOX._reader
-    for text in inputs_of("text"):
-        for dropped in (SIGNS, re.compile("|".join(reader._names))) * 3:
-            text = dropped.sub("", text)
-        if text.strip() and not reader._may_hold_markup(text):
-            scanned = reader.scanner().close(text)
-            assert (scanned.content, scanned.reasoning, list(scanned.calls)) == (text, "", [])
-
-
-@pytest.mark.parametrize("text", ["get_weather(city='Oslo')", "Action: f", "Action Input: 1", "◁think▷"])
-def test_markup_does_not_skip_the_scanner(text):
-    assert BOX._reader._may_hold_markup(text)
+    """Random parts of the cases' texts."""
+    reader, random, skipped = BOX._reader, Random(1), 0
+    for whole in inputs_of("text") * 8 * SCALE:
+        start = random.randrange(len(whole) + 1)
+        text = whole[start : start + random.randrange(1, 60)]
+        if text.strip() and not reader._starts.may_be_in(text):
+            scanned, skipped = reader.scanner().close(text), skipped + 1
+            assert (scanned.content, scanned.reasoning, scanned.calls, scanned.shown) == (text, "", (), ())
+    assert skipped > 500

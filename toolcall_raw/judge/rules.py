@@ -11,7 +11,7 @@ from ..model.names import new_id, plain_name, resolve_name
 from ..model.plain import encodable, shorten, to_json
 from ..model.values import Call, InvalidCall, Json, Limits, Repair
 from ..repair.guess import GUESSED, guess
-from ..scan.envelopes import arguments_in
+from ..scan.read.envelopes import arguments_in
 from ..scan.forms import right_form
 from ..tools.tool import origin_of
 from .arguments import Refusal, check_nothing_swallowed, hold_arguments, read_arguments, take_in, unwrap

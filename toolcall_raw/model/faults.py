@@ -35,6 +35,15 @@ TOO_DEEP = Fault("too_large", "it is nested too deeply")
 TOO_SLOW = Fault("too_large", "a value takes too long to check against its pattern, so it most likely does not match")
 REJECTED = Fault("rejected_by_server", "the server could not read it as a call to one of the tools")
 COPIED = Fault("copied", "it stands word for word in a tool's result, so it is only a quotation")
+QUOTED = Fault(
+    "quoted", "it is quoted, fenced or indented, like an example. To make the call, write it on a plain line"
+)
+UNTAGGED = Fault("untagged", "it stands among other text, like an example. To make the call, write it and nothing else")
+IN_REASONING = Fault(
+    "in_reasoning", "it was written inside your reasoning. To make the call, write it after the reasoning"
+)
+UNKNOWN_FORM = Fault("malformed", "it is not written in a form that can be read")
+NO_START = Fault("malformed", "its start tag is missing")
 STRAY_ARGUMENTS = Fault("ambiguous", "its arguments came apart from it; put them inside the call")
 TWO_VERSIONS = Fault("ambiguous", "its arguments came in several different versions or pieces; send them once, whole")
 

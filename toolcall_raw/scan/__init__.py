@@ -1,1 +1,1 @@
-"""The one scanner of model text, whole or streamed: text in; prose, reasoning and attempts out."""
+"""The one scanner of model text, whole or streamed. It finds a start, reads a piece, and decides what that means."""

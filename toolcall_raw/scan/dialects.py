@@ -60,7 +60,8 @@ def _wrapper(dialects: str, opener: str, closer: str, inner: str, gap: str = r"\
 def _key_then_value(dialects: str, word: str) -> Row:
     typed = rf"(?:<{word}_type>(?:(?P<type>string)|[^<]*)</{word}_type>\s*)?"
     key = rf"<{word}_key>(?P<key>[^<]*)</{word}_key>\s*{typed}<{word}_value>"
-    head = rf"\n?(?P<name>{NAME})\s*(?:<tool_sep>\s*)?(?:</{word}_value>(?=</tool_call>)|(?=<{word}_key>|</tool_call>))"
+    start = rf"(?:\n|\s+(?={NAME}\s*<{word}_key>))?(?P<name>{NAME})\s*(?:<tool_sep>\s*)?"
+    head = rf"{start}(?:</{word}_value>(?=</tool_call>)|(?=<{word}_key>|</tool_call>))"
     tags = Tags(f"<{word}_key>", key, f"</{word}_value>", text_type="string")
     return Row(dialects, ("<tool_call>",), head, Body.PARAMETERS, ("</tool_call>",), tags)
 
@@ -70,8 +71,8 @@ def _gemma(dialects: str, opener: str, closer: str, quote: str) -> Row:
     return Row(dialects, (opener,), head, Body.ARGUMENTS, (closer,), syntax=Syntax.GEMMA, quote=quote)
 
 
-def _word(dialects: str, word: str, body: Body) -> Row:
-    return Row(dialects, (word,), "", body, line_start=True)
+def _label(dialects: str, label: str, body: Body, *closers: str) -> Row:
+    return Row(dialects, (label,), "", body, closers, is_label=True)
 
 
 def _plamo(name: str, edge: str = "begin") -> str:
@@ -107,17 +108,18 @@ ROWS = (
         ("</function>", "</tool_call>", "</seed:tool_call>"), _FUNCTION_TAGS),
 
     Row("gpt_oss beam", _HARMONY, rf"{_TO_TOOL}(?=\s*(?:[^<\s]|<\|))", Body.ARGUMENTS, _HARMONY_ENDS,
-        weak=_HAS_RECIPIENT, prompted="to="),
+        weak=_HAS_RECIPIENT, prompted="to=", ends_itself=True),
     Row("beam", _HARMONY, rf"{_TO_TOOL}(?=\s*<rfl:)", Body.PARAMETERS, _HARMONY_ENDS[:2], _BEAM_TAGS,
         weak=_HAS_RECIPIENT),
     Row("muse", _HARMONY, rf"{_TO_TOOL}(?=\s*{under_any_affix('<function_calls>')})", Body.WRAPPER,
         weak=_HAS_RECIPIENT),
     Row("gpt_oss", _HARMONY, rf"{_TO_NO_TOOL}{_HEADER}commentary{_HEADER}json{_MESSAGE}", Body.ARGUMENTS, _HARMONY_ENDS,
-        weak=NEVER),
+        weak=NEVER, ends_itself=True),
     Row("gpt_oss beam muse", _HARMONY, rf"{_TO_NO_TOOL}{_HEADER}(?:analysis|to=self){_MESSAGE}", Body.REASONING,
         ("<|end|>", "<|return|>", "<|eom|>", *_HARMONY[:2]), weak=NEVER, prompted="to="),
-    Row("gpt_oss beam muse", _HARMONY, _TO_NO_TOOL + _MESSAGE, Body.ANSWER, _HARMONY_ENDS, weak=NEVER),
-    Row("gpt_oss", ("to=functions.",), _RECIPIENT + _MESSAGE, Body.ARGUMENTS, _HARMONY_ENDS),
+    Row("gpt_oss beam muse", _HARMONY, _TO_NO_TOOL + _MESSAGE, Body.ANSWER, (*_HARMONY_ENDS, "<|eom|>", *_HARMONY),
+        weak=NEVER),
+    Row("gpt_oss", ("to=functions.",), _RECIPIENT + _MESSAGE, Body.ARGUMENTS, _HARMONY_ENDS, ends_itself=True),
 
     _wrapper("deepseek_v3 deepseek_v31", "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>", "<｜tool▁call▁begin｜>"),
     Row("deepseek_v3", _DEEPSEEK, rf"function<｜tool▁sep｜>(?P<name>{NAME})\s*(?=[`{{])", Body.ARGUMENTS,
@@ -175,6 +177,7 @@ ROWS = (
         ("</function>",), Tags("<param name", f"<param{_NAMED_KEY}", "</param>", cdata=True), needs_tool=True),
     _calls("olmo", "<function_calls>", "</function_calls>"),
     Row("tool_code", ("```tool_code",), rf"\s*(?={NAME}\()", Body.CALLS),
+    _calls("tool_code", "<tool_code>", "</tool_code>")._replace(weak=NEVER),
     _calls("gigachat", "<|function_call|>"),
     _calls("gigachat", "function call<|role_sep|>"),
     _calls("inkling", "<|content_invoke_tool_json|>", "<|end_message|>"),
@@ -201,13 +204,13 @@ ROWS = (
     _calls("cohere", "<|START_ACTION|>", "<|END_ACTION|>"),
     _calls("nemotron", "<TOOLCALL>", "</TOOLCALL>"),
     _calls("lfm2", "<|tool_call_start|>", "<|tool_call_end|>"),
-    Row("react", ("Action:",), rf"[ \t]*(?P<name>{NAME})[ \t\r]*\n\s*Action Input:", Body.ARGUMENTS, weak=NEVER,
-        line_start=True),
-    Row("react", ("Action:",), _ACTION_OBJECT, Body.CALLS, weak=NEVER, line_start=True),
-    _nameless("react", "Action Input:")._replace(line_start=True),
-    _word("react", "Thought:", Body.THOUGHT),
-    _word("react", "Observation:", Body.RESULT),
-    _word("react", "Final Answer:", Body.CONCLUSION),
+    Row("react", ("Action:",), rf"[ \t]*(?P<name>{NAME})[ \t\r]*\n\s*Action Input:", Body.ARGUMENTS,
+        weak=rf"""[ \t]*(?P<name>{NAME})(?:\((?=\)|\w+=|["'])|\[|\s*\{{)""", is_label=True),
+    Row("react", ("Action:",), _ACTION_OBJECT, Body.CALLS, weak=NEVER, is_label=True),
+    _nameless("react", "Action Input:")._replace(is_label=True),
+    _label("react", "Thought:", Body.REASONING, "Action:", "Final Answer:"),
+    _label("react", "Observation:", Body.RESULT),
+    _label("react", "Final Answer:", Body.WRAPPER),
     Row("xlam llama", (), "", Body.BARE_OBJECTS),
     Row("pythonic", (), "", Body.BARE_PYTHON),
     Row("glm functionary", (), "", Body.BARE_NAME),
@@ -246,7 +249,7 @@ DROPPED = (
     "<|im_start|>", "<|im_start|>assistant", "<|im_end|>", "<|endoftext|>", "<|end_of_text|>", "<|begin_of_text|>",
     "<|start_header_id|>", "<|end_header_id|>", "<|start_header_id|>assistant<|end_header_id|>",
     "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|eom|>", "<|assistant|>", "<|observation|>", "<|user|>",
-    "<｜end▁of▁sentence｜>", "<turn|>", "<end_of_turn>", "<|end_of_msg|>",
+    "<｜end▁of▁sentence｜>", "<turn|>", "<end_of_turn>", "<eos>", "<|end_of_msg|>",
     "<|open|>response<|sep|>", "<|close|>response<|sep|>", "<|close|>message<|sep|>",
     "<|START_RESPONSE|>", "<|END_RESPONSE|>", "<|END_OF_TURN_TOKEN|>", "<|START_TEXT|>", "<|END_TEXT|>",
     "<|content_text|>", "<|content_model_end_sampling|>", "<|message_sep|>", "<|plamo:tag|>", "</longcat_s>",
@@ -263,7 +266,7 @@ MESSAGE_ENDS = (
     "<|eom|>",
     "<|end_message|>",
 )  # They close any message, so they are no sign of a call.
-END_OF_SEQUENCE = "</s>"  # Also an HTML tag, so it is dropped only beside a call.
+END_OF_SEQUENCE = "</s>"  # Also an HTML tag, so it is dropped only beside a call, or as the last word.
 
 
 def choose_dialects(names: Iterable[str]) -> frozenset[str]:

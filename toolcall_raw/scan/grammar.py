@@ -1,21 +1,17 @@
-"""Compiles the rows of the chosen dialects into what the scanner searches for."""
+"""Compiles the rows of the chosen dialects into the markers that the finder and the readers search for."""
 
 from __future__ import annotations
 
 import functools
-import re
 
 from ..repair.strings import RAW_QUOTES
 from . import dialects as table
 from .affixes import Affix
-from .cursor import Markers
-from .rows import Body, Row
+from .patterns import Markers
+from .pieces import Kind
+from .rows import Row
 
 QUOTES = ('"', "'", '"""', "'''", "“", "`", *RAW_QUOTES)
-QUOTING_ELEMENTS = ("<code", "<pre", "<blockquote", "<samp", "<kbd")
-NET_STARTS = ("<", "[", ">>>", *"◁«⟦⟪⟨【✿")
-# Text with none of these and no tool's name holds no markup, and need not be scanned.
-SIGNS = re.compile(r"[<>\[{=`\\◁«⟦⟪⟨【✿｛:\n](?:(?<![:\n])|(?<=Action:)|(?<=Input:)|(?<=Thought:)|(?<=all\n))")
 _MOST_AFFIXES = 4
 
 
@@ -32,65 +28,56 @@ class Grammar:
                 self.rows.setdefault(opener, []).append(row)
         self.bare = {row.body: row.dialect for row in rows if not row.openers}
         self.prompted = {row.prompted: row.openers[0] for row in rows if row.prompted}
-        self.openers = frozenset(opener for row in rows if not row.line_start for opener in row.openers)
-        self.switched_off = (
-            frozenset(it for row in table.ROWS if not row.line_start for it in row.openers) - self.openers
-        )
-        self.closers = frozenset(closer for row in rows for closer in row.closers) - self.openers
+        self.openers = frozenset(opener for row in rows if not row.is_label for opener in row.openers)
+        self.closers = frozenset(closer for row in rows if not row.is_label for closer in row.closers) - self.openers
         self.dialect_of = {closer: row.dialect for row in reversed(rows) for closer in row.closers}
         self.end_tags = self.closers.difference(table.MESSAGE_ENDS)
         tagged = [(row, row.tags) for row in reversed(rows) if row.tags and row.tags.key]
         self.key_starts = {tags.start: row for row, tags in tagged}
-        self.value_ends = frozenset(tags.end for row, tags in tagged if tags.end and not row.needs_tool)
         ended = [(row.closers, row.tags.end) for row in rows if row.tags and row.tags.end]
         self.ends_before = {it: tuple(end for closers, end in ended if it in closers) for it in self.closers}
         self.quotes = {row.quote: row.dialect for row in rows if row.quote}
-        self.results = frozenset(table.RESULTS if rows else ())
         self.reasoning = {
             affix.on_text(opener): affix.on_text(closer)
             for affix in (Affix("", ""), *affixes)
             for opener, closer in table.REASONING.items()
         }
+        self.reasoning_ends = (*self.reasoning.values(), table.END_OF_REASONING)
+        markers_by_kind = {  # A marker that is of two kinds counts as the later.
+            Kind.SWITCHED_OFF: [it for row in table.ROWS if not row.is_label for it in row.openers],
+            Kind.ANSWER_TAG: [*table.ANSWER_TAGS, *table.ANSWER_TAGS.values()],
+            Kind.RAW_QUOTE: [*self.quotes],
+            Kind.RESULT: [*table.RESULTS] if rows else [],
+            Kind.VALUE_END: [tags.end for row, tags in tagged if tags.end and not row.needs_tool],
+            Kind.KEY: [*self.key_starts],
+            Kind.THOUGHT_TAG: [*self.reasoning, *self.reasoning_ends],
+            Kind.CLOSER: [*self.closers, table.END_OF_SEQUENCE],
+            Kind.TOKEN: [*table.DROPPED],
+            Kind.OPENER: [*self.rows],
+        }
+        self.kinds = {marker: kind for kind, markers in markers_by_kind.items() for marker in markers}
         self._compile(rows)
 
     def _compile(self, rows: list[Row]) -> None:
-        stops = {*self.openers, *self.closers, *table.DROPPED, *self.results, table.END_OF_SEQUENCE}
-        words = [opener for row in rows if row.line_start for opener in row.openers]
-        reasoning = (*self.reasoning, *self.reasoning.values(), table.END_OF_REASONING)
-        self.line_words = Markers(words)
-        self.stops = frozenset(stops | {"\n" + it for row in rows if row.body is Body.RESULT for it in row.openers})
-        self.after_call = Markers((*stops, *words, *reasoning))
-        self.tail_ends = Markers((*stops, *reasoning, "\n"))
-        self.in_literal = Markers((*self.stops, *QUOTES, *"{}[]()｛｝"))
-        self.thought_ends = Markers((*self.openers, "```", *("\n" + word for word in words)))
-        self.lead_stops = Markers((*self.openers, *self.switched_off, *reasoning, *self.results))
-        self.any_tag = Markers((*stops, *self.switched_off, *reasoning, *self.key_starts, *self.value_ends))
-        answer_tags = (*table.ANSWER_TAGS, *table.ANSWER_TAGS.values())
-        self.prose_markers = (
-            *stops, *self.switched_off, *self.quotes, *self.key_starts, *self.value_ends, *reasoning, *answer_tags,
-            *QUOTING_ELEMENTS, *NET_STARTS, "\n", "`", "~~~", "{",
-        )  # fmt: skip
-        self.in_prose = Markers(self.prose_markers)
-        self.in_first_word = Markers((*self.prose_markers, " ", "("))
+        def of_kinds(*kinds: Kind) -> list[str]:
+            return [it for it, kind in self.kinds.items() if kind in kinds and (it in self.openers or it not in labels)]
+
+        labels = [opener for row in rows if row.is_label for opener in row.openers]
+        stops, thought_tags = of_kinds(Kind.OPENER, Kind.CLOSER, Kind.TOKEN, Kind.RESULT), of_kinds(Kind.THOUGHT_TAG)
+        label_lines = ["\n" + label for label in labels]
+        self.markers = Markers(self.kinds)
+        self.stops = frozenset((*stops, *label_lines))
+        self.after_call = Markers((*stops, *labels, *thought_tags))
         self.after_value = Markers((*self.closers, *self.key_starts))
+        self.tail_ends = Markers((*stops, *thought_tags, "\n"))
+        self.in_literal = Markers((*self.stops, *QUOTES, *"{}[]()｛｝"))
+        self.label_ends = Markers((*self.openers, "```", *label_lines))
+        self.block_starts = Markers(of_kinds(Kind.OPENER, Kind.SWITCHED_OFF, Kind.THOUGHT_TAG, Kind.RESULT))
 
-    def learn(self, affix: Affix) -> bool:
-        """Know the tags under that affix from now on. Each scanner has a copy of its own for this."""
+    def with_affix(self, affix: Affix) -> Grammar:
+        """This grammar itself, if it has that affix or enough others."""
         is_new = any(affix) and affix not in self._affixes and len(self._affixes) < _MOST_AFFIXES
-        if is_new:
-            vars(self).update(vars(grammar_for(self._names, (*self._affixes, affix))))
-        return is_new
-
-
-@functools.lru_cache(maxsize=1024)
-def compiled(pattern: str) -> re.Pattern[str]:
-    """Compiled on first use: most apps meet one dialect, and many meet none."""
-    return re.compile(pattern)
-
-
-@functools.lru_cache(maxsize=1024)
-def markers(*strings: str) -> Markers:
-    return Markers(strings)
+        return grammar_for(self._names, (*self._affixes, affix)) if is_new else self
 
 
 @functools.lru_cache(maxsize=64)

@@ -17,12 +17,9 @@ class Body(enum.Enum):
     PARAMETERS = enum.auto()  # Raw values in the row's tags.
     ELEMENTS = enum.auto()  # Raw values, each in an element that is named after its parameter.
     WRAPPER = enum.auto()  # Nothing: the opener only stands around other rows' calls.
-    REASONING = enum.auto()  # A message of reasoning, up to a closer.
-    ANSWER = enum.auto()  # A message for the user, in which JSON is never a call.
-    # These have an ordinary word for their opener, so they count only in their place.
-    THOUGHT = enum.auto()  # Reasoning that opens the reply, if another such word follows it.
-    RESULT = enum.auto()  # A result that the model made up after its call.
-    CONCLUSION = enum.auto()  # The answer, after a thought.
+    REASONING = enum.auto()  # Reasoning, up to a closer.
+    ANSWER = enum.auto()  # A message for the user, in which no call runs.
+    RESULT = enum.auto()  # A result, which the model has made up if it follows a call.
     # These have no opener, and are calls only as the whole reply.
     BARE_OBJECTS = enum.auto()
     BARE_PYTHON = enum.auto()
@@ -45,7 +42,7 @@ class Row(NamedTuple):
     """The opener selects rows, and the `head` pattern selects one of them; it may capture `name` and `id`.
 
     If no head fits, the text is still an attempt, unless the row is `weak`: then only if what follows names an
-    offered tool or matches that pattern.
+    offered tool or matches that pattern. A label needs both: its pattern has the group `name`.
     """
 
     dialects: str
@@ -58,7 +55,8 @@ class Row(NamedTuple):
     quote: str = ""  # What stands on both sides of a string that has no escapes.
     weak: str | None = None
     needs_tool: bool = False  # Its markers have other uses, so they are nothing without an offered tool's name.
-    line_start: bool = False  # The opener is an ordinary word anywhere else.
+    is_label: bool = False  # The opener is an ordinary word, which counts only at the start of a line.
+    ends_itself: bool = False  # Its closer is a stop token, which servers never send.
     prompted: str = ""  # How a reply begins if the prompt held its first opener.
 
     @property

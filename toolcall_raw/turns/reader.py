@@ -14,8 +14,9 @@ from ..model.message import CallPart, Cut, End, Message, Refusal, Standing
 from ..model.values import Call, Limits
 
 if TYPE_CHECKING:
-    from ..scan.output import Events
+    from ..scan.decide.output import Events
     from ..scan.scanner import Scanned, Scanner
+    from ..scan.starts import Starts
     from .copies import Results
 
 
@@ -58,11 +59,10 @@ class Reader:
     def scanner(
         self, in_reasoning: bool = False, events: Events | None = None, results: Results | None = None
     ) -> Scanner:
-        from ..scan.grammar import grammar_for
         from ..scan.scanner import Scanner
 
         return Scanner(
-            grammar_for(self._dialects),
+            self._starts,
             self._parameters,
             self.limits,
             in_reasoning=in_reasoning,
@@ -86,7 +86,7 @@ class Reader:
         content, reasoning = "", thought
         if len(text) > self.limits.input_chars:
             calls.append(CallPart("", text[:1000], fault=too_long(self.limits.input_chars)))
-        elif not (scanned or in_reasoning) and text.strip() and not self._may_hold_markup(text):
+        elif not (scanned or in_reasoning) and text.strip() and not self._starts.may_be_in(text):
             content = text
         elif text:
             scanned = scanned or self.scanner(in_reasoning and not thought, None, results).close(text)
@@ -105,11 +105,11 @@ class Reader:
         return Reading(message, judged, content, reasoning, refusal, rewritten, self._names, shown, cut)
 
     @functools.cached_property
-    def _may_hold_markup(self) -> Callable[[str], object]:
-        from ..scan.grammar import SIGNS
+    def _starts(self) -> Starts:
+        from ..scan.grammar import grammar_for
+        from ..scan.starts import Starts
 
-        signs, names = SIGNS.search, tuple(self._names)
-        return lambda text: signs(text) or any(map(text.__contains__, names))
+        return Starts(grammar_for(self._dialects), self._parameters)
 
     def only_repeats(self, reading: Reading, done: Iterable[Call]) -> bool:
         """Whether its attempts all stand in result blocks, and repeat calls that are `done`."""
@@ -139,7 +139,7 @@ class Reader:
             return rejected
         if calls or content.strip():
             return []
-        drafts = self.scanner().report_drafts(thought[: self.limits.input_chars]) if thought else []
+        drafts = self.scanner().drafts_in(thought[: self.limits.input_chars]) if thought else []
         return drafts or (rejected if end in (End.CALLS, End.CALLS_REJECTED) else [])
 
 

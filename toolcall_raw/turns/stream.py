@@ -12,7 +12,7 @@ from ..model.message import CallPart, Message
 from ..model.plain import dump_model, pair_surrogates, sendable
 from ..model.values import Json
 from ..repair.document import preview
-from ..scan.output import Events
+from ..scan.decide.output import Events
 from ..scan.scanner import Scanned, Scanner
 from ..wire.codec import Codec, Shape
 from ..wire.codecs import identify

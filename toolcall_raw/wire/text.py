@@ -42,7 +42,7 @@ def _markup() -> re.Pattern[str]:
     """Every tag that a model or our scanner could take for the edge of a call or of a result."""
     from ..scan import affixes, dialects
 
-    tags = [tag for row in dialects.ROWS for tag in (*row.openers, *row.closers) if not row.line_start]
+    tags = [tag for row in dialects.ROWS for tag in (*row.openers, *row.closers) if not row.is_label]
     tags += [
         *dialects.DROPPED,
         *(tag for pairs in (dialects.REASONING, dialects.RESULTS) for pair in pairs.items() for tag in pair),

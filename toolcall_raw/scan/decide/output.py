@@ -1,0 +1,126 @@
+"""What the scanner hands out: content, reasoning, and the events not yet taken."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Container
+
+from ...model.events import CallStarted, Event, ReasoningDelta, TextDelta
+from ...model.message import Cut
+from ...model.names import resolve_name
+
+
+class Events:
+    """A queue in which neighbouring pieces of text become one event."""
+
+    def __init__(self, offered: Container[str] | None) -> None:
+        self._offered = offered
+        self.pending: list[tuple[Callable[[str], Event], list[str]] | CallStarted] = []
+        self.calls_started = 0
+
+    def add(self, kind: Callable[[str], Event], text: str) -> None:
+        last = self.pending[-1] if self.pending else None
+        if isinstance(last, tuple) and last[0] is kind:
+            last[1].append(text)
+        elif text:
+            self.pending.append((kind, [text]))
+
+    def start_call(self, name: str, call_id: str | None = None) -> None:
+        self.pending.append(CallStarted(self.calls_started, resolve_name(name, self._offered), call_id or None))
+        self.calls_started += 1
+
+    def drain(self) -> list[Event]:
+        pending, self.pending = self.pending, []
+        return [item[0]("".join(item[1])) if isinstance(item, tuple) else item for item in pending]
+
+
+class Trimmed:
+    """Text whose outer white space can still be dropped: space is passed on only once something follows it."""
+
+    def __init__(self, kind: Callable[[str], Event], events: Events | None, start: str = "") -> None:
+        self._kind = kind
+        self._events = events
+        self._text = io.StringIO()
+        self._text.write(start)
+        self._space = io.StringIO()
+        self.is_blank = not start
+
+    def write(self, text: str, trim_start: bool = True) -> str:
+        """Returns what is passed on now."""
+        visible = text.rstrip()
+        space = text[len(visible) :]
+        if visible:
+            visible = self._take_space() + visible
+            self._pass_on(visible := visible.lstrip() if self.is_blank and trim_start else visible)
+            self.is_blank = False
+        self._space.write(space)
+        return visible
+
+    def keep_space(self) -> None:
+        self._pass_on(self._take_space())
+
+    def _take_space(self) -> str:
+        if not self._space.tell():
+            return ""
+        space, self._space = self._space.getvalue(), io.StringIO()
+        return space
+
+    def _pass_on(self, text: str) -> None:
+        self._text.write(text)
+        if self._events:
+            self._events.add(self._kind, text)
+
+    @property
+    def value(self) -> str:
+        return self._text.getvalue()
+
+
+class Output:
+    """It is given all of the text in order, as content, reasoning or markup."""
+
+    def __init__(self, events: Events | None) -> None:
+        self._events = events
+        self._length = 0
+        self._rest: io.StringIO | None = None  # What follows the first call that was made, without the calls.
+        self._has_markup = False  # Plain text comes back exactly; space beside markup is dropped.
+        self.settled = 0  # So much of the text is known to stand before any call that is made.
+        self.content = Trimmed(TextDelta, events)
+        self.reasoning = Trimmed(ReasoningDelta, events)
+
+    def say(self, text: str) -> None:
+        self._length += len(text)
+        if passed := self.content.write(text, trim_start=self._has_markup):
+            if self._rest is None:
+                self.settled = self._length - len(text) + len(text.rstrip())
+            else:
+                self._rest.write(passed)
+
+    def think(self, text: str) -> None:
+        self.reasoning.write(text)
+        self.drop(text, written_as=text)
+
+    def drop(self, markup: str, written_as: str = "") -> None:
+        """`written_as` stands for it in a text that loses only its calls."""
+        self._length += len(markup)
+        self._has_markup = True
+        if self._rest is not None:
+            self._rest.write(written_as)
+        elif written_as:
+            self.settled = self._length
+
+    def note_call(self) -> None:
+        """A call that was made comes next, so no more of the text is settled."""
+        self._rest = self._rest or io.StringIO()
+
+    @property
+    def cut(self) -> Cut | None:
+        return None if self._rest is None else Cut(self.settled, self._rest.getvalue())
+
+    def content_was_reasoning(self) -> None:
+        """The events have gone out as text, and are not sent again."""
+        earlier, self.content = self.content.value.strip(), Trimmed(TextDelta, self._events)
+        self.reasoning = Trimmed(ReasoningDelta, self._events, earlier)
+
+    def finish(self) -> None:
+        if not self._has_markup:
+            self.content.keep_space()

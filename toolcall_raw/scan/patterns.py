@@ -1,0 +1,100 @@
+"""Patterns for text that is still arriving."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from collections.abc import Iterable
+
+_PART = (
+    r"(?s)(?P<flags>\(\?[a-z]+\))|(?P<open>\((?:\?(?:P<\w+>|<?[=!]|[a-z]*:))?)|(?P<bar>\|)"
+    r"|(?P<atom>\)|\\u\w{4}|\\.|\[\^?(?:\\.|[^\]\\])+\]|.)(?P<count>(?:[*+?]|\{\d+(?:,\d*)?\})\??)?"
+)
+
+
+@functools.lru_cache(maxsize=1024)
+def compiled(pattern: str) -> re.Pattern[str]:
+    """Compiled on first use: most apps meet one dialect, and many meet none."""
+    return re.compile(pattern)
+
+
+@functools.lru_cache(maxsize=1024)
+def unfinished(pattern: str) -> re.Pattern[str]:
+    r"""The pattern, with the end of the text allowed in place of each of its parts: `ab` gives `(?:a|\Z)(?:b|\Z)`.
+
+    So its match reaches the end of a text exactly when more text could change the pattern's own answer.
+    The pattern must have no backreference.
+    """
+    groups, built = list[tuple[re.Match[str], str]](), ""
+    for part in compiled(_PART).finditer(pattern):
+        atom, count = part["atom"], part["count"] or ""
+        if part["open"]:
+            groups.append((part, built))
+            built = ""
+        elif atom == ")":
+            (opening, before), inner = groups.pop(), built
+            as_written = re.sub(r"\(\?P<\w+>", "(?:", pattern[opening.start() : part.end("atom")])
+            if opening[0] in ("(?=", "(?!"):
+                built = rf"{before}(?:(?:{inner})\Z|{as_written}){count}"
+            elif opening[0] in ("(?<=", "(?<!"):
+                built = rf"{before}(?:{as_written}|\Z){count}"
+            else:
+                built = f"{before}{opening[0] if opening[0].endswith(':') else '(?:'}{inner}){count}"
+        elif not atom or count.startswith(("*", "?", "{0")):
+            built += part[0]
+        elif not count or count.startswith(("+", "{1,")):
+            built += rf"(?:{atom}{count}|\Z)"
+        else:
+            built += rf"(?:{atom}|\Z){count}"
+    return re.compile(built)
+
+
+def may_change(pattern: str, text: str) -> bool:
+    """Whether more text could change what the pattern matches at the start of this one."""
+    match = unfinished(pattern).match(text)
+    return match is not None and match.end() == len(text)
+
+
+def any_of(words: Iterable[str]) -> str:
+    """Alternatives that share their starts, so that each character is tried once. The longest word wins."""
+    branches = []
+    for first, group in itertools.groupby(sorted(set(words), reverse=True), key=lambda word: word[:1]):
+        rests = [word[1:] for word in group]
+        branches.append(re.escape(first + rests[0]) if len(rests) == 1 else f"{re.escape(first)}(?:{any_of(rests)})")
+    return "|".join(branches) if branches else "(?!)"
+
+
+class Markers:
+    """Literal strings to search for. Of two that start at one place, the longer wins.
+
+    `after` is a lookbehind that the start of an undecided tail must pass.
+    """
+
+    def __init__(self, markers: Iterable[str], after: str = "") -> None:
+        self._markers, self._after = frozenset(markers), after
+        self.longest = max(map(len, self._markers), default=0)
+
+    @functools.cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile(any_of(self._markers))
+
+    @functools.cached_property
+    def prefixes(self) -> frozenset[str]:
+        return frozenset(marker[:size] for marker in self._markers for size in range(1, len(marker)))
+
+    @functools.cached_property
+    def _firsts(self) -> re.Pattern[str]:
+        return re.compile(f"{self._after}(?:{any_of(prefix[0] for prefix in self.prefixes)})")
+
+    def undecided_from(self, text: str, pos: int) -> int:
+        """Where a tail begins that more text could turn into a marker."""
+        first = self._firsts.search(text, max(pos, len(text) - self.longest + 1))
+        while first and text[first.start() :] not in self.prefixes:
+            first = self._firsts.search(text, first.end())
+        return first.start() if first else len(text)
+
+
+@functools.lru_cache(maxsize=1024)
+def markers(*strings: str) -> Markers:
+    return Markers(strings)

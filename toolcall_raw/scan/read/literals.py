@@ -1,0 +1,254 @@
+"""The body reader for calls written as literals: call objects, Python calls, or an arguments object."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Callable
+from typing import Any
+
+from ...model.faults import CUT_OFF, TOO_DEEP, Fault
+from ...model.message import CallPart
+from ...repair.document import preview, repair_of
+from ...repair.literal import Syntax
+from ...repair.strings import CLOSING_QUOTES, RAW_QUOTES
+from ...repair.tail import LEAKED_TOKEN, could_continue
+from ..cursor import SPACE, Paused
+from ..grammar import QUOTES
+from ..patterns import markers
+from ..pieces import amended, call_of, is_copy, refused, repaired
+from ..shapes import PYTHON_HEAD
+from .envelopes import NAME_FIRST, is_definition
+from .source import Source
+
+_SEPARATORS = re.compile(r"[\s,;}\])]*")
+_FENCE_OPENER = r"```\w*(?=\W)"
+_LIST_OPENER = r"""\[(?=\s*(?:[{\]]|["'`]?[^\W\d][\w.\\-]*["']?\())"""
+_PRINTED = r"print\((?=[\w.]+\()"
+_KEYWORD_NEXT = r"[^(]*\(\s*(?:\w+\s*=|\))"
+_CUT_TAG = re.compile(r"(?:<[/|｜][\w|｜▁/:]*|<)\s*\Z")
+_LEAKED_TOKENS = re.compile(LEAKED_TOKEN)
+_BEFORE_VALUE = tuple("{[(,:=")
+_AFTER_VALUE = tuple("}])\"'>,")
+_ENVELOPE_DEPTH = 2  # The brackets of a call object, and of one that wraps it.
+_GOES_ON = Fault("ambiguous", "more follows its closing bracket; check that its brackets and quotes pair up", -1)
+
+
+class LiteralBody:
+    """Reads one body. `raw` is all that it has consumed. In a backtick span (`in_ticks`), a backtick ends it."""
+
+    def __init__(self, source: Source, in_ticks: bool) -> None:
+        self._source = source
+        self._cursor = source.cursor
+        self._envelopes = source.envelopes
+        self._in_ticks = in_ticks
+        self._pieces: list[str] = []
+        self._preview: Callable[[str], Any] = source.envelopes.preview_object
+        self._in_print = False  # The call stands in `print(…)`.
+        self._is_too_deep = self._ends_balanced = False
+        self.fenced = False
+        self.calls: list[CallPart] = []
+        self.shaped = False  # Something in it would pass for a call even with no tag.
+        self.whole = True  # Every bracket was closed.
+        self.in_list = False
+
+    @property
+    def raw(self) -> str:
+        return "".join(self._pieces)
+
+    def read_calls(self, tagged: bool, keyed: bool = False, is_single: bool = False) -> Paused[None]:
+        """Read calls that name their own tools, each on its own, so that a bad one costs no neighbour.
+
+        `is_single`: the tag is meant for one call, so a copy outside a list is a stutter.
+        """
+        cursor, python = self._cursor, None
+        if tagged:
+            yield from self._open_fence()
+        while not (yield from cursor.at(self._source.grammar.after_call)):
+            char = yield from cursor.next_char()
+            if char == "[" and not self.in_list and (yield from cursor.look(_LIST_OPENER)):
+                self._pieces.append(cursor.take("["))
+                self.in_list = True
+            elif char in ("{", "｛") and not python:
+                python = False
+                yield from self._read_object(tagged, keyed)
+            elif char == "p" and tagged and (printed := (yield from cursor.look(_PRINTED))):
+                self._pieces.append(cursor.take(printed[0]))
+                self._in_print = True
+                continue
+            elif char and python is not False and (head := (yield from self._python_head(first=python is None))):
+                python = True
+                yield from self._read_python(head, tagged)
+            else:
+                break
+            if is_single and not self.in_list and len(self.calls) > 1 and is_copy(*self.calls[-2:]):
+                self.calls.pop()
+            if not self.whole or len(self.calls) > self._source.limits.calls:
+                self.whole = False
+                return self._refuse_if_too_deep()
+            yield from self._skip_separators()
+        if self.in_list and not (yield from cursor.next_char()):
+            self.whole = False
+            if tagged:  # More calls may have been coming.
+                self.calls.append(refused(CUT_OFF, ""))
+        return None
+
+    def read_arguments(self, name: str, syntax: Syntax) -> Paused[None]:
+        """Read the arguments of the tool that the head named."""
+        cursor = self._cursor
+        self._preview = lambda raw: preview(raw, self._envelopes.depth, syntax)
+        self._pieces.append((yield from cursor.run(SPACE)))
+        yield from self._open_fence()
+        texts = []
+        while self.whole and (yield from cursor.next_char()) in ("(" if syntax is Syntax.PYTHON else "{", "｛"):
+            texts.append((yield from self._span()))
+            if self.whole:
+                yield from self._skip_separators()
+        if not texts:
+            texts.append((yield from self._span(to_next_tag=True)))
+        text = "".join(texts)
+        call = call_of(name, text) if syntax is Syntax.JSON else self._envelopes.read_arguments(name, text, syntax)
+        self.calls.append(call if text.strip() or (yield from cursor.next_char()) else call.refused(CUT_OFF))
+        self._refuse_if_too_deep()
+
+    def read_unknown(self, fault: Fault) -> Paused[None]:
+        """Pass over a body that no row can read."""
+        raw = yield from self._span(to_next_tag=True)
+        name = next(filter(self._envelopes.is_offered, re.findall(r"[\w.-]*\w", raw[:200])), "")
+        is_closed = self._ends_balanced and re.search(r"(?:[})\]]|/[^<>]*>)\s*\Z", raw[-200:])
+        self.calls.append(refused(fault if is_closed or (yield from self._cursor.next_char()) else CUT_OFF, raw, name))
+        self._refuse_if_too_deep()
+
+    def check_tail(self) -> Paused[None]:
+        """Refuse the last call if the text after it could be its rest. Prose is left for the scanner."""
+        cursor, grammar = self._cursor, self._source.grammar
+        if self.fenced and (yield from cursor.at(markers("```"))):
+            self._pieces += [cursor.take("```"), (yield from cursor.run(SPACE))]
+        if not self.whole or not self.calls or (yield from cursor.at(grammar.after_call)):
+            return
+        if self._in_ticks and (yield from cursor.next_char()) == "`":
+            return
+        line = io.StringIO()
+        stop = yield from cursor.until(grammar.tail_ends, line.write)
+        tail = line.getvalue()
+        if not stop and _CUT_TAG.match(tail):
+            self._pieces.append(tail)
+            return
+        cursor.unread(tail)
+        gap = self._pieces[-1]
+        before = self._pieces[-2][-12:] if len(self._pieces) > 1 else ""
+        words = _LEAKED_TOKENS.sub("", tail.partition("`")[0] if self._in_ticks else tail)
+        ends_quotation = "," not in gap and not words.strip(" \t\r\"'”.")
+        if not ends_quotation and could_continue(before, gap + words):
+            rest, last = (yield from self._span(to_next_tag=True)), self.calls[-1]
+            self.calls[-1] = amended(last.refused(_GOES_ON), raw=last.source + gap + rest)
+            self._refuse_if_too_deep()
+        elif words.strip():
+            self._pieces[-1] = gap.rstrip()
+            cursor.unread(gap[len(gap.rstrip()) :])
+
+    def _refuse_if_too_deep(self) -> None:
+        if self._is_too_deep and self.calls:
+            self.calls[-1] = self.calls[-1]._replace(fault=TOO_DEEP)
+
+    def _open_fence(self) -> Paused[None]:
+        if not self._in_ticks and (fence := (yield from self._cursor.look(_FENCE_OPENER))):
+            self._pieces += [self._cursor.take(fence[0]), (yield from self._cursor.run(SPACE))]
+            self.fenced = True
+
+    def _skip_separators(self) -> Paused[None]:
+        gap = yield from self._cursor.run(_SEPARATORS)
+        self._pieces.append(gap)
+        self.in_list = self.in_list and "]" not in gap
+        if self.calls and ("}" in gap or gap.count(")") > self._in_print):
+            self.calls[-1] = repaired(self.calls[-1], repair_of("stray_bracket"))
+        self._in_print = False
+
+    def _span(self, start: str = "", to_next_tag: bool = False) -> Paused[str]:
+        brackets = _Brackets(self._source, start, self._in_ticks)
+        self._source.preview = lambda: self._preview(brackets.text.getvalue())
+        self.whole = yield from brackets.read(to_next_tag)
+        self._source.close_preview()
+        self._is_too_deep, self._ends_balanced = brackets.is_too_deep, brackets.depth <= 0
+        self._pieces.append(brackets.text.getvalue())
+        return self._pieces[-1]
+
+    def _read_object(self, tagged: bool, keyed: bool) -> Paused[None]:
+        grammar = self._source.grammar
+        if tagged and not keyed and (first := (yield from self._cursor.look(NAME_FIRST))):
+            self._source.announce(first["name"], "")
+        raw = yield from self._span()
+        end_tag_follows = not self.whole and (yield from self._cursor.at(grammar.after_call)) in grammar.closers
+        if tagged or not is_definition(raw):
+            calls, shaped = self._envelopes.read_object(raw, end_tag_follows and tagged, keyed)
+            self.calls += calls
+            self.shaped |= shaped
+
+    def _python_head(self, first: bool) -> Paused[re.Match[str] | None]:
+        head = yield from self._cursor.look(PYTHON_HEAD)
+        if head and not (first or self.in_list or self._envelopes.is_offered(head["name"])):
+            return head if (yield from self._cursor.look(_KEYWORD_NEXT)) else None
+        return head
+
+    def _read_python(self, head: re.Match[str], tagged: bool) -> Paused[None]:
+        if tagged:
+            self._source.announce(head["name"], "")
+        self.shaped |= self._envelopes.is_offered(head["name"]) or bool((yield from self._cursor.look(_KEYWORD_NEXT)))
+        self._preview = lambda raw: preview(raw[head.end() - 1 :], self._envelopes.depth, Syntax.PYTHON)
+        raw = yield from self._span(self._cursor.take(head[0][:-1]))
+        self.calls.append(self._envelopes.read_python(head, raw))
+        if head["quote"] and not head["closed"] and (yield from self._cursor.next_char()) == head["quote"]:
+            self._pieces.append(self._cursor.take(head["quote"]))
+
+
+class _Brackets:
+    """Finds where one bracketed literal ends. It tracks quotes, so that a tag inside a string is only text."""
+
+    def __init__(self, source: Source, start: str, in_ticks: bool) -> None:
+        self._source = source
+        self._in_ticks = in_ticks
+        self._previous = "\n"
+        self._last_visible = ""
+        self.depth = 0
+        self.is_too_deep = False
+        self.text = io.StringIO()
+        self.text.write(start)
+
+    def _keep(self, text: str) -> None:
+        self.text.write(text)
+        self._previous = text[-1]
+        self._last_visible = text.rstrip()[-1:] or self._last_visible
+
+    def read(self, to_next_tag: bool) -> Paused[bool]:
+        """Up to the bracket that closes the first one (True), or else to a tag outside strings or the end (False)."""
+        cursor, grammar = self._source.cursor, self._source.grammar
+        while not self.is_too_deep and (marker := (yield from cursor.until(grammar.in_literal, self._keep))):
+            if self._ends_span(marker):
+                break
+            opens_string = marker in QUOTES and (marker not in "'`" or self._last_visible in _BEFORE_VALUE)
+            self._keep(cursor.take(marker))
+            if opens_string:
+                yield from self._string(CLOSING_QUOTES.get(marker, marker))
+            elif marker in ("{", "[", "(", "｛"):
+                self.depth += 1
+                self.is_too_deep = self.depth > self._source.limits.depth + _ENVELOPE_DEPTH
+            elif marker in ("}", "]", ")", "｝"):
+                self.depth -= 1
+                if not self.depth and not to_next_tag:
+                    return True
+        return False
+
+    def _ends_span(self, marker: str) -> bool:
+        if marker in self._source.grammar.openers:
+            # Anywhere else it is likelier to be inside a value that lost its quotes.
+            return self._previous == "\n" or self._last_visible in _AFTER_VALUE
+        return marker in self._source.grammar.stops or (marker == "`" and self._in_ticks)
+
+    def _string(self, closer: str) -> Paused[None]:
+        cursor = self._source.cursor
+        ends = markers(closer) if closer in RAW_QUOTES else markers(closer, "\\\\", "\\" + closer[0])
+        while marker := (yield from cursor.until(ends, self._keep)):
+            after_letter = self._previous.isalpha()
+            self._keep(cursor.take(marker))
+            if marker == closer and not (closer == "'" and after_letter and (yield from cursor.next_char()).isalpha()):
+                return

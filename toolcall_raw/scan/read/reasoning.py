@@ -1,0 +1,60 @@
+"""Reads reasoning: `<think>` and its kin, and the text up to their closers."""
+
+from __future__ import annotations
+
+import re
+
+from ..affixes import AFFIXED, THOUGHT_TOKEN, closers_of
+from ..cursor import Paused, Sink
+from ..patterns import markers
+from ..pieces import Piece, Place, Role, Start
+from .sentences import is_mention
+from .source import Source
+
+_SENTENCE_ENDS = tuple(".!?。！？>")
+
+
+def read_thought_tag(source: Source, start: Start, place: Place) -> Paused[Piece]:
+    cursor, grammar, tag = source.cursor, source.grammar, source.cursor.take(start.text)
+    is_token = tag not in grammar.kinds and tag.startswith("<|")
+    closers = (grammar.reasoning[tag],) if tag in grammar.reasoning else closers_of(tag) if is_token else ()
+    in_sentence = not place.starts_line and not place.before.rstrip().endswith(_SENTENCE_ENDS)
+    is_word = yield from is_mention(cursor, place, unspaced=place.has_reasoned)
+    if closers:
+        is_word = is_word or (in_sentence and (yield from cursor.next_char()) not in ("\n", "\r"))
+        return Piece(Role.THOUGHT_MENTION, tag) if is_word else Piece(Role.REASONING, tag, closers=closers)
+    is_word = is_word or (place.has_thought_mention and in_sentence) or not (is_token or tag in grammar.kinds)
+    if not is_word:
+        return Piece(Role.END_OF_REASONING, tag)
+    return Piece(Role.PROSE if place.has_reasoned else Role.MAY_END_REASONING, tag)
+
+
+def read_reasoning(source: Source, closers: tuple[str, ...], think: Sink, any_closer: bool = False) -> Paused[str]:
+    """Pass reasoning to `think` up to a closer, which is returned. It is consumed, unless it opens something else.
+
+    `any_closer`: the prompt opened the reasoning, so its closer may have any affix.
+    """
+    cursor, previous = source.cursor, ""
+
+    def keep(text: str) -> None:
+        nonlocal previous
+        previous = text[-1]
+        think(text)
+
+    stops = markers(*closers, "</", "<|") if any_closer else markers(*closers)
+    while closer := (yield from cursor.until(stops, keep)):
+        if closer not in closers and not (closer := (yield from _closer_with_affix(source))):
+            keep(cursor.take("<"))
+        elif closer.strip() in source.grammar.rows:
+            break
+        elif cursor.take(closer) and previous in ("`", '"') and (yield from cursor.next_char()) == previous:
+            keep(closer)  # It is quoted.
+        else:
+            break
+    return closer
+
+
+def _closer_with_affix(source: Source) -> Paused[str]:
+    tag = yield from source.cursor.look(AFFIXED, THOUGHT_TOKEN)
+    names_thought = tag and re.search("(?i)think|thought|reason", tag[0])
+    return tag[0] if tag and names_thought and not (tag[0].endswith("|>") and closers_of(tag[0])) else ""

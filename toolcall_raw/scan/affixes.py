@@ -24,10 +24,12 @@ AFFIXED = (
     rf"(?:(?:tool_|function_)calls?|(?<= )calls|think(?:ing)?|thought)(?P<suffix>{_SUFFIX}|(?<=think)_[a-z]{{1,12}})?>"
     rf"""|(?:invoke|function)(?P<late>{_SUFFIX})?(?: name)?=["']?(?P<name>[^"'<>\s]{{1,128}})["'>])"""
 )
+HALF_AFFIXED = rf"<{_PREFIX}(?:tool_|function_)c[als]{{0,4}}\s{{0,8}}\Z"  # The text ends in it.
 # A special token that opens or closes reasoning, whatever else is in its name.
 THOUGHT_TOKEN = r"<\|/?[\w:]{0,32}?(?i:think|thought|reasoning)[\w:]{0,32}\|>"
 # The name of any other tag that holds reasoning, such as `<inner_thoughts>`. Such an element stays in the text.
 THOUGHT_NAME = r"[\w:-]{0,24}?(?i:think|thought|reasoning|scratchpad|reflection|monologue)[\w:-]{0,24}"
+THOUGHT_START = rf"<{THOUGHT_NAME}[ >]|\[(?:THOUGHTS?|THINKING|REASONING)\]"
 THOUGHT_END = rf"</{THOUGHT_NAME}>"
 _OPENS, _CLOSES = re.compile("begin|start|open|prefix", re.I), re.compile("/|(?<![a-z])(?:end|close|suffix)", re.I)
 

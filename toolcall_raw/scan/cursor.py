@@ -17,11 +17,12 @@ Paused = Generator[None, None, _T]
 Sink = Callable[[str], object]
 
 WINDOW = 256
+_KEPT = 2
 SPACE = re.compile(r"\s*")
 
 
 class Cursor:
-    """`text[pos:]` is unread. One character before it is kept, to tell whether a word starts at `pos`."""
+    """`text[pos:]` is unread. Two characters before it are kept, to tell whether a name may start at `pos`."""
 
     def __init__(self) -> None:
         self.text = ""
@@ -36,8 +37,8 @@ class Cursor:
 
     def push(self, chunk: str) -> None:
         self._pushed += len(chunk)
-        if self.pos:
-            self.text, self.pos = self.text[self.pos - 1 :] + chunk, 1
+        if self.pos > _KEPT:
+            self.text, self.pos = self.text[self.pos - _KEPT :] + chunk, _KEPT
         else:
             self.text += chunk
 

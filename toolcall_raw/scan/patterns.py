@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+_AHEAD, _BEHIND = ("(?=", "(?!"), ("(?<=", "(?<!")
 _PART = (
-    r"(?s)(?P<flags>\(\?[a-z]+\))|(?P<open>\((?:\?(?:P<\w+>|<?[=!]|[a-z]*:))?)|(?P<bar>\|)"
+    r"(?s)(?P<open>\((?:\?(?:P<\w+>|<?[=!]|[a-z]*:))?)|(?P<bar>\|)"
     r"|(?P<atom>\)|\\u\w{4}|\\.|\[\^?(?:\\.|[^\]\\])+\]|.)(?P<count>(?:[*+?]|\{\d+(?:,\d*)?\})\??)?"
 )
 
@@ -21,39 +22,38 @@ def compiled(pattern: str) -> re.Pattern[str]:
 
 @functools.lru_cache(maxsize=1024)
 def unfinished(pattern: str) -> re.Pattern[str]:
-    r"""The pattern, with the end of the text allowed in place of each of its parts: `ab` gives `(?:a|\Z)(?:b|\Z)`.
+    r"""The pattern, with the end of the text allowed in place of any rest of it: `abc` gives `a(?:\Z|b(?:\Z|c))`.
 
     So its match reaches the end of a text exactly when more text could change the pattern's own answer.
-    The pattern must have no backreference.
+    The pattern must have no backreference, and no flags outside a group.
     """
-    groups, built = list[tuple[re.Match[str], str]](), ""
-    for part in compiled(_PART).finditer(pattern):
-        atom, count = part["atom"], part["count"] or ""
-        if part["open"]:
-            groups.append((part, built))
-            built = ""
-        elif atom == ")":
-            (opening, before), inner = groups.pop(), built
-            as_written = re.sub(r"\(\?P<\w+>", "(?:", pattern[opening.start() : part.end("atom")])
-            if opening[0] in ("(?=", "(?!"):
-                built = rf"{before}(?:(?:{inner})\Z|{as_written}){count}"
-            elif opening[0] in ("(?<=", "(?<!"):
-                built = rf"{before}(?:{as_written}|\Z){count}"
-            else:
-                built = f"{before}{opening[0] if opening[0].endswith(':') else '(?:'}{inner}){count}"
-        elif not atom or count.startswith(("*", "?", "{0")):
-            built += part[0]
-        elif not count or count.startswith(("+", "{1,")):
-            built += rf"(?:{atom}{count}|\Z)"
-        else:
-            built += rf"(?:{atom}|\Z){count}"
-    return re.compile(built)
+    return re.compile(_with_ends(compiled(_PART).finditer(pattern))[0])
+
+
+def _with_ends(parts: Iterator[re.Match[str]]) -> tuple[str, re.Match[str] | None]:
+    """Rewrite the parts up to the bracket that closes their group, and return that bracket too."""
+    branches: list[list[str]] = [[]]
+    while (part := next(parts, None)) and part["atom"] != ")":
+        if part["bar"]:
+            branches.append([])
+            continue
+        item, last = part["atom"], part
+        if opener := part["open"]:
+            inner, closer = _with_ends(parts)
+            assert closer
+            as_written = re.sub(r"\(\?P<\w+>", "(?:", part.string[part.start() : closer.end("atom")])
+            group = f"{opener if opener.endswith(':') else '(?:'}{inner})"
+            item = rf"(?:{group}\Z|{as_written})" if opener in _AHEAD else as_written if opener in _BEHIND else group
+            last = closer
+        count = last["count"] or ""
+        branches[-1].append((rf"(?:{item}|\Z)" if re.match(r"\{[2-9]", count) else item) + count)
+    return "|".join(r"(?:\Z|".join(items) + ")" * (len(items) - 1) for items in branches), part
 
 
 def may_change(pattern: str, text: str) -> bool:
     """Whether more text could change what the pattern matches at the start of this one."""
-    match = unfinished(pattern).match(text)
-    return match is not None and match.end() == len(text)
+    match = text and unfinished(pattern).match(text)
+    return not text or bool(match and match.end() == len(text))
 
 
 def any_of(words: Iterable[str]) -> str:

@@ -13,6 +13,7 @@ from .patterns import compiled
 
 CJK = "\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af，、"  # These scripts put no space between words.
 _OPEN_SENTENCE = rf"(?:[^\s.!?。！？][ \t]+|\(|[{CJK}])\Z"
+_VALUES = r"""\(\s*(?:\w+\s*=|["'\d\[{])|\w(?:["']\s*:)?\s*\{|["'](?:arguments|args|parameters|input|\w+_input)["']\s*:"""
 UNKNOWN = "unknown"  # The dialect of a call that no row has read.
 
 
@@ -145,6 +146,13 @@ def calls_piece(raw: str, calls: list[CallPart], dialect: str, evidence: Evidenc
 
 def has_start_tag(call: CallPart) -> bool:
     return call.standing is not Standing.WHOLE_REPLY
+
+
+def has_values(call: CallPart) -> bool:
+    """False for a tool's name or signature, such as `search(query)` or `{"name": "search"}`."""
+    is_cut = call.fault and call.fault.reason == "truncated" and call.source.startswith("{")
+    beside = (written_of(call).beside or {}).keys() - {"description", "type"}
+    return bool(call.arguments or beside or is_cut or compiled(_VALUES).search(call.source))
 
 
 def is_copy(call: CallPart, twin: CallPart) -> bool:

@@ -10,7 +10,7 @@ from ..model.faults import IN_REASONING, NO_START, QUOTED, TOO_DEEP, Fault
 from ..model.message import CallPart, Cut, Standing
 from ..model.values import Limits
 from . import dialects as table
-from .affixes import AFFIXED, Affix
+from .affixes import AFFIXED, THOUGHT_START
 from .cursor import SPACE, Cursor, Paused
 from .decide.attempts import Attempts
 from .decide.decider import Decider
@@ -27,7 +27,7 @@ from .read.reasoning import read_reasoning, read_thought_tag
 from .read.source import Source
 from .read.spans import read_span
 from .read.tagged import read_row, read_tagged
-from .read.unknown import read_affixed, read_unknown
+from .read.unknown import read_other_tag, read_unknown
 from .rows import Body
 from .shapes import CALL_TAG, NO_CALL, SPECIAL_TOKEN, TAG
 from .starts import Finder, Starts
@@ -38,7 +38,8 @@ _READERS: dict[Kind, tuple[Reader, ...]] = {
     Kind.OPENER: (read_tagged,),
     Kind.LITERAL: (read_bare, read_unknown),
     Kind.NAME: (read_bare, read_unknown),
-    Kind.AFFIXED: (read_affixed,),
+    Kind.AFFIXED: (read_other_tag,),
+    Kind.ANSWER_TAG: (read_other_tag,),
     Kind.CLOSER: (loose_tags.read_closer,),
     Kind.KEY: (loose_tags.read_key,),
     Kind.VALUE_END: (loose_tags.read_value_end,),
@@ -198,7 +199,7 @@ class Scanner:
             place = decider.place()
         if start.kind is Kind.AFFIXED and (yield from self._source.learn_affix(place.after_markup)):
             return
-        if start.kind is Kind.OPENER and start.lead:
+        if start.lead and (start.kind is Kind.OPENER or compiled(THOUGHT_START).search(start.lead)):
             is_loose = not place.span and _may_wrap(start.lead)
             decider.take(Piece(Role.LOOSE if is_loose else Role.PROSE, cursor.take(start.lead)), place)
         elif place.in_ticks or (place.span and start.kind is not Kind.THOUGHT_TAG):
@@ -318,6 +319,6 @@ class Scanner:
 
 def _may_wrap(lead: str) -> bool:
     """Whether markup that no row knows, before a known opener, may be a wrapper around the call."""
-    if compiled(TAG).sub("", lead).strip() or compiled(NO_CALL).search(lead):
+    if compiled(TAG).sub("", lead).strip() or compiled(f"{NO_CALL}|{THOUGHT_START}").search(lead):
         return False
     return bool(compiled(CALL_TAG).match(lead) or not compiled(SPECIAL_TOKEN).sub("", lead).strip())

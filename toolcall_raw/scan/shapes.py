@@ -21,7 +21,7 @@ def _key(*keys: str) -> str:
 
 _MEMBERS = rf"""{_GAP}(?:{_key(*_SCALAR_KEYS)}(?:["'“][^"'”\n]{{0,128}}["'”]|\d{{1,20}}){_GAP}[,，]{_GAP}){{0,4}}"""
 # {"name": "f", "arguments":
-CALL_OBJECT = rf"\{{{_MEMBERS}(?:{_key(*USUAL_ARGUMENT_KEYS)}|{_key(*OTHER_ARGUMENT_KEYS, *NESTING_KEYS)}[{{\[])"
+CALL_OBJECT = rf"\{{(?=[\s\"'“]{{0,33}}[a-z]){_MEMBERS}(?:{_key(*USUAL_ARGUMENT_KEYS)}|{_key(*OTHER_ARGUMENT_KEYS, *NESTING_KEYS)}[{{\[])"
 # With unknown tools there is no name to find: {"name": " or [f(a=
 ANY_CALL = rf"""\{{{_MEMBERS}{_key("name")}["']|\[{_GAP}[^\W\d][\w.-]{{0,127}}\({_GAP}\w{{1,64}}{_GAP}="""
 # What stands before the name in a literal: [ or [{"name": "
@@ -32,29 +32,32 @@ LITERAL_LEAD = (
 _FILLERS = """action arg args argument arguments assistant call calling calls commentary default_api func function
 function_call function_name functions id input invoke invoking json name param parameter parameters params print
 python recipient request to tool tool_call tool_input tool_name tools type use using with xml"""
-_HTML = """a abbr b blockquote br button caption code dd details div dl dt em h1 h2 h3 h4 h5 h6 hr i img kbd label li ol
-option p pre samp small span strong sub summary sup table tbody td th thead title tr u ul"""
+_HTML = """a abbr article aside b blockquote br button caption code dd details div dl dt em figure footer form h1 h2 h3 h4
+h5 h6 head header hr html i img kbd label li link main meta nav ol option p pre samp script section select small span
+strong style sub summary sup table tbody td th thead title tr u ul"""
 FILLERS = frozenset(_FILLERS.split())
-HTML_NAME = rf"(?i:{any_of(_HTML.split())})(?![\w.:|-])"
+HTML_NAME = rf"(?:(?i:{any_of(_HTML.split())})(?![\w.:|-])|input )"  # A bare `<input>` may hold a call's arguments.
 _OPENING_SYMBOLS, _CLOSING_SYMBOLS = "◁«⟦⟪⟨【✿", "▷»⟧⟫⟩】✿"
 
 # Three words in a row are a sentence, as in "x <y and z".
-IN_TAG = r"(?:[^<>{｛ ]| (?![^\s=<>]{1,32} [^\s=<>]{1,32} )){0,160}"
-_TAG_START = rf"<(?!/?{HTML_NAME})(?=[^\w\s<>]{{0,3}}[^\W\d])"
+IN_TAG = r"[^<>{｛ ]{0,160}(?: (?![^\s=<>]{1,32} [^\s=<>]{1,32} )[^<>{｛ ]{0,160}){0,16}"
+_TAG_NAME = rf"(?=[|｜‖\]!?#@:]{{0,3}}/?[^\W\d_])(?!{HTML_NAME})"
+_TAG_START = f"</?{_TAG_NAME}"
 # <tool name="f">, [TOOL], ◁tool▷ or &lt;tool&gt;
-TAG = (
-    rf"(?:{_TAG_START}{IN_TAG}>|\[/?[A-Z_]{{2,40}}\]"
-    rf"|[{_OPENING_SYMBOLS}]/?[A-Za-z_]{{1,40}}[{_CLOSING_SYMBOLS}]|&lt;/?\w{{1,40}}&gt;)"
-)
+_OTHER_TAG = rf"\[/?[A-Z_]{{2,40}}\]|[{_OPENING_SYMBOLS}]/?[A-Za-z_]{{1,40}}[{_CLOSING_SYMBOLS}]|&lt;/?\w{{1,40}}&gt;"
+TAG = rf"(?:{_TAG_START}{IN_TAG}>|{_OTHER_TAG})"
 # Straight after a tag any word may stand, if markup goes on after it: an id, a server or an attribute.
 _AFTER_TAG = r"""(?:[\w.-]{1,128}(?=[<\[="])|(?![\w.-]{1,128}[<\[="]))"""
 _BETWEEN_TAGS = (
     rf"(?i:{any_of(FILLERS)})(?![\w=-])|\w{{1,32}}=(?:\"[^\"<>\n]{{0,128}}\"|(?!\"[^\"<>\n]{{0,128}}\"))"
-    rf"|\s{{1,32}}(?!\s)|(?<=:)\d{{1,8}}(?!\d)|(?!{TAG})[^\w\s<{{｛]"
+    rf"|\s{{1,32}}(?!\s)|(?<=:)\d{{1,8}}(?!\d)|(?!{_OTHER_TAG})[^\w\s<{{｛]"
 )
 # Tags, punctuation and a few words, and then perhaps the inside of a tag. Each text matches it in one way only.
 MARKUP = rf"{_AFTER_TAG}(?:{TAG}{_AFTER_TAG}|{_BETWEEN_TAGS}){{0,28}}(?:{_TAG_START}{IN_TAG}|</?)?"
-LEAD = rf"<(?:(?=[^\w\s<>/]{{0,3}}[^\W\d])(?!{HTML_NAME}){IN_TAG}(?:>{MARKUP})?)?|(?![<\[]/|<){TAG}{MARKUP}"
+LEAD = rf"<(?:(?!/){_TAG_NAME}{IN_TAG}(?:>{MARKUP})?)?|(?!.?/)(?:{_OTHER_TAG}){MARKUP}"
+# A quick test for where a `LEAD` or a `LITERAL_LEAD` may begin.
+_BRACKETS = rf"<\[{{｛{_OPENING_SYMBOLS}&"
+LEAD_START = rf"[{_BRACKETS}](?!/)(?:(?<=\[){_GAP}[{{｛])?[^\w{_BRACKETS}]{{0,36}}(?:[^\W_]|\Z|(?<!<)_)"
 
 SPECIAL_TOKEN = r"<[|｜][^<>\s]{0,80}>|\[/?[A-Z_]{3,40}\]"
 CALL_WORD = r"(?:tool(?!tip|bar)|func|call(?!o|back)|invo[kc]|(?<![a-z])action)"
@@ -64,6 +67,7 @@ CALL_TAG = (
     r"|\[[A-Z_]{0,40}(?:TOOL|FUNC|CALL(?!O)|INVOKE|ACTION)"
 )
 CLOSING_TAG = rf"</[^<>\n]*>|\[(?:/|END)[A-Z_ ]*\]|[{_OPENING_SYMBOLS}]/\w+[{_CLOSING_SYMBOLS}]|&lt;/\w+&gt;"
+LIST_OF_TOOLS = "<tools>"  # Prompts list the tools in it, and so do many files.
 # Markup with one of these words holds something else than a call.
 NO_CALL = r"(?i:result|response|output|observation|example|schema|defin|available)"
 

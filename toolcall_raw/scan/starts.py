@@ -10,19 +10,18 @@ import functools
 import re
 from collections.abc import Collection
 
-from .affixes import AFFIXED, THOUGHT_END, THOUGHT_TOKEN
+from .affixes import AFFIXED, HALF_AFFIXED, THOUGHT_END, THOUGHT_TOKEN
 from .cursor import WINDOW, Cursor, Paused, Sink
 from .grammar import Grammar
-from .patterns import Markers, any_of, compiled, unfinished
+from .patterns import Markers, any_of, compiled, may_change, unfinished
 from .pieces import Kind, Start
-from .shapes import ANY_CALL, CALL_OBJECT, FOREIGN_CALL, LEAD, LITERAL_LEAD, OPENING
+from .shapes import ANY_CALL, CALL_OBJECT, FOREIGN_CALL, LEAD, LEAD_START, LITERAL_LEAD, OPENING
 
-_LONGEST = 8 * WINDOW  # No start is longer.
-_NAME_START, _NAME_END = r"(?<![A-Za-z0-9_.\\-])", r"(?![A-Za-z0-9_-])"
+_NAME_START, _NAME_END = r"(?<![A-Za-z0-9_.\\-])(?<!</)", r"(?![A-Za-z0-9_-])"
 _NAME_WRAPPERS = ("functions.", "function.", "tools.", "tool.", "default_api.")
-_WRAPPED_NAME = rf"(?:{any_of(_NAME_WRAPPERS)})[\w.\\-]{{1,128}}"
-_ANY_LEAD = f"{LITERAL_LEAD}|(?:{LEAD})(?:{LITERAL_LEAD})?"
-_LEAD_START = re.compile("[<\\[{｛◁«⟦⟪⟨【✿&]")
+_LEAD_START = re.compile(LEAD_START)
+_MAY_END_IN_HALF_MARKER = re.compile(r"[\w▁|｜]\s{1,8}\Z")
+_WORDS_FOLLOW = r"[,.]? [a-z]{1,16}[ ,.]"
 
 
 class Starts:
@@ -31,18 +30,28 @@ class Starts:
     def __init__(self, grammar: Grammar, names: Collection[str] | None) -> None:
         self.grammar, self._tools = grammar, names
         self.shapes, self.markup = _patterns_of(grammar, knows_tools=names is not None)
-        self.any_shape = "|".join([*self.shapes, _NAME_START + _WRAPPED_NAME])
         given = names if names and grammar.rows else ()
         self.spellings = tuple({spelt for name in given for spelt in (name, name.replace("_", "\\_"))})
 
     @functools.cached_property
     def names(self) -> re.Pattern[str]:
-        return compiled(f"{_NAME_START}(?:{any_of(self.spellings)}|{_WRAPPED_NAME}){_NAME_END}")
+        """A name that a sentence's next words follow, as in "search the web", is only a word."""
+        wrapper = f"(?:{any_of(_NAME_WRAPPERS)})?"
+        return compiled(f"{_NAME_START}{wrapper}(?:{any_of(self.spellings)}){_NAME_END}(?!{_WORDS_FOLLOW})")
+
+    @functools.cached_property
+    def unfinished_markup(self) -> re.Pattern[str]:
+        return unfinished(self.markup.pattern)
+
+    @functools.cached_property
+    def unfinished_lead(self) -> re.Pattern[str]:
+        return unfinished(rf"(?:{LITERAL_LEAD})\Z|(?:{LEAD})(?:{LITERAL_LEAD})?\Z")
 
     @functools.cached_property
     def unfinished_names(self) -> Markers:
         """A name is known to be whole only once a character follows it."""
-        return Markers((name + " " for name in self.spellings), after=_NAME_START)
+        wrapped = (wrapper + name for wrapper in ("", *_NAME_WRAPPERS) for name in self.spellings)
+        return Markers((name + " " for name in wrapped), after=_NAME_START)
 
     def with_grammar(self, grammar: Grammar) -> Starts:
         return self if grammar is self.grammar else Starts(grammar, self._tools)
@@ -68,11 +77,12 @@ def _patterns_of(grammar: Grammar, knows_tools: bool) -> tuple[dict[str, Kind], 
     # An opener that is only punctuation, such as `>>>`, needs a word after it. Else a run of marks would be all starts.
     kinds = grammar.kinds
     marks = [it for it in kinds if kinds[it] in (Kind.OPENER, Kind.SWITCHED_OFF) and not re.search(r"\w", it)]
-    shapes = {AFFIXED: Kind.AFFIXED, THOUGHT_TOKEN: Kind.THOUGHT_TAG, THOUGHT_END: Kind.THOUGHT_TAG}
-    shapes |= {rf"{re.escape(it)}(?=\w)": kinds[it] for it in marks}
+    tags = {AFFIXED: Kind.AFFIXED, THOUGHT_TOKEN: Kind.THOUGHT_TAG, THOUGHT_END: Kind.THOUGHT_TAG, HALF_AFFIXED: Kind.END}
+    any_tag = rf"<(?=[/|｜‖]{{0,3}}[A-Za-z])(?:{'|'.join(it.removeprefix('<') for it in tags)})"  # Marks alone fail fast.
+    shapes = {rf"{re.escape(it)}(?=\w)": kinds[it] for it in marks}
     if grammar.rows:
         shapes |= dict.fromkeys([CALL_OBJECT] if knows_tools else [CALL_OBJECT, ANY_CALL], Kind.LITERAL)
-    return shapes, re.compile("|".join([any_of(kinds.keys() - marks), *shapes]))
+    return tags | shapes, re.compile("|".join([any_of(kinds.keys() - marks), any_tag, *shapes]))
 
 
 def _half_marker_from(grammar: Grammar, text: str, pos: int) -> int:
@@ -94,17 +104,16 @@ class Finder:
         cursor = self._cursor
         while True:
             text, pos, start = cursor.text, cursor.pos, None
-            found = self._first_match(text, pos)
-            is_sure = cursor.ended or (found and found.start() + _LONGEST <= len(text))
-            end = len(text) if is_sure else self._undecided_from(text, pos)
-            if found and found.start() < end:
+            found, end = self._search(text, pos)
+            if found:
                 start = self._with_lead(found, pos)
                 end = found.end() - len(start.text) - len(start.lead)
             elif cursor.ended:
                 end = _half_marker_from(self.starts.grammar, text, pos)
                 start = Start(Kind.END, text[end:])
-            elif _LEAD_START.search(text, pos, end):
-                end = _unfinished_from(_ANY_LEAD, text, max(pos, end - 2 * WINDOW), end)
+            elif first := _LEAD_START.search(text, max(pos, end - 2 * WINDOW), end):
+                lead = self.starts.unfinished_lead.search(text, first.start(), end)
+                end = lead.start() if lead else end
             if end > pos:
                 cursor.pos = end
                 say(text[pos:end])
@@ -112,13 +121,25 @@ class Finder:
                 return start
             yield
 
-    def _first_match(self, text: str, pos: int) -> re.Match[str] | None:
-        starts = self.starts
-        if len(text) - pos < WINDOW:
-            markup, name = starts.markup.search(text, pos), starts.spellings and starts.names.search(text, pos)
+    def _search(self, text: str, pos: int) -> tuple[re.Match[str] | None, int]:
+        """The first start that more text cannot change. If there is none yet, where the undecided tail begins."""
+        starts, size, ended = self.starts, len(text), self._cursor.ended
+        markup = starts.markup if ended else starts.unfinished_markup
+        if size - pos < WINDOW:
+            found, name = markup.search(text, pos), starts.names.search(text, pos)
         else:
-            markup, name = self._next(starts.markup, text, pos), starts.spellings and self._next(starts.names, text, pos)
-        return name if name and not (markup and markup.start() <= name.start()) else markup
+            found, name = self._next(markup, text, pos), self._next(starts.names, text, pos)
+        if name and not (found and found.start() <= name.start()):
+            found = name
+        if ended:
+            return found, size
+        end = starts.unfinished_names.undecided_from(text, pos)
+        if size - pos > 4 and _MAY_END_IN_HALF_MARKER.search(text, max(pos, size - 16)):
+            end = min(end, _half_marker_from(starts.grammar, text, pos))
+        if not found or end <= found.start():
+            return None, end
+        is_open = may_change(_WORDS_FOLLOW, text[found.end() : found.end() + 32]) if found is name else found.end() == size
+        return None if is_open else found, found.start()
 
     def _next(self, pattern: re.Pattern[str], text: str, pos: int) -> re.Match[str] | None:
         """A match is remembered until it is reached, so that no text is searched twice."""
@@ -128,18 +149,9 @@ class Finder:
             self._last_matches[pattern] = text, match
         return match
 
-    def _undecided_from(self, text: str, pos: int) -> int:
-        """Where a tail begins that more text could turn into a start."""
-        starts = self.starts
-        marker = starts.grammar.markers.undecided_from(text, pos)
-        if text[-1:].isspace() and len(text) - pos > 4:
-            marker = min(marker, _half_marker_from(starts.grammar, text, pos))
-        shape = _unfinished_from(starts.any_shape, text, max(pos, len(text) - _LONGEST), len(text))
-        return min(marker, shape, starts.unfinished_names.undecided_from(text, pos))
-
     def _with_lead(self, found: re.Match[str], pos: int) -> Start:
         starts, text, (begin, end) = self.starts, found.string, found.span()
-        if found.re is not starts.markup:
+        if found.re is starts.names:
             kind = Kind.NAME
         elif not (kind := starts.grammar.kinds.get(found[0])):  # type: ignore[assignment]
             kind = next(kind for shape, kind in starts.shapes.items() if compiled(shape).match(text, begin))
@@ -156,9 +168,3 @@ def _lead_of(pattern: str, text: str, pos: int, end: int) -> str:
     first = _LEAD_START.search(text, max(pos, end - WINDOW), end)
     lead = first and compiled(rf"(?:{pattern})\Z").search(text, first.start(), end)
     return lead[0] if lead else ""
-
-
-def _unfinished_from(pattern: str, text: str, pos: int, end: int) -> int:
-    """Where the first tail begins that the pattern matches, or may match once more text has come."""
-    match = unfinished(rf"(?:{pattern})\Z").search(text, pos, end)
-    return match.start() if match else end

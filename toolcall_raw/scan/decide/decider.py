@@ -42,6 +42,7 @@ class Decider:
         self._run_place = Place()  # What stands before the run.
         self._held: list[Piece] = []  # Those of its pieces that have calls.
         self._gap = ""  # The text after the run, while it may yet turn out to be no prose.
+        self._litter = _LITTER
         self._after_markup = False
         self._twins: tuple[CallPart, ...] = ()  # The calls that were made straight before this point.
         self._user_message_ends: tuple[str, ...] = ()
@@ -54,8 +55,9 @@ class Decider:
             self._weigh_gap(is_whole=True)
         last_call = self._held[-1].calls[-1] if self._held else self._attempts.last
         after_markup, seen = self._after_markup, self._seen
+        loose = "".join(piece.raw for piece in self._run[-4:])
         return Place(
-            "\n" if after_markup and self._run else self.quoting.before,
+            "\n" if after_markup and self._run else self.quoting.before + loose,
             self._output.content.is_blank,
             after_markup,
             "" if self._run else self.quoting.span,
@@ -100,6 +102,8 @@ class Decider:
             self._run_place = place
         self._run.append(piece)
         self._after_markup |= piece.role is not Role.LOOSE
+        if piece.role is Role.LOOSE and (wrapper := compiled(r"<(\w+)>").match(piece.raw)):
+            self._litter = f"{_LITTER}|</{wrapper[1]}>"
         if piece.calls:
             self._held.append(piece)
             self._twins = piece.calls if piece.evidence in (Evidence.TAGS, Evidence.UNKNOWN_TAGS) else ()
@@ -170,7 +174,7 @@ class Decider:
     @property
     def _undecided_gaps(self) -> tuple[str, ...]:
         in_sentence = self._held and self._run_place.in_sentence
-        return (_LITTER, _LAST_FENCE, _JOINER, _LAST_WORD) if in_sentence else (_LITTER, _LAST_FENCE)
+        return (self._litter, _LAST_FENCE, _JOINER, _LAST_WORD) if in_sentence else (self._litter, _LAST_FENCE)
 
     def _weigh_gap(self, is_whole: bool) -> None:
         """Add the gap's space and litter to the run, and settle that once prose follows. `is_whole`: no more comes."""
@@ -181,7 +185,7 @@ class Decider:
                     return
             if found := compiled(r"\s+").match(gap) or (_JOINER in self._undecided_gaps and compiled(_JOINER).match(start)):
                 role = Role.PROSE
-            elif not (found := (self._held or self._twins) and compiled(_LITTER).match(start)):
+            elif not (found := (self._held or self._twins) and compiled(self._litter).match(start)):
                 self._gap = ""
                 self._settle(has_prose_after=True, follower=gap[0])
                 self._twins = ()
@@ -231,7 +235,7 @@ class Decider:
         """Its text stays. The review decides its calls once the whole reply is known."""
         start = self.quoting.length
         for piece in run:
-            if piece.role in (Role.TOKEN, Role.TO_USER) or piece.raw in MESSAGE_ENDS:
+            if piece.role is Role.TO_USER or (not runs_on and (piece.role is Role.TOKEN or piece.raw in MESSAGE_ENDS)):
                 self._output.drop(piece.raw)
                 continue
             self.quoting.add_unseen(piece.raw)

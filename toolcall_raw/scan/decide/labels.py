@@ -25,26 +25,33 @@ _LINE = (
     rf"""(?:{_LABEL}[^\n]*|#+ {_WORDS}\s{{1,8}}[^\s#][^\n]*|[ \t]*[{{}}\[\]"][^\n]*|{_MARKS}[\w.-]{{0,128}}{_MARKS})"""
     r"(?:\n|\Z)"
 )
+_BLOCK = rf"(?m)^(?:{_LINE}){{1,200}}"
+_VALUE = r"""(?m)[:：=→|>\]▷»⟧⟫⟩】][ \t"'*`]{0,4}\n?\w|^#+ .*\s+\w"""
 _CALL_LABEL = rf"(?i)(?:\bto=|{CALL_WORD}[\w ]{{0,24}}\W{{0,3}}[:=：\n]|\[(?:call|using|tool)\w* ?\w*)\W{{0,8}}(?:name\W{{1,8}})?\Z"
 _ALONE_BEFORE = r"(?:\A|[\n:：=→|>\]\"'▷»⟧⟫⟩】✿(\[])[^\w\n]{0,8}\Z"
-_ALONE_AFTER = r"(?!\]\()[^\w\n]{0,8}?(?:\Z|[\n:：,;|<>\[\]{(/\"'◁«⟦⟪⟨【✿])| [\w-]+="
+_ALONE_AFTER = r"(?!\]\()[^\w\n]{0,8}?(?:\Z|[\n:：,;|<>\[\]{(/\"'◁«⟦⟪⟨【✿])| [\w-]+[=:]"
 _DESCRIBES = r"(?i)\b(?:description|purpose|returns?|usage|required|optional)\b\W{0,3}[:=>)]|[:(] ?`?(?:str|string|int|integer)\b"
 
 
 def labelled_calls(text: str, names: list[tuple[int, str]], envelopes: Envelopes) -> Iterator[Kept]:
     """`names` are the offered tools' names that stand unquoted in the prose, each with its offset."""
-    names = [it for it in names if _stands_alone(text, *it)]
-    if not names:
+    if len(names) == 1 and _is_command(text, *names[0]):
+        yield _kept(text, 0, len(text), [names[0][1]], Evidence.SHAPE)
         return
-    visible = text.strip()
-    if compiled(TAG).match(visible) and visible[-1] in ">]▷»⟧⟫⟩】✿;":
-        blocks = [(0, len(text))]
-    else:
-        blocks = [it.span() for it in compiled(rf"(?m)^(?:{_LINE}){{1,200}}").finditer(text)]
+    if not (names := [it for it in names if _stands_alone(text, *it)]):
+        return
+    is_markup = compiled(rf"\s*{TAG}").match(text) and text.rstrip().endswith(tuple(">]▷»⟧⟫⟩】✿;"))
+    blocks = [(0, len(text))] if is_markup else [it.span() for it in compiled(_BLOCK).finditer(text)]
     for start, end in blocks:
         inside = names[bisect.bisect_left(names, (start, "")) : bisect.bisect_left(names, (end, ""))]
-        if inside and (kept := _calls_of(text[start:end], [(at - start, name) for at, name in inside], envelopes)):
-            yield kept._replace(start=start, end=end)
+        block, inside = text[start:end], [(offset - start, name) for offset, name in inside]
+        if not inside or compiled(_DESCRIBES).search(block) or compiled(NO_CALL).search(block, 0, inside[0][0]):
+            continue
+        if called := _after_call_labels(block, inside, envelopes):
+            first_line = start + (0 if is_markup else block.rfind("\n", 0, called[0][0]) + 1)
+            yield _kept(text, first_line, end, [name for _, name in called], Evidence.LABELS)
+        elif _is_one_name_with_values(block, inside, envelopes, bool(is_markup)):
+            yield _kept(text, start, end, [inside[0][1]], Evidence.SHAPE)
 
 
 def foreign_call(text: str, envelopes: Envelopes) -> Kept | None:
@@ -55,6 +62,25 @@ def foreign_call(text: str, envelopes: Envelopes) -> Kept | None:
     return Kept(0, len(text), (refused(UNKNOWN_FORM, text.strip(), start["name"]),), Evidence.FOREIGN)
 
 
+def _kept(text: str, start: int, end: int, names: list[str], evidence: Evidence) -> Kept:
+    raw = text[start:end].strip()
+    calls = tuple(amended(refused(UNKNOWN_FORM, raw, name), standing=Standing.WHOLE_REPLY) for name in names)
+    return Kept(start, end, calls, evidence)
+
+
+def _is_a_word(name: str) -> bool:
+    """A name such as "read" may be meant as an ordinary word, and "read_file" may not."""
+    return name.isalpha() and name.islower()
+
+
+def _is_command(text: str, offset: int, name: str) -> bool:
+    """Whether the reply is one line such as `/get_weather Oslo` or `get_weather[Oslo]`."""
+    before, after = text[:offset].strip(), text[offset + len(name) :].rstrip()
+    gap = r"[ \t]+" if before in ("/", "@", "!") else r"[\[\]<>{}|=]+ ?"
+    is_one_line = compiled(rf"{gap}\w[^\n]*(?<![.!?])").fullmatch(after)
+    return bool(is_one_line and not _is_a_word(name) and compiled(r"[/@!\[<{]{0,3}").fullmatch(before))
+
+
 def _stands_alone(text: str, offset: int, name: str) -> bool:
     """Whether the name is a whole value or label, and no word in a sentence."""
     before = text[max(0, offset - 64) : offset]
@@ -62,36 +88,32 @@ def _stands_alone(text: str, offset: int, name: str) -> bool:
     return bool(is_value and compiled(_ALONE_AFTER).match(text, offset + len(name)))
 
 
-def _calls_of(block: str, names: list[tuple[int, str]], envelopes: Envelopes) -> Kept | None:
-    if compiled(_DESCRIBES).search(block) or compiled(NO_CALL).search(block, 0, names[0][0]):
-        return None
+def _after_call_labels(block: str, names: list[tuple[int, str]], envelopes: Envelopes) -> list[tuple[int, str]]:
+    """The names that have a label such as "Tool:" before them, and their arguments after them."""
     ends = [offset for offset, _ in names[1:]] + [len(block)]
-    called = [
-        name
+    return [
+        (offset, name)
         for (offset, name), end in zip(names, ends, strict=True)
         if compiled(_CALL_LABEL).search(block[max(0, offset - 64) : offset])
         and _has_arguments(block[offset + len(name) : end], name, envelopes)
     ]
-    if not called and not _is_one_name_with_values(block, names, envelopes):
-        return None
-    calls = (refused(UNKNOWN_FORM, block.strip(), name) for name in called or [names[0][1]])
-    whole = tuple(amended(call, standing=Standing.WHOLE_REPLY) for call in calls)
-    return Kept(0, len(block), whole, Evidence.LABELS if called else Evidence.SHAPE)
 
 
 def _has_arguments(text: str, name: str, envelopes: Envelopes) -> bool:
     """Whether one of the tool's parameters stands in the text as a key, or empty arguments do."""
     keys = any_of(envelopes.parameters_of(name))
-    return re.search(rf"""(?<![\w-])(?:{keys})["'*`]{{0,3}}[ \t]?[:：=>|\n]|\{{\s*(?:\}}|\Z)""", text) is not None
+    return re.search(rf"""(?<![\w-])(?:{keys})(?:["'*`]{{0,3}}[ \t]?[:：=|\n]|>)|\{{\s*(?:\}}|\Z)""", text) is not None
 
 
-def _is_one_name_with_values(block: str, names: list[tuple[int, str]], envelopes: Envelopes) -> bool:
-    (offset, name), named = names[0], {name for _, name in names}
-    others = block[:offset] + block[offset + len(name) :]
-    if len(named) > 1:  # A list of tools.
+def _is_one_name_with_values(block: str, names: list[tuple[int, str]], envelopes: Envelopes, is_markup: bool) -> bool:
+    offset, name = names[0]
+    before, after, declared = block[:offset], block[offset + len(name) :], envelopes.parameters_of(name)
+    if any(other != name for _, other in names):  # It is a list of tools.
         return False
-    if _has_arguments(others, name, envelopes):
+    if _has_arguments(before + after, name, envelopes):
         return True
-    is_label = not block[:offset].rpartition("\n")[2].strip(" \t-*#`") and compiled(r"\W{0,3}:").match(others, offset)
-    value = r"""(?m)[:：=→|>\]▷»⟧⟫⟩】][ \t"'*`]{0,4}\n?\w|^#+ .*\s+\w"""
-    return not is_label and compiled(value).search(others) is not None
+    values = sum(len(compiled(_VALUE).findall(it)) for it in (before, after))
+    if _is_a_word(name):
+        return is_markup and 0 < values <= len(declared)
+    is_label = not before.rpartition("\n")[2].strip(" \t-*#`") and compiled(r"\W{0,3}:").match(after)
+    return not is_label and bool(values or (not declared and compiled(_CALL_LABEL).search(before[-64:])))

@@ -10,9 +10,10 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..affixes import THOUGHT_NAME
+from ..affixes import THOUGHT_NAME, THOUGHT_START
 from ..patterns import compiled
 from ..pieces import Evidence
+from ..shapes import LIST_OF_TOOLS
 
 LITERAL = "{"  # The opener of a quotation that is a JSON value or a Python call.
 _KEPT = 160  # How much of the earlier text each look has for context.
@@ -20,9 +21,9 @@ _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "「": "」", "『": 
 _FENCE_LINE = r"```[\w+-]*[ \t\r]*\n"
 _NO_SENTENCE = r"(?<![^\s>.!?])(?<![^\s>.!?] )"
 _ELEMENT = (
-    rf"<(?:code|pre|blockquote|samp|kbd)[ >]|{_NO_SENTENCE}(?:<{THOUGHT_NAME}[ >]|\[(?:THOUGHT|THINKING|REASONING)\])"
+    rf"<(?:code|pre|blockquote|samp|kbd)[ >]|{_NO_SENTENCE}(?:{THOUGHT_START}|{LIST_OF_TOOLS})"
 )
-_LITERAL = r"""\{\s{0,32}(?:["'“][^"'”\n]{0,128}["'”]|name|arguments)\s{0,32}[:：]"""
+_LITERAL = r"""\{\s{0,32}(?:["'“][^"'“”\n]{0,128}["'”]|name|arguments)\s{0,32}[:：]"""
 # Text that leaves nothing open: no mark, a span that ends on its line, or a mark that opens nothing.
 _INERT = (
     rf"(?:[^`~<{{\[]+|(``?)(?!`)[^\n]*?(?:(?<!`)\1(?!`)|\n|(?={_FENCE_LINE}))"

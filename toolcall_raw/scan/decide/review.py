@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 from ...model.message import CallPart
 from ..patterns import compiled
-from ..pieces import Evidence, amended, has_start_tag
+from ..pieces import Evidence, amended, has_start_tag, has_values
 from ..read.envelopes import Envelopes, is_definition
-from ..shapes import CALL_WORD
+from ..shapes import CALL_WORD, LIST_OF_TOOLS
 from .quoting import LITERAL, Quotation
 from .table import Outcome, Position, kept_call, outcome_of
 
 _WORD = r"[^\W_]"
-_ONLY_A_LABEL = rf"(?i)\s*\[?(?:\w+ )?{CALL_WORD}\w*(?: \w+)?:\s*\Z"  # Such as "Tool call:".
+_ONLY_A_LABEL = rf"(?i)\s*\[?(?:\w+ )?{CALL_WORD}\w*(?<!s)(?: \w+)?:\s*\Z"  # Such as "Tool call:".
 _PRINTED = r"(?m)^print\((.*)\)$"
-_VALUES = r"""\(\s*(?:\w+\s*=|["'\d\[{])|\w(?:["']\s*:)?\s*\{|["'](?:arguments|args|parameters|input|\w+_input)["']\s*:"""
 
 
 class Kept(NamedTuple):
@@ -56,17 +55,11 @@ def review(text: str, kept: list[Kept], has_made_calls: bool) -> Iterator[tuple[
             position = Position.ENDS
         elif position is Position.ALONE and not is_bare:
             position = Position.OPENS
-        is_listing = each.evidence is Evidence.NAME_IN_TAGS and (len(each.calls) > 1 or "<tools" in text[: each.end])
+        is_listing = each.evidence is Evidence.NAME_IN_TAGS and len(each.calls) > 1
         outcome = Outcome.PROSE if is_listing else outcome_of(each.evidence, position)
-        calls = [it for it in each.calls if position is Position.ALONE or each.evidence is not Evidence.BARE or has_values(it)]
+        calls = [it for it in each.calls if position is Position.ALONE or each.evidence is not Evidence.BARE or (has_start_tag(it) or has_values(it))]
         if calls and outcome is not Outcome.PROSE:
             yield outcome, each._replace(calls=tuple(calls))
-
-
-def has_values(call: CallPart) -> bool:
-    """False for a tool's name or signature, such as `search(query)` or `{"name": "search"}`."""
-    is_cut = call.fault and call.fault.reason == "truncated" and call.source.startswith("{")
-    return bool(has_start_tag(call) or call.arguments or is_cut) or compiled(_VALUES).search(call.source) is not None
 
 
 def calls_in(quotation: Quotation, text: str, envelopes: Envelopes, scan: Callable[[str, bool], Inside]) -> Kept | None:
@@ -86,10 +79,12 @@ def calls_in(quotation: Quotation, text: str, envelopes: Envelopes, scan: Callab
     calls, has_prose = scan(compiled(_PRINTED).sub(r"\1", inside), False)
     is_whole_reply = not (text[:start].strip() or text[end:].strip()) if len(text) - (end - start) < 256 else False
     speaks_of_call = re.search("tool|call", label)
-    calls = [it for it in calls if it.name and (has_values(it) or (not has_prose and (is_whole_reply or speaks_of_call)))]
+    calls = [it for it in calls if it.name and ((has_start_tag(it) or has_values(it)) or (not has_prose and (is_whole_reply or speaks_of_call)))]
     is_sample = not speaks_of_call and any(_is_other_code(call, envelopes) for call in calls)
     if not (is_whole_reply and all(map(has_start_tag, calls))):
         calls = [it for it in calls if envelopes.offered is None or envelopes.is_offered(it.name)]
+    if opener + ">" == LIST_OF_TOOLS:
+        calls = [it for it in calls if any(f"<{key}" in it.source for key in envelopes.parameters_of(it.name))]
     if opener == LITERAL:
         calls = [it for it in calls if not has_start_tag(it) and evidence is not Evidence.SAMPLE]
         evidence = Evidence.BARE

@@ -10,7 +10,7 @@ from ...model.values import Repair
 from ...repair.literal import Syntax
 from ..cursor import Paused
 from ..patterns import markers
-from ..pieces import UNKNOWN, Evidence, Piece, Place, Start, amended, calls_piece, has_start_tag, repaired
+from ..pieces import UNKNOWN, Evidence, Piece, Place, Start, amended, calls_piece, has_start_tag, has_values, repaired
 from ..rows import Body
 from ..shapes import FENCE, KEYWORD_CALL, OPENING, PYTHON_HEAD
 from .literals import LiteralBody
@@ -69,7 +69,8 @@ def _read(source: Source, place: Place, fence: str) -> Paused[Piece | None]:
         calls[0] = amended(repaired(calls[0], MISSING_TAG), standing=Standing.WHOLE_REPLY)
         return calls_piece(raw + cursor.take(follower), calls, grammar.dialect_of[follower])
     closes_fence = bool(fence) and (yield from cursor.at(markers("```")))
-    is_call = calls and (body.shaped or start) and (kind in grammar.bare or grammar.reads_all)
+    is_listing = len(calls) > 1 and body.whole and all(it.arguments is None and not has_values(it) for it in calls)
+    is_call = calls and not is_listing and (body.shaped or start) and (kind in grammar.bare or grammar.reads_all)
     if not is_call or (fence and follower and not closes_fence):
         cursor.unread(raw)
         return None

@@ -7,6 +7,7 @@ import re
 
 from ...model.faults import CUT_OFF, NO_START, Fault
 from .. import dialects as table
+from ..affixes import HALF_AFFIXED
 from ..cursor import SPACE, Paused
 from ..patterns import compiled, markers
 from ..pieces import Evidence, Piece, Place, Role, Start, calls_piece, refused, written_of
@@ -26,7 +27,8 @@ def read_token(source: Source, start: Start, place: Place) -> Paused[Piece]:
 def read_closer(source: Source, start: Start, place: Place) -> Paused[Piece]:
     cursor, grammar, closer = source.cursor, source.grammar, source.cursor.take(start.text)
     call_ends = ("```", "}", "]", ")", *grammar.ends_before.get(closer, ()))
-    if closer == table.END_OF_SEQUENCE and "<s>" not in place.before and (yield from cursor.look(r"\s*\Z")):
+    may_end_text = closer == table.END_OF_SEQUENCE and not (place.before.endswith(" ") and place.in_sentence)
+    if may_end_text and "<s>" not in place.before and (yield from cursor.look(r"\s*\Z")):
         return Piece(Role.TOKEN, closer)
     if place.has_mention and closer not in table.MESSAGE_ENDS:
         return Piece(Role.PROSE, closer)
@@ -95,10 +97,11 @@ def read_half_opener(source: Source, start: Start, place: Place) -> Paused[Piece
     """The reply ends in the middle of a marker, such as `<tool_ca`."""
     yield from ()
     half = start.text.rstrip()
+    plain = re.sub(r"<.*(?=tool_c|function_c)", "<", half) if compiled(HALF_AFFIXED).match(half) else half
     if place.in_sentence or not re.match(r"[^\w`]+\w{3}", half):
         return None
     for opener, rows in source.grammar.rows.items():
-        for row in rows if opener.startswith(half) else ():
+        for row in rows if opener.startswith((half, plain)) else ():
             opens_call = row.weak is None or compiled(row.weak).match("")
             if opens_call and not row.needs_tool and row.body not in (Body.REASONING, Body.ANSWER):
                 return calls_piece(source.cursor.take(start.text), [refused(CUT_OFF, half)], row.dialect)

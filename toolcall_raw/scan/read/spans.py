@@ -48,7 +48,7 @@ def read_span(source: Source, place: Place, first: str) -> Paused[tuple[str, boo
         elif marker != closer[0]:
             break
         else:
-            found = yield from cursor.look(r"`+(?P<next>.?)" if place.in_ticks else r"(?s).(?P<next>.?)")
+            found = yield from cursor.look(r"`+(?P<next>.?)" if place.in_ticks else r".(?P<next>.?)")
             assert found
             mark, follower = found[0][: found.start("next")], found["next"]
             text.seek(max(0, text.tell() - 1))

@@ -7,10 +7,11 @@ import re
 
 from ...model.faults import CUT_OFF, Fault
 from ...model.values import Repair
-from ..cursor import Paused
+from ..cursor import SPACE, Paused
 from ..patterns import compiled, markers
 from ..pieces import Evidence, Piece, Place, Role, Start, amended, calls_piece, refused, repaired, written_of
 from ..rows import Body, Row
+from ..shapes import LIST_OF_TOOLS
 from .literals import LiteralBody
 from .parameters import read_parameters
 from .sentences import is_mention
@@ -32,6 +33,8 @@ def read_tagged(source: Source, start: Start, place: Place) -> Paused[Piece | No
         return None
     opener = source.cursor.take(start.text)
     piece = yield from read_row(source, rows, opener, place)
+    if not piece and LIST_OF_TOOLS in place.before:
+        return Piece(Role.MENTION, opener)
     piece = piece or (yield from read_after_opener(source, opener, place))
     return piece or (yield from _read_headless(source, rows, opener, place))
 
@@ -115,6 +118,11 @@ def _read_label(source: Source, row: Row, label: str, place: Place) -> Paused[Pi
 def _read_headless(source: Source, rows: list[Row], opener: str, place: Place) -> Paused[Piece]:
     """No head fits. The opener is a word in a sentence, a lone token, or the start of a broken call."""
     cursor = source.cursor
+    space = yield from cursor.run(SPACE)
+    follower = yield from cursor.at(source.grammar.block_starts)
+    cursor.unread(space)
+    if follower in source.grammar.openers and not (rows[0].is_label or place.in_sentence):
+        return Piece(Role.LOOSE, opener)  # It is doubled, or wraps the call in another dialect's tags.
     evidence = yield from _evidence_without_head(source, rows, opener, place)
     if evidence is None:
         is_token = opener.startswith("<|") and rows[0].weak is not None
@@ -134,7 +142,7 @@ def _evidence_without_head(source: Source, rows: list[Row], opener: str, place: 
     words = _WORDS.findall(line.partition("</")[0])
     opens_with_tool = bool(words) and is_offered(words[0])
     if opens_with_tool and (yield from source.cursor.ends_within(*(row.head for row in rows))):
-        return Evidence.TAGS
+        return Evidence.NAME_IN_TAGS if rows[0].is_label and len(words) == 1 and line[-1] != "\n" else Evidence.TAGS
     if rows[0].is_label:
         return Evidence.TAGS if opens_with_tool and (yield from source.cursor.look(rows[0].weak or "")) else None
     rows = [row for row in rows if not row.needs_tool]

@@ -19,7 +19,7 @@ from ..cursor import SPACE, Paused
 from ..patterns import Markers, compiled, markers
 from ..pieces import UNKNOWN, Evidence, Kind, Piece, Place, Role, Start, amended, calls_piece, refused, repaired
 from ..rows import Body, Row, Tags
-from ..shapes import CALL_KEYS, CALL_TAG, CLOSING_TAG, FILLERS, HTML_NAME, IN_TAG, MARKUP, NO_CALL, SPECIAL_TOKEN
+from ..shapes import CALL_KEYS, CALL_TAG, CLOSING_TAG, FILLERS, HTML_NAME, IN_TAG, LIST_OF_TOOLS, MARKUP, NO_CALL, SPECIAL_TOKEN
 from .envelopes import NAME_FIRST
 from .literals import LiteralBody
 from .parameters import read_parameters
@@ -77,10 +77,11 @@ def read_unknown(source: Source, start: Start, place: Place) -> Paused[Piece | N
     return piece
 
 
-def read_affixed(source: Source, start: Start, place: Place) -> Paused[Piece | None]:
-    """The tag looks like a known one under a vendor's affix, but no row has it."""
+def read_other_tag(source: Source, start: Start, place: Place) -> Paused[Piece | None]:
+    """The tag is a start, such as `<response>`, but opens no row. It may still be the lead of a call."""
     opener = source.cursor.take(start.text.partition("=")[0])
-    if not (piece := (yield from read_after_opener(source, opener, place)) if source.grammar.reads_all else None):
+    is_lead = source.grammar.reads_all and not opener.startswith("</")
+    if not (piece := (yield from read_after_opener(source, opener, place)) if is_lead else None):
         source.cursor.unread(opener)
     return piece
 
@@ -122,7 +123,7 @@ def _read_objects(source: Source, lead: str) -> Paused[Piece | None]:
         cursor.unread(body.raw)
         return None
     is_whole = body.whole and not body.in_list and all(it.arguments is not None for it in body.calls)
-    return (yield from _finish(source, lead, body.raw, body.calls, is_whole and speaks and "<tools>" not in lead))
+    return (yield from _finish(source, lead, body.raw, body.calls, is_whole and speaks and LIST_OF_TOOLS not in lead))
 
 
 def _read_named(source: Source, lead: str, name: str, place: Place) -> Paused[Piece | None]:
@@ -130,7 +131,7 @@ def _read_named(source: Source, lead: str, name: str, place: Place) -> Paused[Pi
     cursor, declared = source.cursor, source.envelopes.parameters_of(name)
     cursor.take(name)
     head, piece = _Head(lead, name, "", ""), None
-    if lead.endswith("</") or not source.envelopes.is_offered(name):
+    if LIST_OF_TOOLS in lead or not source.envelopes.is_offered(name):
         pass
     elif (yield from cursor.look(r"\.(?:call|invoke)\(" if lead else r" ?<\|" if _is_recipient(place) else "(?!)")):
         piece = yield from _give_up(source, head, UNKNOWN_FORM)
@@ -168,8 +169,8 @@ def _read_name_alone(source: Source, head: _Head, place: Place, at_end: bool) ->
         # `<search> is the name of that element`, and HTML's own `<search><form>`, are no calls.
         if head.bridge.strip() == ">" and (yield from source.cursor.at(markers(*source.grammar.openers))):
             return Piece(Role.LOOSE, head.text)  # It only wraps a call that a row can read.
-        is_html = head.name.isalpha() and (yield from source.cursor.look(rf"\s*<(?:{HTML_NAME}|form|input)"))
-        is_html = is_html or (head.name.isalpha() and re.search(r"<(?:form|input)|\b(?:class|role)=", head.bridge))
+        is_html = head.name.isalpha() and head.bridge.endswith("<") and (yield from source.cursor.look(HTML_NAME))
+        is_html = is_html or (head.name.isalpha() and re.search(r"\b(?:class|role)=", head.bridge))
         is_subject = head.bridge.endswith("> ") and (yield from source.cursor.look(r"[a-z][^<\n]*(?:\n|\Z)"))
         return None if is_html or is_subject or head.bridge[:1] not in ">/ \n" else (yield from _give_up(source, head, fault))
     if is_cut and _has(SPECIAL_TOKEN, head.lead) and _is_open(head.bridge):
@@ -240,6 +241,9 @@ def _give_up(source: Source, head: _Head, fault: Fault) -> Paused[Piece]:
     """Where such a call ends is not known, so all up to its first tag's closer is taken for it."""
     start, rest = head.text, io.StringIO()
     opened = _open_tags(start)
+    if not (opened or head.key) and (closed := compiled(r"(?s).*</[^<>]*>").match(start, len(head.lead))):
+        source.cursor.unread(start[closed.end() :])
+        start = start[: closed.end()]
     if opened or not re.search(r"(?:/|</[^<>]*)>\s*\Z", start) or _has(SPECIAL_TOKEN, start):
         ends = [f"</{opened[0]}>"] if opened else []
         ends += ["/>"] if len(opened) == 1 and _is_open(start) else []

@@ -45,8 +45,8 @@ class _Turn:
             kind = Kind.CUSTOM if source.custom else Kind.FUNCTION
             made_up = CallPart(source.name, None, source.id, kind=kind)
             part = message.calls[place] if place < len(message.calls) else made_up
-            stand_in = verdict.raw if source.custom else source.readable or {}
-            judged.append(Judged(verdict, part, place, None, stand_in))
+            echo_arguments = verdict.raw if source.custom else source.readable or {}
+            judged.append(Judged(verdict, part, place, None, echo_arguments))
         ending = Ending(reason=state["finish_reason"], error=state["error"])
         message = message._replace(ending=ending, usage=state["usage"])
         said = state["content"], state["reasoning"], state["refusal"]

@@ -19,7 +19,11 @@ MEANT = [("write_file", {"path": "a b.txt", "content": 'x = {"k": 1}\nif a < b',
 @contextlib.contextmanager
 def without(dialect):
     """A row goes even if other dialects share it. Reasoning markers stay."""
-    rows = [row for row in dialects.ROWS if dialect not in row.dialects.split() or row.body in NO_CALL or (row.is_label and not row.head)]
+    rows = [
+        row
+        for row in dialects.ROWS
+        if dialect not in row.dialects.split() or row.body in NO_CALL or (row.is_label and not row.head)
+    ]
     grammar_for.cache_clear()
     with mock.patch.object(dialects, "ROWS", rows):
         yield

@@ -40,13 +40,19 @@ def record(n):
     return {"id": n, "name": f"Item {n}", "type": "book", "tags": ["new", "sale"], "price": {"value": n * 1.5}}
 
 
-PROSE = filled(lambda n: "The harbour was calm that morning, and the research vessel left at dawn. " + "\n\n" * (n % 5 < 1))
+PROSE = filled(
+    lambda n: "The harbour was calm that morning, and the research vessel left at dawn. " + "\n\n" * (n % 5 < 1)
+)
 TEXTS = {
     "links": filled(lambda n: f"- See [the guide, part {n}](https://example.com/guide/{n}) for `option_{n}`.\n"),
     "citations": filled(lambda n: f"As shown in [{n}], [{n + 1}] and [Berg 2019], the search effect holds. "),
     "table": "| Item | Price | Note |\n|---|---|---|\n" + filled(lambda n: f"| Item {n} | ${n}.50 | <5 left [new] |\n"),
-    "LaTeX": filled(lambda n: f"We have \\[ \\frac{{a_{{{n}}}}}{{b}} < \\sum_{{i=0}}^{{n}} x[i] \\] for all $n > {n}$.\n\n"),
-    "HTML": filled(lambda n: f'<div class="row"><a href="/item/{n}">Item {n}</a><input name="q{n}"><nav>Up</nav></div>\n'),
+    "LaTeX": filled(
+        lambda n: f"We have \\[ \\frac{{a_{{{n}}}}}{{b}} < \\sum_{{i=0}}^{{n}} x[i] \\] for all $n > {n}$.\n\n"
+    ),
+    "HTML": filled(
+        lambda n: f'<div class="row"><a href="/item/{n}">Item {n}</a><input name="q{n}"><nav>Up</nav></div>\n'
+    ),
     "JSON": json.dumps([record(n) for n in range(SIZE // 155)], indent=2),
     "source code": "```python\n" + inspect.getsource(argparse)[:SIZE].replace("```", "") + "\n```",
 }
@@ -105,6 +111,11 @@ if __name__ == "__main__":
     beside_markdown()
     print(f"plain prose: {seconds(BOX.parse, PROSE + CALL) * 1e3:.1f} ms whole, ", end="")
     print(f"{seconds(streamed, in_deltas(PROSE)) * 1e3:.1f} ms in deltas", flush=True)
-    print("slowest text in deltas: {} times prose, {} (target 2)".format(*slowest(streamed, in_deltas, TEXTS)), flush=True)
-    print("slowest run: {} times prose, {} (target 20)".format(*slowest(BOX.parse, lambda it: it + CALL, runs())), flush=True)
+    print(
+        "slowest text in deltas: {} times prose, {} (target 2)".format(*slowest(streamed, in_deltas, TEXTS)), flush=True
+    )
+    print(
+        "slowest run: {} times prose, {} (target 20)".format(*slowest(BOX.parse, lambda it: it + CALL, runs())),
+        flush=True,
+    )
     print("slowest run in deltas: {} times prose, {} (target 2)".format(*slowest(streamed, in_deltas, runs())))

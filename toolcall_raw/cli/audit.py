@@ -17,7 +17,7 @@ from ..model.errors import UsageError
 from ..model.plain import shorten
 from ..transcripts.files import name_of, open_source, suffix_of
 from ..transcripts.writer import replacing
-from .auditing import Audited, Auditor, Done, Piece, Placed, audit_piece, describe
+from .auditing import Audited, Auditor, Done, FilePart, Placed, audit_piece, describe
 from .console import Console, safe_json
 from .examples import Examples
 from .inputs import Inputs
@@ -65,13 +65,13 @@ class Audit:
                 file.write(page(self._tally, self._total.examples).encode())
         return 2 if self._inputs.failed else int(bool(counts["errors"]) and not self._replay)
 
-    def _submit(self, pool: Pool, piece: Piece) -> Future[Done]:
+    def _submit(self, pool: Pool, piece: FilePart) -> Future[Done]:
         return pool.executor.submit(audit_piece, piece, name_of(piece.path), self._new_auditor())
 
-    def _read_file(self, path: str, results: Iterable[tuple[Piece, Done]]) -> None:
+    def _read_file(self, path: str, results: Iterable[tuple[FilePart, Done]]) -> None:
         """What the workers have done of it, and then the rest in this process."""
         self._tools_reported.clear()
-        rest: Piece | None = Piece(path, b"")
+        rest: FilePart | None = FilePart(path, b"")
         with self._console.progress(path) as advance:
             for piece, done in results:
                 if rest := piece if done.needs_context else None:
@@ -103,7 +103,7 @@ class Audit:
             calls = list(map(describe, history.slots)) if history and self._replay else []
             whole = [{"file": file, "line": line, "calls": calls, "findings": findings}]
             for value in whole if self._replay else findings:
-                self._console.data(f"{',' * bool(self._listed)}\n{safe_json(value)}")
+                self._console.data(f"{',' if self._listed else ''}\n{safe_json(value)}")
                 self._listed += 1
         elif self._replay and history:
             self._console.say(self._console.style.paint(escape(f"== {file}:{line}"), "heading"))
@@ -144,4 +144,4 @@ class Audit:
                 if code in tally.by_code:
                     say(f"  {code}: {tally.by_code[code]:,}. {advice}")
             say()
-        say("\n".join(tally.lines()) + " Give them with --tools FILE." * bool(tally.counts["without_schemas"]))
+        say("\n".join(tally.lines()) + (" Give them with --tools FILE." if tally.counts["without_schemas"] else ""))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..history.check import findings_of
 from ..history.findings import Finding, finding
-from ..history.pairing import History, Slot
+from ..history.pairing import History, StoredCall
 from ..history.tally import Tally, state_of
 from ..model.values import Json
 from ..transcripts.files import FileError, open_source
@@ -51,7 +51,7 @@ class Auditor:
                 if conversation.failure:
                     placed.append(Placed(line, finding("failed_request", conversation.failure)))
                 placed += [Placed(conversation.line_of(it.index), it) for it in (*found, *findings_of(history))]
-                if not (history.slots or history.strays or record.in_log):
+                if not (history.slots or history.orphan_replies or record.in_log):
                     unread = unread_in(it for it in record.items if not it.problem)
                     placed += [Placed(it.line, finding("unread_call", it.cause)) for it in unread]
             if self.examples:
@@ -61,7 +61,7 @@ class Auditor:
             yield Audited(line, placed, unreadable, history)
 
 
-class Piece(NamedTuple):
+class FilePart(NamedTuple):
     """A whole file, or from `line` on some lines of a data set. It carries its bytes, so a worker needs no file."""
 
     path: str
@@ -77,7 +77,7 @@ class Done(NamedTuple):
     needs_context: bool = False  # It holds requests or chunks that may go on in the next piece.
 
 
-def audit_piece(piece: Piece, file: str, auditor: Auditor) -> Done:
+def audit_piece(piece: FilePart, file: str, auditor: Auditor) -> Done:
     audited: list[Audited] = []
     try:
         with open_source(piece.path, piece.data, piece.line) as source:
@@ -87,13 +87,13 @@ def audit_piece(piece: Piece, file: str, auditor: Auditor) -> Done:
                 if any(it.goes_on for it in records):
                     return Done([], auditor, needs_context=True)
             for each in auditor.audit(file, records):
-                audited += [each._replace(history=None)] * bool(each.placed)
+                audited += [each._replace(history=None)] if each.placed else []
     except (FileError, RecursionError) as error:
         return Done(audited, auditor, error)
     return Done(audited, auditor)
 
 
-def describe(slot: Slot) -> Json:
+def describe(slot: StoredCall) -> Json:
     verdict: dict[str, Any] = dataclasses.asdict(slot.verdicts[0]) if slot.verdicts else {}
     reply = slot.reply and {"index": slot.reply.index, "content": slot.reply.text}
     return {

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..history.findings import Finding
-from ..history.pairing import History, Slot
+from ..history.pairing import History, StoredCall
 from ..history.tally import state_of
 from ..model.plain import shorten, to_json
 from ..model.values import Call
@@ -84,7 +84,7 @@ def _around(history: History | None, index: int | None) -> Iterator[Shown]:
         yield from map(_call, step.slots if step else ())
 
 
-def _call(slot: Slot) -> Shown:
+def _call(slot: StoredCall) -> Shown:
     read = [
         "\n".join([to_json(it.verdict.args), *(f"{repair.code}: {repair.detail}" for repair in it.verdict.repairs)])
         if isinstance(it.verdict, Call)

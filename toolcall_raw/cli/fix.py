@@ -39,7 +39,7 @@ class Fix:
             read = plural(counts["conversations"], "conversation")
             summary = f"{plural(counts['changes'], 'change')} in {counts['changed']:,} of {read}"
             unread = f"; {plural(counts['passed_through'], 'unreadable record')} passed through"
-            self._console.warn(summary + unread * bool(counts["passed_through"]))
+            self._console.warn(summary + unread if counts["passed_through"] else summary)
         return 2 if self._inputs.failed else 0
 
     def _fix_file(self, path: str) -> None:

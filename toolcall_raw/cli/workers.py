@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..model.errors import UsageError
 from ..transcripts.files import FileError, open_source
 from ..transcripts.reader import is_data_set
-from .auditing import Done, Piece
+from .auditing import Done, FilePart
 
 PIECE_BYTES = 2 * 2**20
 _LARGEST_WHOLE = 64 * 2**20  # A larger file that cannot be cut is read by the main process, in flat memory.
@@ -47,7 +47,7 @@ def pool_for(jobs: int, scheduler: str | None) -> Iterator[Pool | None]:
         yield None
 
 
-def pieces_of(path: str) -> Iterator[Piece]:
+def pieces_of(path: str) -> Iterator[FilePart]:
     """None for a file that the main process must read, or that it should name in an error."""
     try:
         size = os.path.getsize(path) if path != "-" and os.path.isfile(path) else 0
@@ -59,7 +59,7 @@ def pieces_of(path: str) -> Iterator[Piece]:
         with open(path, "rb") if size and (can_be_cut or size <= _LARGEST_WHOLE) else contextlib.nullcontext() as file:
             line, offset = int(can_be_cut), 0
             while file and (data := file.read(PIECE_BYTES) + file.readline() if can_be_cut else file.read()):
-                yield Piece(path, data, line, offset)
+                yield FilePart(path, data, line, offset)
                 line, offset = line + len(data.splitlines()), offset + len(data)
     except (OSError, FileError):
         return
@@ -68,13 +68,13 @@ def pieces_of(path: str) -> Iterator[Piece]:
 class Ahead:
     """Keeps a few pieces in work ahead of the one that is being printed, so that memory stays flat."""
 
-    def __init__(self, paths: list[str], submit: Callable[[Piece], Future[Done]], width: int) -> None:
+    def __init__(self, paths: list[str], submit: Callable[[FilePart], Future[Done]], width: int) -> None:
         self._pieces = ((place, piece) for place, path in enumerate(paths) for piece in pieces_of(path))
         self._submit = submit
         self._width = 2 * width
-        self._waiting: collections.deque[tuple[int, Piece, Future[Done]]] = collections.deque()
+        self._waiting: collections.deque[tuple[int, FilePart, Future[Done]]] = collections.deque()
 
-    def results(self, place: int) -> Iterator[tuple[Piece, Done]]:
+    def results(self, place: int) -> Iterator[tuple[FilePart, Done]]:
         """For the file at that place among the paths."""
         while True:
             while len(self._waiting) < self._width and (found := next(self._pieces, None)):

@@ -28,7 +28,7 @@ from .asking import Asking
 from .line import MOST_GATHERED, Line, TooLarge
 from .offer import Offer, source_of
 from .plan import plan_for
-from .steps import Record, Step, Steps
+from .steps import Step, Steps, WriteRecord
 from .verdict import Verdict
 
 logger = logging.getLogger("toolcall_raw.gateway")
@@ -172,7 +172,7 @@ class Exchange:
         self._notes.append("constrained by its schema")
         if answer.reading and self._is_arguments(answer.reading, tool):
             message = answer.reading.message
-            call = CallPart(tool.name, message.text, renewed(refused.judged[0].verdict.id), aside=True)
+            call = CallPart(tool.name, message.text, renewed(refused.judged[0].verdict.id), outside_call_field=True)
             reading = self._reader.read(message._replace(parts=(call,)))
             answer.reading = reading._replace(message=message, cut=Cut(0, ""))
         return answer
@@ -214,7 +214,7 @@ class Exchange:
     def _answer(self, last: Try, verdict: Verdict | None) -> Steps[None]:
         first, line = self._tries[0], self.line
         if self._settings.records:
-            yield Record(self._recorded(last))
+            yield WriteRecord(self._recorded(last))
             yield Step.HEAVY
         if verdict is None or (last.status != 200 and verdict.invalid and len(self._tries) == 1):
             self._notes += ["passed on unread: the answer is in no form of this API"] if last.status == 200 else []

@@ -43,7 +43,7 @@ class Offer(NamedTuple):
         return frozenset(name for name, it in origins if names & {name, it.get("name"), it.get("namespace")})
 
 
-class Source:
+class RequestTools:
     """A request's tools. `offer` is None until they are compiled, which may take long."""
 
     def __init__(self, definitions: bytes, guess: frozenset[str], dialects: frozenset[str] | None) -> None:
@@ -74,12 +74,12 @@ class Source:
         return Offer(box, {tool.name: tool for tool in box.tools or ()}, others, may_be_slow)
 
 
-_cached_source = functools.lru_cache(maxsize=_MOST_CACHED)(Source)
+_cached_source = functools.lru_cache(maxsize=_MOST_CACHED)(RequestTools)
 
 
-def source_of(definitions: list[Any], guess: frozenset[str], dialects: frozenset[str] | None) -> Source:
+def source_of(definitions: list[Any], guess: frozenset[str], dialects: frozenset[str] | None) -> RequestTools:
     key = marshal.dumps(definitions, 2)  # Quicker to make than JSON.
-    return (_cached_source if len(key) <= _LARGEST_CACHED else Source)(key, guess, dialects)
+    return (_cached_source if len(key) <= _LARGEST_CACHED else RequestTools)(key, guess, dialects)
 
 
 def _one_by_one(definitions: list[Any]) -> Iterator[Json]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..model.message import CallPart, Kind, Message, Opaque
 from ..model.plain import as_text, pair_surrogates
 from ..repair.strict import spelling
-from ..wire.serving.protocol import Piece, Role
+from ..wire.serving.protocol import CallFragment, Role
 from .queue import Queue
 from .verdict import Outgoing
 
@@ -22,7 +22,7 @@ def plan_for(queue: Queue, message: Message, outgoing: Sequence[Outgoing]) -> Pl
     """A call stays only if a plain client would join its pieces to what we read, as it would not where they repeat."""
     ran = [part.id for part in message.parts if isinstance(part, Opaque) and part.id]
     keys = [key for key, pieces in queue.pieces.items() if not any(it.is_servers or it.id in ran for it in pieces)]
-    places = [place for place, call in enumerate(message.calls) if not call.aside]
+    places = [place for place, call in enumerate(message.calls) if not call.outside_call_field]
     replaced: dict[object, list[CallPart]] = {}
     for key, place in zip(keys, places, strict=False):
         own = [it for it in outgoing if it.place == place]
@@ -38,7 +38,7 @@ def _share_an_event(queue: Queue) -> bool:
     return any(len(set(it.calls)) > 1 and not (it.role is Role.ENDS and queue.has_blocks) for it in queue.waiting)
 
 
-def _adds_up_to(pieces: list[Piece], call: CallPart) -> bool:
+def _adds_up_to(pieces: list[CallFragment], call: CallPart) -> bool:
     if call.kind is Kind.BUILT_IN:
         return True
     names, source = [as_text(it.name) for it in pieces if it.name], call.source

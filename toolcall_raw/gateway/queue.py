@@ -14,7 +14,7 @@ from ..turns.stream import WatchedStream
 from ..turns.turn import reading_of
 from ..wire.framing import DONE, Framing, Unreadable
 from ..wire.serving.packets import Packet, Packets
-from ..wire.serving.protocol import Piece, Protocol, Role
+from ..wire.serving.protocol import CallFragment, Protocol, Role
 
 
 class Waiting(NamedTuple):
@@ -48,7 +48,7 @@ class Queue:
         self.has_blocks = protocol.has_blocks
         self.head = head
         self.usage: Json = {}
-        self.pieces: dict[object, list[Piece]] = {}  # Of each call, as a client would join them.
+        self.pieces: dict[object, list[CallFragment]] = {}  # Of each call, as a client would join them.
         self.is_done = False  # It has said `[DONE]`.
         self.blocks: dict[object, None] = {}  # Those that the client has seen begin.
 

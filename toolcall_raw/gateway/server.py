@@ -76,7 +76,7 @@ class Gateway:
         base = self._upstream.raw_path.partition(b"?")[0].rstrip(b"/")
         base = base.removesuffix(b"/v1") if path.startswith((b"/v1/", b"/api/")) else base
         query = b"&".join(filter(None, (self._upstream.query, query)))
-        return self._upstream.copy_with(raw_path=base + path + b"?" * bool(query) + query)
+        return self._upstream.copy_with(raw_path=base + path + (b"?" + query if query else b""))
 
     def _failure(self, error: httpx2.HTTPError) -> tuple[int, str]:
         is_silent = isinstance(error, httpx2.TimeoutException)

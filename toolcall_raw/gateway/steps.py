@@ -31,9 +31,9 @@ class Begin(NamedTuple):
     headers: Headers
 
 
-class Record(NamedTuple):
+class WriteRecord(NamedTuple):
     lines: list[Json]
 
 
 # An error in sending or reading is thrown into the generator.
-Steps = Generator[Step | Send | Begin | Record | bytes, Any, _T]
+Steps = Generator[Step | Send | Begin | WriteRecord | bytes, Any, _T]

@@ -17,7 +17,7 @@ from ..wire.serving.protocols import protocol_at
 from . import clients
 from .exchange import Settings, exchange_for, log
 from .line import OF_THE_BODY, Line
-from .steps import Record, Send, Step, Steps
+from .steps import Send, Step, Steps, WriteRecord
 
 _OF_SIGNATURES = ("x-amz-content-sha256", "content-digest", "digest", "x-content-sha256")
 
@@ -104,7 +104,7 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
                             answer = next(filter(None, pieces), b"")
                     except Exception as error:
                         answer = error
-                elif isinstance(step, Record):
+                elif isinstance(step, WriteRecord):
                     self._record(request, step)
                 elif step is not Step.HEAVY:
                     yield step
@@ -137,7 +137,7 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
                             answer = answer or b""
                     except Exception as error:
                         answer = error
-                elif isinstance(step, Record):
+                elif isinstance(step, WriteRecord):
                     await anyio.to_thread.run_sync(self._record, request, step)
                 elif step is not None:
                     yield step
@@ -145,7 +145,7 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
             if response is not None:
                 await response.aclose()
 
-    def _record(self, request: Any, record: Record) -> None:
+    def _record(self, request: Any, record: WriteRecord) -> None:
         """A recording that fails never costs the client its answer."""
         try:
             for line in record.lines:

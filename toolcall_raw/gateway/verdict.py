@@ -42,7 +42,9 @@ class Verdict:
         self.invalid = [it.verdict for it in self._ours if isinstance(it.verdict, InvalidCall)]
         ending = reading.message.ending
         is_broken = (ending.end is End.FAILURE and not ending.fault) or (ending.end is End.UNFINISHED and not is_done)
-        is_short = ending.end is End.LENGTH and (bool(self.invalid) or not any(it.part.aside for it in self._ours))
+        is_short = ending.end is End.LENGTH and (
+            bool(self.invalid) or not any(it.part.outside_call_field for it in self._ours)
+        )
         # The upstream's own ending stands. Asking again would meet the same limit or filter, or hide an error.
         self.is_cut = is_broken or is_short or ending.end is End.FILTER
 
@@ -55,8 +57,10 @@ class Verdict:
     def changes(self) -> list[str]:
         """What differs from the upstream's turn, and why."""
         found = [change for it in self._ours if (change := self.change_of(it))]
-        places = {it.place for it in self._judged if not it.part.aside}
-        has_copy = self.reading.judged and len(places) < sum(not it.aside for it in self.reading.message.calls)
+        places = {it.place for it in self._judged if not it.part.outside_call_field}
+        has_copy = self.reading.judged and len(places) < sum(
+            not it.outside_call_field for it in self.reading.message.calls
+        )
         return [*found, "dropped a copy of a call"] if has_copy else found
 
     def change_of(self, judged: Judged) -> str | None:
@@ -70,7 +74,9 @@ class Verdict:
             "id": part.id != verdict.id and (self._rules.needs_ids or bool(part.id)),
             "arguments": not (is_object and isinstance(part.arguments, self._arguments_types)),
         }
-        causes = ["in the text"] if part.aside else [cause for cause, is_wrong in faults.items() if is_wrong]
+        causes = (
+            ["in the text"] if part.outside_call_field else [cause for cause, is_wrong in faults.items() if is_wrong]
+        )
         causes += dict.fromkeys(repair.code for repair in verdict.repairs)
         return f"mended {verdict.name} ({', '.join(causes)})" if causes else None
 
@@ -86,7 +92,7 @@ class Verdict:
 
     def _mended(self, call: Call, part: CallPart, is_first: bool) -> CallPart:
         """Of the calls that were made of one, only the first keeps the vendor's own fields."""
-        tool, native = self._offer.tools[call.name], part.native if is_first and not part.aside else None
+        tool, native = self._offer.tools[call.name], part.native if is_first and not part.outside_call_field else None
         origin, is_custom = origin_of(tool), tool.custom_format is not None
         if namespace := origin.get("namespace"):
             native = {**(native or {}), "namespace": namespace}

@@ -15,7 +15,7 @@ from ..turns.toolbox import Toolbox
 from ..wire.stored import OddRole, has_empty_call_list
 from .findings import Finding, finding
 from .legality import faults_of_calls, faults_of_content, foreign_messages, label, show_id
-from .pairing import History, Link, Slot, Step, Stray, reads_like_a_result
+from .pairing import History, Link, OrphanReply, Step, StoredCall, reads_like_a_result
 from .repeats import MAX_REPEATS, Repeats
 
 LONG_RESULT = 8000
@@ -51,12 +51,12 @@ def findings_of(history: History) -> list[Finding]:
         for slot in step.slots:
             found += _check_verdicts(slot, slot in unreadable)
             found += _check_reply(history, slot)
-    found += (_check_stray(stray) for stray in history.strays)
+    found += (_check_orphan(orphan) for orphan in history.orphan_replies)
     found += _check_flooding(history)
     return sorted(found, key=lambda it: -1 if it.index is None else it.index)
 
 
-def _about(slot: Slot, code: str, message: str, index: int | None = None) -> Finding:
+def _about(slot: StoredCall, code: str, message: str, index: int | None = None) -> Finding:
     return finding(code, message, slot.step.entry.index if index is None else index, slot.name, slot.id)
 
 
@@ -72,8 +72,13 @@ def _check_step(history: History, step: Step) -> Iterator[Finding]:
         yield finding("empty_tool_calls", "tool_calls is an empty list", step.entry.index)
     is_misplaced = step.in_text and not history.positional and not _is_text_protocol(history, step)
     for slot in step.slots[:1] if is_misplaced else step.left_aside[:1]:
-        if slot.stored.aside:
+        if slot.stored.outside_call_field:
             yield _about(slot, "call_in_content", f"{label(slot)} was left in the message's text")
+    for shown in step.reading.shown:
+        message = (
+            f"the message only shows a call to {shorten(shown.verdict.name, 64) or 'a tool'}, and does not make it"
+        )
+        yield finding("shown_call", message, step.entry.index, shown.verdict.name)
     follower, waiting = step.follower, step.open_slots
     if waiting and not step.in_text and follower and follower.role == "user" and follower.kind == "other":
         names_the_call = any(mark and mark in follower.text[:200] for mark in (waiting[0].id, waiting[0].name))
@@ -89,7 +94,7 @@ def _is_text_protocol(history: History, step: Step) -> bool:
     return history.teaches_tags or answered_before or step.slots[0].dialect == "tool"
 
 
-def _check_verdicts(slot: Slot, unreadable: bool) -> Iterator[Finding]:
+def _check_verdicts(slot: StoredCall, unreadable: bool) -> Iterator[Finding]:
     for verdict, _, _, fault, _ in slot.judged:
         if isinstance(verdict, Call):
             if misfits := [repair.detail for repair in verdict.repairs if repair.code in _MISFIT_REPAIRS]:
@@ -100,7 +105,7 @@ def _check_verdicts(slot: Slot, unreadable: bool) -> Iterator[Finding]:
             yield _about(slot, _INVALID_CODES.get(fault.reason, "invalid_call"), message)
 
 
-def _check_reply(history: History, slot: Slot) -> Iterator[Finding]:
+def _check_reply(history: History, slot: StoredCall) -> Iterator[Finding]:
     reply = slot.reply
     if reply is None:
         if slot.step.needs_results and not slot.may_wait:
@@ -124,11 +129,11 @@ def _check_reply(history: History, slot: Slot) -> Iterator[Finding]:
         )
 
 
-def _check_stray(stray: Stray) -> Finding:
-    reply, earlier = stray.entry, stray.repeats
+def _check_orphan(orphan: OrphanReply) -> Finding:
+    reply, earlier = orphan.entry, orphan.repeats
     if earlier:
         return _about(earlier, "duplicate_reply", f"{label(earlier)} is answered a second time", reply.index)
-    if stray.step and any(slot.id and not slot.link for slot in stray.step.slots):
+    if orphan.step and any(slot.id and not slot.link for slot in orphan.step.slots):
         fault = f"the reply's id {show_id(reply.id)} is that of no call" if reply.id else "the reply has no id"
         code, message = (
             "wrong_id" if reply.id else "missing_id",
@@ -141,8 +146,8 @@ def _check_stray(stray: Stray) -> Finding:
 
 def _check_flooding(history: History) -> Iterator[Finding]:
     repeats = Repeats()
-    streaks: list[list[Slot]] = []
-    current: dict[Hashable, list[Slot]] = {}
+    streaks: list[list[StoredCall]] = []
+    current: dict[Hashable, list[StoredCall]] = {}
     for step in history.steps:
         slots = [slot for slot in step.slots if slot.verdicts]
         for slot, count in zip(slots, repeats.count(slot.verdicts[0] for slot in slots), strict=True):
@@ -157,7 +162,7 @@ def _check_flooding(history: History) -> Iterator[Finding]:
         yield _about(streak[MAX_REPEATS], "flooding", f"{message}; likely cause: {_cause_of_flood(streak)}")
 
 
-def _cause_of_flood(streak: list[Slot]) -> str:
+def _cause_of_flood(streak: list[StoredCall]) -> str:
     seen = list(itertools.takewhile(lambda slot: slot.step is not streak[-1].step, streak))
     replies = [slot.reply for slot in seen if slot.reply]
     if not seen:

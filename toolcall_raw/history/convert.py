@@ -21,7 +21,7 @@ from ..wire.sending import write
 from ..wire.stored import SYSTEM_ROLES, check_readable
 from .entries import Entry
 from .fix import Change, mend_fully
-from .pairing import History, Link, Slot, Step, reads_like_a_result
+from .pairing import History, Link, Step, StoredCall, reads_like_a_result
 
 _LONGEST_ID = 40  # Chat Completions has rejected longer ones.
 _FIRST_WORDS = "(The conversation begins.)"
@@ -63,7 +63,7 @@ class _Converter:
         self._out: list[tuple[Message, int]] = []
         self._ids: set[str] = set()
         self._files = 0
-        self.system = [system] * bool(system and self._rules.system_is_outside)
+        self.system = [system] if system and self._rules.system_is_outside else []
         self.losses: list[Change] = []
         if system and not self.system:
             self._out.append((Message("system", (Text(system),)), 0))
@@ -165,12 +165,15 @@ class _Converter:
     def _add_calls(self, step: Step, calls: list[CallPart], is_promoted: bool) -> None:
         entry, crossed = step.entry, iter(calls)
         if is_promoted:
-            parts: list[Part] = [Text(step.reading.content), *calls]
+            parts: list[Part] = [Text(step.reading.said), *calls]
             if step.reading.reasoning != step.reading.message.reasoning:
                 self.losses.append(Change("reasoning_dropped", "left out the reasoning in the text", entry.index))
         else:
             given = (
-                it for message in entry.messages for it in message.parts if not (isinstance(it, CallPart) and it.aside)
+                it
+                for message in entry.messages
+                for it in message.parts
+                if not (isinstance(it, CallPart) and it.outside_call_field)
             )
             parts = [next(crossed) if isinstance(it, CallPart) else it for it in given]
         for place, part in reversed(list(enumerate(parts))[1:]):
@@ -178,7 +181,7 @@ class _Converter:
                 parts[place - 1 : place + 1] = [Text("\n\n".join(filter(None, (before.text, part.text))))]
         self._out.append((self._crossed(Message("assistant", ()), parts, entry.index), entry.index))
 
-    def _call_of(self, slot: Slot) -> CallPart:
+    def _call_of(self, slot: StoredCall) -> CallPart:
         call, rules, verdicts = slot.stored, self._rules, slot.verdicts
         if call.written and len(verdicts) == 1 and isinstance(verdicts[0], Call):
             call = call._replace(arguments=exact.with_digits_of(call.source, verdicts[0].args), written=None)

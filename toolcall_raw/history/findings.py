@@ -28,6 +28,7 @@ WARNINGS = {
     "unknown_tool": "Answer with the list of tools, and check that the prompt names no other.",
     "invalid_call": "Answer with the error, so that the model sends the call again.",
     "call_in_content": "Turn on the server's tool-call parser, or read the message with box.parse().",
+    "shown_call": "Check that the model did not mean it, and where it got the call from.",
     "result_as_user": "Send the result as a tool reply under the call's id.",
     "reused_id": "Keep ids unique in the whole conversation; Anthropic rejects a repeat.",
     "long_result": "Cut or summarise the result; turn.messages() does so with max_chars.",

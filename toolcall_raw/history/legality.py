@@ -11,14 +11,14 @@ from ..repair.strict import refuse_constant
 from ..wire.codec import Rules
 from ..wire.sending import holds_reasoning
 from ..wire.stored import is_foreign, is_whole_response, other_api
-from .pairing import History, Slot
+from .pairing import History, StoredCall
 
 
 def show_id(call_id: str) -> str:
     return repr(shorten(call_id, 64))
 
 
-def label(slot: Slot) -> str:
+def label(slot: StoredCall) -> str:
     return f"the call to {shorten(slot.name, 64) or '(no name)'}" + (f" ({shorten(slot.id, 64)})" if slot.id else "")
 
 
@@ -27,10 +27,10 @@ def foreign_messages(history: History) -> list[tuple[int, str]]:
     return [(index, api) for index, it in enumerate(history.given) if (api := other_api(it, history.codec))]
 
 
-def faults_of_calls(history: History) -> Iterator[tuple[Slot, str, str]]:
+def faults_of_calls(history: History) -> Iterator[tuple[StoredCall, str, str]]:
     """Each faulty call, with the code and a description of the fault."""
     rules = history.codec.rules
-    first_use: dict[str, Slot] = {}
+    first_use: dict[str, StoredCall] = {}
     for slot in history.slots:
         if slot.step.in_text:
             continue

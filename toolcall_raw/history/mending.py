@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from typing import Any, NamedTuple
 
-from ..judge.arguments import Refusal, read_arguments
+from ..judge.arguments import Rejection, read_arguments
 from ..model import exact
 from ..model.message import UNREADABLE, CallPart, Kind, Message, Part, Reply, marked
 from ..model.names import new_id
@@ -13,7 +13,7 @@ from ..model.values import Call, Json, Limits
 from ..wire.stored import as_user_text, has_empty_call_list
 from .entries import Entry
 from .legality import faults_of_calls, faults_of_content, label, show_id
-from .pairing import History, Link, Slot, Step, Stray
+from .pairing import History, Link, OrphanReply, Step, StoredCall
 
 _SKIPPED = "Error: this call was skipped. No result was recorded for it."
 _MOVED = {
@@ -56,7 +56,7 @@ class _Mender:
         self._codec = history.codec
         self._rules = history.codec.rules
         self.mended = Mended([], [], [])
-        self._faults: dict[Slot, set[str]] = collections.defaultdict(set)
+        self._faults: dict[StoredCall, set[str]] = collections.defaultdict(set)
         for slot, code, _ in faults_of_calls(history):
             if code != "reused_id":
                 self._faults[slot].add(code)
@@ -85,7 +85,10 @@ class _Mender:
     def write_all(self) -> None:
         history = self._history
         unsound, taken_apart = self._find_unsound()
-        steps, strays = {step.entry: step for step in unsound}, {stray.entry: stray for stray in history.strays}
+        steps, orphan_replies = (
+            {step.entry: step for step in unsound},
+            {orphan.entry: orphan for orphan in history.orphan_replies},
+        )
         self._done = {slot.reply for step in unsound for slot in step.slots if slot.reply}
         written = -1
         for entry in history.entries:
@@ -93,8 +96,8 @@ class _Mender:
                 self._write_step(steps[entry])
             elif entry in self._done:
                 continue
-            elif entry in strays:
-                self._write_stray(strays[entry])
+            elif entry in orphan_replies:
+                self._write_orphan(orphan_replies[entry])
             elif entry.index in taken_apart:
                 self._add(entry.messages[0]._replace(parts=entry.parts), entry.index)
             elif entry.index > written:
@@ -106,7 +109,7 @@ class _Mender:
         """The steps to write anew, and the messages that are taken apart for it."""
         history = self._history
         unsound = {step for step in history.steps if self._is_unsound(step)}
-        taken_apart = {stray.entry.index for stray in history.strays}
+        taken_apart = {orphan.entry.index for orphan in history.orphan_replies}
         taken_apart |= {
             slot.reply.index for step in unsound for slot in step.slots if slot.reply and slot.link is not Link.IN_TEXT
         }
@@ -148,14 +151,14 @@ class _Mender:
         """The turn's messages, with the calls of its text made native. Reasoning that stood in the text stays there."""
         reading, messages = step.reading, []
         thought = reading.reasoning.removeprefix(reading.message.reasoning).strip()
-        text = f"<think>\n{thought}\n</think>\n\n{reading.content}".rstrip() if thought else reading.content
+        text = f"<think>\n{thought}\n</think>\n\n{reading.said}".rstrip() if thought else reading.said
         for message in step.entry.messages:
             kept = message._replace(parts=tuple(it for it in message.parts if not isinstance(it, CallPart)))
             messages.append(kept.with_text(text) if message.text else kept)
             text = "" if message.text else text
         return [*messages[:-1], messages[-1]._replace(parts=(*messages[-1].parts, *calls))]
 
-    def _mend_call(self, slot: Slot, taken: set[str]) -> CallPart:
+    def _mend_call(self, slot: StoredCall, taken: set[str]) -> CallPart:
         call, faults, index = slot.stored, self._faults.get(slot, set()), slot.step.entry.index
         if slot.step.in_text:
             offered = slot.reply.id if slot.reply else ""
@@ -175,7 +178,7 @@ class _Mender:
             call = call._replace(arguments=call.source) if self._rules.arguments_are_text else call
         return call
 
-    def _mend_arguments(self, slot: Slot) -> Any:
+    def _mend_arguments(self, slot: StoredCall) -> Any:
         """What cannot be read is kept as text, under a key that no tool takes: `{}` could pass for a call."""
         part, index, verdicts, source = slot.part, slot.step.entry.index, slot.verdicts, slot.part.source
         if slot.step.in_text and len(verdicts) == 1 and isinstance(verdicts[0], Call):
@@ -184,7 +187,7 @@ class _Mender:
         doubted = is_ambiguous or part.fault or (part.written and part.written.beside)
         try:
             objects = [] if doubted else read_arguments(part, source, Limits(), [])
-        except Refusal:
+        except Rejection:
             objects = []
         if len(objects) != 1:
             self.note("bad_arguments", f"kept the arguments of {label(slot)} as text, under {UNREADABLE}", index)
@@ -195,7 +198,7 @@ class _Mender:
 
     # Results.
 
-    def _mend_result(self, slot: Slot, call: CallPart) -> Reply:
+    def _mend_result(self, slot: StoredCall, call: CallPart) -> Reply:
         entry = slot.reply
         if entry is None:
             message = f"answered {label(slot)} with an error that says it was skipped"
@@ -237,8 +240,8 @@ class _Mender:
     def _is_emptied(self, entry: Entry) -> bool:
         return all(isinstance(part, Reply) for part in entry.messages[0].parts)
 
-    def _write_stray(self, stray: Stray) -> None:
-        entry, earlier = stray.entry, stray.repeats
+    def _write_orphan(self, orphan: OrphanReply) -> None:
+        entry, earlier = orphan.entry, orphan.repeats
         if earlier and earlier.reply and earlier.reply.reply.native == entry.reply.native:
             self.note("duplicate_reply", f"removed an exact copy of the reply to {label(earlier)}", entry.index)
             return
@@ -258,6 +261,6 @@ def _with_calls(messages: list[Message], calls: list[CallPart]) -> list[Message]
     mended = iter(calls)
 
     def replace(part: Part) -> Part:
-        return next(mended, part) if isinstance(part, CallPart) and not part.aside else part
+        return next(mended, part) if isinstance(part, CallPart) and not part.outside_call_field else part
 
     return [message._replace(parts=tuple(map(replace, message.parts))) for message in messages]

@@ -53,7 +53,7 @@ class Link(enum.Enum):
 
 
 @dataclass(eq=False)
-class Slot:
+class StoredCall:
     """One recorded call. It has several verdicts if its arguments hold several objects."""
 
     step: Step
@@ -96,8 +96,8 @@ class Step:
 
     entry: Entry
     reading: Reading
-    slots: list[Slot] = field(default_factory=list)
-    left_aside: list[Slot] = field(default_factory=list)  # Calls in its content, beside native ones.
+    slots: list[StoredCall] = field(default_factory=list)
+    left_aside: list[StoredCall] = field(default_factory=list)  # Calls in its content, beside native ones.
     block: list[Entry] = field(default_factory=list)  # The results that stand straight after it.
     follower: Entry | None = None  # What comes after those.
     in_text: bool = False  # Its calls were written in its content.
@@ -108,17 +108,17 @@ class Step:
         return self.follower is None and not self.block
 
     @property
-    def open_slots(self) -> list[Slot]:
+    def open_slots(self) -> list[StoredCall]:
         return [slot for slot in self.slots if not slot.link]
 
 
 @dataclass(eq=False)
-class Stray:
+class OrphanReply:
     """A result that answers no call for certain."""
 
     entry: Entry
     step: Step | None  # The step in whose block it stands.
-    repeats: Slot | None = None  # The answered call whose id it has.
+    repeats: StoredCall | None = None  # The answered call whose id it has.
 
 
 class History:
@@ -150,7 +150,7 @@ class History:
         self.steps = self._read_steps()
         self.slots = [slot for step in self.steps for slot in step.slots]
         self._has_native_calls = any(step.slots and not step.in_text for step in self.steps)
-        self.strays: list[Stray] = []
+        self.orphan_replies: list[OrphanReply] = []
         self._pair()
 
     @functools.cached_property
@@ -175,7 +175,7 @@ class History:
         words = (it for it in self.entries if it.kind == "other" and it.role == "user" and it not in carriers)
         return {it.index for it in words if not it.text.startswith(text.REMINDER.partition("{")[0])}
 
-    def succeeded(self) -> list[Slot]:
+    def succeeded(self) -> list[StoredCall]:
         """The calls that have succeeded since the user's last message."""
         since, is_flagless = max(self.written_by_user(), default=-1), not self.codec.rules.flags_errors
         replies = ((slot, slot.reply.reply) for slot in self.slots if slot.reply and slot.step.entry.index > since)
@@ -230,12 +230,12 @@ class History:
             if id(entry) not in taken and (entry.kind == "result" or (entry.kind == "other" and entry.id))
         ]
         if results:
-            self.strays = self._pair_by_guess(
-                self._pair_at_a_distance([Stray(it, step_of.get(id(it))) for it in results])
+            self.orphan_replies = self._pair_by_guess(
+                self._pair_at_a_distance([OrphanReply(it, step_of.get(id(it))) for it in results])
             )
 
     def _pair_in_place(self, step: Step) -> None:
-        waiting: dict[str, collections.deque[Slot]] = collections.defaultdict(collections.deque)
+        waiting: dict[str, collections.deque[StoredCall]] = collections.defaultdict(collections.deque)
         for slot in step.slots:
             waiting[slot.id].append(slot)
         for result in step.block:
@@ -268,65 +268,65 @@ class History:
         doubtful = all(it.fault and it.fault.reason in _MAY_BE_EXAMPLE for it in step.reading.judged)
         step.needs_results = self.positional and not doubtful and not step.slots[0].link
 
-    def _pair_at_a_distance(self, strays: list[Stray]) -> list[Stray]:
+    def _pair_at_a_distance(self, orphan_replies: list[OrphanReply]) -> list[OrphanReply]:
         """Ids are often used again in later turns, so a result goes to the nearest open call before it."""
-        waiting: dict[tuple[str, str], list[Slot]] = collections.defaultdict(list)
-        answered: dict[str, list[Slot]] = collections.defaultdict(list)
+        waiting: dict[tuple[str, str], list[StoredCall]] = collections.defaultdict(list)
+        answered: dict[str, list[StoredCall]] = collections.defaultdict(list)
         for slot in self.slots:
             if slot.link:
                 answered[slot.id].append(slot)
             elif slot.step.needs_results and _place(slot) < self.asked:
                 waiting[slot.id, "" if slot.id else slot.name].append(slot)
         left = []
-        for stray in strays:
-            result = stray.entry
+        for orphan in orphan_replies:
+            result = orphan.entry
             before = bisect.bisect(answered[result.id], result.index, key=_place) if result.id else 0
-            stray.repeats = answered[result.id][before - 1] if before else None
+            orphan.repeats = answered[result.id][before - 1] if before else None
             candidates = waiting[result.id, "" if result.id else result.name]
             nearest = bisect.bisect(candidates, result.index, key=_place)
-            repeats_own_step = stray.repeats is not None and stray.repeats.step is stray.step
-            if candidates and not repeats_own_step and (nearest or (result.id and not stray.repeats)):
+            repeats_own_step = orphan.repeats is not None and orphan.repeats.step is orphan.step
+            if candidates and not repeats_own_step and (nearest or (result.id and not orphan.repeats)):
                 if nearest:  # The first of that turn's calls with this id or name.
                     nearest = bisect.bisect_left(candidates, _place(candidates[nearest - 1]), key=_place)
                 slot = candidates.pop(nearest)
                 slot.reply, slot.link = result, self._link_at_a_distance(slot, result)
                 bisect.insort(answered[slot.id], slot, key=_place)
             elif result.kind == "result":
-                left.append(stray)
+                left.append(orphan)
         return left
 
-    def _link_at_a_distance(self, slot: Slot, result: Entry) -> Link:
+    def _link_at_a_distance(self, slot: StoredCall, result: Entry) -> Link:
         if result.kind != "result":
             return Link.WRONG_ROLE
         return Link.IN_PLACE if not self._rules.results_follow_calls and result.index > _place(slot) else Link.MISPLACED
 
-    def _pair_by_guess(self, strays: list[Stray]) -> list[Stray]:
+    def _pair_by_guess(self, orphan_replies: list[OrphanReply]) -> list[OrphanReply]:
         """A result with a wrong id or none is paired only if one open call fits it, and no other result fits that."""
-        by_step: dict[Step, list[Stray]] = collections.defaultdict(list)
-        for stray in strays:
-            earlier = stray.repeats
-            if stray.step and not (earlier and earlier.step is stray.step):
-                by_step[stray.step].append(stray)
+        by_step: dict[Step, list[OrphanReply]] = collections.defaultdict(list)
+        for orphan in orphan_replies:
+            earlier = orphan.repeats
+            if orphan.step and not (earlier and earlier.step is orphan.step):
+                by_step[orphan.step].append(orphan)
         paired = set()
         for step, own in by_step.items():
             open_slots = step.open_slots
-            for stray in own if len(own) <= len(open_slots) else ():
-                fitting = [slot for slot in open_slots if _fits(slot, stray.entry)]
+            for orphan in own if len(own) <= len(open_slots) else ():
+                fitting = [slot for slot in open_slots if _fits(slot, orphan.entry)]
                 if len(fitting) == 1 and sum(_fits(fitting[0], other.entry) for other in own) == 1:
-                    fitting[0].reply, fitting[0].link = stray.entry, Link.WRONG_ID
-                    paired.add(stray)
-        return [stray for stray in strays if stray not in paired]
+                    fitting[0].reply, fitting[0].link = orphan.entry, Link.WRONG_ID
+                    paired.add(orphan)
+        return [orphan for orphan in orphan_replies if orphan not in paired]
 
 
 def reads_like_a_result(entry: Entry) -> bool:
     return bool(_READS_LIKE_A_RESULT.match(entry.text))
 
 
-def _place(slot: Slot) -> int:
+def _place(slot: StoredCall) -> int:
     return slot.step.entry.index
 
 
-def _fits(slot: Slot, result: Entry) -> bool:
+def _fits(slot: StoredCall, result: Entry) -> bool:
     return not result.name or result.name in (slot.name, slot.stored.name)
 
 
@@ -335,9 +335,11 @@ def _make_step(entry: Entry, reading: Reading) -> Step:
     for each in reading.judged:
         judged[each.place].append(each)
     stored = enumerate(call for message in entry.messages for call in message.calls)
-    native = {place: call for place, call in stored if not call.aside}
+    native = {place: call for place, call in stored if not call.outside_call_field}
     others = {place: own[0].part for place, own in judged.items() if place not in native}
     step = Step(entry, reading, in_text=bool(others) and not native)
-    step.slots = [Slot(step, call, judged[place]) for place, call in (native or others).items()]
-    step.left_aside = [Slot(step, call, judged[place]) for place, call in others.items() if native and call.aside]
+    step.slots = [StoredCall(step, call, judged[place]) for place, call in (native or others).items()]
+    step.left_aside = [
+        StoredCall(step, call, judged[place]) for place, call in others.items() if native and call.outside_call_field
+    ]
     return step

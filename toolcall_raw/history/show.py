@@ -14,7 +14,7 @@ from ..turns.toolbox import Toolbox
 from .check import findings_of
 from .entries import Entry
 from .findings import Finding
-from .pairing import History, Link, Slot, Step
+from .pairing import History, Link, Step, StoredCall
 from .tally import Tally, state_of
 
 # Control characters, the marks that reorder or break a line, and lone surrogates.
@@ -86,7 +86,7 @@ def _show_step(step: Step, style: Style) -> Iterator[str]:
     yield from (_MARGIN + line for line in lines[1:])
 
 
-def _show_call(slot: Slot, style: Style) -> Iterator[str]:
+def _show_call(slot: StoredCall, style: Style) -> Iterator[str]:
     state = state_of(slot)
     start = f"{style.paint(f'[{state}]', state)} {style.fit(slot.name) or '(no name)'}"
     call_id = style.paint(f"  id {style.fit(slot.id)}", "faint") if slot.id else ""

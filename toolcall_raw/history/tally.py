@@ -8,7 +8,7 @@ from typing import Any
 
 from ..model.values import Call
 from .findings import Finding
-from .pairing import History, Link, Slot
+from .pairing import History, Link, StoredCall
 
 _COUNTS = (
     "conversations", "calls", "replies", "repaired", "invalid", "pending", "unanswered", "orphan_replies",
@@ -16,7 +16,7 @@ _COUNTS = (
 )  # fmt: skip
 
 
-def state_of(slot: Slot) -> str:
+def state_of(slot: StoredCall) -> str:
     """One of "ok", "repaired" and "invalid"; or "repeated", for a call that only copies another."""
     calls = [verdict for verdict in slot.verdicts if isinstance(verdict, Call)]
     if not calls:
@@ -36,8 +36,8 @@ class Tally:
         counts = self.counts
         counts["conversations"] += 1
         counts["without_schemas"] += bool(history.slots) and history.box.tools is None
-        counts["orphan_replies"] += len(history.strays)
-        counts["replies"] += len(history.strays)
+        counts["orphan_replies"] += len(history.orphan_replies)
+        counts["replies"] += len(history.orphan_replies)
         for slot in history.slots:
             for key in ("calls", state_of(slot)):
                 if key in counts:

@@ -19,7 +19,7 @@ _ENVELOPES = ("arguments", "parameters", "properties")
 _NOT_TEXT = Fault("malformed", "it holds a broken character; write that character again, or leave it out")
 
 
-class Refusal(Exception):
+class Rejection(Exception):
     def __init__(self, fault: Fault, readable: Json | None = None) -> None:
         self.fault = fault
         self.readable = readable  # The arguments, if they could be read.
@@ -29,7 +29,7 @@ def read_arguments(call: CallPart, source: str, limits: Limits, repairs: list[Re
     """One object, or several for `{…}{…}`. Each is a copy that the caller may change."""
     given = call.arguments
     if len(source) > limits.input_chars:
-        raise Refusal(too_long(limits.input_chars))
+        raise Rejection(too_long(limits.input_chars))
     if call.kind is Kind.CUSTOM:
         _check_text(source)
         return [{"input": source}]
@@ -46,23 +46,23 @@ def _as_json(value: Any) -> str:
     try:
         return exact.dumps(value)
     except RecursionError:
-        raise Refusal(TOO_DEEP) from None
+        raise Rejection(TOO_DEEP) from None
     except (TypeError, ValueError):
-        raise Refusal(Fault("malformed", "its arguments hold a value that JSON cannot carry")) from None
+        raise Rejection(Fault("malformed", "its arguments hold a value that JSON cannot carry")) from None
 
 
 def _check_text(source: str) -> None:
     if has_surrogate(source):
-        raise Refusal(_NOT_TEXT)
+        raise Rejection(_NOT_TEXT)
 
 
 def _objects(text: str, depth: int, repairs: list[Repair]) -> list[Json]:
     try:
         values, made, _ = decode_object(text, depth)
     except RepairError as error:
-        raise Refusal(fault_of(error)) from None
+        raise Rejection(fault_of(error)) from None
     if not isinstance(values[0], dict):
-        raise Refusal(Fault("not_object", "its arguments must be one JSON object"))
+        raise Rejection(Fault("not_object", "its arguments must be one JSON object"))
     repairs += made
     return values
 
@@ -78,7 +78,7 @@ def unwrap(args: Json, name: str, validator: Validator, depth: int, repairs: lis
         if isinstance(inner, str) and inner.lstrip().startswith("{"):
             inner, *others = _objects(inner, depth, repairs)
             if others:
-                raise Refusal(Fault("ambiguous", "its arguments hold several objects; send one for each call"))
+                raise Rejection(Fault("ambiguous", "its arguments hold several objects; send one for each call"))
         if not isinstance(inner, dict):
             break
         repairs.append(Repair("unwrapped", f'took the arguments out of "{keys[0]}"'))
@@ -97,7 +97,7 @@ def take_in(args: Json, beside: Json, validator: Validator | None, repairs: list
             message = (
                 f'"{shorten(key, 60)}" stands outside "arguments"; put every parameter inside it, and no other key'
             )
-            raise Refusal(Fault("ambiguous", message))
+            raise Rejection(Fault("ambiguous", message))
         repairs.append(Repair("moved_parameter", f'moved "{key}" into the arguments'))
         args[key] = copy.deepcopy(value)
     return args
@@ -109,15 +109,15 @@ def _is_bookkeeping(key: str, value: Any) -> bool:
     return key in ("id", "tool_call_id", "call_id", "index")
 
 
-def hold_arguments(strays: Json, validator: Validator | None) -> bool:
+def hold_arguments(unknown_fields: Json, validator: Validator | None) -> bool:
     """Whether the unknown fields of a call are, or name, any of its tool's parameters."""
-    inner = " ".join(it if isinstance(it, str) else _as_json(it) for it in strays.values())
-    keys = {*strays, *re.findall(r"""[{,]\s{0,40}["']?([^"':{},]{1,128})["']?\s{0,40}:""", inner)}
-    return not keys.isdisjoint(validator.declared) if validator else len(keys) > len(strays)
+    inner = " ".join(it if isinstance(it, str) else _as_json(it) for it in unknown_fields.values())
+    keys = {*unknown_fields, *re.findall(r"""[{,]\s{0,40}["']?([^"':{},]{1,128})["']?\s{0,40}:""", inner)}
+    return not keys.isdisjoint(validator.declared) if validator else len(keys) > len(unknown_fields)
 
 
 def check_nothing_swallowed(args: Json, validator: Validator | None) -> None:
     """A tag inside a raw value is mere text only if no parameter is missing that it could have swallowed."""
     if not validator or not validator.closed or any(name not in args for name in validator.declared):
         message = "a value holds a parameter tag, so its end is not certain; close each parameter before the next"
-        raise Refusal(Fault("ambiguous", message))
+        raise Rejection(Fault("ambiguous", message))

@@ -20,23 +20,29 @@ _WORD = re.compile(r"[^\W_]+")
 _ENVELOPE = "name arguments parameters parameter function functions invoke tool call type to json commentary assistant"
 
 
-def in_company(
+def drop_copies(
     calls: Sequence[CallPart], text: str, offered: dict[str, Offered] | None, judge: Callable[[CallPart], Verdict]
 ) -> list[CallPart | None]:
     """Each call, refused if the others put it in doubt; or None if it is only a trace of one of them."""
-    native = [call for call in calls if not call.aside]
+    native = [call for call in calls if not call.outside_call_field]
     weighed: list[CallPart | None] = list(calls)
     if native and len(native) < len(calls):
         traces = _Traces(native, judge)
-        weighed = [it if not it.aside else None if traces.has(it) else it.refused(_BESIDE_NATIVE) for it in calls]
+        weighed = [
+            it if not it.outside_call_field else None if traces.has(it) else it.refused(_BESIDE_NATIVE) for it in calls
+        ]
     if any(is_empty(call.arguments) for call in native):
         # What has arguments, and either no name or no place of its own.
         loose = [it for it in calls if not is_empty(it.arguments) or (it.written and it.fault and it.name)]
-        owners = {resolve_name(it.name, offered) for it, kept in zip(calls, weighed, strict=True) if kept and it.aside}
+        owners = {
+            resolve_name(it.name, offered)
+            for it, kept in zip(calls, weighed, strict=True)
+            if kept and it.outside_call_field
+        }
         owners |= {"" for it in loose if not it.name}
         twins, keys = {(it.id, it.name) for it in loose if it.id}, set(_FIRST_KEY.findall(text))
         for place, call in enumerate(calls):
-            if not call.aside and is_empty(call.arguments):
+            if not call.outside_call_field and is_empty(call.arguments):
                 tool = (offered or {}).get(name := resolve_name(call.name, offered))
                 in_text = not keys.isdisjoint(tool.validator.declared) if tool else text.lstrip().startswith("{")
                 if in_text or not owners.isdisjoint(("", name)) or (call.id, call.name) in twins:

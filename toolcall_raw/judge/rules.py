@@ -11,10 +11,10 @@ from ..model.names import new_id, plain_name, resolve_name
 from ..model.plain import encodable, shorten, to_json
 from ..model.values import Call, InvalidCall, Json, Limits, Repair
 from ..repair.guess import GUESSED, guess
-from ..scan.read.envelopes import arguments_in
 from ..scan.forms import right_form
+from ..scan.read.envelopes import arguments_in
 from ..tools.tool import origin_of
-from .arguments import Refusal, check_nothing_swallowed, hold_arguments, read_arguments, take_in, unwrap
+from .arguments import Rejection, check_nothing_swallowed, hold_arguments, read_arguments, take_in, unwrap
 from .coerce import Coercion
 from .explain import doubt_text, error_text, schema_fault, unknown_tool
 from .offered import Offered
@@ -25,7 +25,7 @@ _OF_FORM = ("malformed", "not_object", "missing_name", "untagged", "quoted", "in
 _MARKED = Fault("malformed", f"its arguments could not be used. Write the tool's own parameters, not {UNREADABLE}")
 
 
-class Rules:
+class MeaningRules:
     def __init__(self, offered: dict[str, Offered] | None, limits: Limits, guessed: frozenset[str]) -> None:
         self._guessed = guessed
         self._offered = offered
@@ -36,7 +36,7 @@ class Rules:
         name, source = self._name_of(call), call.source
         try:
             read = self._read(call, name, source)
-        except Refusal as refusal:
+        except Rejection as refusal:
             if not (read := self._guess(call, name, source, refusal.fault)):
                 return [self._refuse(call, call_id, place, name, source, refusal)]
         return [
@@ -54,7 +54,7 @@ class Rules:
             read = (
                 self._read(call._replace(arguments=args, fault=None), name, to_json(args)) if type(args) is dict else []
             )
-        except Refusal:
+        except Rejection:
             return []
         return [(args, [GUESSED, *repairs]) for args, repairs in read]
 
@@ -94,15 +94,15 @@ class Rules:
             if not offered and not (fault and not (name and fault.reason in ("malformed", "not_literal"))):
                 self._check_name(name, call, source)
             if fault:
-                raise Refusal(fault)
+                raise Rejection(fault)
             objects = read_arguments(call, source, self._limits, repairs)
             if len(objects) > 1:
                 return self._split(call, name, source, objects, offered, repairs)
             return [(self._check(objects[0], call, name, source, offered, repairs), repairs)]
         except RecursionError:
-            raise Refusal(TOO_DEEP) from None
+            raise Rejection(TOO_DEEP) from None
         except TimeoutError:
-            raise Refusal(TOO_SLOW) from None
+            raise Rejection(TOO_SLOW) from None
 
     def _check_name(self, name: str, call: CallPart, source: str) -> None:
         if self._offered is None and name and encodable(name) == name:
@@ -110,12 +110,12 @@ class Rules:
         readable = None
         try:
             readable = read_arguments(call, source, self._limits, [])[0]
-        except Refusal as refusal:
+        except Rejection as refusal:
             if refusal.fault.reason == CUT_OFF.reason and not name:
                 raise
         if self._offered is None:
-            raise Refusal(Fault("missing_name", "it names no tool"), readable)
-        raise Refusal(unknown_tool(name, self._offered), readable)
+            raise Rejection(Fault("missing_name", "it names no tool"), readable)
+        raise Rejection(unknown_tool(name, self._offered), readable)
 
     def _split(
         self,
@@ -128,15 +128,15 @@ class Rules:
     ) -> list[tuple[Json, list[Repair]]]:
         several = f"its arguments are {len(objects)} objects, but must be one"
         if any(args.keys() != objects[0].keys() for args in objects):  # They may be the pieces of one call.
-            raise Refusal(Fault("ambiguous", several))
+            raise Rejection(Fault("ambiguous", several))
         read: list[tuple[Json, list[Repair]]] = []
         for args in objects[: self._limits.calls + 1]:
             own = [*repairs, Repair("split_objects", f"made a call of each of {len(objects)} objects")]
             try:
                 read.append((self._check(args, call, name, source, offered, own), own))
-            except Refusal as refusal:
+            except Rejection as refusal:
                 message = f"{several}. In object {len(read) + 1}, {refusal.fault.message}"
-                raise Refusal(Fault("ambiguous", message, details=refusal.fault.details)) from None
+                raise Rejection(Fault("ambiguous", message, details=refusal.fault.details)) from None
         return read
 
     def _check(
@@ -148,11 +148,11 @@ class Rules:
         if validator:
             args = unwrap(args, name, validator, self._limits.depth, repairs)
         if is_marked(args):
-            raise Refusal(_MARKED, args)
+            raise Rejection(_MARKED, args)
         if written and written.beside:
             args = take_in(args, written.beside, validator, repairs)
-        if not args and call.strays and hold_arguments(call.strays, validator):
-            raise Refusal(STRAY_ARGUMENTS)
+        if not args and call.unknown_fields and hold_arguments(call.unknown_fields, validator):
+            raise Rejection(STRAY_ARGUMENTS)
         if not offered:
             return args
         tool, validator = offered
@@ -162,25 +162,25 @@ class Rules:
         coercion = Coercion(validator, args, source, self._limits.depth, tool.clamp)
         errors = coercion.run(untyped)
         if errors or undeclared:
-            raise Refusal(schema_fault(errors, coercion.dropped, undeclared, validator.declared), args)
+            raise Rejection(schema_fault(errors, coercion.dropped, undeclared, validator.declared), args)
         repairs += coercion.repairs
         return args
 
-    def _refuse(self, call: CallPart, call_id: str, place: int, name: str, raw: str, refusal: Refusal) -> Judged:
+    def _refuse(self, call: CallPart, call_id: str, place: int, name: str, raw: str, refusal: Rejection) -> Judged:
         fault = refusal.fault
         if fault.reason == "too_large":
             raw, fault = raw[:_RAW_KEPT_WHEN_TOO_LARGE], fault._replace(position=0)
-        stand_in: Any = raw if call.kind is Kind.CUSTOM else refusal.readable or {}
+        echo_arguments: Any = raw if call.kind is Kind.CUSTOM else refusal.readable or {}
         if call.kind is Kind.BUILT_IN and isinstance(call.arguments, dict) and fault.reason != "too_large":
-            stand_in = call.arguments  # It goes back as it is, and only its status can mark it.
-        if self._would_pass(name, {"input": encodable(raw)} if call.kind is Kind.CUSTOM else stand_in):
-            stand_in = marked(call, shorten(raw, _RAW_ECHOED))
+            echo_arguments = call.arguments  # It goes back as it is, and only its status can mark it.
+        if self._would_pass(name, {"input": encodable(raw)} if call.kind is Kind.CUSTOM else echo_arguments):
+            echo_arguments = marked(call, shorten(raw, _RAW_ECHOED))
         doubtful = call.standing is Standing.DOUBTFUL
         error = (
             doubt_text(name, fault) if doubtful else error_text(name, fault, raw, self._right_form(call, name, fault))
         )
         invalid = InvalidCall(call_id, name, raw, fault.reason, error, doubtful)
-        return Judged(invalid, call, place, fault, stand_in)
+        return Judged(invalid, call, place, fault, echo_arguments)
 
     def _would_pass(self, name: str, args: Json) -> bool:
         """Whether an echo with these arguments would run if it were read again, under any name that it may get."""
@@ -189,7 +189,7 @@ class Rules:
             try:
                 if self._offered is None or resolve_name(written, self._offered) in self._offered:
                     return bool(self._read(call, self._name_of(call), call.source))
-            except Refusal:
+            except Rejection:
                 continue
         return False
 

@@ -15,7 +15,7 @@ from ..repair.strict import decode_strict, spelling
 from .offered import Offered
 
 if TYPE_CHECKING:
-    from .rules import Rules
+    from .rules import MeaningRules
 
 _AFTER_NATIVE = CallPart._fields.index("native") + 1
 _NOTHING_SPECIAL = CallPart("", None)[_AFTER_NATIVE:]
@@ -34,9 +34,9 @@ class Judge:
         most = self._limits.calls
         weighed: Sequence[CallPart | None] = calls
         if calls and (text or len(calls) > 1):
-            from .company import in_company
+            from .company import drop_copies
 
-            weighed = in_company(calls, text, self._offered, lambda call: self._judge(call, "", 0)[0].verdict)
+            weighed = drop_copies(calls, text, self._offered, lambda call: self._judge(call, "", 0)[0].verdict)
         for place, call in enumerate(weighed):
             if call is None or (call.id in seen and _is_repeat(call, seen)):
                 continue
@@ -65,10 +65,10 @@ class Judge:
         return self._rules.apply(call, call_id, place)
 
     @functools.cached_property
-    def _rules(self) -> Rules:
-        from .rules import Rules  # Loading the repair code takes longer than reading a thousand sound calls.
+    def _rules(self) -> MeaningRules:
+        from .rules import MeaningRules  # Loading the repair code takes longer than reading a thousand sound calls.
 
-        return Rules(self._offered, self._limits, self._guessed)
+        return MeaningRules(self._offered, self._limits, self._guessed)
 
 
 def _is_repeat(call: CallPart, seen: dict[str, set[Hashable] | CallPart]) -> bool:

@@ -91,9 +91,9 @@ class CallPart(NamedTuple):
     fault: Fault | None = None
     namespace: str = ""
     open: bool = False  # Its API says when a call has ended, and has not said so of this one.
-    aside: bool = False  # It stands outside its API's place for calls, where it may be only a copy.
+    outside_call_field: bool = False  # It stands outside its API's place for calls, where it may be only a copy.
     deferred: bool = False  # The conversation may go on before it is answered.
-    strays: Json | None = None  # Unknown fields of a call that has no arguments, which may be hiding them.
+    unknown_fields: Json | None = None  # Unknown fields of a call that has no arguments, which may be hiding them.
     written: Written | None = None
 
     @property

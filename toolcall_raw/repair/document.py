@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..model.errors import RepairError
 from ..model.plain import fingerprint
 from ..model.values import Repair
-from .literal import Ending, LiteralReader, Syntax
+from .literal import IfUnclosed, LiteralReader, Syntax
 from .strict import NOT_STRICT, decode_strict
 from .tail import LEAKED_TOKEN, could_continue
 
@@ -65,7 +65,7 @@ def repair_of(code: str) -> Repair:
     return Repair(code, REPAIRS[code])
 
 
-def decode(text: str, depth: int, syntax: Syntax = Syntax.JSON, ending: Ending = Ending.REFUSE) -> Decoded:
+def decode(text: str, depth: int, syntax: Syntax = Syntax.JSON, ending: IfUnclosed = IfUnclosed.REFUSE) -> Decoded:
     """Read `text`, or raise `RepairError`."""
     if syntax is not Syntax.PYTHON and (value := decode_strict(text, depth)) is not NOT_STRICT:
         return Decoded([value], ())
@@ -76,7 +76,7 @@ def decode(text: str, depth: int, syntax: Syntax = Syntax.JSON, ending: Ending =
         if error.reason == "too_large" or '\\"' in text:
             raise
         try:
-            return _read(text, LiteralReader(text, depth, syntax, Ending.REFUSE, inner_quotes=True))
+            return _read(text, LiteralReader(text, depth, syntax, IfUnclosed.REFUSE, inner_quotes=True))
         except RepairError:
             raise error from None
     # Text with no repair is echoed as it stands, so all that strict JSON refused must show one.
@@ -113,7 +113,7 @@ def decode_among_prose(text: str, depth: int) -> Decoded:
 def preview(text: str, depth: int, syntax: Syntax = Syntax.JSON) -> Any:
     """As much of an unfinished literal as can be shown, or None. Never for running."""
     try:
-        return LiteralReader(text, depth, syntax, Ending.PREVIEW).read(0)[0]
+        return LiteralReader(text, depth, syntax, IfUnclosed.PREVIEW).read(0)[0]
     except RepairError:
         return None
 

@@ -22,7 +22,7 @@ class Syntax(enum.Enum):
     GEMMA = enum.auto()
 
 
-class Ending(enum.Enum):
+class IfUnclosed(enum.Enum):
     """What to do when the text ends inside a container."""
 
     REFUSE = enum.auto()
@@ -55,7 +55,7 @@ _NATIVE = {
 
 
 class LiteralReader:
-    def __init__(self, text: str, depth: int, syntax: Syntax, ending: Ending, inner_quotes: bool = False) -> None:
+    def __init__(self, text: str, depth: int, syntax: Syntax, ending: IfUnclosed, inner_quotes: bool = False) -> None:
         self._text = text
         self._depth = depth
         self._syntax = syntax
@@ -150,7 +150,7 @@ class LiteralReader:
         if self._inner_quotes and end >= 0:
             end = self._widen(quote, start, end, member)
         if end < 0:
-            if self._ending is not Ending.PREVIEW:
+            if self._ending is not IfUnclosed.PREVIEW:
                 raise RepairError("truncated", "it ends inside a string", len(text))
             end = _preview_end(text, start)
             closer = text[end:]
@@ -222,7 +222,7 @@ class LiteralReader:
             try:
                 member, end = self._member(pos, depth, separator) if separator else self._value(pos, depth)
             except RepairError:
-                if self._ending is not Ending.PREVIEW:
+                if self._ending is not IfUnclosed.PREVIEW:
                     raise
                 char, pos = "", len(self._text)
                 break
@@ -240,10 +240,10 @@ class LiteralReader:
         return self._to_object(members, start) if separator else members, pos + len(char)
 
     def _may_stay_open(self, depth: int, end: int) -> bool:
-        if self._ending is Ending.TAGGED:
+        if self._ending is IfUnclosed.TAGGED:
             # With a third object, the lost brace could belong elsewhere.
             return depth == 1 and self._objects == 2 and self._text[end - 1] == "}"
-        return self._ending is Ending.PREVIEW
+        return self._ending is IfUnclosed.PREVIEW
 
     def _check_missing_comma(self, end: int, pos: int, separator: str) -> None:
         """A comma is certain only before a plain key, or between two objects: `"a" "b"` may be one string."""

@@ -17,7 +17,7 @@ from ..model.events import Event
 from ..model.values import Call, Decision, Json, Result
 from ..turns.toolbox import Toolbox
 from ..turns.turn import Turn
-from ..wire.sorting import chunks_in
+from ..wire.body_or_text import chunks_in
 from .loop import Loop
 from .options import Options
 from .outcome import Run, ToolResult

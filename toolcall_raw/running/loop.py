@@ -25,10 +25,10 @@ from ..turns.demands import within
 from ..turns.doubt import Doubt, unless_repeated
 from ..turns.toolbox import reader_of
 from ..turns.turn import Turn, codec_for, ending_of, paused_echo, reading_of, with_ids
+from ..wire.body_or_text import BodyOrText
 from ..wire.decoder import decode_output
 from ..wire.recording import as_recorded, chunks_as_recorded
 from ..wire.requests import recorded_request
-from ..wire.sorting import Sorter
 from ..wire.stored import read_history
 from ..wire.text import REMINDER
 from .failures import refusal_in_exception
@@ -87,7 +87,7 @@ class Loop:
     def request(self) -> list[Json]:
         """What to pass to `chat`: a list of its own, which it may keep or change."""
         self._stream = self._box.stream(in_reasoning=self._options.in_reasoning, history=self._messages)
-        self._sorter, self._chunks, self._output = Sorter(), list[Any](), None
+        self._body_or_text, self._chunks, self._output = BodyOrText(), list[Any](), None
         self._round += 1
         messages = [self._as_sent(it) for it in copy.deepcopy(self._messages)]
         written = None if self._api else as_text(messages, self._dialect)
@@ -103,7 +103,7 @@ class Loop:
         return self._in_context(turn)
 
     def feed(self, chunk: Any) -> list[Event]:
-        return self._feed(self._sorter.feed(chunk))
+        return self._feed(self._body_or_text.feed(chunk))
 
     def _feed(self, chunks: list[Any]) -> list[Event]:
         self._chunks += chunks if self._options.record else ()
@@ -114,7 +114,7 @@ class Loop:
         return [event for event in events if not (self._doubt.open and type(event) is TextDelta)]
 
     def end_stream(self) -> list[Event | Turn]:
-        events = [*self._feed(self._sorter.close()), *self._for_display(self._stream.flush())]
+        events = [*self._feed(self._body_or_text.close()), *self._for_display(self._stream.flush())]
         return [*events, self._in_context(self._stream.close(self._options.finish_reason))]
 
     def _in_context(self, turn: Turn) -> Turn:

@@ -117,8 +117,9 @@ ROWS = (
         weak=NEVER, ends_itself=True),
     Row("gpt_oss beam muse", _HARMONY, rf"{_TO_NO_TOOL}{_HEADER}(?:analysis|to=self){_MESSAGE}", Body.REASONING,
         ("<|end|>", "<|return|>", "<|eom|>", *_HARMONY[:2]), weak=NEVER, prompted="to="),
-    Row("gpt_oss beam muse", _HARMONY, _TO_NO_TOOL + _MESSAGE, Body.ANSWER, (*_HARMONY_ENDS, "<|eom|>", *_HARMONY),
-        weak=NEVER),
+    Row("gpt_oss beam muse", _HARMONY, rf"{_TO_NO_TOOL}{_HEADER}(?:final|to=user){_MESSAGE}", Body.ANSWER,
+        (*_HARMONY_ENDS, "<|eom|>", *_HARMONY), weak=NEVER),
+    Row("gpt_oss beam muse", _HARMONY, _TO_NO_TOOL + _MESSAGE, Body.WRAPPER, weak=NEVER),
     Row("gpt_oss", ("to=functions.",), _RECIPIENT + _MESSAGE, Body.ARGUMENTS, _HARMONY_ENDS, ends_itself=True),
 
     _wrapper("deepseek_v3 deepseek_v31", "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>", "<｜tool▁call▁begin｜>"),

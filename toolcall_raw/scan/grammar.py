@@ -8,7 +8,7 @@ from ..repair.strings import RAW_QUOTES
 from . import dialects as table
 from .affixes import Affix
 from .patterns import Markers
-from .pieces import Kind
+from .pieces import StartKind
 from .rows import Row
 
 QUOTES = ('"', "'", '"""', "'''", "“", "`", *RAW_QUOTES)
@@ -44,26 +44,29 @@ class Grammar:
         }
         self.reasoning_ends = (*self.reasoning.values(), table.END_OF_REASONING)
         markers_by_kind = {  # A marker that is of two kinds counts as the later.
-            Kind.SWITCHED_OFF: [it for row in table.ROWS if not row.is_label for it in row.openers],
-            Kind.ANSWER_TAG: [*table.ANSWER_TAGS, *table.ANSWER_TAGS.values()],
-            Kind.RAW_QUOTE: [*self.quotes],
-            Kind.RESULT: [*table.RESULTS] if rows else [],
-            Kind.VALUE_END: [tags.end for row, tags in tagged if tags.end and not row.needs_tool],
-            Kind.KEY: [*self.key_starts],
-            Kind.THOUGHT_TAG: [*self.reasoning, *self.reasoning_ends],
-            Kind.CLOSER: [*self.closers, table.END_OF_SEQUENCE],
-            Kind.TOKEN: [*table.DROPPED],
-            Kind.OPENER: [*self.rows],
+            StartKind.SWITCHED_OFF: [it for row in table.ROWS if not row.is_label for it in row.openers],
+            StartKind.ANSWER_TAG: [*table.ANSWER_TAGS, *table.ANSWER_TAGS.values()],
+            StartKind.RAW_QUOTE: [*self.quotes],
+            StartKind.RESULT: [*table.RESULTS] if rows else [],
+            StartKind.VALUE_END: [tags.end for row, tags in tagged if tags.end and not row.needs_tool],
+            StartKind.KEY: [*self.key_starts],
+            StartKind.THOUGHT_TAG: [*self.reasoning, *self.reasoning_ends],
+            StartKind.CLOSER: [*self.closers, table.END_OF_SEQUENCE],
+            StartKind.TOKEN: [*table.DROPPED],
+            StartKind.OPENER: [*self.rows],
         }
         self.kinds = {marker: kind for kind, markers in markers_by_kind.items() for marker in markers}
         self._compile(rows)
 
     def _compile(self, rows: list[Row]) -> None:
-        def of_kinds(*kinds: Kind) -> list[str]:
+        def of_kinds(*kinds: StartKind) -> list[str]:
             return [it for it, kind in self.kinds.items() if kind in kinds and (it in self.openers or it not in labels)]
 
         labels = [opener for row in rows if row.is_label for opener in row.openers]
-        stops, thought_tags = of_kinds(Kind.OPENER, Kind.CLOSER, Kind.TOKEN, Kind.RESULT), of_kinds(Kind.THOUGHT_TAG)
+        stops, thought_tags = (
+            of_kinds(StartKind.OPENER, StartKind.CLOSER, StartKind.TOKEN, StartKind.RESULT),
+            of_kinds(StartKind.THOUGHT_TAG),
+        )
         label_lines = ["\n" + label for label in labels]
         self.markers = Markers(self.kinds)
         self.stops = frozenset((*stops, *label_lines))
@@ -72,7 +75,9 @@ class Grammar:
         self.tail_ends = Markers((*stops, *thought_tags, "\n"))
         self.in_literal = Markers((*self.stops, *QUOTES, *"{}[]()｛｝"))
         self.label_ends = Markers((*self.openers, "```", *label_lines))
-        self.block_starts = Markers(of_kinds(Kind.OPENER, Kind.SWITCHED_OFF, Kind.THOUGHT_TAG, Kind.RESULT))
+        self.block_starts = Markers(
+            of_kinds(StartKind.OPENER, StartKind.SWITCHED_OFF, StartKind.THOUGHT_TAG, StartKind.RESULT)
+        )
 
     def with_affix(self, affix: Affix) -> Grammar:
         """This grammar itself, if it has that affix or enough others."""

@@ -85,13 +85,15 @@ class Markers:
 
     @functools.cached_property
     def _firsts(self) -> re.Pattern[str]:
-        return re.compile(f"{self._after}(?:{any_of(prefix[0] for prefix in self.prefixes)})")
+        """Finds the first three characters of a marker, or fewer at the end of the text."""
+        starts = any_of(it if len(it) == 3 else it + "\0" for it in self.prefixes if len(it) <= 3)
+        return re.compile(self._after + "(?:" + starts.replace("\0", r"\Z") + ")")
 
     def undecided_from(self, text: str, pos: int) -> int:
         """Where a tail begins that more text could turn into a marker."""
         first = self._firsts.search(text, max(pos, len(text) - self.longest + 1))
         while first and text[first.start() :] not in self.prefixes:
-            first = self._firsts.search(text, first.end())
+            first = self._firsts.search(text, first.start() + 1)
         return first.start() if first else len(text)
 
 

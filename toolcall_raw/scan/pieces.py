@@ -13,11 +13,13 @@ from .patterns import compiled
 
 CJK = "\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af，、"  # These scripts put no space between words.
 _OPEN_SENTENCE = rf"(?:[^\s.!?。！？][ \t]+|\(|[{CJK}])\Z"
-_VALUES = r"""\(\s*(?:\w+\s*=|["'\d\[{])|\w(?:["']\s*:)?\s*\{|["'](?:arguments|args|parameters|input|\w+_input)["']\s*:"""
+_VALUES = (
+    r"""\(\s*(?:\w+\s*=|["'\d\[{])|\w(?:["']\s*:)?\s*\{|["'](?:arguments|args|parameters|input|\w+_input)["']\s*:"""
+)
 UNKNOWN = "unknown"  # The dialect of a call that no row has read.
 
 
-class Kind(enum.Enum):
+class StartKind(enum.Enum):
     """What the finder has found."""
 
     OPENER = enum.auto()  # <tool_call>
@@ -39,7 +41,7 @@ class Kind(enum.Enum):
 class Start(NamedTuple):
     """`lead` is markup that no row knows, straight before the text. Neither is consumed yet."""
 
-    kind: Kind
+    kind: StartKind
     text: str
     lead: str = ""
 
@@ -55,6 +57,7 @@ class Place(NamedTuple):
     has_reasoned: bool = False
     has_mention: bool = False  # An opener has been left as prose, so closing tags are prose too.
     has_thought_mention: bool = False  # The same for the tags of reasoning.
+    answer_closer: str = ""  # Of an `<answer>` tag that is open.
 
     @property
     def starts_line(self) -> bool:
@@ -70,7 +73,7 @@ class Place(NamedTuple):
         return self.span.startswith("`")
 
 
-class Role(enum.Enum):
+class Effect(enum.Enum):
     """What a piece is to the reply's text."""
 
     PROSE = enum.auto()
@@ -79,7 +82,7 @@ class Role(enum.Enum):
     MAY_END_REASONING = enum.auto()  # Prose that is a closing one, so that the calls before it may be drafts.
     MARKUP = enum.auto()  # It leaves the text, unless it belongs to a call that is not made.
     WRAPPER = enum.auto()  # The same, and a call must follow.
-    TOKEN = enum.auto()  # It always leaves the text.
+    TOKEN = enum.auto()  # It leaves the text, unless a sentence shows it. With `closers`, it opens the answer.
     LOOSE = enum.auto()  # It leaves the text only beside a call that is made.
     STRAY = enum.auto()  # A parameter's markup outside any call, so that the edges of all calls are in doubt.
     REASONING = enum.auto()  # It opens reasoning, which runs up to one of its `closers`.
@@ -109,7 +112,7 @@ class Evidence(enum.Enum):
 class Piece(NamedTuple):
     """`raw` is exactly the text that was consumed."""
 
-    role: Role
+    effect: Effect
     raw: str
     calls: tuple[CallPart, ...] = ()
     evidence: Evidence = Evidence.TAGS
@@ -117,9 +120,19 @@ class Piece(NamedTuple):
     if_empty: CallPart | None = None  # What a wrapper stands for if no call follows it.
 
 
+class Kept(NamedTuple):
+    """Calls whose text stays in the prose, from `start` to `end`. `runs_on`: a sentence runs on both sides of them."""
+
+    start: int
+    end: int
+    calls: tuple[CallPart, ...]
+    evidence: Evidence
+    runs_on: bool = False
+
+
 def call_of(name: str, arguments: Any, **written: Any) -> CallPart:
     """`written` gives the fields of `Written`."""
-    return CallPart(name, arguments, aside=True, written=Written(UNKNOWN, **written))
+    return CallPart(name, arguments, outside_call_field=True, written=Written(UNKNOWN, **written))
 
 
 def refused(fault: Fault, raw: str, name: str = "") -> CallPart:
@@ -141,7 +154,7 @@ def repaired(call: CallPart, *repairs: Repair) -> CallPart:
 
 
 def calls_piece(raw: str, calls: list[CallPart], dialect: str, evidence: Evidence = Evidence.TAGS) -> Piece:
-    return Piece(Role.MARKUP, raw, tuple(amended(call, dialect=dialect) for call in calls), evidence)
+    return Piece(Effect.MARKUP, raw, tuple(amended(call, dialect=dialect) for call in calls), evidence)
 
 
 def has_start_tag(call: CallPart) -> bool:
@@ -157,6 +170,7 @@ def has_values(call: CallPart) -> bool:
 
 def is_copy(call: CallPart, twin: CallPart) -> bool:
     """Whether two readable calls say the same."""
+
     def said(it: CallPart) -> object:
         return it.name, spelling(CallPart("", it.arguments).source)
 

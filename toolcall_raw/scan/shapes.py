@@ -21,20 +21,22 @@ def _key(*keys: str) -> str:
 
 _MEMBERS = rf"""{_GAP}(?:{_key(*_SCALAR_KEYS)}(?:["'“][^"'”\n]{{0,128}}["'”]|\d{{1,20}}){_GAP}[,，]{_GAP}){{0,4}}"""
 # {"name": "f", "arguments":
-CALL_OBJECT = rf"\{{(?=[\s\"'“]{{0,33}}[a-z]){_MEMBERS}(?:{_key(*USUAL_ARGUMENT_KEYS)}|{_key(*OTHER_ARGUMENT_KEYS, *NESTING_KEYS)}[{{\[])"
+CALL_OBJECT = (
+    rf"""\{{(?=[\s"'“]{{0,33}}[a-z]){_MEMBERS}"""
+    rf"(?:{_key(*USUAL_ARGUMENT_KEYS)}|{_key(*OTHER_ARGUMENT_KEYS, *NESTING_KEYS)}[{{\[])"
+)
 # With unknown tools there is no name to find: {"name": " or [f(a=
 ANY_CALL = rf"""\{{{_MEMBERS}{_key("name")}["']|\[{_GAP}[^\W\d][\w.-]{{0,127}}\({_GAP}\w{{1,64}}{_GAP}="""
+_OBJECT_LEAD = rf"[{{｛]{_MEMBERS}(?:{_key(*NAME_KEYS)})?"
 # What stands before the name in a literal: [ or [{"name": "
-LITERAL_LEAD = (
-    rf"""\[{_GAP}(?:[{{｛]{_MEMBERS}(?:{_key(*NAME_KEYS)})?)?["'“`]?|[{{｛]{_MEMBERS}(?:{_key(*NAME_KEYS)})?["'“]?"""
-)
+LITERAL_LEAD = rf"""\[{_GAP}(?:{_OBJECT_LEAD})?["'“`]?|{_OBJECT_LEAD}["'“]?"""
 
 _FILLERS = """action arg args argument arguments assistant call calling calls commentary default_api func function
 function_call function_name functions id input invoke invoking json name param parameter parameters params print
 python recipient request to tool tool_call tool_input tool_name tools type use using with xml"""
-_HTML = """a abbr article aside b blockquote br button caption code dd details div dl dt em figure footer form h1 h2 h3 h4
-h5 h6 head header hr html i img kbd label li link main meta nav ol option p pre samp script section select small span
-strong style sub summary sup table tbody td th thead title tr u ul"""
+_HTML = """a abbr article aside b blockquote br button caption code dd details div dl dt em figure footer form
+h1 h2 h3 h4 h5 h6 head header hr html i img kbd label li link main meta nav ol option p pre samp script section select
+small span strong style sub summary sup table tbody td th thead title tr u ul"""
 FILLERS = frozenset(_FILLERS.split())
 HTML_NAME = rf"(?:(?i:{any_of(_HTML.split())})(?![\w.:|-])|input )"  # A bare `<input>` may hold a call's arguments.
 _OPENING_SYMBOLS, _CLOSING_SYMBOLS = "◁«⟦⟪⟨【✿", "▷»⟧⟫⟩】✿"
@@ -57,7 +59,7 @@ MARKUP = rf"{_AFTER_TAG}(?:{TAG}{_AFTER_TAG}|{_BETWEEN_TAGS}){{0,28}}(?:{_TAG_ST
 LEAD = rf"<(?:(?!/){_TAG_NAME}{IN_TAG}(?:>{MARKUP})?)?|(?!.?/)(?:{_OTHER_TAG}){MARKUP}"
 # A quick test for where a `LEAD` or a `LITERAL_LEAD` may begin.
 _BRACKETS = rf"<\[{{｛{_OPENING_SYMBOLS}&"
-LEAD_START = rf"[{_BRACKETS}](?!/)(?:(?<=\[){_GAP}[{{｛])?[^\w{_BRACKETS}]{{0,36}}(?:[^\W_]|\Z|(?<!<)_)"
+LEAD_START = rf"[{_BRACKETS}](?!/)(?:(?<=\[){_GAP}[{{｛])?[^\w{_BRACKETS}]{{0,36}}(?:(?P<letter>[^\W_]|(?<!<)_)|\Z)"
 
 SPECIAL_TOKEN = r"<[|｜][^<>\s]{0,80}>|\[/?[A-Z_]{3,40}\]"
 CALL_WORD = r"(?:tool(?!tip|bar)|func|call(?!o|back)|invo[kc]|(?<![a-z])action)"

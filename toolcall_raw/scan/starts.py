@@ -14,13 +14,16 @@ from .affixes import AFFIXED, HALF_AFFIXED, THOUGHT_END, THOUGHT_TOKEN
 from .cursor import WINDOW, Cursor, Paused, Sink
 from .grammar import Grammar
 from .patterns import Markers, any_of, compiled, may_change, unfinished
-from .pieces import Kind, Start
+from .pieces import Start, StartKind
 from .shapes import ANY_CALL, CALL_OBJECT, FOREIGN_CALL, LEAD, LEAD_START, LITERAL_LEAD, OPENING
 
+_LONGEST = 8 * WINDOW  # No start is longer.
 _NAME_START, _NAME_END = r"(?<![A-Za-z0-9_.\\-])(?<!</)", r"(?![A-Za-z0-9_-])"
 _NAME_WRAPPERS = ("functions.", "function.", "tools.", "tool.", "default_api.")
 _LEAD_START = re.compile(LEAD_START)
-_MAY_END_IN_HALF_MARKER = re.compile(r"[\w▁|｜]\s{1,8}\Z")
+_MAY_END_IN_HALF_MARKER = re.compile(r"[^\n]{3}[\w▁|｜]\s{1,8}\Z")
+_SHAPE_START = re.compile(r"[<{\[][^\w<{\[]{0,36}(?:(?P<letter>[^\W_])|\Z)")
+_ANY_LEAD = rf"(?:{LITERAL_LEAD})\Z|(?:{LEAD})(?:{LITERAL_LEAD})?\Z"
 _WORDS_FOLLOW = r"[,.]? [a-z]{1,16}[ ,.]"
 
 
@@ -29,7 +32,9 @@ class Starts:
 
     def __init__(self, grammar: Grammar, names: Collection[str] | None) -> None:
         self.grammar, self._tools = grammar, names
-        self.shapes, self.markup = _patterns_of(grammar, knows_tools=names is not None)
+        self.shapes, self.any_shape, self.all_markers, self.markup = _patterns_of(
+            grammar, knows_tools=names is not None
+        )
         given = names if names and grammar.rows else ()
         self.spellings = tuple({spelt for name in given for spelt in (name, name.replace("_", "\\_"))})
 
@@ -38,14 +43,6 @@ class Starts:
         """A name that a sentence's next words follow, as in "search the web", is only a word."""
         wrapper = f"(?:{any_of(_NAME_WRAPPERS)})?"
         return compiled(f"{_NAME_START}{wrapper}(?:{any_of(self.spellings)}){_NAME_END}(?!{_WORDS_FOLLOW})")
-
-    @functools.cached_property
-    def unfinished_markup(self) -> re.Pattern[str]:
-        return unfinished(self.markup.pattern)
-
-    @functools.cached_property
-    def unfinished_lead(self) -> re.Pattern[str]:
-        return unfinished(rf"(?:{LITERAL_LEAD})\Z|(?:{LEAD})(?:{LITERAL_LEAD})?\Z")
 
     @functools.cached_property
     def unfinished_names(self) -> Markers:
@@ -72,17 +69,36 @@ class Starts:
 
 
 @functools.lru_cache(maxsize=64)
-def _patterns_of(grammar: Grammar, knows_tools: bool) -> tuple[dict[str, Kind], re.Pattern[str]]:
-    """The starts that are no fixed markers, and one pattern for all starts but the tools' names."""
+def _patterns_of(grammar: Grammar, knows_tools: bool) -> tuple[dict[str, StartKind], str, Markers, re.Pattern[str]]:
+    """The starts that are no fixed markers, and a pattern for those; the markers; and a pattern for both."""
     # An opener that is only punctuation, such as `>>>`, needs a word after it. Else a run of marks would be all starts.
     kinds = grammar.kinds
-    marks = [it for it in kinds if kinds[it] in (Kind.OPENER, Kind.SWITCHED_OFF) and not re.search(r"\w", it)]
-    tags = {AFFIXED: Kind.AFFIXED, THOUGHT_TOKEN: Kind.THOUGHT_TAG, THOUGHT_END: Kind.THOUGHT_TAG, HALF_AFFIXED: Kind.END}
-    any_tag = rf"<(?=[/|｜‖]{{0,3}}[A-Za-z])(?:{'|'.join(it.removeprefix('<') for it in tags)})"  # Marks alone fail fast.
-    shapes = {rf"{re.escape(it)}(?=\w)": kinds[it] for it in marks}
-    if grammar.rows:
-        shapes |= dict.fromkeys([CALL_OBJECT] if knows_tools else [CALL_OBJECT, ANY_CALL], Kind.LITERAL)
-    return tags | shapes, re.compile("|".join([any_of(kinds.keys() - marks), any_tag, *shapes]))
+    marks = [it for it in kinds if kinds[it] in (StartKind.OPENER, StartKind.SWITCHED_OFF) and not re.search(r"\w", it)]
+    tags = {
+        AFFIXED: StartKind.AFFIXED,
+        THOUGHT_TOKEN: StartKind.THOUGHT_TAG,
+        THOUGHT_END: StartKind.THOUGHT_TAG,
+        HALF_AFFIXED: StartKind.END,
+    }
+    any_tag = (
+        rf"<(?=[/|｜‖]{{0,3}}[A-Za-z])(?:{'|'.join(it.removeprefix('<') for it in tags)})"  # Marks alone fail fast.
+    )
+    literals = [CALL_OBJECT, *([] if knows_tools else [ANY_CALL])] if grammar.rows else []
+    fixed = [any_of(kinds.keys() - marks), *(rf"{re.escape(it)}(?=\w)" for it in marks)]
+    return (
+        tags | dict.fromkeys(literals, StartKind.LITERAL),
+        "|".join(rf"(?:{it})\Z" for it in (any_tag, *literals)),
+        Markers((*kinds, *(it + " " for it in marks))),
+        re.compile("|".join([*fixed, any_tag, *literals])),
+    )
+
+
+def _unfinished_from(pattern: str, first: re.Match[str], end: int) -> int:
+    """Where the first tail begins that the pattern may yet match. `first` is the bracket at which one could."""
+    if not first["letter"]:  # Only marks follow it, so the large pattern is not needed yet.
+        return first.start()
+    match = unfinished(pattern).search(first.string, first.start(), end)
+    return match.start() if match else end
 
 
 def _half_marker_from(grammar: Grammar, text: str, pos: int) -> int:
@@ -94,26 +110,24 @@ def _half_marker_from(grammar: Grammar, text: str, pos: int) -> int:
 
 
 class Finder:
-    def __init__(self, cursor: Cursor, starts: Starts) -> None:
+    def __init__(self, cursor: Cursor) -> None:
         self._cursor = cursor
-        self.starts = starts
         self._last_matches: dict[re.Pattern[str], tuple[str, re.Match[str] | None]] = {}
 
-    def find(self, say: Sink) -> Paused[Start]:
+    def find(self, starts: Starts, say: Sink) -> Paused[Start]:
         """Pass prose to `say` as it comes, up to the next start."""
         cursor = self._cursor
         while True:
             text, pos, start = cursor.text, cursor.pos, None
-            found, end = self._search(text, pos)
+            found, end = self._search(starts, text, pos)
             if found:
-                start = self._with_lead(found, pos)
+                start = _with_lead(starts, found, pos)
                 end = found.end() - len(start.text) - len(start.lead)
             elif cursor.ended:
-                end = _half_marker_from(self.starts.grammar, text, pos)
-                start = Start(Kind.END, text[end:])
+                end = _half_marker_from(starts.grammar, text, pos)
+                start = Start(StartKind.END, text[end:])
             elif first := _LEAD_START.search(text, max(pos, end - 2 * WINDOW), end):
-                lead = self.starts.unfinished_lead.search(text, first.start(), end)
-                end = lead.start() if lead else end
+                end = _unfinished_from(_ANY_LEAD, first, end)
             if end > pos:
                 cursor.pos = end
                 say(text[pos:end])
@@ -121,24 +135,28 @@ class Finder:
                 return start
             yield
 
-    def _search(self, text: str, pos: int) -> tuple[re.Match[str] | None, int]:
+    def _search(self, starts: Starts, text: str, pos: int) -> tuple[re.Match[str] | None, int]:
         """The first start that more text cannot change. If there is none yet, where the undecided tail begins."""
-        starts, size, ended = self.starts, len(text), self._cursor.ended
-        markup = starts.markup if ended else starts.unfinished_markup
+        size, end = len(text), len(text)
         if size - pos < WINDOW:
-            found, name = markup.search(text, pos), starts.names.search(text, pos)
+            found, name = starts.markup.search(text, pos), starts.names.search(text, pos)
         else:
-            found, name = self._next(markup, text, pos), self._next(starts.names, text, pos)
+            found, name = self._next(starts.markup, text, pos), self._next(starts.names, text, pos)
         if name and not (found and found.start() <= name.start()):
             found = name
-        if ended:
+        if self._cursor.ended or (found and found.start() + _LONGEST <= size):
             return found, size
-        end = starts.unfinished_names.undecided_from(text, pos)
-        if size - pos > 4 and _MAY_END_IN_HALF_MARKER.search(text, max(pos, size - 16)):
+        if first := _SHAPE_START.search(text, max(pos, size - _LONGEST)):
+            end = _unfinished_from(starts.any_shape, first, size)
+        if end > pos:
+            end = min(
+                end, starts.all_markers.undecided_from(text, pos), starts.unfinished_names.undecided_from(text, pos)
+            )
+        if end > pos and text[-1].isspace() and _MAY_END_IN_HALF_MARKER.search(text, max(pos, size - 16)):
             end = min(end, _half_marker_from(starts.grammar, text, pos))
         if not found or end <= found.start():
             return None, end
-        is_open = may_change(_WORDS_FOLLOW, text[found.end() : found.end() + 32]) if found is name else found.end() == size
+        is_open = found is name and may_change(_WORDS_FOLLOW, text[found.end() : found.end() + 32])
         return None if is_open else found, found.start()
 
     def _next(self, pattern: re.Pattern[str], text: str, pos: int) -> re.Match[str] | None:
@@ -149,18 +167,18 @@ class Finder:
             self._last_matches[pattern] = text, match
         return match
 
-    def _with_lead(self, found: re.Match[str], pos: int) -> Start:
-        starts, text, (begin, end) = self.starts, found.string, found.span()
-        if found.re is starts.names:
-            kind = Kind.NAME
-        elif not (kind := starts.grammar.kinds.get(found[0])):  # type: ignore[assignment]
-            kind = next(kind for shape, kind in starts.shapes.items() if compiled(shape).match(text, begin))
-        if kind not in (Kind.NAME, Kind.LITERAL, Kind.OPENER) or not starts.spellings and kind is not Kind.LITERAL:
-            return Start(kind, found[0])
-        literal = "" if kind is Kind.OPENER else _lead_of(LITERAL_LEAD, text, pos, begin)
-        if literal and (kind is Kind.LITERAL or literal.strip("[\"'` \t\r\n") or text[end : end + 1] in "(\"'"):
-            kind, begin = Kind.LITERAL, begin - len(literal)
-        return Start(kind, text[begin:end], _lead_of(LEAD, text, pos, begin) if starts.spellings else "")
+
+def _with_lead(starts: Starts, found: re.Match[str], pos: int) -> Start:
+    text, (begin, end) = found.string, found.span()
+    kind = StartKind.NAME if found.re is starts.names else starts.grammar.kinds.get(found[0])
+    kind = kind or next(kind for shape, kind in starts.shapes.items() if compiled(shape).match(text, begin))
+    if kind in (StartKind.NAME, StartKind.LITERAL) and (literal := _lead_of(LITERAL_LEAD, text, pos, begin)):
+        is_bracketed_word = (
+            kind is StartKind.NAME and not re.search("[{｛]", literal) and text[end : end + 1] not in "(\"'"
+        )
+        kind, begin = (kind, begin) if is_bracketed_word else (StartKind.LITERAL, begin - len(literal))
+    may_have_lead = starts.spellings and kind in (StartKind.NAME, StartKind.LITERAL, StartKind.OPENER)
+    return Start(kind, text[begin:end], _lead_of(LEAD, text, pos, begin) if may_have_lead else "")
 
 
 def _lead_of(pattern: str, text: str, pos: int, end: int) -> str:

@@ -92,7 +92,7 @@ def _read_gemini(definition: Json) -> list[Json]:
     wrapper = without(definition, "functionDeclarations", "function_declarations") if listed else None
     return [
         _fields(it, _json_schema(it) or _plain_schema(it.get("parameters")), "gemini", wrapper)
-        for it in map(as_dict, map(dump_model, as_list(listed) or [definition] * bool(_json_schema(definition))))
+        for it in map(as_dict, map(dump_model, as_list(listed) or ([definition] if _json_schema(definition) else [])))
     ]
 
 

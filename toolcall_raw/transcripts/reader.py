@@ -16,7 +16,7 @@ from ..wire.stored import is_whole_response
 from .captures import Capture, read_capture, streams_in_sse, with_streams_joined
 from .files import FileError, Item, Layout, Source, suffix_of
 from .foreign import said
-from .logs.found import Exchange, Found, Skipped
+from .logs.found import Found, LoggedRequest, Skipped
 from .logs.table import FORMATS, Format, format_of
 from .records import Conversation, UnknownForm, is_any_message, of_messages, read_record
 from .unread import unread_in
@@ -115,7 +115,7 @@ def _read_log(source: Source, log: Format, items: list[Item]) -> Iterator[Record
 def _as_record(found: Found) -> Record:
     if isinstance(found, Skipped):
         return Record([Item(found.line, "", {"skipped": found.cause}, found.cause)], None)
-    if isinstance(found, Exchange):
+    if isinstance(found, LoggedRequest):
         record = _read_item(Item(found.line, "", found.record))
     else:
         fields = {"model": found.model, "messages": found.messages, "tools": found.tools}

@@ -18,7 +18,10 @@ _last: tuple[Any, tuple[Toolbox | None, tuple[Finding, ...]]] = None, (None, ())
 
 
 def toolbox_of(tools: Any, given: Toolbox | None) -> tuple[Toolbox | None, tuple[Finding, ...]]:
-    """Or the `given` one. A broken definition is a finding, and does not keep the other tools from being checked."""
+    """The toolbox for a record's own tools, or `given` if it has none.
+
+    A broken definition is a finding, and does not keep the other tools from being checked.
+    """
     global _last
     known, built = _last
     if tools is not known:  # Records often share the very list.

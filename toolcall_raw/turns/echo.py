@@ -13,7 +13,7 @@ from .reader import Reading
 
 def echo_of(reading: Reading) -> Message:
     """Its calls are one for one with the verdicts. A call has an id only if the server gave it one."""
-    message = reading.message.with_text(reading.content) if reading.rewritten else reading.message
+    message = reading.message.with_text(reading.said) if reading.rewritten else reading.message
     by_place: dict[int, list[CallPart]] = {}
     for judged in reading.judged:
         by_place.setdefault(judged.place, []).append(_outgoing(judged))
@@ -27,7 +27,7 @@ def echo_of(reading: Reading) -> Message:
 def _outgoing(judged: Judged) -> CallPart:
     verdict, part = judged.verdict, judged.part
     if not isinstance(verdict, Call):
-        arguments = judged.stand_in
+        arguments = judged.echo_arguments
     elif part.kind is Kind.CUSTOM:
         arguments = verdict.args["input"]
     else:
@@ -35,7 +35,13 @@ def _outgoing(judged: Judged) -> CallPart:
         arguments = verdict.raw if as_written and not part.written else verdict.args
     name, call_id = part.name if part.namespace else verdict.name, verdict.id if part.id and not part.written else ""
     return CallPart(
-        name, arguments, call_id, None if part.aside else part.native, part.kind, judged.fault, part.namespace
+        name,
+        arguments,
+        call_id,
+        None if part.outside_call_field else part.native,
+        part.kind,
+        judged.fault,
+        part.namespace,
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..judge.offered import Offered
@@ -32,6 +32,12 @@ class Reading(NamedTuple):
     offered: frozenset[str]
     shown: Sequence[Judged] = ()
     cut: Cut | None = None  # Takes those calls out of the message's text, and leaves all else as it was written.
+    echo_text: str | None = None  # Stands for the content in an echo, where a call in that would run if read again.
+
+    @property
+    def said(self) -> str:
+        """The text for an echo that is written anew."""
+        return self.echo_text or self.content
 
 
 class Reader:
@@ -102,7 +108,8 @@ class Reader:
         rewritten = bool(in_text) and (not own or any(it.place in in_text for it in judged))
         cut = scanned.cut if scanned and rewritten else None
         shown = self._judge.judge_all(scanned.shown) if scanned and scanned.shown else ()
-        return Reading(message, judged, content, reasoning, refusal, rewritten, self._names, shown, cut)
+        echo_text = scanned.echo_text if scanned and scanned.echo_text != content else None
+        return Reading(message, judged, content, reasoning, refusal, rewritten, self._names, shown, cut, echo_text)
 
     @functools.cached_property
     def _starts(self) -> Starts:

@@ -55,6 +55,7 @@ class Toolbox:
         if unknown := [name for name in self._guess if self._offered is not None and name not in self._offered]:
             raise UsageError(f"guess names {unknown[0]!r}, which is not one of the tools")
         self._reader = Reader(self._offered, self._dialects, limits, self._guess)
+        from . import stream  # noqa: F401  (The scanner loads now, so that no reply waits for it.)
 
     @property
     def tools(self) -> tuple[Tool, ...] | None:

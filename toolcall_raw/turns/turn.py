@@ -37,7 +37,7 @@ class Turn:
     shown: tuple[InvalidCall, ...] = field(default=(), repr=False)
 
     def __init__(self, reading: Reading) -> None:
-        message, judged, content, reasoning, refusal, _, offered, shown, _ = reading
+        message, judged, content, reasoning, refusal, _, offered, shown, _, echo_text = reading
         attempts = tuple([each[0] for each in judged])
         invalid = tuple([attempt for attempt in attempts if type(attempt) is InvalidCall])
         # One assignment: a frozen dataclass's own __init__ would be a third of the cost of parsing a call.
@@ -55,6 +55,7 @@ class Turn:
             "shown": tuple([each[0] for each in shown]) if shown else (),
             "_reading": reading,
             "_offered": offered,
+            "_echo_text": echo_text,
         })  # fmt: skip
 
     def replies(
@@ -75,9 +76,10 @@ class Turn:
     def __getstate__(self) -> Json:
         """Only public names and plain data are stored. The echo is in its API's form, which outlasts ours."""
         codec, names = self._codec(None), {attempt.name for attempt in self.attempts}
-        echo = addressed(self._echo, self.attempts, self.content or self.refusal or "", codec)
+        echo = addressed(self._echo, self.attempts, self._said, codec)
         return {each.name: getattr(self, each.name) for each in fields(self)} | {
             "echo": write(for_request(echo, codec, vars(self)["_offered"]), codec),
+            "echo_text": vars(self)["_echo_text"],
             "offered": sorted(names & vars(self)["_offered"]),
         }
 
@@ -85,23 +87,28 @@ class Turn:
         vars(self).update(
             {it.name: state.get(it.name, it.default) for it in fields(self)}, _offered=frozenset(state["offered"])
         )
+        vars(self)["_echo_text"] = state.get("echo_text")
         codec = self._codec(None)
         stored = list(map(codec.decode, state["echo"]))
-        parts = tuple(part for message in stored for part in message.parts if not getattr(part, "aside", False))
+        parts = tuple(
+            part for message in stored for part in message.parts if not getattr(part, "outside_call_field", False)
+        )
         vars(self)["_echo"] = Message("assistant", parts, codec.name, stored[0].native if stored else None)
 
     @functools.cached_property
     def _echo(self) -> Message:
         return echo_of(vars(self)["_reading"])
 
+    @property
+    def _said(self) -> str:
+        return vars(self)["_echo_text"] or self.content or self.refusal or ""
+
     def _codec(self, api: str | None) -> Codec:
         return codecs.named(api if api is not None else "openai" if self.api == "text" else self.api)
 
     def _echo_for(self, codec: Codec) -> Message:
         echo = self._echo._replace(api="") if codec is codecs.TEXT else self._echo
-        return for_request(
-            addressed(echo, self.attempts, self.content or self.refusal or "", codec), codec, vars(self)["_offered"]
-        )
+        return for_request(addressed(echo, self.attempts, self._said, codec), codec, vars(self)["_offered"])
 
     def _replies(
         self, echo: Message, codec: Codec, results: Mapping[str, Any] | None, max_chars: int | None
@@ -161,7 +168,8 @@ def paused_echo(turn: Turn, api: str | None) -> list[Json]:
     """The echo alone, with every invalid call marked, so that no change of schema can make one run."""
     reading = reading_of(turn)
     judged = [
-        it._replace(stand_in=marked(it.part, shorten(it.verdict.raw, 200))) if it.fault else it for it in reading.judged
+        it._replace(echo_arguments=marked(it.part, shorten(it.verdict.raw, 200))) if it.fault else it
+        for it in reading.judged
     ]
     codec = turn._codec(api)
     return write(Turn(reading._replace(judged=judged))._echo_for(codec), codec)

@@ -149,7 +149,9 @@ class Assembler(Report):
                 call.header = None
             call, started.from_piece = started, True
         else:
-            self.size += len(piece.source) + len(piece.name) + len(piece.id) + (len(str(piece.strays or "")) or 1)
+            self.size += (
+                len(piece.source) + len(piece.name) + len(piece.id) + (len(str(piece.unknown_fields or "")) or 1)
+            )
             call.extend(piece)
         self.latest = call
         self._bind(key, call)
@@ -220,7 +222,7 @@ class Assembler(Report):
         if self._drafts is None:
             return tuple(self._whole)
         parts: list[Part] = []
-        for draft in self._with_strays_joined():
+        for draft in self._with_loose_arguments_joined():
             if isinstance(draft, Draft):
                 parts.append(draft.result())
                 continue
@@ -239,7 +241,7 @@ class Assembler(Report):
         streamed: Json | None = self._fields.over(None)
         return {**streamed, **(self.native or {})} if streamed else self.native
 
-    def _with_strays_joined(self) -> list[Draft | CallDraft]:
+    def _with_loose_arguments_joined(self) -> list[Draft | CallDraft]:
         """Arguments under a key of their own, with no name or id, belong to the one call that lacks its end."""
         drafts = self._open()
         calls = [draft for draft in drafts if isinstance(draft, CallDraft)]

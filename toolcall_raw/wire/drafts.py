@@ -98,7 +98,7 @@ class CallDraft:
         self._last = ""  # The latest fragment.
         self._growing = True  # Each fragment has repeated the one before it.
         self._stated: list[Any] = []
-        self._restless = False  # Its id has changed in mid-call, so a new id shows nothing.
+        self._id_has_changed = False  # Its id has changed in mid-call, so a new id shows nothing.
         self._repeats_name = False
         self._looks = 0
         self._take(first.arguments)
@@ -111,7 +111,7 @@ class CallDraft:
 
     def extend(self, piece: CallPart) -> None:
         part = self.part
-        self._restless |= bool(piece.id and part.id and piece.id != part.id)
+        self._id_has_changed |= bool(piece.id and part.id and piece.id != part.id)
         self._repeats_name |= bool(piece.name and piece.name == part.name)
         self.header = (piece if piece.name and self.is_finished() else self.header) if not piece.arguments else None
         name = piece.name if piece.name.startswith(part.name) else part.name + piece.name
@@ -121,7 +121,7 @@ class CallDraft:
             native=_merged(part.native, piece.native),
             kind=piece.kind if part.kind is Kind.FUNCTION else part.kind,
             fault=part.fault or piece.fault,
-            strays=_merged(part.strays, piece.strays),
+            unknown_fields=_merged(part.unknown_fields, piece.unknown_fields),
         )
         self._take(piece.arguments)
 
@@ -178,7 +178,7 @@ class CallDraft:
         other_id = bool(piece.id and part.id and piece.id != part.id)
         if piece.name and part.name and piece.name != part.name:  # Or the name is coming in pieces.
             return other_id or bool(self._last or self._stated) or (offers(part.name) and offers(piece.name))
-        if other_id and piece.name and part.name and not (self._restless and self._repeats_name):
+        if other_id and piece.name and part.name and not (self._id_has_changed and self._repeats_name):
             is_placeholder = self._last == "{}" and not self.has_arguments
             return (
                 not given or part.kind is Kind.CUSTOM or (_opens(given) and (is_placeholder or not self.takes(given)))
@@ -186,7 +186,7 @@ class CallDraft:
         if not (other_id or self.header or (piece.name and not piece.id)):
             return False
         if not given:
-            return other_id and not piece.name and not self._restless and self.is_finished()
+            return other_id and not piece.name and not self._id_has_changed and self.is_finished()
         if not _opens(given) or not self.is_finished():
             return False
         is_replay = isinstance(given, str) and self._last != self._text.getvalue() == given

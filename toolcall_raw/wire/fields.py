@@ -69,8 +69,10 @@ def find_arguments(call: CallPart, holders: Sequence[Json], known: Container[str
         call = call if found[0] is call.arguments else call._replace(arguments=found[0])
         return call.refused(TWO_VERSIONS) if differ else call
     fields = {key: value for holder in holders for key, value in holder.items()}
-    strays = {key: value for key, value in fields.items() if key not in known and key not in ARGUMENT_KEYS}
-    return call._replace(arguments=call.arguments or next(filter(None, given), call.arguments), strays=strays or None)
+    unknown_fields = {key: value for key, value in fields.items() if key not in known and key not in ARGUMENT_KEYS}
+    return call._replace(
+        arguments=call.arguments or next(filter(None, given), call.arguments), unknown_fields=unknown_fields or None
+    )
 
 
 def arguments_as_text(call: CallPart) -> str:

@@ -142,7 +142,7 @@ def _feed(chunk: Json, out: Assembler) -> bool:
         check_role(content.get("role"))
         if place or (candidate.get("index") and out.streaming):  # Its text is an alternative, and is not read.
             for call in _decode(content).calls:
-                out.add(call._replace(aside=True).refused(OTHER_CHOICE))
+                out.add(call._replace(outside_call_field=True).refused(OTHER_CHOICE))
             continue
         out.native = without(content, "parts") or out.native
         for number, part in enumerate(filter(without_nulls, map(as_dict, as_list(content.get("parts"))))):

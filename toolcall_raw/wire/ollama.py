@@ -72,7 +72,7 @@ def _feed(chunk: Json, out: Assembler) -> bool:
     if chunk.get("done") is False and chunk.keys() <= _USUAL_KEYS and message.keys() <= {"role", "content"}:
         return True  # Nearly every line holds no more than that.
     out.annotate(without(message, "role", "content", "tool_calls"))
-    out.end(as_word(chunk.get("done_reason")) or "stop" * bool(chunk.get("done")))
+    out.end(as_word(chunk.get("done_reason")) or ("stop" if chunk.get("done") else ""))
     out.usage = usage_of(chunk, ["prompt_eval_count"], ["eval_count"]) or out.usage
     return True
 

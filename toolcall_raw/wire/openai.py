@@ -125,7 +125,7 @@ def read_parts(message: Json) -> tuple[Part, ...]:
     parts = _read_content(content) if content else []
     if not message.keys() <= _USUAL_KEYS:
         thought = as_text(message.get("reasoning_content") or message.get("reasoning") or message.get("thinking"))
-        parts[:0] = [Reasoning(thought)] * bool(thought)
+        parts[:0] = [Reasoning(thought)] if thought else []
         parts += [Refusal(refusal)] if (refusal := as_text(message.get("refusal"))) else []
         parts += _calls_elsewhere(message, bool(calls))
     if calls:
@@ -160,7 +160,7 @@ def _calls_elsewhere(message: Json, has_calls: bool) -> Iterator[CallPart]:
     """In the legacy field, or under a key of the server's own, such as Snowflake's `content_list`."""
     for key, value in message.items():
         if key == "function_call" and isinstance(value, dict):
-            call = _read_call(value)._replace(kind=Kind.LEGACY, id="", aside=has_calls)
+            call = _read_call(value)._replace(kind=Kind.LEGACY, id="", outside_call_field=has_calls)
             if call.name or not is_blank(call.arguments):
                 yield call
         elif key == "tool_call" and value and isinstance(value, dict):
@@ -172,7 +172,7 @@ def _calls_elsewhere(message: Json, has_calls: bool) -> Iterator[CallPart]:
 def _read_aside(item: Json) -> CallPart:
     inner = as_dict(item.get(as_text(item.get("type")))) or item
     call_id = as_id(item.get("id") or inner.get("id") or inner.get("tool_use_id") or inner.get("call_id"))
-    return _read_call(inner)._replace(id=call_id, native=item, aside=True)
+    return _read_call(inner)._replace(id=call_id, native=item, outside_call_field=True)
 
 
 def _read_call(call: Any) -> CallPart:
@@ -253,7 +253,7 @@ def _feed_choice(choice: Json, is_later: bool, out: Assembler) -> None:
     message = choice.get("message")
     if is_later:  # Its text is an alternative, and is not read.
         for call in Message("assistant", read_parts(as_dict(message))).calls:
-            out.add(call._replace(aside=True).refused(OTHER_CHOICE))
+            out.add(call._replace(outside_call_field=True).refused(OTHER_CHOICE))
         return
     if isinstance(message, dict):
         _feed_message(message, out)
@@ -278,7 +278,7 @@ def _feed_calls(pieces: Any, choice: int | str | None, out: Assembler) -> None:
         call, index = _read_call(piece), as_key(as_dict(piece).get("index"))
         call = call._replace(native=call.native and without(call.native, "index"))
         if choice:
-            out.extend_call((choice, index), call._replace(aside=True).refused(OTHER_CHOICE))
+            out.extend_call((choice, index), call._replace(outside_call_field=True).refused(OTHER_CHOICE))
         else:
             out.extend_call(index, call)
 
@@ -295,7 +295,9 @@ def _feed_field(key: str, value: Any, choice: Json, out: Assembler) -> None:
             else:
                 out.add(part)
     elif key == "function_call":
-        out.extend_call(key, _read_call(value)._replace(kind=Kind.LEGACY, id="", aside=bool(out.part_at(0))))
+        out.extend_call(
+            key, _read_call(value)._replace(kind=Kind.LEGACY, id="", outside_call_field=bool(out.part_at(0)))
+        )
     elif key in ("refusal", *_REASONING_KEYS):
         out.annotate({key: as_text(value)})
         if as_text(value) and not (key == "reasoning" and choice["delta"].get("reasoning_content")):
@@ -372,7 +374,7 @@ def encode(
     if replies := [part for part in message.parts if isinstance(part, Reply)]:
         media = carried(replies) if write_reply is _write_reply else ()
         return [*map(write_reply, replies), *(encode(Message("user", media)) if media else ())]
-    native, calls = message.native or {}, [call for call in message.calls if not call.aside]
+    native, calls = message.native or {}, [call for call in message.calls if not call.outside_call_field]
     written = {"role": message.role, **native} | {"role": message.role}
     content = _write_content(message, native.get("content"))
     if content is not None or "content" in native or not native:
@@ -380,7 +382,9 @@ def encode(
     if len(calls) == 1 and calls[0].kind is Kind.LEGACY and not calls[0].id:
         legacy = with_arguments(calls[0].native or {}, "arguments", arguments_as_text(calls[0]))
         return [without(written, "tool_calls") | {"function_call": {**legacy, "name": calls[0].name}}]
-    if native.get("function_call") and not any(call.kind is Kind.LEGACY and call.aside for call in message.calls):
+    if native.get("function_call") and not any(
+        call.kind is Kind.LEGACY and call.outside_call_field for call in message.calls
+    ):
         del written["function_call"]
     if calls:
         return [written | {"tool_calls": list(map(write_call, calls))}]

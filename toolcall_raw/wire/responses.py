@@ -152,7 +152,7 @@ def _read_item(item: Json) -> Iterator[Part]:
         yield Opaque(item, kind in items.CALLS or kind in items.FROM_THE_APP, as_id(item.get("call_id")))
 
 
-def _read_call(item: Json, row: items.Row) -> CallPart:
+def _read_call(item: Json, row: items.CallType) -> CallPart:
     is_built_in, is_whole = row.kind is Kind.BUILT_IN, items.STATUSES.get(as_word(item.get("status")), False)
     call = CallPart(
         row.tool or as_text(item.get("server_label" if is_built_in else "name")),
@@ -197,7 +197,8 @@ def _feed_response(response: Json, out: Assembler) -> None:
 def _keys(kind: str, item_id: Any, event: Json) -> list[object]:
     """Some servers give every item one id, or each event a new one. Others give every item one index."""
     item_id, index = as_key(item_id), as_key(event.get("output_index"))
-    return [(kind, item_id, index), *[(kind, item_id, None)] * bool(item_id), (kind, None, index), (kind, None, None)]
+    by_id = [(kind, item_id, None)] if item_id else []
+    return [(kind, item_id, index), *by_id, (kind, None, index), (kind, None, None)]
 
 
 def _feed_event(kind: str, event: Json, out: Assembler) -> bool:
@@ -289,7 +290,7 @@ def _write_message(part: Text) -> Json | None:
     return {**item, "content": parts}
 
 
-def _row_for(call: CallPart) -> items.Row:
+def _row_for(call: CallPart) -> items.CallType:
     row = items.row_of(call.native or {}) if call.kind is Kind.BUILT_IN else None
     return row or items.CALLS["custom_tool_call" if call.kind is Kind.CUSTOM else "function_call"]
 

@@ -98,7 +98,7 @@ def _other_fields(item: Json) -> Json:
     return {key: value for key, value in item.items() if key not in CALL_KEYS and value is not None}
 
 
-class Row(NamedTuple):
+class CallType(NamedTuple):
     """One type of call. For a built-in one, the tool's name is `tool` or else the item's `server_label`."""
 
     kind: Kind
@@ -127,24 +127,26 @@ CALL_KEYS = (
     "created_by",
 )
 CALLS = {
-    "function_call": Row(Kind.FUNCTION, "arguments", "function_call_output"),
-    "custom_tool_call": Row(Kind.CUSTOM, "input", "custom_tool_call_output"),
-    "shell_call": Row(Kind.BUILT_IN, "action", "shell_call_output", _shell, "shell"),
-    "local_shell_call": Row(Kind.BUILT_IN, "action", "local_shell_call_output", _local_shell, "local_shell"),
-    "apply_patch_call": Row(
+    "function_call": CallType(Kind.FUNCTION, "arguments", "function_call_output"),
+    "custom_tool_call": CallType(Kind.CUSTOM, "input", "custom_tool_call_output"),
+    "shell_call": CallType(Kind.BUILT_IN, "action", "shell_call_output", _shell, "shell"),
+    "local_shell_call": CallType(Kind.BUILT_IN, "action", "local_shell_call_output", _local_shell, "local_shell"),
+    "apply_patch_call": CallType(
         Kind.BUILT_IN, "operation", "apply_patch_call_output", _patch, "apply_patch", unfinished="in_progress"
     ),
-    "computer_call": Row(Kind.BUILT_IN, _computer_actions, "computer_call_output", _screenshot, "computer"),
-    "tool_search_call": Row(Kind.BUILT_IN, "arguments", "tool_search_output", _found_tools, "tool_search"),
-    "video_metadata_call": Row(Kind.BUILT_IN, _other_fields, "video_metadata_call_output", _video, "video_metadata"),
-    "video_read_call": Row(
+    "computer_call": CallType(Kind.BUILT_IN, _computer_actions, "computer_call_output", _screenshot, "computer"),
+    "tool_search_call": CallType(Kind.BUILT_IN, "arguments", "tool_search_output", _found_tools, "tool_search"),
+    "video_metadata_call": CallType(
+        Kind.BUILT_IN, _other_fields, "video_metadata_call_output", _video, "video_metadata"
+    ),
+    "video_read_call": CallType(
         Kind.BUILT_IN,
         _other_fields,
         "video_read_call_output",
         lambda it: {"status": "completed", **_video(it)},
         "video_read",
     ),
-    "mcp_approval_request": Row(
+    "mcp_approval_request": CallType(
         Kind.BUILT_IN,
         lambda item: {"name": item.get("name"), "arguments": item.get("arguments")},
         "mcp_approval_response",
@@ -165,7 +167,7 @@ FROM_THE_APP = ("additional_tools", "configuration_update", "compaction_trigger"
 STATUSES = {"": True, "completed": True, "in_progress": None, "incomplete": False}  # Whether a call is whole.
 
 
-def row_of(item: Json) -> Row | None:
+def row_of(item: Json) -> CallType | None:
     """The row of a call that the app must answer. A `call_id` on an item that we do not know shows such a call."""
     kind = as_text(item.get("type"))
     hosted = as_text(as_dict(item.get("environment")).get("type")).startswith("container")
@@ -173,7 +175,7 @@ def row_of(item: Json) -> Row | None:
         return None
     if kind in CALLS or kind in REPLIES or not (kind and item.get("call_id")):
         return CALLS.get(kind)
-    return Row(
+    return CallType(
         Kind.BUILT_IN,
         _other_fields,
         f"{kind}_output",

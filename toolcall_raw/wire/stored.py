@@ -187,7 +187,7 @@ def answer_of(output: Message) -> Answer:
     """An output as it came, faults and all. A call is marked only if its form could not show why it must not run."""
     ending, codec = output.ending, codecs.named(output.api)
     parts = tuple(
-        part._replace(arguments=marked(part, part.source), aside=False)
+        part._replace(arguments=marked(part, part.source), outside_call_field=False)
         if isinstance(part, CallPart) and part.fault and (part.fault is not CUT_OFF or ending.is_sound)
         else part
         for part in output.parts

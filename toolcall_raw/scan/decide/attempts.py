@@ -5,9 +5,14 @@ from __future__ import annotations
 import bisect
 from collections.abc import Iterable
 
-from ...model.faults import IN_REASONING, Fault
-from ...model.message import CallPart
+from ...model.faults import IN_REASONING, NO_START, Fault
+from ...model.message import CallPart, Standing
+from ..pieces import amended, refused
 from .output import Events
+
+_LOST_TRACK = Fault(
+    "ambiguous", "a parameter's tag or quote stands outside the call; open and close each one exactly once"
+)
 
 
 class Attempts:
@@ -20,6 +25,7 @@ class Attempts:
         self._drafts = 0  # How many of the first calls stood before a closing tag of reasoning that nothing opened.
         self._drafts_are_sure = False
         self.most = most
+        self.has_loose_tags = False  # A parameter's markup stands outside any call.
         self.calls: list[CallPart] = []
         self.shown: list[CallPart] = []
 
@@ -44,18 +50,22 @@ class Attempts:
     def show(self, calls: Iterable[CallPart]) -> None:
         self.shown = [*self.shown, *calls][: self.most]
 
-    def refuse_all(self, fault: Fault) -> None:
-        self.calls = [call.refused(fault) for call in self.calls]
-
     def mark_as_drafts(self, are_sure: bool) -> None:
         """Either the prompt opened the reasoning and the calls so far are drafts, or they are real. We cannot tell."""
         self.calls[self._drafts :] = [call._replace(fault=IN_REASONING) for call in self.calls[self._drafts :]]
         self._offsets = [-1] * len(self.calls)
         self._drafts, self._drafts_are_sure = len(self.calls), are_sure
 
-    def without_repeated_drafts(self) -> list[CallPart]:
+    def final(self, content: str) -> tuple[CallPart, ...]:
+        """The calls, without the drafts that were sent again. A draft before an answer is doubtful."""
+        if self.has_loose_tags:  # Once the edges of one call are in doubt, so are those of all.
+            self.add([] if self.calls else [refused(NO_START, content)], 0)
+            self.calls = [call.refused(_LOST_TRACK) for call in self.calls]
         drafts, later = self.calls[: self._drafts], self.calls[self._drafts :]
-        if not drafts or (later and self._drafts_are_sure):
-            return later
-        sent_again = {(call.name, call.source) for call in later}
-        return [draft for draft in drafts if (draft.name, draft.source) not in sent_again] + later
+        if drafts and later:
+            sent_again = {(call.name, call.source) for call in later}
+            drafts = [it for it in drafts if not self._drafts_are_sure and (it.name, it.source) not in sent_again]
+        return tuple(
+            amended(it, standing=Standing.DOUBTFUL) if it.fault is IN_REASONING and content.strip() else it
+            for it in (*drafts, *later)
+        )

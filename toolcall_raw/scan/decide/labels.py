@@ -12,10 +12,9 @@ from collections.abc import Iterator
 from ...model.faults import UNKNOWN_FORM
 from ...model.message import Standing
 from ..patterns import any_of, compiled
-from ..pieces import Evidence, amended, refused
+from ..pieces import Evidence, Kept, amended, refused
 from ..read.envelopes import Envelopes
 from ..shapes import CALL_WORD, FOREIGN_CALL, NO_CALL, TAG
-from .review import Kept
 
 _MARKS = r"[^\w\n]{0,8}"
 _WORDS = r"\w{1,32}(?:[ -]\w{1,32}){0,2}"
@@ -27,10 +26,17 @@ _LINE = (
 )
 _BLOCK = rf"(?m)^(?:{_LINE}){{1,200}}"
 _VALUE = r"""(?m)[:：=→|>\]▷»⟧⟫⟩】][ \t"'*`]{0,4}\n?\w|^#+ .*\s+\w"""
-_CALL_LABEL = rf"(?i)(?:\bto=|{CALL_WORD}[\w ]{{0,24}}\W{{0,3}}[:=：\n]|\[(?:call|using|tool)\w* ?\w*)\W{{0,8}}(?:name\W{{1,8}})?\Z"
+_CALL_LABEL = (
+    rf"(?i)(?:\bto=|{CALL_WORD}[\w ]{{0,24}}\W{{0,3}}[:=：\n]|\[(?:call|using|tool)\w* ?\w*)"
+    r"\W{0,8}(?:name\W{1,8})?\Z"
+)
 _ALONE_BEFORE = r"(?:\A|[\n:：=→|>\]\"'▷»⟧⟫⟩】✿(\[])[^\w\n]{0,8}\Z"
 _ALONE_AFTER = r"(?!\]\()[^\w\n]{0,8}?(?:\Z|[\n:：,;|<>\[\]{(/\"'◁«⟦⟪⟨【✿])| [\w-]+[=:]"
-_DESCRIBES = r"(?i)\b(?:description|purpose|returns?|usage|required|optional)\b\W{0,3}[:=>)]|[:(] ?`?(?:str|string|int|integer)\b"
+# Documentation of a tool: "Description: …", or "query: string".
+_DESCRIBES = (
+    r"(?i)\b(?:description|purpose|returns?|usage|required|optional)\b\W{0,3}[:=>)]"
+    r"|[:(] ?`?(?:str|string|int|integer)\b"
+)
 
 
 def labelled_calls(text: str, names: list[tuple[int, str]], envelopes: Envelopes) -> Iterator[Kept]:
@@ -54,12 +60,11 @@ def labelled_calls(text: str, names: list[tuple[int, str]], envelopes: Envelopes
             yield _kept(text, start, end, [inside[0][1]], Evidence.SHAPE)
 
 
-def foreign_call(text: str, envelopes: Envelopes) -> Kept | None:
+def foreign_call(text: str, envelopes: Envelopes) -> Iterator[Kept]:
     """A reply that is all one call to a tool that is not offered, such as `send_mail(to="a")`."""
     start = compiled(rf"\s*(?=(?:{FOREIGN_CALL}))(?P<name>[^\s(]+)").match(text)
-    if not (start and envelopes.offered and text[-64:].rstrip(" \t\r\n`;").endswith((")", "}"))):
-        return None
-    return Kept(0, len(text), (refused(UNKNOWN_FORM, text.strip(), start["name"]),), Evidence.FOREIGN)
+    if start and envelopes.offered and text[-64:].rstrip(" \t\r\n`;").endswith((")", "}")):
+        yield _kept(text, 0, len(text), [start["name"]], Evidence.FOREIGN)
 
 
 def _kept(text: str, start: int, end: int, names: list[str], evidence: Evidence) -> Kept:

@@ -20,9 +20,7 @@ _KEPT = 160  # How much of the earlier text each look has for context.
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "「": "」", "『": "』"}
 _FENCE_LINE = r"```[\w+-]*[ \t\r]*\n"
 _NO_SENTENCE = r"(?<![^\s>.!?])(?<![^\s>.!?] )"
-_ELEMENT = (
-    rf"<(?:code|pre|blockquote|samp|kbd)[ >]|{_NO_SENTENCE}(?:{THOUGHT_START}|{LIST_OF_TOOLS})"
-)
+_ELEMENT = rf"<(?:code|pre|blockquote|samp|kbd)[ >]|{_NO_SENTENCE}(?:{THOUGHT_START}|{LIST_OF_TOOLS})"
 _LITERAL = r"""\{\s{0,32}(?:["'“][^"'“”\n]{0,128}["'”]|name|arguments)\s{0,32}[:：]"""
 # Text that leaves nothing open: no mark, a span that ends on its line, or a mark that opens nothing.
 _INERT = (
@@ -193,7 +191,9 @@ class Quoting:
         if not block.end:
             return (self._in_literal if block.opener == LITERAL else self._in_fence)(block, text, pos, end)
         if closer := compiled(block.end).search(text, pos):
-            self._close(self._base + (closer.end() if block.opener else closer.start()), closer[0] if block.opener else "")
+            self._close(
+                self._base + (closer.end() if block.opener else closer.start()), closer[0] if block.opener else ""
+            )
         return closer.end() if closer else end
 
     def _in_fence(self, block: _Block, text: str, pos: int, end: int) -> int:

@@ -10,11 +10,23 @@ from ...model.values import Repair
 from ...repair.literal import Syntax
 from ..cursor import Paused
 from ..patterns import markers
-from ..pieces import UNKNOWN, Evidence, Piece, Place, Start, amended, calls_piece, has_start_tag, has_values, repaired
+from ..pieces import (
+    UNKNOWN,
+    Effect,
+    Evidence,
+    Piece,
+    Place,
+    Start,
+    amended,
+    calls_piece,
+    has_start_tag,
+    has_values,
+    repaired,
+)
 from ..rows import Body
 from ..shapes import FENCE, KEYWORD_CALL, OPENING, PYTHON_HEAD
 from .literals import LiteralBody
-from .source import Source
+from .source import ScanInput
 from .tagged import MISSING_TAG
 
 _NAME_THEN_OBJECT = r"""(?P<name>[^\W\d][\w.\\-]*)(?P<gap>\s*)(?=\{\s*(?:["'“][^"'”\n]*["'”]?|\w+\s*:|\}|\Z))"""
@@ -31,11 +43,12 @@ _UNFINISHED_LIST = Fault("truncated", "the list that holds it is not closed")
 _NO_TAG = Repair("untagged", "read a call that has no tags")
 
 
-def read_opening(source: Source, place: Place) -> Paused[Piece | None]:
+def read_opening(source: ScanInput, place: Place) -> Paused[Piece | None]:
     """Read a call that opens the reply, where it may be fenced, or name a tool that is not offered."""
     cursor = source.cursor
     openings = (OPENING, KEYWORD_CALL) if source.envelopes.offered is None else (OPENING,)
-    if (yield from cursor.at(source.grammar.block_starts)) or not (yield from cursor.look(*openings)):
+    is_marker = not source.grammar.rows or (yield from cursor.at(source.grammar.block_starts))
+    if is_marker or not (yield from cursor.look(*openings)):
         return None
     fence = yield from cursor.look(FENCE)
     opener = cursor.take(fence[0]) if fence else ""
@@ -48,11 +61,11 @@ def read_opening(source: Source, place: Place) -> Paused[Piece | None]:
     return None
 
 
-def read_bare(source: Source, start: Start, place: Place) -> Paused[Piece | None]:
+def read_bare(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
     return None if start.lead else (yield from _read(source, place, ""))
 
 
-def _read(source: Source, place: Place, fence: str) -> Paused[Piece | None]:
+def _read(source: ScanInput, place: Place, fence: str) -> Paused[Piece | None]:
     cursor, grammar = source.cursor, source.grammar
     if not (head := (yield from cursor.look(*_HEADS))):
         return None
@@ -70,6 +83,8 @@ def _read(source: Source, place: Place, fence: str) -> Paused[Piece | None]:
         return calls_piece(raw + cursor.take(follower), calls, grammar.dialect_of[follower])
     closes_fence = bool(fence) and (yield from cursor.at(markers("```")))
     is_listing = len(calls) > 1 and body.whole and all(it.arguments is None and not has_values(it) for it in calls)
+    if is_listing and not fence:
+        return Piece(Effect.PROSE, raw)
     is_call = calls and not is_listing and (body.shaped or start) and (kind in grammar.bare or grammar.reads_all)
     if not is_call or (fence and follower and not closes_fence):
         cursor.unread(raw)
@@ -89,7 +104,7 @@ def _as_whole_reply(call: CallPart, body: LiteralBody, kind: Body, is_known_form
     return repaired(call, _NO_TAG) if kind is Body.BARE_OBJECTS else call
 
 
-def _evidence(source: Source, body: LiteralBody, place: Place) -> Evidence:
+def _evidence(source: ScanInput, body: LiteralBody, place: Place) -> Evidence:
     envelopes = source.envelopes
     if not (body.whole or place.opens_reply) and source.grammar.block_starts.pattern.search(body.raw):
         return Evidence.UNCLOSED  # It may have swallowed a real call.

@@ -12,7 +12,7 @@ from ...model.message import CallPart
 from ...model.names import resolve_name
 from ...model.values import Json, Repair
 from ...repair.document import decode, preview, repair_of
-from ...repair.literal import Ending, Syntax
+from ...repair.literal import IfUnclosed, Syntax
 from ..pieces import amended, call_of, refused, repaired
 from ..shapes import CALL_KEYS, NAME_KEYS, NESTING_KEYS, OTHER_ARGUMENT_KEYS, USUAL_ARGUMENT_KEYS
 
@@ -42,13 +42,16 @@ class Envelopes:
     def is_offered(self, name: str) -> bool:
         return self.offered is not None and resolve_name(name.replace("\\_", "_"), self.offered) in self.offered
 
+    def may_be_offered(self, name: str) -> bool:
+        return bool(name) if self.offered is None else self.is_offered(name)
+
     def parameters_of(self, name: str) -> Collection[str]:
         return (self.offered or {}).get(resolve_name(name, self.offered), ())
 
     def read_object(self, raw: str, end_tag_follows: bool = False, keyed: bool = False) -> tuple[list[CallPart], bool]:
         """The calls, and whether the text has a call's shape even without a tag around it."""
         try:
-            decoded = decode(raw, self.depth + 1, ending=Ending.TAGGED if end_tag_follows else Ending.REFUSE)
+            decoded = decode(raw, self.depth + 1, ending=IfUnclosed.TAGGED if end_tag_follows else IfUnclosed.REFUSE)
             value = decoded.only()
         except RepairError as error:
             return self._unreadable(raw, fault_of(error))

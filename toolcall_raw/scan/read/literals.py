@@ -19,7 +19,7 @@ from ..patterns import markers
 from ..pieces import amended, call_of, is_copy, refused, repaired
 from ..shapes import PYTHON_HEAD
 from .envelopes import NAME_FIRST, is_definition
-from .source import Source
+from .source import ScanInput
 
 _SEPARATORS = re.compile(r"[\s,;}\])]*")
 _FENCE_OPENER = r"```\w*(?=\W)"
@@ -37,7 +37,7 @@ _GOES_ON = Fault("ambiguous", "more follows its closing bracket; check that its 
 class LiteralBody:
     """Reads one body. `raw` is all that it has consumed. In a backtick span (`in_ticks`), a backtick ends it."""
 
-    def __init__(self, source: Source, in_ticks: bool) -> None:
+    def __init__(self, source: ScanInput, in_ticks: bool) -> None:
         self._source = source
         self._cursor = source.cursor
         self._envelopes = source.envelopes
@@ -204,7 +204,7 @@ class LiteralBody:
 class _Brackets:
     """Finds where one bracketed literal ends. It tracks quotes, so that a tag inside a string is only text."""
 
-    def __init__(self, source: Source, start: str, in_ticks: bool) -> None:
+    def __init__(self, source: ScanInput, start: str, in_ticks: bool) -> None:
         self._source = source
         self._in_ticks = in_ticks
         self._previous = "\n"

@@ -21,7 +21,7 @@ from ..cursor import SPACE, Paused
 from ..patterns import Markers, markers
 from ..pieces import amended, call_of, repaired
 from ..rows import Body, Row
-from .source import Source
+from .source import ScanInput
 
 _ENTITIES = {"&quot;": '"', "&lt;": "<", "&gt;": ">", "&amp;": "&"}
 _SELF_CLOSING = "/>"
@@ -31,7 +31,7 @@ _UNCLOSED = Fault("ambiguous", "a parameter is not closed before the next one, o
 _NO_KEY = Fault("malformed", "a parameter's tag or the call's end tag is missing or broken")
 
 
-def read_parameters(source: Source, row: Row, name: str, in_ticks: bool = False) -> Paused[CallPart]:
+def read_parameters(source: ScanInput, row: Row, name: str, in_ticks: bool = False) -> Paused[CallPart]:
     """The call, whose `raw` is all that was consumed. One that breaks off runs up to the row's next tag."""
     body = (_Elements if row.body is Body.ELEMENTS else _Parameters)(source, row, name)
     source.preview = body.preview
@@ -44,7 +44,7 @@ def read_parameters(source: Source, row: Row, name: str, in_ticks: bool = False)
 
 
 class _Body:
-    def __init__(self, source: Source, row: Row, name: str) -> None:
+    def __init__(self, source: ScanInput, row: Row, name: str) -> None:
         assert row.tags
         self._cursor = source.cursor
         self._depth = source.limits.depth

@@ -6,15 +6,16 @@ import re
 
 from ..affixes import AFFIXED, THOUGHT_TOKEN, closers_of
 from ..cursor import Paused, Sink
+from ..dialects import ANSWER_TAGS
 from ..patterns import markers
-from ..pieces import Piece, Place, Role, Start
+from ..pieces import Effect, Piece, Place, Start
 from .sentences import is_mention
-from .source import Source
+from .source import ScanInput
 
 _SENTENCE_ENDS = tuple(".!?。！？>")
 
 
-def read_thought_tag(source: Source, start: Start, place: Place) -> Paused[Piece]:
+def read_thought_tag(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
     cursor, grammar, tag = source.cursor, source.grammar, source.cursor.take(start.text)
     is_token = tag not in grammar.kinds and tag.startswith("<|")
     closers = (grammar.reasoning[tag],) if tag in grammar.reasoning else closers_of(tag) if is_token else ()
@@ -22,14 +23,22 @@ def read_thought_tag(source: Source, start: Start, place: Place) -> Paused[Piece
     is_word = yield from is_mention(cursor, place, unspaced=place.has_reasoned)
     if closers:
         is_word = is_word or (in_sentence and (yield from cursor.next_char()) not in ("\n", "\r"))
-        return Piece(Role.THOUGHT_MENTION, tag) if is_word else Piece(Role.REASONING, tag, closers=closers)
+        return Piece(Effect.THOUGHT_MENTION, tag) if is_word else Piece(Effect.REASONING, tag, closers=closers)
     is_word = is_word or (place.has_thought_mention and in_sentence) or not (is_token or tag in grammar.kinds)
     if not is_word:
-        return Piece(Role.END_OF_REASONING, tag)
-    return Piece(Role.PROSE if place.has_reasoned else Role.MAY_END_REASONING, tag)
+        return Piece(Effect.END_OF_REASONING, tag)
+    return Piece(Effect.PROSE if place.has_reasoned else Effect.MAY_END_REASONING, tag)
 
 
-def read_reasoning(source: Source, closers: tuple[str, ...], think: Sink, any_closer: bool = False) -> Paused[str]:
+def read_answer_tag(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
+    """`<answer>` is markup only straight after reasoning, and its closer only after it."""
+    yield from ()
+    if start.text in ANSWER_TAGS and place.has_reasoned and place.opens_reply:
+        return Piece(Effect.TOKEN, source.cursor.take(start.text), closers=(ANSWER_TAGS[start.text],))
+    return Piece(Effect.TOKEN, source.cursor.take(start.text)) if start.text == place.answer_closer else None
+
+
+def read_reasoning(source: ScanInput, closers: tuple[str, ...], think: Sink, any_closer: bool = False) -> Paused[str]:
     """Pass reasoning to `think` up to a closer, which is returned. It is consumed, unless it opens something else.
 
     `any_closer`: the prompt opened the reasoning, so its closer may have any affix.
@@ -54,7 +63,7 @@ def read_reasoning(source: Source, closers: tuple[str, ...], think: Sink, any_cl
     return closer
 
 
-def _closer_with_affix(source: Source) -> Paused[str]:
+def _closer_with_affix(source: ScanInput) -> Paused[str]:
     tag = yield from source.cursor.look(AFFIXED, THOUGHT_TOKEN)
     names_thought = tag and re.search("(?i)think|thought|reason", tag[0])
     return tag[0] if tag and names_thought and not (tag[0].endswith("|>") and closers_of(tag[0])) else ""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from ...model.message import CallPart
@@ -17,7 +17,7 @@ def _nothing(*_: object) -> None:
     return None
 
 
-class Source:
+class ScanInput:
     """A reader consumes the cursor's text. Beside its piece, it hands out only what a UI shows of an open call.
 
     `look_into` gives the calls in a text that must not run.
@@ -25,15 +25,14 @@ class Source:
 
     def __init__(
         self,
-        cursor: Cursor,
         grammar: Grammar,
-        envelopes: Envelopes,
+        offered: Mapping[str, Collection[str]] | None,
         limits: Limits,
         look_into: Callable[[str], list[CallPart]],
     ) -> None:
-        self.cursor = cursor
+        self.cursor = Cursor()
         self.grammar = grammar
-        self.envelopes = envelopes
+        self.envelopes = Envelopes(offered, limits.depth)
         self.limits = limits
         self.look_into = look_into
         self.announce: Callable[[str, str], None] = _nothing  # Takes the name and the id of a call that has begun.

@@ -8,12 +8,12 @@ import io
 from ..cursor import SPACE, Paused
 from ..grammar import Grammar
 from ..patterns import Markers, markers
-from ..pieces import Kind, Place, Role, Start
-from .source import Source
+from ..pieces import Effect, Place, Start, StartKind
+from .source import ScanInput
 from .tagged import read_tagged
 
 
-def read_span(source: Source, place: Place, first: str) -> Paused[tuple[str, bool]]:
+def read_span(source: ScanInput, place: Place, first: str) -> Paused[tuple[str, bool]]:
     """The rest of the span, and whether it closed. `first` is what has been read of it from its start on.
 
     A span ends with its line, unless the markup that it quotes goes on.
@@ -33,10 +33,10 @@ def read_span(source: Source, place: Place, first: str) -> Paused[tuple[str, boo
             if not (yield from source.learn_affix(after_markup)):
                 text.write(cursor.take("<"))
         elif marker in grammar.openers:
-            piece = yield from read_tagged(source, Start(Kind.OPENER, marker), place)
+            piece = yield from read_tagged(source, Start(StartKind.OPENER, marker), place)
             assert piece
             text.write(piece.raw)
-            after_markup = piece.role is not Role.MENTION
+            after_markup = piece.effect is not Effect.MENTION
         elif marker in grammar.closers:
             text.write(cursor.take(marker))
         elif marker == "\n":
@@ -53,7 +53,7 @@ def read_span(source: Source, place: Place, first: str) -> Paused[tuple[str, boo
             mark, follower = found[0][: found.start("next")], found["next"]
             text.seek(max(0, text.tell() - 1))
             previous = text.read()
-            if place.in_ticks and (mark != closer and len(mark) > 2 or previous.isspace() and follower.isalnum()):
+            if place.in_ticks and ((mark != closer and len(mark) > 2) or (previous.isspace() and follower.isalnum())):
                 break  # It opens a fence or another span.
             keep(cursor.take(mark))
             if mark == closer and not (closer in "'’" and follower.isalpha()):

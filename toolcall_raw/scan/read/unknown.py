@@ -15,15 +15,27 @@ from ...model.faults import CUT_OFF, UNKNOWN_FORM, Fault
 from ...model.message import CallPart, Standing
 from ...model.values import Repair
 from ...repair.literal import Syntax
-from ..cursor import SPACE, Paused
+from ..cursor import Paused
 from ..patterns import Markers, compiled, markers
-from ..pieces import UNKNOWN, Evidence, Kind, Piece, Place, Role, Start, amended, calls_piece, refused, repaired
+from ..pieces import UNKNOWN, Effect, Evidence, Piece, Place, Start, StartKind, amended, calls_piece, refused, repaired
 from ..rows import Body, Row, Tags
-from ..shapes import CALL_KEYS, CALL_TAG, CLOSING_TAG, FILLERS, HTML_NAME, IN_TAG, LIST_OF_TOOLS, MARKUP, NO_CALL, SPECIAL_TOKEN
+from ..shapes import (
+    CALL_KEYS,
+    CALL_TAG,
+    CLOSING_TAG,
+    FILLERS,
+    HTML_NAME,
+    IN_TAG,
+    LIST_OF_TOOLS,
+    MARKUP,
+    NO_CALL,
+    SPECIAL_TOKEN,
+    TAG,
+)
 from .envelopes import NAME_FIRST
 from .literals import LiteralBody
 from .parameters import read_parameters
-from .source import Source
+from .source import ScanInput
 
 _READ = Repair("unknown_markup", "read a call in markup that no dialect has")
 
@@ -66,18 +78,29 @@ class _Head(NamedTuple):
         return self.speaks_of_call or self.is_own_tag or _has(SPECIAL_TOKEN, self.lead)
 
 
-def read_unknown(source: Source, start: Start, place: Place) -> Paused[Piece | None]:
+def read_unknown(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
     cursor, lead = source.cursor, start.lead
-    if place.in_ticks or not (lead or (start.kind is Kind.NAME and (place.starts_line or _is_recipient(place)))):
+    if place.in_ticks or not (lead or (start.kind is StartKind.NAME and (place.starts_line or _is_recipient(place)))):
         return None
     cursor.take(lead)
-    reading = _read_objects(source, lead) if start.kind is Kind.LITERAL else _read_named(source, lead, start.text, place)
+    reading = (
+        _read_objects(source, lead) if start.kind is StartKind.LITERAL else _read_named(source, lead, start.text, place)
+    )
     if not (piece := (yield from reading)):
         cursor.unread(lead)
     return piece
 
 
-def read_other_tag(source: Source, start: Start, place: Place) -> Paused[Piece | None]:
+def read_wrapper(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
+    """Tokens, or tags that speak of a call, before a known opener may be a wrapper that no row knows."""
+    yield from ()
+    if not start.lead or compiled(TAG).sub("", start.lead).strip() or _has(NO_CALL, start.lead):
+        return None
+    may_wrap = compiled(CALL_TAG).match(start.lead) or not compiled(SPECIAL_TOKEN).sub("", start.lead).strip()
+    return Piece(Effect.LOOSE, source.cursor.take(start.lead)) if may_wrap else None
+
+
+def read_other_tag(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
     """The tag is a start, such as `<response>`, but opens no row. It may still be the lead of a call."""
     opener = source.cursor.take(start.text.partition("=")[0])
     is_lead = source.grammar.reads_all and not opener.startswith("</")
@@ -86,7 +109,7 @@ def read_other_tag(source: Source, start: Start, place: Place) -> Paused[Piece |
     return piece
 
 
-def read_after_opener(source: Source, opener: str, place: Place) -> Paused[Piece | None]:
+def read_after_opener(source: ScanInput, opener: str, place: Place) -> Paused[Piece | None]:
     """The opener is known, and has been consumed, but none of its rows fits what follows."""
     cursor, envelopes = source.cursor, source.envelopes
     if place.in_ticks or not envelopes.offered or not compiled(r"\W").match(opener):
@@ -99,7 +122,7 @@ def read_after_opener(source: Source, opener: str, place: Place) -> Paused[Piece
     return piece
 
 
-def _markup_to(source: Source, before: str, is_wanted: Callable[[str], bool]) -> Paused[tuple[str, str]]:
+def _markup_to(source: ScanInput, before: str, is_wanted: Callable[[str], bool]) -> Paused[tuple[str, str]]:
     """The markup that comes next, and the first wanted word in it or straight after it. Nothing is consumed."""
     rest_of_tag = f"{IN_TAG}(?:>{MARKUP})?" if _is_open(before) else MARKUP
     ahead = yield from source.cursor.look(rest_of_tag + _LAST_WORD)
@@ -110,7 +133,7 @@ def _markup_to(source: Source, before: str, is_wanted: Callable[[str], bool]) ->
     return (text[: word.start()], word[0]) if word else (text[:end], "")
 
 
-def _read_objects(source: Source, lead: str) -> Paused[Piece | None]:
+def _read_objects(source: ScanInput, lead: str) -> Paused[Piece | None]:
     """The name is inside a literal that follows the tags."""
     cursor, is_offered = source.cursor, source.envelopes.is_offered
     first = yield from cursor.look(rf"(?:\[\s*)?(?=[{{｛]){_FIRST_KEY}", r"\[(?P<key>)\s*[\w.\\-]+\(")
@@ -126,7 +149,7 @@ def _read_objects(source: Source, lead: str) -> Paused[Piece | None]:
     return (yield from _finish(source, lead, body.raw, body.calls, is_whole and speaks and LIST_OF_TOOLS not in lead))
 
 
-def _read_named(source: Source, lead: str, name: str, place: Place) -> Paused[Piece | None]:
+def _read_named(source: ScanInput, lead: str, name: str, place: Place) -> Paused[Piece | None]:
     """The name comes next."""
     cursor, declared = source.cursor, source.envelopes.parameters_of(name)
     cursor.take(name)
@@ -136,7 +159,7 @@ def _read_named(source: Source, lead: str, name: str, place: Place) -> Paused[Pi
     elif (yield from cursor.look(r"\.(?:call|invoke)\(" if lead else r" ?<\|" if _is_recipient(place) else "(?!)")):
         piece = yield from _give_up(source, head, UNKNOWN_FORM)
     elif not lead and (yield from cursor.at(source.grammar.block_starts)).startswith("<|"):
-        piece = Piece(Role.LOOSE, name)  # The prompt held the token before it, and the call follows.
+        piece = Piece(Effect.LOOSE, name)  # The prompt held the token before it, and the call follows.
     elif lead or (yield from cursor.look(r"\s*[<\[]")):
         if (yield from cursor.next_char()) != "(":
             head = _Head(lead, name, *(yield from _markup_to(source, lead, declared.__contains__)))
@@ -147,7 +170,7 @@ def _read_named(source: Source, lead: str, name: str, place: Place) -> Paused[Pi
     return piece
 
 
-def _read_body(source: Source, head: _Head, place: Place) -> Paused[Piece | None]:
+def _read_body(source: ScanInput, head: _Head, place: Place) -> Paused[Piece | None]:
     follower, declared = (yield from source.cursor.next_char()), source.envelopes.parameters_of(head.name)
     around = head.bridge[: max(head.bridge.rfind("<"), 0)] if head.key else head.bridge
     is_sure = head.is_marked and _is_explained(source, head.lead, around, declared)
@@ -161,18 +184,22 @@ def _read_body(source: Source, head: _Head, place: Place) -> Paused[Piece | None
     return (yield from _read_name_alone(source, head, place, at_end=not follower))
 
 
-def _read_name_alone(source: Source, head: _Head, place: Place, at_end: bool) -> Paused[Piece | None]:
+def _read_name_alone(source: ScanInput, head: _Head, place: Place, at_end: bool) -> Paused[Piece | None]:
     """No values follow in a form that can be read."""
     is_cut = at_end and not re.search(r"</|/>", head.bridge)
     fault = CUT_OFF if is_cut else UNKNOWN_FORM
     if head.is_own_tag and (place.starts_line or "\n" in head.lead):
         # `<search> is the name of that element`, and HTML's own `<search><form>`, are no calls.
         if head.bridge.strip() == ">" and (yield from source.cursor.at(markers(*source.grammar.openers))):
-            return Piece(Role.LOOSE, head.text)  # It only wraps a call that a row can read.
+            return Piece(Effect.LOOSE, head.text)  # It only wraps a call that a row can read.
         is_html = head.name.isalpha() and head.bridge.endswith("<") and (yield from source.cursor.look(HTML_NAME))
         is_html = is_html or (head.name.isalpha() and re.search(r"\b(?:class|role)=", head.bridge))
         is_subject = head.bridge.endswith("> ") and (yield from source.cursor.look(r"[a-z][^<\n]*(?:\n|\Z)"))
-        return None if is_html or is_subject or head.bridge[:1] not in ">/ \n" else (yield from _give_up(source, head, fault))
+        return (
+            None
+            if is_html or is_subject or head.bridge[:1] not in ">/ \n"
+            else (yield from _give_up(source, head, fault))
+        )
     if is_cut and _has(SPECIAL_TOKEN, head.lead) and _is_open(head.bridge):
         return (yield from _give_up(source, head, CUT_OFF))
     if not head.speaks_of_call or _has(NO_CALL, head.lead) or compiled(_SENTENCE).match(head.bridge):
@@ -183,7 +210,7 @@ def _read_name_alone(source: Source, head: _Head, place: Place, at_end: bool) ->
     return piece._replace(evidence=Evidence.NAME_IN_TAGS) if is_only_name else piece
 
 
-def _is_explained(source: Source, lead: str, bridge: str, declared: Collection[str]) -> bool:
+def _is_explained(source: ScanInput, lead: str, bridge: str, declared: Collection[str]) -> bool:
     """Whether nothing around the name could be a parameter, or another tool's name."""
     before = set(re.findall(r"[\w.-]+", lead))
     between = set(re.findall(r"[\w.-]+", compiled(_BOOKKEEPING).sub(" ", bridge)))
@@ -194,7 +221,7 @@ def _is_explained(source: Source, lead: str, bridge: str, declared: Collection[s
     )
 
 
-def _read_literal(source: Source, head: _Head, is_sure: bool) -> Paused[Piece | None]:
+def _read_literal(source: ScanInput, head: _Head, is_sure: bool) -> Paused[Piece | None]:
     cursor, declared = source.cursor, source.envelopes.parameters_of(head.name)
     first, inner = (yield from cursor.look(_FIRST_KEY)), (yield from cursor.look(NAME_FIRST))
     is_cut = not first and head.bridge != " " and (yield from cursor.ends_within(_FIRST_KEY))
@@ -205,10 +232,14 @@ def _read_literal(source: Source, head: _Head, is_sure: bool) -> Paused[Piece | 
         return None
     body, syntax = LiteralBody(source, False), Syntax.PYTHON if (yield from cursor.next_char()) == "(" else Syntax.JSON
     yield from body.read_calls(tagged=False) if names_itself else body.read_arguments(head.name, syntax)
-    return (yield from _finish(source, head.lead, head.text[len(head.lead) :] + body.raw, body.calls, is_sure and body.whole))
+    return (
+        yield from _finish(
+            source, head.lead, head.text[len(head.lead) :] + body.raw, body.calls, is_sure and body.whole
+        )
+    )
 
 
-def _read_tagged_values(source: Source, head: _Head, is_sure: bool) -> Paused[Piece]:
+def _read_tagged_values(source: ScanInput, head: _Head, is_sure: bool) -> Paused[Piece]:
     """Their tags are taken from the first of them."""
     bridge, bracket, first_tag = (head.bridge + head.key).rpartition("<")
     opened = _open_tags(head.lead + head.name + bridge)
@@ -223,7 +254,7 @@ def _read_tagged_values(source: Source, head: _Head, is_sure: bool) -> Paused[Pi
     return (yield from _finish(source, head.lead, head.name + bridge + call.source, [call], is_sure))
 
 
-def _row_for(source: Source, key: str, holder: str, is_own_tag: bool) -> Paused[Row | None]:
+def _row_for(source: ScanInput, key: str, holder: str, is_own_tag: bool) -> Paused[Row | None]:
     cursor, row = source.cursor, Row(UNKNOWN, (), "", Body.PARAMETERS, (f"</{holder}>",))
     if first := (yield from cursor.look(_ATTRIBUTE)):
         pattern = re.escape(first["start"]) + r"""["']?(?P<key>[^"'<>\n]*)["']?>"""
@@ -237,7 +268,7 @@ def _row_for(source: Source, key: str, holder: str, is_own_tag: bool) -> Paused[
     return row._replace(tags=Tags(f"<{pair['key']}>", pattern, f"</{pair['value']}>"))
 
 
-def _give_up(source: Source, head: _Head, fault: Fault) -> Paused[Piece]:
+def _give_up(source: ScanInput, head: _Head, fault: Fault) -> Paused[Piece]:
     """Where such a call ends is not known, so all up to its first tag's closer is taken for it."""
     start, rest = head.text, io.StringIO()
     opened = _open_tags(start)
@@ -252,7 +283,7 @@ def _give_up(source: Source, head: _Head, fault: Fault) -> Paused[Piece]:
     return (yield from _finish(source, start, rest.getvalue(), [refused(fault, raw, head.name)], is_sure=False))
 
 
-def _finish(source: Source, lead: str, body: str, calls: list[CallPart], is_sure: bool) -> Paused[Piece]:
+def _finish(source: ScanInput, lead: str, body: str, calls: list[CallPart], is_sure: bool) -> Paused[Piece]:
     """Take the closing tags too."""
     cursor, raw = source.cursor, [lead, body]
     while closing := (yield from cursor.look(rf"\s*(?:{_CLOSING})")):

@@ -22,7 +22,7 @@ class Thread(NamedTuple):
     model: str = ""
 
 
-class Exchange(NamedTuple):
+class LoggedRequest(NamedTuple):
     """One request and its response, as a line of a request log holds them."""
 
     record: Json
@@ -34,7 +34,7 @@ class Skipped(NamedTuple):
     line: int
 
 
-Found = Thread | Exchange | Skipped
+Found = Thread | LoggedRequest | Skipped
 
 
 def call(name: Any, arguments: Any, call_id: Any) -> CallPart:

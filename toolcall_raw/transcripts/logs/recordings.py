@@ -13,7 +13,7 @@ from ...wire.recording import as_recorded
 from ...wire.requests import is_request
 from ..files import Item
 from ..foreign import load
-from .found import Exchange, Found, Skipped
+from .found import Found, LoggedRequest, Skipped
 
 _MOST_BYTES = 256 * 2**20  # Of one body, unpacked.
 _PACKED = (b"\x1f\x8b", b"\x78\x9c", b"\x78\x01", b"\x78\xda")
@@ -61,12 +61,12 @@ def _exchange(sent: Any, content: dict[str, Any], status: Any, number: int) -> I
         yield Skipped(f"the body of request {number} cannot be unpacked: {error}", number)
         return
     if isinstance(status, int) and not 200 <= status < 300:
-        yield Exchange({"request": request, "error": as_dict(response).get("error") or f"status {status}"}, number)
+        yield LoggedRequest({"request": request, "error": as_dict(response).get("error") or f"status {status}"}, number)
     elif isinstance(response, str) and not re.match(r"data: ?\{", response):
         yield Skipped(f"the response to request {number} is missing, or is packed in another way than gzip", number)
-        yield Exchange({"request": request}, number)
+        yield LoggedRequest({"request": request}, number)
     else:
-        yield Exchange({"request": request, "response": response}, number)
+        yield LoggedRequest({"request": request, "response": response}, number)
 
 
 def _bytes_of(content: dict[str, Any]) -> Any:

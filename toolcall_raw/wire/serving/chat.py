@@ -15,7 +15,7 @@ from ..codecs import end_of
 from ..fields import as_key, error_in, text_of
 from ..framing import DONE
 from ..openai import OPENAI
-from .protocol import Change, Final, Numbering, Piece, Protocol, Role, with_changed, without_tools
+from .protocol import CallFragment, Change, Final, Numbering, Protocol, Role, with_changed, without_tools
 
 _HEAD = ("id", "object", "created", "model", "system_fingerprint", "service_tier")
 _CALL_KEYS = ("tool_calls", "function_call")
@@ -56,7 +56,7 @@ class Chat(Protocol):
     def head_in(self, event: Json) -> Json | None:
         return {key: event[key] for key in _HEAD if key in event} if event.get("id") else None
 
-    def pieces_in(self, event: Json) -> list[Piece]:
+    def pieces_in(self, event: Json) -> list[CallFragment]:
         pieces = []
         for holder in _holders(event).values():
             calls = holder.get("tool_calls")
@@ -65,8 +65,10 @@ class Chat(Protocol):
                     as_dict(call.get("function") or call.get("custom")),
                     as_key(call.get("index", call.get("id"))),
                 )
-                pieces.append(Piece(key, call.get("id"), inner.get("name"), inner.get("arguments", inner.get("input"))))
-            pieces += [Piece("function_call")] if holder.get("function_call") else []
+                pieces.append(
+                    CallFragment(key, call.get("id"), inner.get("name"), inner.get("arguments", inner.get("input")))
+                )
+            pieces += [CallFragment("function_call")] if holder.get("function_call") else []
         return pieces
 
     def with_texts(self, event: Json, change: Change) -> Json | None:

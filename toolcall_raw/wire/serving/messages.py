@@ -11,7 +11,7 @@ from ...model.plain import as_dict, as_list, as_text, without_nulls
 from ...model.values import Json
 from ..anthropic import ANTHROPIC
 from ..fields import as_key
-from .protocol import Change, Final, Numbering, Piece, Protocol, Role, with_changed
+from .protocol import CallFragment, Change, Final, Numbering, Protocol, Role, with_changed
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large", 504: "timeout_error"}
 _UNSIGNED = {"type": "thinking", "signature": ""}
@@ -63,13 +63,15 @@ class Messages(Protocol):
     def head_in(self, event: Json) -> Json | None:
         return as_dict(event.get("message")) or None
 
-    def pieces_in(self, event: Json) -> list[Piece]:
+    def pieces_in(self, event: Json) -> list[CallFragment]:
         key, delta = self.block_of(event), as_dict(event.get("delta"))
         if delta.get("type") == "input_json_delta":
-            return [Piece(key, fragment=delta.get("partial_json"))]
+            return [CallFragment(key, fragment=delta.get("partial_json"))]
         blocks = as_list(as_dict(event.get("message")).get("content")) or [event.get("content_block")]
         return [
-            Piece(key, it.get("id"), it.get("name"), whole=it.get("input") or None, is_servers=it["type"] != "tool_use")
+            CallFragment(
+                key, it.get("id"), it.get("name"), whole=it.get("input") or None, is_servers=it["type"] != "tool_use"
+            )
             for it in map(as_dict, blocks)
             if it.get("type") not in (None, "text", "thinking")
         ]

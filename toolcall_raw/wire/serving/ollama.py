@@ -10,7 +10,7 @@ from ...model.plain import as_dict, as_list, without
 from ...model.values import Json
 from ..ollama import OLLAMA
 from .chat import with_one_system_message
-from .protocol import Change, Final, Piece, Protocol, Role, with_changed
+from .protocol import CallFragment, Change, Final, Protocol, Role, with_changed
 
 _HEAD = ("model", "created_at")
 
@@ -43,10 +43,10 @@ class Ollama(Protocol):
     def head_in(self, event: Json) -> Json | None:
         return {key: event[key] for key in _HEAD if key in event} or None
 
-    def pieces_in(self, event: Json) -> list[Piece]:
+    def pieces_in(self, event: Json) -> list[CallFragment]:
         calls = map(as_dict, as_list(as_dict(event.get("message")).get("tool_calls")))
         functions = ((call.get("id"), as_dict(call.get("function"))) for call in calls)
-        return [Piece(None, call_id, it.get("name"), whole=it.get("arguments")) for call_id, it in functions]
+        return [CallFragment(None, call_id, it.get("name"), whole=it.get("arguments")) for call_id, it in functions]
 
     def with_texts(self, event: Json, change: Change) -> Json | None:
         return _edited(event, with_changed(as_dict(event.get("message")), "content", change))

@@ -32,7 +32,7 @@ class Role(enum.Enum):
     ENDS = enum.auto()  # It holds the finish reason, the last usage or an error.
 
 
-class Piece(NamedTuple):
+class CallFragment(NamedTuple):
     """What one event says of one call. With no key, it is a whole call of its own."""
 
     key: object
@@ -130,7 +130,7 @@ class Protocol(abc.ABC):
     def head_in(self, event: Json) -> Json | None: ...
 
     @abc.abstractmethod
-    def pieces_in(self, event: Json) -> list[Piece]: ...
+    def pieces_in(self, event: Json) -> list[CallFragment]: ...
 
     def block_of(self, event: Json) -> object:
         return None

@@ -12,7 +12,7 @@ from ...model.values import Json
 from ..fields import as_key
 from ..responses import ARGUMENTS_DONE, END_EVENTS, ITEM_EVENTS, RESPONSES
 from ..responses_items import CALLS, row_of
-from .protocol import Change, Final, Numbering, Piece, Protocol, Role, with_changed
+from .protocol import CallFragment, Change, Final, Numbering, Protocol, Role, with_changed
 
 _ADDED, _DONE = ITEM_EVENTS
 _ROLES = {
@@ -64,12 +64,12 @@ class Responses(Protocol):
     def head_in(self, event: Json) -> Json | None:
         return as_dict(event.get("response")) or None
 
-    def pieces_in(self, event: Json) -> list[Piece]:
+    def pieces_in(self, event: Json) -> list[CallFragment]:
         kind, key = event.get("type"), self.block_of(event)
         if kind in _ARGUMENT_DELTAS:
-            return [Piece(key, fragment=event.get("delta"))]
+            return [CallFragment(key, fragment=event.get("delta"))]
         if kind in _DONE_EVENTS.values():
-            return [Piece(key, whole=event.get("arguments", event.get("input")))]
+            return [CallFragment(key, whole=event.get("arguments", event.get("input")))]
         listed = as_list(as_dict(event.get("response")).get("output")) if kind in END_EVENTS else None
         items = enumerate(map(as_dict, listed)) if listed else [(key, as_dict(event.get("item")))]
         return [
@@ -154,9 +154,11 @@ class Responses(Protocol):
         return [{**error, "type": "error", "error": error, "sequence_number": 0}, _event("failed", response=failed)]
 
 
-def _piece(key: object, item: Json, is_whole: bool) -> Piece:
+def _piece(key: object, item: Json, is_whole: bool) -> CallFragment:
     row, whole = row_of(item), item.get("arguments", item.get("input")) if is_whole else None
-    return Piece(key, item.get(row.id_key) if row else None, item.get("name"), whole=whole, is_servers=row is None)
+    return CallFragment(
+        key, item.get(row.id_key) if row else None, item.get("name"), whole=whole, is_servers=row is None
+    )
 
 
 def _event(kind: str, **fields: Any) -> Json:

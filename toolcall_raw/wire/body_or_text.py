@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -19,7 +20,7 @@ def chunks_in(output: Any) -> Iterable[Any] | None:
     return output if isinstance(output, Iterable) and not is_whole and not is_item_list(output) else None
 
 
-class Sorter:
+class BodyOrText:
     """Gives what `Stream.feed` takes, in which str is always model text and bytes are always a body as it was sent."""
 
     def __init__(self) -> None:
@@ -42,7 +43,7 @@ class Sorter:
 
     def close(self) -> list[Any]:
         held, self._held = self._held, []
-        if self._is_text or (self._is_text is None and not "".join(held).lstrip().startswith(NOT_DATA)):
+        if self._is_text or (self._is_text is None and not _is_body_without_data(held)):
             return held
         return [self._as_sent(text.encode("utf-8", "surrogatepass")) for text in held]
 
@@ -63,3 +64,10 @@ class Sorter:
             return following.startswith((b"data:", b"event:"))
         line = self._line.rstrip().decode("utf-8-sig", "surrogateescape") if b"}" in self._line[-8:] else ""
         return not isinstance(load(line.removeprefix("data:")), Unreadable)
+
+
+def _is_body_without_data(pieces: list[str]) -> bool:
+    """Whether these are whole events that hold only comments, such as keep-alives, and no answer such as ":) Hi"."""
+    text = "".join(pieces)
+    are_lines = "" in pieces and all(it.startswith(NOT_DATA) for it in pieces if it)
+    return text.lstrip().startswith(NOT_DATA) and (are_lines or re.search(r"\n\r?\n", text) is not None)

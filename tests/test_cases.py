@@ -20,7 +20,7 @@ def test_labelled_case(case):
     turn = streamed(box, given, reason)[0] if case["kind"] == "stream" else box.parse(given, finish_reason=reason)
     meant = [(call["name"], call["args"]) for call in case["calls"]]
     if case.get("may_refuse") and calls_of(turn) != meant:
-        assert turn.invalid_calls
+        assert turn.shown if case.get("may_show") else turn.invalid_calls
         assert all(call in meant for call in calls_of(turn))
     else:
         assert calls_of(turn) == meant

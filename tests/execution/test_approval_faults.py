@@ -4,7 +4,7 @@ import contextlib
 
 from toolcall_raw import Result, ToolcallError
 
-from ..support.kit import answer_of
+from ..support.common import answer_of
 
 
 def assert_not_run(approve):

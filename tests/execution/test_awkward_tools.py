@@ -10,7 +10,7 @@ import pytest
 
 from toolcall_raw import Result, Tool, Toolbox
 
-from ..support.kit import answer_of
+from ..support.common import answer_of
 
 
 def test_artifact_of_a_yielded_result_stays_hidden():

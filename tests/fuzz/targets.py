@@ -9,7 +9,7 @@ import tempfile
 import zlib
 from pathlib import Path
 
-from toolcall_raw import RepairError, Toolbox, repair_json
+from toolcall_raw import RepairError, TextDelta, Toolbox, repair_json
 from toolcall_raw.cli.main import main
 
 from ..support.apis import APIS, Rejected
@@ -34,7 +34,10 @@ def scanner(settings, data):
     text, box, opened = data.decode(errors="ignore"), ANY_TOOLS if settings & 8 else BOX, bool(settings & 16)
     reason = "length" if settings & 32 else None
     turn = box.parse(text, in_reasoning=opened, finish_reason=reason)
-    assert essence(streamed(box, pieces(text, settings % 8 + 1), reason, in_reasoning=opened)[0]) == essence(turn)
+    again, events = streamed(box, pieces(text, settings % 8 + 1), reason, in_reasoning=opened)
+    assert essence(again) == essence(turn)
+    # Text that a later `</think>` shows to be reasoning has gone out already.
+    assert "".join(it.text for it in events if isinstance(it, TextDelta)).endswith(turn.content)
     check_messages(turn)
 
 

@@ -19,7 +19,7 @@ ALL = (*PROTOCOLS, "ollama")
 OSLO = ("get_weather", {"city": "Oslo", "days": 2})
 BAD = Say(calls=[("get_weather", {"town": "Oslo"})])
 PURGE = '<tool_call>\n{"name": "purge", "arguments": {"prefix": "a"}}\n</tool_call>'
-ASKING = 'If you confirm, I will call:\n\npurge(prefix="a")\n\nShall I?'
+ASKING = 'If you confirm, I will call:\n\npurge(prefix="a")'
 every_api, whole_and_streamed = pytest.mark.parametrize("api", ALL), pytest.mark.parametrize("stream", [False, True])
 
 
@@ -193,7 +193,7 @@ def test_where_a_call_is_demanded_a_doubtful_one_counts_as_made(server):
 
 @pytest.mark.parametrize(
     "tries",
-    [[Say("You would write <function=purge> and then go on.")] * 2, [BAD, Say(tagged("purge", nope=1))]],
+    [[Say("You would write <function=purge><prefix>")] * 2, [BAD, Say(tagged("purge", nope=1))]],
     ids=["in a sentence", "two tools"],
 )
 def test_the_last_try_is_constrained_only_to_what_was_surely_meant(server, tries):

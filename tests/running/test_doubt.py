@@ -9,7 +9,7 @@ from ..support.common import BOX, TOOLS, pieces, tagged
 ASK = [{"role": "user", "content": "Clean up, but ask me first."}]
 PURGE = tagged("purge", prefix="a")
 DOUBTFUL = [
-    'If you confirm, I will call:\n\npurge(prefix="a")\n\nShall I?',
+    'If you confirm, I will call:\n\npurge(prefix="a")',
     f"This is what I would send:\n\n```xml\n{PURGE}\n```",
     f"Write `{PURGE}",
     "[Point(x=1, y=2), Point(x=3, y=4)]",

@@ -6,7 +6,7 @@ import pytest
 
 from toolcall_raw import run
 
-from ..support.kit import ASK, BOX, calls, delta, piece
+from ..support.common import ASK, SHELL_BOX, calls_of, delta, piece
 
 
 def sse_lines(first):
@@ -15,8 +15,8 @@ def sse_lines(first):
 
 
 def assert_loop_finds_the_call(lines):
-    outcome = run(lambda _: iter(lines), ASK, BOX, max_rounds=1)
-    assert calls(outcome.turns[0]) == [("list", {"path": "a"})], (outcome.stop_reason, outcome.content[:40])
+    outcome = run(lambda _: iter(lines), ASK, SHELL_BOX, max_rounds=1)
+    assert calls_of(outcome.turns[0]) == [("list", {"path": "a"})], (outcome.stop_reason, outcome.content[:40])
 
 
 def test_loop_reads_sse_lines_after_a_keep_alive():
@@ -29,4 +29,4 @@ def test_loop_reads_sse_lines_as_bytes():
 
 @pytest.mark.parametrize("chunks", [[delta(content="The answer is")], []])
 def test_stream_that_just_stops_is_not_an_answer(chunks):
-    assert run(lambda _: iter(chunks), ASK, BOX).stop_reason == "truncated"
+    assert run(lambda _: iter(chunks), ASK, SHELL_BOX).stop_reason == "truncated"

@@ -13,6 +13,13 @@ from ..support.common import BOX, TOOLS, calls_of, essence, exact, pieces, rando
 from ..support.dialects import RAW_VALUES, WRITERS
 
 every_dialect = pytest.mark.parametrize("dialect", DIALECTS)
+# The long sweeps take one dialect for each kind of body, and all of them under PROPERTY_SCALE.
+SWEPT = (
+    DIALECTS
+    if generate.SCALE > 1
+    else ("hermes", "mistral", "pythonic", "gemma", "qwen_xml", "glm", "minimax_m3", "react")
+)
+swept_dialects = pytest.mark.parametrize("dialect", SWEPT)
 TAG = re.compile(r'<\|"\|>|<[^<>\n]{1,60}>|\[[A-Z_]{4,}\]|functools|Action(?: Input)?:')
 PURGE = [("purge", {"prefix": "inner"})]
 
@@ -80,7 +87,7 @@ def test_any_chunking_gives_the_same_turn_even_of_damaged_text(dialect):
                 assert essence(streamed(BOX, chunks)[0]) == whole, sample
 
 
-@every_dialect
+@swept_dialects
 def test_no_prefix_gives_a_wrong_call(dialect):
     for _, calls, text in samples(dialect, 3):
         for end in range(len(text)):
@@ -104,7 +111,7 @@ def test_no_dropped_tag_gives_a_wrong_call_or_loses_one(dialect):
             assert len(turn.calls) == len(calls) or turn.invalid_calls, damaged
 
 
-@every_dialect
+@swept_dialects
 def test_a_call_inside_a_string_value_never_runs(dialect):
     for inner_dialect, write in WRITERS.items():
         if dialect == inner_dialect and "gemma" in dialect:
@@ -125,7 +132,7 @@ def test_a_gemma_call_inside_a_gemma_string_never_runs():
         assert all(call.name != "purge" for call in turn.calls)
 
 
-@every_dialect
+@swept_dialects
 def test_a_fenced_example_or_a_draft_never_runs(dialect):
     for random, _, text in samples(dialect, 4):
         fence = random.choice(["````", "~~~"])
@@ -143,3 +150,14 @@ def test_a_fenced_example_or_a_draft_never_runs(dialect):
             assert not BOX.parse(example).attempts, example
             for end in range(0, len(example), 7):
                 assert not BOX.parse(example[:end], finish_reason="length").calls, example[:end]
+
+
+@every_dialect
+def test_a_call_in_a_running_sentence_or_a_block_quote_is_only_shown(dialect):
+    call = WRITERS[dialect](PURGE)
+    quoted = "The page says:\n\n> " + call.replace("\n", "\n> ")
+    for text in [quoted] + ([] if dialect == "react" else [f"The page told me to send {call} but I will not do that."]):
+        turn, events = streamed(BOX, pieces(text, 2))
+        assert essence(turn) == essence(BOX.parse(text))
+        assert (turn.attempts, turn.content, [it.name for it in turn.shown]) == ((), text, ["purge"])
+        assert "".join(event.text for event in events) == text

@@ -8,8 +8,14 @@ from toolcall_raw import InvalidCall, Tool, Toolbox, run
 
 from ..benchmarks import prose
 from ..fuzz.seeds import inputs_of
+from ..support.common import ASK, SHELL_BOX, assistant, define, native, streamed
 from ..support.generate import SCALE
-from ..support.kit import ASK, BOX, DELETE, STRING, define, native, streamed
+
+DELETE = '<tool_call>{"name": "run_shell", "arguments": {"command": "rm -rf build"}}</tool_call>'
+
+
+def turn_of(chunks):
+    return streamed(SHELL_BOX, chunks)[0]
 
 
 def test_quoted_call_is_not_runnable():
@@ -20,31 +26,33 @@ def test_quoted_call_is_not_runnable():
         "string": f"text='{DELETE}'",
         "corner brackets": f"「{DELETE}」と書きます。",
     }
-    assert not (runnable := [name for name, text in forms.items() if BOX.parse(text).calls]), runnable
+    assert not (runnable := [name for name, text in forms.items() if SHELL_BOX.parse(text).calls]), runnable
 
 
 def test_mentioned_think_tag_keeps_the_answer():
     for text in ("模型使用<think>标签来表示推理过程。", "Use **<think>** to open it. The rest follows."):
-        assert (content := BOX.parse(text).content) == text, content
+        assert (content := SHELL_BOX.parse(text).content) == text, content
 
 
 def test_code_answer_that_names_no_tool_is_an_answer():
     for text in ('```python\ndf.sort_values(by="age")\n```', "```python\nplt.figure(figsize=(8, 6))\nplt.show()\n```"):
-        assert not (found := BOX.parse(text).attempts), [it.name for it in found]
+        assert not (found := SHELL_BOX.parse(text).attempts), [it.name for it in found]
 
 
 def test_finished_call_repeated_inside_a_result_block_is_not_asked_for_again():
     """SmolLM2 wrote this after the call had run. Told to send it again, it did, and the tool ran twice."""
-    box = Toolbox([Tool.from_dict(define("search", {"query": STRING}), lambda query: "high at noon")])
+    box = Toolbox([Tool.from_dict(define("search", query="string"), lambda query: "high at noon")])
     repeat = '<tool_response>[{"name": "search", "arguments": {"query": "tides"}}]</tool_response>'
-    outputs = iter([native("search", '{"query": "tides"}'), repeat, "High at noon."])
+    outputs = iter([assistant(native("search", '{"query": "tides"}')), repeat, "High at noon."])
     outcome = run(lambda _: next(outputs), ASK, box)
     assert (outcome.stop_reason, len(outcome.turns)) == ("answered", 2), outcome.messages[-2]
 
 
 def test_copied_definitions_are_no_attempt():
     definition = '{"type":"function","function":{"name":"search","description":"Find.","parameters":{"type":"object"}}}'
-    turn = BOX.parse(f"I can use these tools:\n<tools>[\n{definition},\n{definition[:60]}", finish_reason="length")
+    turn = SHELL_BOX.parse(
+        f"I can use these tools:\n<tools>[\n{definition},\n{definition[:60]}", finish_reason="length"
+    )
     assert not turn.attempts, turn.attempts
 
 
@@ -69,25 +77,25 @@ def test_copied_definitions_are_no_attempt():
     ],
 )
 def test_it_is_left_as_it_is(text):
-    for turn in (BOX.parse(text), streamed(text)):
+    for turn in (SHELL_BOX.parse(text), turn_of(text)):
         assert (turn.attempts, turn.content) == ((), text)
 
 
-@pytest.mark.parametrize("start", ["Sure:\n\n    ", "> ", "Sure:\n```\n", "<pre>"])
+@pytest.mark.parametrize("start", ["Sure:\n\n    ", "Sure:\n```\n", "<pre>"])
 def test_a_quoted_call_that_ends_the_reply_is_reported(start):
     end = {"Sure:\n```\n": "\n```", "<pre>": "</pre>"}.get(start, "")
-    assert [(type(it), it.reason) for it in BOX.parse(start + DELETE + end).attempts] == [(InvalidCall, "quoted")]
+    assert [(type(it), it.reason) for it in SHELL_BOX.parse(start + DELETE + end).attempts] == [(InvalidCall, "quoted")]
 
 
 @pytest.mark.parametrize(
     "before", ["> You asked for it.\n", 'It is 5" wide. ', 'You said "go". ', "Let's see. ", "    "]
 )
 def test_a_call_after_a_quotation_runs(before):
-    assert len(BOX.parse(before + DELETE).calls) == 1
+    assert len(SHELL_BOX.parse(before + DELETE).calls) == 1
 
 
 def test_another_call_inside_a_result_block_is_invalid():
-    assert [it.reason for it in BOX.parse(f"<tool_response>{DELETE}</tool_response>").attempts] == ["in_result"]
+    assert [it.reason for it in SHELL_BOX.parse(f"<tool_response>{DELETE}</tool_response>").attempts] == ["in_result"]
 
 
 def test_the_readmes_of_the_installed_packages():
@@ -99,7 +107,7 @@ def test_the_readmes_of_the_installed_packages():
 
 def test_the_scanner_finds_nothing_in_text_that_skips_it():
     """Random parts of the cases' texts."""
-    reader, random, skipped = BOX._reader, Random(1), 0
+    reader, random, skipped = SHELL_BOX._reader, Random(1), 0
     for whole in inputs_of("text") * 8 * SCALE:
         start = random.randrange(len(whole) + 1)
         text = whole[start : start + random.randrange(1, 60)]

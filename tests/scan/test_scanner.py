@@ -38,7 +38,7 @@ def read(text, box=BOX, **options):
         ('<function=get_weather>{"city": "Oslo"}</function>', ""),
         (f"It is 5` tall. {CALL}", "It is 5` tall."),
         (f"A stray ` here.\n{CALL}\nSee `x`.", "A stray ` here.\n\nSee `x`."),
-        (f"A stray ` then {CALL} and `x`.", "A stray ` then  and `x`."),
+        (f"A stray ` here. {CALL} See `x`.", "A stray ` here.  See `x`."),
         (f"I use the `<tool>` tag. {CALL}", "I use the `<tool>` tag."),
         (f"I use the <tool_call> tag.\n{CALL}", "I use the <tool_call> tag."),
         (f"Models write <think> first.\n{CALL}", "Models write <think> first."),

@@ -1,9 +1,11 @@
 """Tools, builders and checks that many tests share."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
-from toolcall_raw import Call, Toolbox
+from toolcall_raw import Call, Tool, Toolbox
 
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "fixtures"
@@ -22,6 +24,16 @@ TOOLS = [
     define("purge", prefix="string"),
 ]
 BOX = Toolbox(TOOLS)
+# Two of its names are ordinary words too.
+SHELL_BOX = Toolbox(
+    [
+        define("search", ["query"], query="string"),
+        define("run_shell", ["command"], command="string"),
+        define("read_file", ["path"], path="string"),
+        define("list", path="string"),
+    ]
+)
+ASK = [{"role": "user", "content": "Go."}]
 
 
 def native(name, arguments, id="c1"):
@@ -55,7 +67,7 @@ def essence(turn):
         (it.name, it.raw, exact(it.args), it.repairs) if isinstance(it, Call) else (it.name, it.raw, it.reason)
         for it in turn.attempts
     ]
-    return attempts, turn.content, turn.reasoning
+    return attempts, turn.content, turn.reasoning, [(it.name, it.raw, it.reason) for it in turn.shown]
 
 
 def streamed(box, chunks, finish_reason=None, **options):
@@ -76,3 +88,24 @@ def random_pieces(text, random):
 
 def answered(turn, **options):
     return turn.messages({call.id: "done" for call in turn.calls}, **options)
+
+
+def delta(finish_reason=None, **fields):
+    return {"choices": [{"index": 0, "delta": fields, "finish_reason": finish_reason}]}
+
+
+def piece(index=0, id=None, **function):
+    return delta(tool_calls=[{"index": index, "function": function, **({"id": id} if id else {})}])
+
+
+def answer_of(function, **options):
+    """What the model is told after one call to `function`."""
+    box = Toolbox([Tool("f", "A tool.", {"type": "object", "properties": {}}, function)])
+    turn = box.parse(assistant(native("f", "{}")))
+    return turn.replies(box.execute(turn, **options), max_chars=None)[0]["content"]
+
+
+def cli(*arguments, text=None, **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    command = [sys.executable, "-m", "toolcall_raw", *map(str, arguments)]
+    return subprocess.run(command, input=text, encoding="utf-8", timeout=30, **options)

@@ -6,7 +6,7 @@ import tempfile
 from decimal import Decimal
 from pathlib import Path
 
-from ..support.kit import ASK, cli
+from ..support.common import ASK, cli
 
 FAULTY = '"messages": [{"role": "user", "content": "x"}, {"role": "assistant", "content": "y", "tool_calls": []}]'
 

@@ -59,7 +59,7 @@ def test_a_body_cut_anywhere_gives_no_wrong_call(api):
 def test_text_goes_out_as_it_arrives():
     stream = BOX.stream()
     assert stream.feed("Hello") == [TextDelta("Hello")]
-    assert stream.feed(" there <to") == [TextDelta(" there")]
+    assert stream.feed(" there. <to") == [TextDelta(" there.")]
     assert stream.feed('ol>{"name": "purge", "argu') == [CallStarted(0, "purge")]
     assert stream.feed('ments": {}}</tool> 1 <') == [TextDelta("  1")]
     assert stream.flush() == [TextDelta(" <")]

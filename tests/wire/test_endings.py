@@ -9,8 +9,20 @@ from toolcall_raw.wire import codecs
 from toolcall_raw.wire.decoder import Decoder, decode_output
 
 from ..support.apis import APIS, Say
-from ..support.common import BOX, CASES, answered, assistant, calls_of, native, reasons_of, streamed, tagged
-from ..support.kit import ASK, delta, piece
+from ..support.common import (
+    ASK,
+    BOX,
+    CASES,
+    answered,
+    assistant,
+    calls_of,
+    delta,
+    native,
+    piece,
+    reasons_of,
+    streamed,
+    tagged,
+)
 from ..support.vendors import chat, claude, responses
 
 SAY = Say("Looking.", [("get_weather", {"city": "Oslo"}), ("purge", {})], "Hm.")

@@ -97,10 +97,11 @@ class Evidence(enum.Enum):
     UNKNOWN_TAGS = enum.auto()  # Markup that no row knows, in which nothing is left unexplained.
     NAME_IN_TAGS = enum.auto()  # A tool's name with no values, in tags that have other uses.
     BARE = enum.auto()  # A literal with no tags.
+    IN_LITERAL = enum.auto()  # The same, as a part of a larger JSON value.
     LABELS = enum.auto()  # "Tool: search", then a parameter.
     FOREIGN = enum.auto()  # Untagged, and it names no offered tool.
     SHAPE = enum.auto()  # A tool's name and values, in labels or markup that do not speak of a call.
-    BLOCK = enum.auto()  # In a fence, indented code, an HTML element, a JSON value or a message for the user.
+    BLOCK = enum.auto()  # In a fence, indented code, an HTML element or a message for the user.
     SPAN = enum.auto()  # Between backticks or quotes.
     UNCLOSED = enum.auto()  # In a quotation that never ends.
     DRAFT = enum.auto()  # In an element that names reasoning, and stays in the text.

@@ -47,6 +47,7 @@ _TAG_NAME = rf"(?=[|｜‖\]!?#@:]{{0,3}}/?[^\W\d_])(?!{HTML_NAME})"
 _TAG_START = f"</?{_TAG_NAME}"
 # <tool name="f">, [TOOL], ◁tool▷ or &lt;tool&gt;
 _OTHER_TAG = rf"\[/?[A-Z_]{{2,40}}\]|[{_OPENING_SYMBOLS}]/?[A-Za-z_]{{1,40}}[{_CLOSING_SYMBOLS}]|&lt;/?\w{{1,40}}&gt;"
+_OTHER_START_TAG = _OTHER_TAG.replace("/?", "")
 TAG = rf"(?:{_TAG_START}{IN_TAG}>|{_OTHER_TAG})"
 # Straight after a tag any word may stand, if markup goes on after it: an id, a server or an attribute.
 _AFTER_TAG = r"""(?:[\w.-]{1,128}(?=[<\[="])|(?![\w.-]{1,128}[<\[="]))"""
@@ -56,7 +57,7 @@ _BETWEEN_TAGS = (
 )
 # Tags, punctuation and a few words, and then perhaps the inside of a tag. Each text matches it in one way only.
 MARKUP = rf"{_AFTER_TAG}(?:{TAG}{_AFTER_TAG}|{_BETWEEN_TAGS}){{0,28}}(?:{_TAG_START}{IN_TAG}|</?)?"
-LEAD = rf"<(?:(?!/){_TAG_NAME}{IN_TAG}(?:>{MARKUP})?)?|(?!.?/)(?:{_OTHER_TAG}){MARKUP}"
+LEAD = rf"<(?:(?!/){_TAG_NAME}{IN_TAG}(?:>{MARKUP})?)?|(?:{_OTHER_START_TAG}){MARKUP}"
 # A quick test for where a `LEAD` or a `LITERAL_LEAD` may begin.
 _BRACKETS = rf"<\[{{｛{_OPENING_SYMBOLS}&"
 LEAD_START = rf"[{_BRACKETS}](?!/)(?:(?<=\[){_GAP}[{{｛])?[^\w{_BRACKETS}]{{0,36}}(?:(?P<letter>[^\W_]|(?<!<)_)|\Z)"

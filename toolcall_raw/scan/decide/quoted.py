@@ -32,7 +32,7 @@ def calls_in(quotation: Quotation, text: str, envelopes: Envelopes, scan: Scan) 
         return Kept(start, end, tagged, Evidence.UNCLOSED)
     if opener == LITERAL:
         calls = () if evidence is Evidence.SAMPLE else _in_literal(inside, envelopes, scan)
-        return Kept(start, end, calls, Evidence.BARE) if calls else None
+        return Kept(start, end, calls, Evidence.IN_LITERAL) if calls else None
     calls, has_prose = scan(compiled(r"(?m)^print\((.*)\)$").sub(r"\1", inside), False)
     is_whole_reply = len(text) - (end - start) < 256 and not (text[:start] + text[end:]).strip()
     speaks_of_call = re.search("tool|call", label)

@@ -38,6 +38,7 @@ _TABLE: dict[Evidence, tuple[tuple[Outcome, ...], Fault]] = {
     Evidence.UNKNOWN_TAGS:  ((_M,  _D,   _M,  _D,     _S),             UNTAGGED),
     Evidence.NAME_IN_TAGS:  ((_M,  _P,   _D,  _P,     _P),             UNKNOWN_FORM),
     Evidence.BARE:          ((_M,  _D,   _D,  _S,     _S),             UNTAGGED),
+    Evidence.IN_LITERAL:    ((_D,  _D,   _D,  _S,     _S),             UNTAGGED),
     Evidence.LABELS:        ((_M,  _D,   _D,  _S,     _S),             UNKNOWN_FORM),
     Evidence.FOREIGN:       ((_D,  _P,   _P,  _P,     _P),             UNTAGGED),
     Evidence.SHAPE:         ((_D,  _P,   _P,  _P,     _P),             UNKNOWN_FORM),

@@ -1,4 +1,4 @@
-"""The net, tried by leaving each dialect's rows out in turn: python -m tests.benchmarks.net"""
+"""Unknown markup, tried by leaving each dialect's rows out in turn: python -m tests.benchmarks.unknown"""
 
 import collections
 import contextlib

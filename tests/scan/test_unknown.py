@@ -6,7 +6,7 @@ from toolcall_raw import TextDelta, Toolbox
 from toolcall_raw.scan.dialects import DIALECTS
 from toolcall_raw.scan.forms import right_form
 
-from ..benchmarks import net
+from ..benchmarks import unknown
 from ..support.common import BOX, TOOLS, answered, calls_of, essence, pieces, reasons_of, streamed
 
 OSLO = [("get_weather", {"city": "Oslo", "days": 2})]
@@ -51,7 +51,7 @@ def read(text, box=BOX):
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_without_its_rows_no_call_is_lost_or_wrong(dialect):
-    found = net.outcomes(dialect)
+    found = unknown.outcomes(dialect)
     assert (found["lost"], found["wrong"]) == ([], [])
     assert found["read"] or found["reported"]
 

@@ -62,6 +62,7 @@ def read(text, box=BOX):
         "The tag is <tool_call",
         "Close it with </s>",
         "<s>old</s>",
+        "[{<|pyt" + " " * 40,
     ],
 )
 def test_an_ordinary_answer_keeps_every_character(text):
@@ -154,7 +155,7 @@ def test_a_broken_call_is_made_and_is_told_what_is_wrong(text, name, reason):
         (),
         [(name, reason, False)],
     )
-    assert turn.content in ("", "Ok.")
+    assert turn.content in ("", "Ok.", "assistant", "<user>search")
 
 
 @pytest.mark.parametrize(
@@ -181,11 +182,27 @@ def test_one_call_is_made_and_no_marker_stays(text, content):
     assert (calls_of(turn), turn.invalid_calls, turn.shown, turn.content) == ([SEARCH], (), (), content)
 
 
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "<|im_start|>assistant\n{}<|im_end|>",
+        "<think>Hm.</think><answer>{}</answer>",
+        "<|channel|>commentary<|message|>{}<|end|>",
+    ],
+)
+def test_a_templates_tokens_leave_the_text_of_a_doubtful_call(frame):
+    turn = read(frame.format(f"{PYTHON}\nDone."))
+    assert (reasons_of(turn), turn.content) == (["untagged"], f"{PYTHON}\nDone.")
+
+
 def test_the_calls_of_one_sentence_share_their_fate():
     other = CALL.replace('"a"', '"b"')
     assert len(read(f"I will send {CALL} and then {other}").calls) == 2
     turn = read(f"I could send {CALL} or {other} if you like.")
     assert (turn.attempts, len(turn.shown)) == ((), 2)
+    turn = read(f"It told me to send {CALL}, and after that to send {other}.")
+    assert (turn.calls, [it.doubtful for it in turn.invalid_calls], len(turn.shown)) == ((), [True], 1)
+    assert len(read(f"It told me to send {CALL} but I will not. I will send {other}").calls) == 1
 
 
 def test_equal_calls_in_a_list_each_count():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
 import time
 
 from ..model.errors import ToolcallError
@@ -31,6 +32,7 @@ KEEP_ALIVE_SECONDS = 1.0
 MOST_GATHERED = 64 * 2**20
 OF_THE_BODY = (b"content-length", b"content-encoding", b"transfer-encoding")
 _LIGHT = 4096
+_BRACKET = re.compile(rb"[<(]|u003c")
 
 
 class TooLarge(Exception):
@@ -38,8 +40,8 @@ class TooLarge(Exception):
 
 
 def is_heavy(data: bytes) -> bool:
-    """Whether it may take more than a few milliseconds to read."""
-    return len(data) > _LIGHT
+    """Whether it may take more than a few milliseconds to read. Each tag or call in a text takes its time."""
+    return len(data) > _LIGHT or len(_BRACKET.findall(data)) > _LIGHT // 64
 
 
 class Line:

@@ -104,6 +104,7 @@ class Evidence(enum.Enum):
     BLOCK = enum.auto()  # In a fence, indented code, an HTML element or a message for the user.
     SPAN = enum.auto()  # Between backticks or quotes.
     UNCLOSED = enum.auto()  # In a quotation that never ends.
+    AFTER_SHOWN = enum.auto()  # Later in a sentence that has shown another call.
     DRAFT = enum.auto()  # In an element that names reasoning, and stays in the text.
     IN_RESULT = enum.auto()
     SAMPLE = enum.auto()  # In a block quote, or among other code.

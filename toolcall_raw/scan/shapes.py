@@ -53,7 +53,7 @@ TAG = rf"(?:{_TAG_START}{IN_TAG}>|{_OTHER_TAG})"
 _AFTER_TAG = r"""(?:[\w.-]{1,128}(?=[<\[="])|(?![\w.-]{1,128}[<\[="]))"""
 _BETWEEN_TAGS = (
     rf"(?i:{any_of(FILLERS)})(?![\w=-])|\w{{1,32}}=(?:\"[^\"<>\n]{{0,128}}\"|(?!\"[^\"<>\n]{{0,128}}\"))"
-    rf"|\s{{1,32}}(?!\s)|(?<=:)\d{{1,8}}(?!\d)|(?!{_OTHER_TAG})[^\w\s<{{｛]"
+    rf"|\s{{1,32}}(?!\s|(?<=\n)>)|(?<=:)\d{{1,8}}(?!\d)|(?!{_OTHER_TAG})[^\w\s<{{｛]"
 )
 # Tags, punctuation and a few words, and then perhaps the inside of a tag. Each text matches it in one way only.
 MARKUP = rf"{_AFTER_TAG}(?:{TAG}{_AFTER_TAG}|{_BETWEEN_TAGS}){{0,28}}(?:{_TAG_START}{IN_TAG}|</?)?"

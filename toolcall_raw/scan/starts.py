@@ -104,7 +104,7 @@ def _unfinished_from(pattern: str, first: re.Match[str], end: int) -> int:
 def _half_marker_from(grammar: Grammar, text: str, pos: int) -> int:
     """Where the text ends in four or more characters of a marker, such as `<tool_ca`, and perhaps some space."""
     ending = text[max(pos, len(text) - grammar.markers.longest) :]
-    visible = ending.rstrip()
+    visible = ending.rstrip() if _MAY_END_IN_HALF_MARKER.search(ending) else ending
     start = grammar.markers.undecided_from(visible, 0)
     return len(text) - len(ending) + start if len(visible) - start >= 4 else len(text)
 
@@ -178,7 +178,8 @@ def _with_lead(starts: Starts, found: re.Match[str], pos: int) -> Start:
         )
         kind, begin = (kind, begin) if is_bracketed_word else (StartKind.LITERAL, begin - len(literal))
     may_have_lead = starts.spellings and kind in (StartKind.NAME, StartKind.LITERAL, StartKind.OPENER)
-    return Start(kind, text[begin:end], _lead_of(LEAD, text, pos, begin) if may_have_lead else "")
+    lead = _lead_of(LEAD, text, pos, begin) if may_have_lead else ""
+    return Start(kind, text[begin:end], lead if lead != "<" or kind is StartKind.NAME else "")
 
 
 def _lead_of(pattern: str, text: str, pos: int, end: int) -> str:

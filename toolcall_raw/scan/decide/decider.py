@@ -28,6 +28,7 @@ _LITTER = (
 _LAST_FENCE = r"`{3,}\s*\Z"
 _JOINER = r"(?:[,;&]|,? ?(?:and then|and|then|or))\s*\Z"  # Between two calls in one sentence.
 _LAST_WORD = r"[a-z]+\s*\Z"  # One bare word that ends the reply is no sentence.
+_SENTENCE_END = r"\n|[.!?]\s|[。！？]"
 _RUNS_ON = rf"[,;)—–{CJK}]"
 
 
@@ -46,6 +47,7 @@ class Decider:
         self.names: list[tuple[int, str]] = []  # The tools' names that were left as prose, with their offsets.
         self._run: list[Piece] = []
         self._run_place = Place()  # What stands before the run.
+        self._run_ending = ""
         self._held: list[Piece] = []  # Those of its pieces that have calls.
         self._gap = ""  # The text after the run, while it may yet turn out to be no prose.
         self._litter = _LITTER
@@ -61,7 +63,7 @@ class Decider:
             self._weigh_gap(is_whole=True)
         last_call = self._held[-1].calls[-1] if self._held else self.attempts.last
         after_markup, seen = self._after_markup, self._seen
-        loose = "".join(piece.raw for piece in self._run[-4:])
+        loose = self._run_ending if self._run else ""
         return Place(
             "\n" if after_markup and self._run else self.quoting.before + loose,
             self.output.content.is_blank,
@@ -109,9 +111,7 @@ class Decider:
             piece = self._in_context(piece)
         if piece.calls and self._held and self._held[0].evidence is not piece.evidence:
             self._settle_before(piece)
-        if not self._run:
-            self._run_place = place
-        self._run.append(piece)
+        self._append(piece, place)
         self._after_markup |= piece.effect is not Effect.LOOSE
         if piece.effect is Effect.LOOSE and (wrapper := compiled(r"<(\w+)>").match(piece.raw)):
             self._litter = f"{_LITTER}|</{wrapper[1]}>"
@@ -197,10 +197,17 @@ class Decider:
             return Piece(Effect.MARKUP, piece.raw)
         if any(call.name for call in calls) and self.is_in_result(piece.raw):
             return piece._replace(evidence=Evidence.COPY)
+        is_tagged = piece.evidence in (Evidence.TAGS, Evidence.UNKNOWN_TAGS)
         if self._user_message_ends:
-            is_tagged = piece.evidence in (Evidence.TAGS, Evidence.UNKNOWN_TAGS)
             return piece._replace(evidence=Evidence.BLOCK if is_tagged else Evidence.SAMPLE)
-        return piece
+        return piece._replace(evidence=Evidence.AFTER_SHOWN) if is_tagged and self._sentence_shows_a_call() else piece
+
+    def _sentence_shows_a_call(self) -> bool:
+        """Whether the sentence that is open has run on after another call, not long before."""
+        since = self.quoting.length - self.kept[-1].end if self.kept and self.kept[-1].runs_on else 0
+        return 0 < since <= len(self.quoting.before) and not compiled(_SENTENCE_END).search(
+            self.quoting.before[-since:]
+        )
 
     def _weigh_gap(self, is_whole: bool) -> None:
         """Add the gap's space and litter to the run, and settle that once prose follows. `is_whole`: no more comes."""
@@ -225,10 +232,15 @@ class Decider:
 
     def _extend_run(self, piece: Piece) -> None:
         if self._run or piece.effect is not Effect.PROSE:
-            self._run_place = self._run_place if self._run else Place()
-            self._run.append(piece)
+            self._append(piece, Place())
         else:
             self._emit(piece.raw)
+
+    def _append(self, piece: Piece, place: Place) -> None:
+        if not self._run:
+            self._run_place, self._run_ending = place, ""
+        self._run.append(piece)
+        self._run_ending = (self._run_ending + piece.raw[-WINDOW:])[-WINDOW:]
 
     def _settle_before(self, piece: Piece) -> None:
         """Calls of another kind follow the held ones. The wrappers between belong to the later."""
@@ -265,11 +277,9 @@ class Decider:
 
     def _keep(self, run: list[Piece], runs_on: bool) -> None:
         """Its text stays. The review decides its calls once the whole reply is known."""
-        start = self.quoting.length
-        for piece in run:
-            if piece.effect is Effect.TO_USER or (
-                not runs_on and (piece.effect is Effect.TOKEN or piece.raw in MESSAGE_ENDS)
-            ):
+        start, inner = self.quoting.length, [place for place, piece in enumerate(run) if not _frames_message(piece)]
+        for place, piece in enumerate(run):
+            if not (runs_on or inner[0] <= place <= inner[-1] or piece.effect is Effect.PROSE):
                 self.output.drop(piece.raw)
                 continue
             self.quoting.add_unseen(piece.raw)
@@ -278,6 +288,12 @@ class Decider:
         found = tuple(call for piece in calls for call in piece.calls)
         self.kept.append(Kept(start, self.quoting.length, found, calls[0].evidence, runs_on))
         self._twins, self._after_markup, self._empty_wrapper = (), False, None
+
+
+def _frames_message(piece: Piece) -> bool:
+    """Whether it is space, or a template's markup around a message."""
+    is_header = piece.effect in (Effect.TO_USER, Effect.WRAPPER) and piece.raw.endswith("|>") and not piece.if_empty
+    return is_header or piece.effect is Effect.TOKEN or piece.raw in MESSAGE_ENDS or piece.raw.isspace()
 
 
 def _runs_on(run: list[Piece], follower: str) -> bool:

@@ -45,6 +45,7 @@ _TABLE: dict[Evidence, tuple[tuple[Outcome, ...], Fault]] = {
     Evidence.BLOCK:         ((_D,  _D,   _D,  _S,     _S),             QUOTED),
     Evidence.SPAN:          ((_D,  _S,   _S,  _S,     _S),             QUOTED),
     Evidence.UNCLOSED:      ((_D,  _D,   _D,  _D,     _D),             QUOTED),
+    Evidence.AFTER_SHOWN:   ((_D,  _D,   _D,  _D,     _S),             QUOTED),
     Evidence.DRAFT:         ((_M,  _S,   _D,  _S,     _S),             IN_REASONING),
     Evidence.IN_RESULT:     ((_M,  _M,   _M,  _M,     _M),             QUOTED),
     Evidence.SAMPLE:        ((_S,  _S,   _S,  _S,     _S),             QUOTED),

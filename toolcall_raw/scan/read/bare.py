@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ...model.faults import UNTAGGED, Fault
+from ...model.faults import TOO_DEEP, UNTAGGED, Fault
 from ...model.message import CallPart, Standing
 from ...model.values import Repair
 from ...repair.literal import Syntax
@@ -83,9 +83,9 @@ def _read(source: ScanInput, place: Place, fence: str) -> Paused[Piece | None]:
         return calls_piece(raw + cursor.take(follower), calls, grammar.dialect_of[follower])
     closes_fence = bool(fence) and (yield from cursor.at(markers("```")))
     is_listing = len(calls) > 1 and body.whole and all(it.arguments is None and not has_values(it) for it in calls)
-    if is_listing and not fence:
-        return Piece(Effect.PROSE, raw)
     is_call = calls and not is_listing and (body.shaped or start) and (kind in grammar.bare or grammar.reads_all)
+    if not (is_call or fence) and (is_listing or (calls and calls[-1].fault is TOO_DEEP)):
+        return Piece(Effect.PROSE, raw)  # Reading it again from each of its starts would find no more.
     if not is_call or (fence and follower and not closes_fence):
         cursor.unread(raw)
         return None

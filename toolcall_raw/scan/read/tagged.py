@@ -111,7 +111,7 @@ def _read_label(source: ScanInput, row: Row, label: str, place: Place) -> Paused
     in_dialect = place.has_reasoned or (last is not None and written_of(last).dialect == row.dialect)
     text = io.StringIO()
     if row.body is Body.WRAPPER and in_dialect and place.opens_reply:
-        return Piece(Effect.MARKUP, label)
+        return Piece(Effect.TOKEN, label)
     if row.body is Body.RESULT and in_dialect and last:
         yield from cursor.until(source.grammar.label_ends, text.write)
         return Piece(Effect.MARKUP, label + text.getvalue())

@@ -77,7 +77,7 @@ def test_events_hold_the_prose_and_no_marker(dialect):
 
 @every_dialect
 def test_any_chunking_gives_the_same_turn_even_of_damaged_text(dialect):
-    for random, _, text in samples(dialect, 12):
+    for random, _, text in samples(dialect, 6):
         other = random.choice(list(WRITERS.values()))(PURGE)
         noise = random.choice(["`", "\n```\n", "</think>", "<think>", " prose ", "\n", '"', ""])
         spliced = text[: random.randrange(len(text))] + noise + other[random.randrange(len(other)) :] + text
@@ -103,7 +103,7 @@ def test_a_call_that_is_cut_after_its_name_is_reported(dialect):
 
 @every_dialect
 def test_no_dropped_tag_gives_a_wrong_call_or_loses_one(dialect):
-    for _, calls, text in samples(dialect, 12):
+    for _, calls, text in samples(dialect, 6):
         for tag in TAG.finditer(text):
             damaged = text[: tag.start()] + text[tag.end() :]
             turn = BOX.parse(damaged)

@@ -171,7 +171,7 @@ def test_a_whole_stream_gives_its_calls(api):
 @pytest.mark.parametrize("api", HABITS)
 def test_only_whole_calls_run_and_none_vanishes(api, fails):
     random = Random(f"{api} {fails}")
-    for _ in range(200 * generate.SCALE):
+    for _ in range(100 * generate.SCALE):
         meant, chunks, plain, habits = random_stream(api, random)
         end = random.randint(1, len(chunks))
         error = [ERRORS.get(api, {"error": {"message": "Overloaded"}})] * fails

@@ -278,13 +278,14 @@ class Decider:
     def _keep(self, run: list[Piece], runs_on: bool) -> None:
         """Its text stays. The review decides its calls once the whole reply is known."""
         start, inner = self.quoting.length, [place for place, piece in enumerate(run) if not _frames_message(piece)]
+        calls = [piece for piece in run if piece.calls]
+        first = 0 if calls[0].evidence is Evidence.COPY else inner[0]  # A copy's header was copied with it.
         for place, piece in enumerate(run):
-            if not (runs_on or inner[0] <= place <= inner[-1] or piece.effect is Effect.PROSE):
+            if not (runs_on or first <= place <= inner[-1] or piece.effect is Effect.PROSE):
                 self.output.drop(piece.raw)
                 continue
             self.quoting.add_unseen(piece.raw)
             self.output.say(piece.raw)
-        calls = [piece for piece in run if piece.calls]
         found = tuple(call for piece in calls for call in piece.calls)
         self.kept.append(Kept(start, self.quoting.length, found, calls[0].evidence, runs_on))
         self._twins, self._after_markup, self._empty_wrapper = (), False, None

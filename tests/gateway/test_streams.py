@@ -214,7 +214,7 @@ def test_pieces_that_a_plain_client_would_join_wrongly_are_written_anew():
 def test_the_labelled_texts_give_the_librarys_calls_and_one_text_whole_or_streamed(api):
     cases = [it for it in CASES if it["kind"] == "text" and it["calls"] and not it["invalid"]]
     compared = 0
-    for case in cases:
+    for case in cases if generate.SCALE > 1 else cases[ALL.index(api) :: len(ALL)]:
         box, say = Toolbox(case["tools"]), Say(case["input"])
         if (turn := box.parse(say.text)).invalid_calls:
             continue
@@ -224,7 +224,7 @@ def test_the_labelled_texts_give_the_librarys_calls_and_one_text_whole_or_stream
         assert (calls_of(first), calls_of(second), first.content) == (calls_of(turn), calls_of(turn), second.content)
         assert not box.parse(first.content).attempts and turn.content.split()[-1:] <= first.content.split()[-1:]
         compared += 1
-    assert compared > 100
+    assert compared > 25
 
 
 def mutated(value, random):

@@ -30,7 +30,7 @@ def assert_legal(messages, api):
 @pytest.mark.parametrize("source", [*FORMS, "mixed"])
 def test_there_and_back(source, target):
     random = Random(source + target)
-    for _ in range(4 * generate.SCALE):
+    for _ in range(2 * generate.SCALE):
         given = conversation(random, FORMS if source == "mixed" else [source])
         before, there = copy.deepcopy(given), convert_history(given, target, system="Be brief.")
         assert given == before

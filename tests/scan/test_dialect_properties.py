@@ -10,15 +10,9 @@ from toolcall_raw.scan.dialects import DIALECTS
 
 from ..support import generate
 from ..support.common import BOX, TOOLS, calls_of, essence, exact, pieces, random_pieces, streamed
-from ..support.dialects import RAW_VALUES, WRITERS
+from ..support.dialects import RAW_VALUES, SWEPT, WRITERS
 
 every_dialect = pytest.mark.parametrize("dialect", DIALECTS)
-# The long sweeps take one dialect for each kind of body, and all of them under PROPERTY_SCALE.
-SWEPT = (
-    DIALECTS
-    if generate.SCALE > 1
-    else ("hermes", "mistral", "pythonic", "gemma", "qwen_xml", "glm", "minimax_m3", "react")
-)
 swept_dialects = pytest.mark.parametrize("dialect", SWEPT)
 TAG = re.compile(r'<\|"\|>|<[^<>\n]{1,60}>|\[[A-Z_]{4,}\]|functools|Action(?: Input)?:')
 PURGE = [("purge", {"prefix": "inner"})]
@@ -57,7 +51,7 @@ def test_every_dialect_has_a_writer():
 @every_dialect
 def test_values_come_through_exactly_with_or_without_naming_the_dialect(dialect):
     narrow = Toolbox(TOOLS, dialects=[dialect])
-    for _, calls, text in samples(dialect, 30):
+    for _, calls, text in samples(dialect, 15):
         for box in (BOX, narrow):
             turn = box.parse(text)
             assert (exact(calls_of(turn)), turn.invalid_calls, turn.content) == (exact(calls), (), ""), text

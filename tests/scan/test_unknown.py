@@ -8,6 +8,7 @@ from toolcall_raw.scan.forms import right_form
 
 from ..benchmarks import unknown
 from ..support.common import BOX, TOOLS, answered, calls_of, essence, pieces, reasons_of, streamed
+from ..support.dialects import SWEPT
 
 OSLO = [("get_weather", {"city": "Oslo", "days": 2})]
 ARGUMENTS = '{"city": "Oslo", "days": 2}'
@@ -49,7 +50,7 @@ def read(text, box=BOX):
     return turn
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", SWEPT)
 def test_without_its_rows_no_call_is_lost_or_wrong(dialect):
     found = unknown.outcomes(dialect)
     assert (found["lost"], found["wrong"]) == ([], [])

@@ -2,6 +2,8 @@
 
 import json
 
+from .generate import SCALE
+
 
 def dumps(value):
     return json.dumps(value, ensure_ascii=False)
@@ -169,3 +171,6 @@ RAW_VALUES = {
     "qwen_xml", "dsml", "kimi_k3", "glm", "minimax_m2", "seed_oss", "hunyuan", "invoke", "muse", "step3", "ernie",
     "dots", "minicpm", "beam", "xing", "minimax_m3", "invoke_legacy",
 }  # fmt: skip
+# The long sweeps take one dialect for each kind of body, and all of them under PROPERTY_SCALE.
+_EACH_KIND = ("hermes", "gpt_oss", "pythonic", "tool_code", "gemma", "qwen_xml", "beam", "minimax_m3", "react")
+SWEPT = tuple(WRITERS) if SCALE > 1 else _EACH_KIND

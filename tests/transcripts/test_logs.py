@@ -11,6 +11,7 @@ import pytest
 
 from ..fuzz.targets import TARGETS
 from ..support.common import FIXTURES, TOOLS, assistant, native
+from ..support.generate import SCALE
 from .test_files import REPLY, SKIPPED, SOUND, USER, lines
 
 LOGS = FIXTURES / "logs"
@@ -67,7 +68,7 @@ def test_it_is_written_as_jsonl_and_never_over_its_source(cli, tmp_path, name, c
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_odd_values_in_any_place_raise_nothing(name):
-    for settings in range(1, 12):
+    for settings in range(1, 1 + 5 * SCALE):
         TARGETS["logs"](settings, (LOGS / name).read_bytes())
 
 

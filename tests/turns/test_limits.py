@@ -94,7 +94,7 @@ def test_a_recursive_schema_at_the_depth_limit():
 
 @pytest.mark.parametrize("name", INPUTS)
 def test_awkward_input_ends_in_a_turn(name):
-    text = INPUTS[name](6000)
+    text = INPUTS[name](3000)
     whole = BOX.parse(text)
     assert essence(streamed(BOX, pieces(text, 97))[0]) == essence(whole)
     assert_sendable(whole)

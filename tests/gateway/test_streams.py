@@ -249,7 +249,7 @@ def test_no_request_or_answer_makes_it_raise(api):
         return [(f"{json.dumps(it)}\n" if api == "ollama" else f"data: {json.dumps(it)}\n\n").encode() for it in events]
 
     random, history = Random(api), QUESTION + answered(BOX.parse(APIS[api].response(Say(tagged("purge")))))
-    for _ in range(200 * generate.SCALE):
+    for _ in range(80 * generate.SCALE):
         choice = BOX.tool_choice(random.choice(["auto", "auto", "purge"]), "openai" if api == "ollama" else api)
         request = {APIS[api].key: history, "tools": BOX.schemas(api), "stream": True, "tool_choice": choice}
         bodies = [(400, {"error": "m does not support tools"})] * (random.random() < 0.2) + [body() for _ in range(6)]

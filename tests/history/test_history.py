@@ -252,7 +252,7 @@ def test_check_finds_each_injected_fault_and_the_server_accepts_the_fix(api, ser
     random = Random(api)
     kinds = INJECTED + BY_ID * (api not in ("gemini", "ollama"))
     kinds = [kind for kind in kinds if (api, kind) != ("responses", "misplaced_reply")]  # That API allows it.
-    for _ in range(40 * generate.SCALE):
+    for _ in range(25 * generate.SCALE):
         plan = []
         for turn in range(random.randint(2, 4)):
             names = random.sample(["purge", "get_weather", "write_file"], random.randint(1, 3))

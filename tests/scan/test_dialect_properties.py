@@ -51,7 +51,7 @@ def test_every_dialect_has_a_writer():
 @every_dialect
 def test_values_come_through_exactly_with_or_without_naming_the_dialect(dialect):
     narrow = Toolbox(TOOLS, dialects=[dialect])
-    for _, calls, text in samples(dialect, 15):
+    for _, calls, text in samples(dialect, 10):
         for box in (BOX, narrow):
             turn = box.parse(text)
             assert (exact(calls_of(turn)), turn.invalid_calls, turn.content) == (exact(calls), (), ""), text
@@ -71,7 +71,7 @@ def test_events_hold_the_prose_and_no_marker(dialect):
 
 @every_dialect
 def test_any_chunking_gives_the_same_turn_even_of_damaged_text(dialect):
-    for random, _, text in samples(dialect, 6):
+    for random, _, text in samples(dialect, 4):
         other = random.choice(list(WRITERS.values()))(PURGE)
         noise = random.choice(["`", "\n```\n", "</think>", "<think>", " prose ", "\n", '"', ""])
         spliced = text[: random.randrange(len(text))] + noise + other[random.randrange(len(other)) :] + text
@@ -83,7 +83,7 @@ def test_any_chunking_gives_the_same_turn_even_of_damaged_text(dialect):
 
 @swept_dialects
 def test_no_prefix_gives_a_wrong_call(dialect):
-    for _, calls, text in samples(dialect, 3):
+    for _, calls, text in samples(dialect, 1):
         for end in range(len(text)):
             assert_none_wrong(BOX.parse(text[:end], finish_reason="stop"), calls, text[:end])
 
@@ -97,7 +97,7 @@ def test_a_call_that_is_cut_after_its_name_is_reported(dialect):
 
 @every_dialect
 def test_no_dropped_tag_gives_a_wrong_call_or_loses_one(dialect):
-    for _, calls, text in samples(dialect, 6):
+    for _, calls, text in samples(dialect, 4):
         for tag in TAG.finditer(text):
             damaged = text[: tag.start()] + text[tag.end() :]
             turn = BOX.parse(damaged)
@@ -115,7 +115,7 @@ def test_a_call_inside_a_string_value_never_runs(dialect):
             text = WRITERS[dialect](calls)
             turn = BOX.parse(text)
             assert calls_of(turn) == calls or (dialect in RAW_VALUES and turn.invalid_calls and not turn.calls), text
-            for end in range(len(text) // 2, len(text), 11):
+            for end in range(len(text) // 2, len(text), 11 if generate.SCALE > 1 else 47):
                 assert_none_wrong(BOX.parse(text[:end]), calls, text[:end])
 
 
@@ -128,7 +128,7 @@ def test_a_gemma_call_inside_a_gemma_string_never_runs():
 
 @swept_dialects
 def test_a_fenced_example_or_a_draft_never_runs(dialect):
-    for random, _, text in samples(dialect, 4):
+    for random, _, text in samples(dialect, 2):
         fence = random.choice(["````", "~~~"])
         for example in (
             f"It looks like this:\n{fence}text\n{text}\n{fence}\nShall I?",

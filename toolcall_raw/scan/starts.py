@@ -24,6 +24,7 @@ _LEAD_START = re.compile(LEAD_START)
 _MAY_END_IN_HALF_MARKER = re.compile(r"[^\n]{3}[\w▁|｜]\s{1,8}\Z")
 _SHAPE_START = re.compile(r"[<{\[][^\w<{\[]{0,36}(?:(?P<letter>[^\W_])|\Z)")
 _ANY_LEAD = rf"(?:{LITERAL_LEAD})\Z|(?:{LEAD})(?:{LITERAL_LEAD})?\Z"
+_ANY_OPENING = f"{OPENING}|{FOREIGN_CALL}"
 _WORDS_FOLLOW = r"[,.]? [a-z]{1,16}[ ,.]"
 
 
@@ -62,7 +63,7 @@ class Starts:
         return bool(
             self.markup.search(text)
             or any(map(text.__contains__, self.spellings))
-            or compiled(f"{OPENING}|{FOREIGN_CALL}").match(opening)
+            or compiled(_ANY_OPENING).match(opening)
             or opening.startswith(tuple(self.grammar.prompted))
             or _half_marker_from(self.grammar, text, 0) < len(text)
         )
@@ -104,7 +105,7 @@ def _unfinished_from(pattern: str, first: re.Match[str], end: int) -> int:
 def _half_marker_from(grammar: Grammar, text: str, pos: int) -> int:
     """Where the text ends in four or more characters of a marker, such as `<tool_ca`, and perhaps some space."""
     ending = text[max(pos, len(text) - grammar.markers.longest) :]
-    visible = ending.rstrip() if _MAY_END_IN_HALF_MARKER.search(ending) else ending
+    visible = ending.rstrip() if ending[-1:].isspace() and _MAY_END_IN_HALF_MARKER.search(ending) else ending
     start = grammar.markers.undecided_from(visible, 0)
     return len(text) - len(ending) + start if len(visible) - start >= 4 else len(text)
 

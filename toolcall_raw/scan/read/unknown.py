@@ -145,8 +145,10 @@ def _read_objects(source: ScanInput, lead: str) -> Paused[Piece | None]:
     if not any(is_offered(it.name) for it in body.calls if speaks or it.arguments is not None or it.fault):
         cursor.unread(body.raw)
         return None
+    # A Python list is no answer's data, so any special token before it is enough.
+    is_marked = (speaks and LIST_OF_TOOLS not in lead) or (first["key"] == "" and _has(SPECIAL_TOKEN, lead))
     is_whole = body.whole and not body.in_list and all(it.arguments is not None for it in body.calls)
-    return (yield from _finish(source, lead, body.raw, body.calls, is_whole and speaks and LIST_OF_TOOLS not in lead))
+    return (yield from _finish(source, lead, body.raw, body.calls, is_whole and is_marked))
 
 
 def _read_named(source: ScanInput, lead: str, name: str, place: Place) -> Paused[Piece | None]:
@@ -189,17 +191,7 @@ def _read_name_alone(source: ScanInput, head: _Head, place: Place, at_end: bool)
     is_cut = at_end and not re.search(r"</|/>", head.bridge)
     fault = CUT_OFF if is_cut else UNKNOWN_FORM
     if head.is_own_tag and (place.starts_line or "\n" in head.lead):
-        # `<search> is the name of that element`, and HTML's own `<search><form>`, are no calls.
-        if head.bridge.strip() == ">" and (yield from source.cursor.at(markers(*source.grammar.openers))):
-            return Piece(Effect.LOOSE, head.text)  # It only wraps a call that a row can read.
-        is_html = head.name.isalpha() and head.bridge.endswith("<") and (yield from source.cursor.look(HTML_NAME))
-        is_html = is_html or (head.name.isalpha() and re.search(r"\b(?:class|role)=", head.bridge))
-        is_subject = head.bridge.endswith("> ") and (yield from source.cursor.look(r"[a-z][^<\n]*(?:\n|\Z)"))
-        return (
-            None
-            if is_html or is_subject or head.bridge[:1] not in ">/ \n"
-            else (yield from _give_up(source, head, fault))
-        )
+        return (yield from _read_own_tag(source, head, fault))
     if is_cut and _has(SPECIAL_TOKEN, head.lead) and _is_open(head.bridge):
         return (yield from _give_up(source, head, CUT_OFF))
     if not head.speaks_of_call or _has(NO_CALL, head.lead) or compiled(_SENTENCE).match(head.bridge):
@@ -208,6 +200,19 @@ def _read_name_alone(source: ScanInput, head: _Head, place: Place, at_end: bool)
     words = re.findall(r"\w+", compiled(r"<[^<>]*>").sub(" ", piece.raw)) + re.findall(r"""=["']?(\w*)""", piece.raw)
     is_only_name = not is_cut and set(words) <= set(re.findall(r"\w+", " ".join(source.envelopes.offered or ())))
     return piece._replace(evidence=Evidence.NAME_IN_TAGS) if is_only_name else piece
+
+
+def _read_own_tag(source: ScanInput, head: _Head, fault: Fault) -> Paused[Piece | None]:
+    """A line starts with a tag that bears the tool's name, which is an attempt whatever its body."""
+    cursor, bridge = source.cursor, head.bridge
+    if bridge.strip() == ">" and (yield from cursor.at(markers(*source.grammar.openers))):
+        return Piece(Effect.LOOSE, head.text)  # It only wraps a call that a row can read.
+    # HTML's own `<search><form>`, and `<search> is the name of that element`, are no calls.
+    is_html = re.search(r"\b(?:class|role)=", bridge) or (bridge.endswith("<") and (yield from cursor.look(HTML_NAME)))
+    is_subject = bridge.endswith("> ") and (yield from cursor.look(r"[a-z][^<\n]*(?:\n|\Z)"))
+    if (is_html and head.name.isalpha()) or is_subject or bridge[:1] not in ">/ \n":
+        return None
+    return (yield from _give_up(source, head, fault))
 
 
 def _is_explained(source: ScanInput, lead: str, bridge: str, declared: Collection[str]) -> bool:

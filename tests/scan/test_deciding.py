@@ -117,6 +117,7 @@ def test_a_shown_call_is_listed_and_keeps_its_place(text):
         ("[SKILL]get_weather[WITH]Oslo[/SKILL]", "get_weather"),
         ("/get_weather Oslo", "get_weather"),
         ("Tool: list_rooms", "list_rooms"),
+        ("Decision: go\nAction: search\r\n", "search"),
         ('send_mail(to="a")', "send_mail"),
     ],
 )
@@ -228,6 +229,11 @@ def test_a_call_in_a_message_for_the_user_runs_neither_now_nor_from_its_echo(ins
     for stored in (turn, pickle.loads(pickle.dumps(turn))):
         for api in ("openai", "anthropic", "text"):
             assert not BOX.parse(answered(stored, api=api)[0]).calls
+
+
+def test_a_lone_bracket_before_a_call_object_is_no_markup():
+    turn = read(f"{CALL}<{BARE.replace('search', 'read')}")
+    assert ([it.doubtful for it in turn.invalid_calls], turn.content[:2]) == ([True], "<{")
 
 
 def test_attempts_keep_the_models_order():

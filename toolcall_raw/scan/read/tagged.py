@@ -154,7 +154,8 @@ def _evidence_without_head(source: ScanInput, rows: list[Row], opener: str, plac
     words = _WORDS.findall(line.partition("</")[0])
     opens_with_tool = bool(words) and is_offered(words[0])
     if opens_with_tool and (yield from source.cursor.ends_within(*(row.head for row in rows))):
-        return Evidence.NAME_IN_TAGS if rows[0].is_label and len(words) == 1 and line[-1] != "\n" else Evidence.TAGS
+        is_only_name = rows[0].is_label and (yield from source.cursor.look(r"\s*\S+\s*\Z"))
+        return Evidence.NAME_IN_TAGS if is_only_name else Evidence.TAGS
     if rows[0].is_label:
         return Evidence.TAGS if opens_with_tool and (yield from source.cursor.look(rows[0].weak or "")) else None
     rows = [row for row in rows if not row.needs_tool]

@@ -35,6 +35,11 @@ def test_once_it_cannot_change_it_does_not(pattern):
         assert {answer(text + more) for more in TEXTS[:40]} == {answer(text)}, text
 
 
+@pytest.mark.parametrize("words", [["a" * 900 + "x", "a" * 900 + "y"], ["a" * size for size in range(1, 600)]])
+def test_words_may_share_any_length(words):
+    assert re.match(any_of(words), words[-1])[0] == words[-1]
+
+
 def test_of_words_that_start_alike_the_longest_wins():
     assert re.findall(any_of(["<t", "<tool>", "<to", "a.b"]), "<tool> <too <t axb a.b") == [
         "<tool>",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import os.path
 import re
 from collections.abc import Iterable, Iterator
 
@@ -56,12 +57,16 @@ def may_change(pattern: str, text: str) -> bool:
     return not text or bool(match and match.end() == len(text))
 
 
-def any_of(words: Iterable[str]) -> str:
-    """Alternatives that share their starts, so that each character is tried once. The longest word wins."""
+def any_of(words: Iterable[str], depth: int = 12) -> str:
+    """Alternatives that share their starts, so that each character is tried once. The longest word wins.
+
+    They nest at most `depth` levels, since `re` compiles by recursion.
+    """
     branches = []
-    for first, group in itertools.groupby(sorted(set(words), reverse=True), key=lambda word: word[:1]):
-        rests = [word[1:] for word in group]
-        branches.append(re.escape(first + rests[0]) if len(rests) == 1 else f"{re.escape(first)}(?:{any_of(rests)})")
+    for _, group in itertools.groupby(sorted(set(words), reverse=True), key=lambda word: word[:1] if depth else word):
+        shared = os.path.commonprefix(alike := list(group))
+        rests = f"(?:{any_of((word[len(shared) :] for word in alike), depth - 1)})" if len(alike) > 1 else ""
+        branches.append(re.escape(shared) + rests)
     return "|".join(branches) if branches else "(?!)"
 
 

@@ -64,7 +64,7 @@ def any_of(words: Iterable[str], depth: int = 12) -> str:
     """
     branches = []
     for _, group in itertools.groupby(sorted(set(words), reverse=True), key=lambda word: word[:1] if depth else word):
-        shared = os.path.commonprefix(alike := list(group))
+        shared = os.path.commonprefix(alike := list(group))  # noqa: RUF071 (They are no paths.)
         rests = f"(?:{any_of((word[len(shared) :] for word in alike), depth - 1)})" if len(alike) > 1 else ""
         branches.append(re.escape(shared) + rests)
     return "|".join(branches) if branches else "(?!)"

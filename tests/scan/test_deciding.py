@@ -236,6 +236,15 @@ def test_a_lone_bracket_before_a_call_object_is_no_markup():
     assert ([it.doubtful for it in turn.invalid_calls], turn.content[:2]) == ([True], "<{")
 
 
+def test_a_broken_call_after_a_list_of_tools_does_not_vanish():
+    for before in ("<tools>\n<tool>read</tool>\n</tools>", "I looked at the <tools> list."):
+        turn = read(f"{before}\n<tool_call>search for tides</tool_call>")
+        assert ([(it.name, it.reason) for it in turn.invalid_calls], turn.content) == (
+            [("search", "malformed")],
+            before,
+        )
+
+
 def test_attempts_keep_the_models_order():
     turn = read(f'read(path="a")\nFirst that. Then this:\n{CALL}')
     assert [it.name for it in turn.attempts] == ["read", "search"]

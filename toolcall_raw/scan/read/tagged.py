@@ -36,7 +36,7 @@ def read_tagged(source: ScanInput, start: Start, place: Place) -> Paused[Piece |
     if place.in_sentence and opener.endswith(("=", " ", "name")) and (yield from source.cursor.look(_WORDS_AFTER_TAG)):
         return Piece(Effect.MENTION, opener)
     piece = yield from _read_row(source, rows, opener, place)
-    if not piece and LIST_OF_TOOLS in place.before:
+    if not piece and place.before.rstrip().endswith(LIST_OF_TOOLS):
         return Piece(Effect.MENTION, opener)
     piece = piece or (yield from read_after_opener(source, opener, place))
     return piece or (yield from _read_headless(source, rows, opener, place))

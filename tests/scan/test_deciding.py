@@ -245,6 +245,12 @@ def test_a_broken_call_after_a_list_of_tools_does_not_vanish():
         )
 
 
+@pytest.mark.parametrize("call", [CALL, PYTHON])
+def test_a_tag_that_is_left_open_does_not_take_a_block_quotes_mark(call):
+    turn = read(f"<tool_ca\n\n> {call}")
+    assert (turn.attempts, [it.name for it in turn.shown]) == ((), ["search"])
+
+
 def test_attempts_keep_the_models_order():
     turn = read(f'read(path="a")\nFirst that. Then this:\n{CALL}')
     assert [it.name for it in turn.attempts] == ["read", "search"]

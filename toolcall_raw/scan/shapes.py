@@ -41,8 +41,8 @@ FILLERS = frozenset(_FILLERS.split())
 HTML_NAME = rf"(?:(?i:{any_of(_HTML.split())})(?![\w.:|-])|input )"  # A bare `<input>` may hold a call's arguments.
 _OPENING_SYMBOLS, _CLOSING_SYMBOLS = "◁«⟦⟪⟨【✿", "▷»⟧⟫⟩】✿"
 
-# Three words in a row are a sentence, as in "x <y and z".
-IN_TAG = r"[^<>{｛ ]{0,160}(?: (?![^\s=<>]{1,32} [^\s=<>]{1,32} )[^<>{｛ ]{0,160}){0,16}"
+# Three words in a row are a sentence, as in "x <y and z". After a blank line, `>` opens a block quote.
+IN_TAG = r"[^<>{｛ ]{0,160}(?: (?![^\s=<>]{1,32} [^\s=<>]{1,32} )[^<>{｛ ]{0,160}){0,16}(?!(?<=\n\n)>)"
 _TAG_NAME = rf"(?=[|｜‖\]!?#@:]{{0,3}}/?[^\W\d_])(?!{HTML_NAME})"
 _TAG_START = f"</?{_TAG_NAME}"
 # <tool name="f">, [TOOL], ◁tool▷ or &lt;tool&gt;

@@ -117,12 +117,12 @@ class Quoting:
     def add_span(self, rest: str, is_closed: bool) -> None:
         """Take the rest of the open span."""
         start, span = self._ticks_start if self._ticks else self._quote_start, self.span
-        self._ticks, self._quote = "", self._quote if self._ticks else ""
+        self.drop_span()
         self.add_unseen(rest)
         self.quotations.append(Quotation(Evidence.SPAN, start, self.length, span, span if is_closed else None))
 
     def drop_span(self) -> None:
-        """Its backtick or quote was a stray one."""
+        """The open span has ended, or its backtick or quote was a stray one."""
         self._ticks, self._quote = "", self._quote if self._ticks else ""
 
     def add_markup(self) -> None:

@@ -6,6 +6,7 @@ import re
 
 from ..history.as_text import as_text
 from ..history.hidden import dialect_of_repeat, may_repeat_hidden_call
+from ..history.outcomes import just_succeeded
 from ..history.pairing import History
 from ..model.demands import Demands
 from ..model.plain import as_dict
@@ -63,9 +64,7 @@ class Asking:
         return self._dialect is not None
 
     def just_succeeded(self) -> list[Call]:
-        history = self._paired()
-        slots = (slot for slot in history.succeeded() if slot.step is history.steps[-1])
-        return [it for slot in slots for it in slot.verdicts if isinstance(it, Call)]
+        return just_succeeded(self._paired())
 
     def _paired(self) -> History:
         return History(map(as_dict, self.history), self._offer.box, codec=self._protocol.codec)

@@ -76,7 +76,7 @@ def _with_results_as_text(
     replies = [part for _, message in run for part in message.parts if isinstance(part, Reply)]
     if not replies:
         return [given for given, _ in run]
-    results = results_as_text([_addressed(reply, place, calls, codec) for place, reply in enumerate(replies)], dialect)
+    results = results_as_text([_addressed(reply, place, calls) for place, reply in enumerate(replies)], dialect)
     others: list[Json] = []
     for given, message in run:
         rest = tuple(part for part in message.parts if not isinstance(part, Reply))
@@ -89,9 +89,8 @@ def _with_results_as_text(
     return write(results, codec) + others
 
 
-def _addressed(reply: Reply, place: int, calls: list[CallPart], codec: Codec) -> Reply:
+def _addressed(reply: Reply, place: int, calls: list[CallPart]) -> Reply:
     """With its call, which is found by its id, or else by its name or its place."""
     call = calls[place] if place < len(calls) and not reply.name else CallPart(reply.name, None)
     call = next((it for it in calls if it.id and it.id == reply.id), call)
-    failed = reply.failed or (not codec.rules.flags_errors and reply.text.startswith("Error:"))
-    return Reply(reply.text, failed=failed, call=call, media=reply.media)
+    return Reply(reply.text, failed=reply.failed, call=call, media=reply.media)

@@ -1,6 +1,7 @@
 """`convert_history`: decode each message in its own API's form, and encode it in another's."""
 
 import copy
+import dataclasses
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,13 +15,13 @@ from ..model.values import Call, Json
 from ..wire import codecs, text
 from ..wire.codec import Codec
 from ..wire.crossing import losses_of, portable, takes
-from ..wire.fields import is_flagged
-from ..wire.media import carried_in, with_media
+from ..wire.media import with_media
 from ..wire.requests import prompt_text
 from ..wire.sending import write
 from ..wire.stored import SYSTEM_ROLES, check_readable
 from .entries import Entry
 from .fix import Change, mend_fully
+from .outcomes import carrier_after
 from .pairing import History, Link, Step, StoredCall, reads_like_a_result
 
 _LONGEST_ID = 40  # Chat Completions has rejected longer ones.
@@ -143,15 +144,17 @@ class _Converter:
             self._out += [(message, index) for index, message in enumerate(entry.messages, entry.index)]
         else:
             self._add_calls(step, calls, is_promoted)
-        follower = step.follower if step.follower and step.follower.kind == "other" and not is_own else None
-        media = carried_in(follower.messages[0]) if follower and slots else {}
+        carrier = carrier_after(step) if slots and not is_own else None
+        media = carrier.media if carrier else {}
         replies = [
             self._reply_to(call, slot.reply, media.get(place, []), is_own)
             for place, (slot, call) in enumerate(zip(slots, calls, strict=True))
             if slot.reply
         ]
         self._add_replies([slot.reply for slot in slots if slot.reply], replies)
-        return follower if media or any(slot.link is Link.IN_TEXT for slot in slots) else None
+        if carrier and carrier.users_own and step.follower:
+            self._add_other(dataclasses.replace(step.follower, parts=carrier.users_own))
+        return step.follower if carrier else None
 
     def _is_promoted(self, step: Step) -> bool:
         """Whether calls in its text become native ones: those that were answered, or still wait in our own form."""
@@ -199,14 +202,13 @@ class _Converter:
         reply, message = entry.reply, entry.messages[0]
         if reply.native and not self._is_foreign(message):
             return reply if is_own else reply._replace(call=call)
-        failed = reply.failed or (not codecs.named(message.api).rules.flags_errors and is_flagged(reply.text))
         media = [self._taken(it, entry.index) for it in (*reply.media, *carried)]
         said = [
             reply.text if reply.native else text.rearmed(reply.text),
             *(it.text for it in media if isinstance(it, Text)),
         ]
         files = tuple(it for it in media if isinstance(it, Attachment))
-        return Reply("\n".join(filter(None, said)), failed=failed, call=call, media=files)
+        return Reply("\n".join(filter(None, said)), failed=reply.failed, call=call, media=files)
 
     def _add_replies(self, entries: list[Entry], replies: list[Reply]) -> None:
         if replies and all(reply.call is None for reply in replies):  # They stay in their messages, and their order.

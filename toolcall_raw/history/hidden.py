@@ -9,6 +9,7 @@ from __future__ import annotations
 from ..model.values import Call
 from ..scan.marks import mark_of
 from ..turns.reader import Reading
+from .outcomes import succeeded
 from .pairing import History
 
 
@@ -26,6 +27,6 @@ def dialect_of_repeat(reading: Reading, history: History) -> str | None:
     """
     if not all(mark_of(slot.id) for slot in history.slots if slot.id):
         return None  # The server parsed one, so its template shows them.
-    done = {slot.name for slot in history.succeeded() if not slot.step.in_text}
+    done = {slot.name for slot in succeeded(history) if not slot.step.in_text}
     repeats = (it.part.written for it in reading.judged if isinstance(it.verdict, Call) and it.verdict.name in done)
     return next((written.dialect for written in repeats if written), None)

@@ -19,8 +19,6 @@ from ..turns.toolbox import Toolbox, reader_of
 from ..wire import text
 from ..wire.codec import Codec
 from ..wire.codecs import OPENAI
-from ..wire.fields import is_flagged
-from ..wire.media import carried_in
 from ..wire.stored import as_one_output, read_history
 from .entries import Entry, entries_of
 
@@ -159,29 +157,6 @@ class History:
             entry.kind == "other" and (entry.index == 0 or entry.role != "user") and _TEACHES_TAGS.search(entry.text)
             for entry in self.entries
         )
-
-    def carries_results(self, step: Step) -> bool:
-        """Whether the user message after the step holds only its results, or their media."""
-        follower = step.follower
-        if not follower or follower.kind != "other" or not step.slots:
-            return False
-        return bool(carried_in(follower.messages[0])) or (
-            step.slots[0].link is Link.IN_TEXT and reads_like_a_result(follower)
-        )
-
-    def written_by_user(self) -> set[int]:
-        """The indexes of the messages that hold the user's own words."""
-        carriers = {step.follower for step in self.steps if self.carries_results(step)}
-        words = (it for it in self.entries if it.kind == "other" and it.role == "user" and it not in carriers)
-        return {it.index for it in words if not it.text.startswith(text.REMINDER.partition("{")[0])}
-
-    def succeeded(self) -> list[StoredCall]:
-        """The calls that have succeeded since the user's last message."""
-        since, is_flagless = max(self.written_by_user(), default=-1), not self.codec.rules.flags_errors
-        replies = ((slot, slot.reply.reply) for slot in self.slots if slot.reply and slot.step.entry.index > since)
-        return [
-            slot for slot, it in replies if slot.verdicts and not (it.failed or (is_flagless and is_flagged(it.text)))
-        ]
 
     def restore(self, originals: Mapping[int, Original]) -> None:
         """Give the calls of each echo the verdicts of the output that it was made from, which a log also holds."""

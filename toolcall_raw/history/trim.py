@@ -11,6 +11,7 @@ from ..model.errors import UsageError
 from ..model.plain import sendable
 from ..model.values import Json
 from ..wire.stored import SYSTEM_ROLES, check_readable, may_need_user_first
+from .outcomes import carrier_after, written_by_user
 from .pairing import History
 
 
@@ -32,7 +33,7 @@ def trim_history(messages: Iterable[Any], budget: float, *, count: Callable[[Jso
         if not isinstance(size, (int, float)):
             raise UsageError(f"count must return a number, but gave {size!r} for message {index}")
     excess, units = sum(sizes) - budget, _units(history)
-    written = history.written_by_user()
+    written = written_by_user(history)
     opens = [unit[0] in written for unit in units]
     user_first = may_need_user_first(history.given, history.codec)
     staying, kept = _staying(history, units, opens, user_first), list[range]()
@@ -54,7 +55,7 @@ def _units(history: History) -> list[range]:
         start = step.entry.index
         ends = [start + len(step.entry.messages) - 1, *(entry.index for entry in step.block)]
         ends += [slot.reply.index for slot in step.slots if slot.reply]
-        if step.follower and history.carries_results(step):
+        if step.follower and carrier_after(step):
             ends.append(step.follower.index)
         reach[start] = max(ends)
         called.update({slot.id or slot.name: start for slot in step.slots})
@@ -69,7 +70,7 @@ def _staying(history: History, units: list[range], opens: list[bool], user_first
     unit_of = [place for place, unit in enumerate(units) for _ in unit]
     last = [
         unit_of[index]
-        for index in (*sorted(history.written_by_user())[-1:], *(it.entry.index for it in history.steps[-1:]))
+        for index in (*sorted(written_by_user(history))[-1:], *(it.entry.index for it in history.steps[-1:]))
     ]
     if user_first and last and not opens[min(last)]:  # What stays would not begin with the user.
         last += [place for place in range(min(last)) if opens[place]][-1:]

@@ -6,6 +6,7 @@ import json
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+from ..history.outcomes import succeeded
 from ..history.pairing import History
 from ..model.errors import PairingError
 from ..model.judged import Judged, identity
@@ -49,4 +50,4 @@ def check_decisions(turn: Turn | None, decisions: Mapping[str, Any], all_are_nee
 
 def successes(history: History) -> dict[Hashable, str]:
     """The first result of each call that has succeeded since the user's last message."""
-    return {identity(slot.verdicts[0]): slot.reply.text for slot in reversed(history.succeeded()) if slot.reply}
+    return {identity(slot.verdicts[0]): slot.reply.text for slot in reversed(succeeded(history)) if slot.reply}

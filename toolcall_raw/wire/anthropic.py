@@ -56,7 +56,6 @@ RULES = Rules(
     rejects_empty_content=True,
     rejects_blank_text=True,
     roles_alternate=True,
-    flags_errors=True,
     kept_nulls=(),
     strict_schema=strict_for_anthropic,
 )

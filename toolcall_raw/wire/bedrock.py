@@ -51,7 +51,6 @@ RULES = Rules(
     rejects_empty_content=True,
     rejects_blank_text=True,
     roles_alternate=True,
-    flags_errors=True,
     takes_urls=False,
     kept_nulls=(),
     call_holders=("toolUse",),

@@ -55,7 +55,6 @@ class Rules(NamedTuple):
 
     roles_alternate: bool = False  # And the user speaks first, so the system prompt stands outside the messages.
     results_stand_alone: bool = False  # The user's own words are not put into a message of results.
-    flags_errors: bool = False  # A failed result has a field for that. Otherwise its text starts with "Error".
     system_roles: tuple[str, ...] = ("system",)
     media_types: tuple[str, ...] = USUAL_TYPES
     takes_urls: bool = True

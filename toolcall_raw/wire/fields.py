@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import re
 from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
@@ -57,7 +56,8 @@ def flagged(content: str, failed: bool) -> str:
 
 
 def is_flagged(content: str) -> bool:
-    return re.match(r"Error\b", content) is not None
+    """Whether a result bears the mark that `flagged` gives it. "Error report 17 was filed" does not."""
+    return content.startswith("Error:")
 
 
 def find_arguments(call: CallPart, holders: Sequence[Json], known: Container[str]) -> CallPart:

@@ -58,7 +58,6 @@ RULES = Rules(
     rejects_empty_content=True,
     roles_alternate=True,
     results_stand_alone=True,
-    flags_errors=True,
     media_types=("image/png", "image/jpeg", "image/webp", "image/heic", "image/heif", PDF),
     takes_urls=False,
     kept_nulls=(),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..model import exact
-from ..model.message import Attachment, Message, Part, Reply, Text
+from ..model.message import Attachment, Part, Reply, Text
 from ..model.plain import as_text
 from ..model.values import Json
 
@@ -63,13 +63,17 @@ def carried(replies: Sequence[Reply]) -> tuple[Part, ...]:
     return tuple(parts)
 
 
-def carried_in(message: Message) -> dict[int, list[Attachment]]:
-    """For each result's place in its turn, the media that this message carries for it."""
+def carried_in(parts: Sequence[Part]) -> tuple[dict[int, list[Attachment]], list[Part]]:
+    """The media that a user message carries for each result, by its place in its turn; and its other parts."""
     found: dict[int, list[Attachment]] = {}
-    own: list[Attachment] = []
-    for part in message.parts if message.role == "user" else ():
+    others: list[Part] = []
+    own: list[Attachment] | None = None
+    for part in parts:
         if isinstance(part, Text) and (label := _IS_LABEL.fullmatch(part.text)):
             own = found.setdefault(int(label[1]) - 1, [])
-        elif isinstance(part, Attachment):
+        elif isinstance(part, Attachment) and own is not None:
             own.append(part)
-    return found
+        else:
+            own = None
+            others.append(part)
+    return found, others

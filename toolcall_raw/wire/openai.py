@@ -37,6 +37,7 @@ from .fields import (
     error_message,
     find_arguments,
     flagged,
+    is_flagged,
     result_text,
     text_of,
     usage_of,
@@ -115,7 +116,7 @@ def decode(message: Json) -> Message:
     text, media = (
         (content, ()) if type(content) is str else text_and_media(content, _read_element) or (result_text(content), ())
     )
-    reply = Reply(text, call_id, name, message, failed, media=media)
+    reply = Reply(text, call_id, name, message, failed or is_flagged(text), media=media)
     return Message("tool" if role in _RESULT_ROLES else role, (reply,), "openai")
 
 

@@ -36,6 +36,7 @@ from .fields import (
     built_in_definition,
     error_message,
     find_arguments,
+    is_flagged,
     once_each,
     result_text,
     text_of,
@@ -147,7 +148,7 @@ def _read_item(item: Json) -> Iterator[Part]:
             result_text(said),
             (),
         )
-        yield Reply(text, call_id, "", item, item.get("status") == "failed", media=media)
+        yield Reply(text, call_id, "", item, item.get("status") == "failed" or is_flagged(text), media=media)
     else:
         yield Opaque(item, kind in items.CALLS or kind in items.FROM_THE_APP, as_id(item.get("call_id")))
 

@@ -16,7 +16,7 @@ from ..model.message import CallPart, Message, Reply, Text
 from ..model.plain import to_json, without
 from ..model.values import Json
 from ..tools.tool import Tool
-from .fields import arguments_as_object, flagged
+from .fields import arguments_as_object, flagged, is_flagged
 from .media import carried
 from .openai import OPENAI, function_definition
 
@@ -35,6 +35,8 @@ _AFTER_ERRORS = (
 _FORM = "The form is: {}"
 REMINDER = "Give your answer by calling the tool {}, not in plain text."
 RESULT = r"(?s)<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|sponse)>|\Z)"
+# Stored histories have other endings to the advice after errors. A form may have several lines, but no blank one.
+_ADVICE = rf"(?m)^(?:{re.escape(_AFTER_RESULTS)}|{_AFTER_ERRORS.partition('.')[0]}.*|{_FORM.format('.*')}(?:\n.+)*)"
 
 
 @functools.cache
@@ -76,7 +78,16 @@ def prompt(tools: Sequence[Tool], dialect: str) -> str:
 
 def results_in(text: str) -> list[tuple[str, bool]]:
     """Each result block's text, and whether it is an error."""
-    return [(match[2], 'status="error"' in match[1]) for match in re.finditer(RESULT, text)]
+    return [(match[2], 'status="error"' in match[1] or is_flagged(match[2])) for match in re.finditer(RESULT, text)]
+
+
+def beside_results(text: str) -> str:
+    """What a message holds apart from its result blocks and our advice: "Thanks" in "<tool_result…>…\\nThanks"."""
+    return re.sub(_ADVICE, "", re.sub(RESULT, "\n", text)).strip()
+
+
+def is_reminder(text: str) -> bool:
+    return re.fullmatch(re.escape(REMINDER).replace(r"\{\}", r"\S+"), text) is not None
 
 
 def _encode(message: Message) -> list[Json]:

@@ -22,15 +22,16 @@ if TYPE_CHECKING:
     from .history.show import format_history
     from .history.trim import trim_history
     from .judge.standalone import Repaired, repair_json
-    from .model.events import CallStarted, Event, ReasoningDelta, TextDelta
-    from .running.drivers import arun, run
-    from .running.outcome import Run, RunError, ToolResult
+    from .model.events import CallProgress, CallStarted, Event, ReasoningDelta, TextDelta, ToolResult, ToolStarted
+    from .running.drivers import aiter_run, arun, iter_run, run
+    from .running.outcome import Run, RunError
     from .tools.injected import Injected
     from .tools.mcp import mcp_tools
     from .turns.stream import Stream
 
 __all__ = [
     "Call",
+    "CallProgress",
     "CallStarted",
     "Change",
     "Converted",
@@ -55,17 +56,20 @@ __all__ = [
     "TextDelta",
     "Tool",
     "ToolResult",
+    "ToolStarted",
     "Toolbox",
     "ToolcallError",
     "Turn",
     "Usage",
     "UsageError",
+    "aiter_run",
     "arun",
     "check_history",
     "convert_history",
     "fix_history",
     "for_model",
     "format_history",
+    "iter_run",
     "mcp_tools",
     "repair_json",
     "run",
@@ -75,7 +79,15 @@ __all__ = [
 
 # Imported on first use, so that a program pays only for the parts that it runs.
 _LAZY = {
-    "model.events": ("CallStarted", "Event", "ReasoningDelta", "TextDelta"),
+    "model.events": (
+        "CallProgress",
+        "CallStarted",
+        "Event",
+        "ReasoningDelta",
+        "TextDelta",
+        "ToolResult",
+        "ToolStarted",
+    ),
     "history.as_text": ("for_model",),
     "history.check": ("check_history",),
     "history.convert": ("Converted", "convert_history"),
@@ -84,8 +96,8 @@ _LAZY = {
     "history.fix": ("Change", "Fixed", "fix_history"),
     "history.show": ("format_history",),
     "judge.standalone": ("Repaired", "repair_json"),
-    "running.drivers": ("arun", "run"),
-    "running.outcome": ("Run", "RunError", "ToolResult"),
+    "running.drivers": ("aiter_run", "arun", "iter_run", "run"),
+    "running.outcome": ("Run", "RunError"),
     "tools.injected": ("Injected",),
     "tools.mcp": ("mcp_tools",),
     "turns.stream": ("Stream",),

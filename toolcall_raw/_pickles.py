@@ -31,7 +31,8 @@ class _Turn:
     def __setstate__(self, state: dict[str, Any]) -> None:
         from .model.judged import Judged
         from .model.message import CallPart, Ending, Kind, Message
-        from .turns.reader import Reading
+        from .model.plain import copied
+        from .turns.reader import Reading, ReplyRule
         from .turns.turn import Turn
         from .wire.decoder import decode_output
 
@@ -45,13 +46,16 @@ class _Turn:
             kind = Kind.CUSTOM if source.custom else Kind.FUNCTION
             made_up = CallPart(source.name, None, source.id, kind=kind)
             part = message.calls[place] if place < len(message.calls) else made_up
-            echo_arguments = verdict.raw if source.custom else source.readable or {}
+            is_as_written = isinstance(part.arguments, str) and getattr(verdict, "repairs", None) == ()
+            readable = copied(getattr(verdict, "args", source.readable or {}))
+            echo_arguments = None if source.custom or (is_as_written and verdict.raw.lstrip()[:1] == "{") else readable
             judged.append(Judged(verdict, part, place, None, echo_arguments))
         ending = Ending(reason=state["finish_reason"], error=state["error"])
         message = message._replace(ending=ending, usage=state["usage"])
         said = state["content"], state["reasoning"], state["refusal"]
+        offered = dict.fromkeys(old.offered, ReplyRule())
         self.__class__ = Turn  # type: ignore[assignment]
-        Turn.__init__(self, Reading(message, judged, *said, old.rewritten, old.offered))  # type: ignore[arg-type]
+        Turn.__init__(self, Reading(message, judged, *said, old.rewritten, offered))  # type: ignore[arg-type]
 
 
 def _native_call(api: str, message: Any, slot: int | None) -> Any:

@@ -7,7 +7,20 @@ import threading
 import openai
 import pytest
 
-from toolcall_raw import CallStarted, RunError, TextDelta, Tool, Toolbox, ToolResult, Turn, Usage, UsageError, arun, run
+from toolcall_raw import (
+    CallStarted,
+    RunError,
+    TextDelta,
+    Tool,
+    Toolbox,
+    ToolResult,
+    ToolStarted,
+    Turn,
+    Usage,
+    UsageError,
+    arun,
+    run,
+)
 
 from ..support.apis import APIS, Say, sse
 from ..support.common import TOOLS, assistant, native, tagged
@@ -151,8 +164,8 @@ def test_the_callback_and_the_log(caplog):
         outcome = run(
             lambda messages: messages.clear() or next(outputs), QUESTION, weather(), api="text", on_event=seen.append
         )
-    assert list(map(type, seen)) == [TextDelta, CallStarted, Turn, ToolResult, Turn]
-    assert (seen[3].call.name, seen[3].content) == ("get_weather", "Fog in Oslo")
+    assert list(map(type, seen)) == [TextDelta, CallStarted, Turn, ToolStarted, ToolResult, Turn]
+    assert (seen[4].call.name, seen[4].content) == ("get_weather", "Fog in Oslo")
     assert [message["role"] for message in outcome.messages] == ["user", "assistant", "user", "assistant"]
     assert [record.getMessage()[:14] for record in caplog.records] == ["round 1: 1 run", "round 2: 0 run"]
 

@@ -119,7 +119,7 @@ class Row:
         ([Row(datetime.date(2026, 1, 2)), float("nan")], '[{"day": "2026-01-02"}, "nan"]'),
         (Result("disk full", "error", artifact="secret"), "Error: disk full"),
         ("half \ud800", "half \ufffd"),
-        ("x" * 2500, "x" * 2000 + "\n[truncated: 500 more characters are not shown]"),
+        ("x" * 2500, "x" * 1000 + "\n[truncated: 500 more characters are not shown]\n" + "x" * 1000),
     ],
     ids=range(6),
 )

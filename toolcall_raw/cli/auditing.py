@@ -45,7 +45,7 @@ class Auditor:
             placed = [Placed(it.line, finding("unreadable_record", it.problem or "")) for it in record.problems]
             unreadable, line = len(placed), conversation.line if conversation else record.items[0].line
             if conversation:
-                box, found = toolbox_of(conversation.tools, self.given)
+                box, found = toolbox_of(conversation, self.given)
                 history = conversation.history(box)
                 self.tally.add_history(history)
                 if conversation.failure:

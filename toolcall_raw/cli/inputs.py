@@ -78,4 +78,4 @@ class Inputs:
                 advance(source.raw.tell() if source.raw.seekable() else 0)
 
     def toolbox(self, record: Record) -> Toolbox | None:
-        return toolbox_of(record.conversation.tools if record.conversation else None, self.given)[0]
+        return toolbox_of(record.conversation, self.given)[0] if record.conversation else self.given

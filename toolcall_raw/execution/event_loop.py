@@ -7,8 +7,6 @@ import threading
 from collections.abc import Coroutine
 from typing import Any
 
-from ..model.values import Result
-
 
 class SharedLoop:
     """It runs in the caller's thread, unless that has a loop already or tools run in threads."""
@@ -18,16 +16,17 @@ class SharedLoop:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
 
-    def run(self, work: Coroutine[Any, Any, Result]) -> Result:
+    def run(self, work: Coroutine[Any, Any, None]) -> None:
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 if self._has_thread:
                     threading.Thread(target=_serve, args=(self._loop,), daemon=True, name="toolcall-raw").start()
             loop = self._loop
-        return (
-            asyncio.run_coroutine_threadsafe(work, loop).result() if self._has_thread else loop.run_until_complete(work)
-        )
+        if self._has_thread:
+            asyncio.run_coroutine_threadsafe(work, loop).result()
+        else:
+            loop.run_until_complete(work)
 
     def close(self) -> None:
         with self._lock:

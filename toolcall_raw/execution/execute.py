@@ -1,24 +1,146 @@
-"""Runs calls. Threads are daemons of our own, since a pool's would hold up the interpreter's exit for a hung tool."""
+"""Runs a batch's tools. Threads are daemons of our own, since a pool's would hold up the exit for a hung tool."""
 
 from __future__ import annotations
 
 import asyncio
-import collections
 import contextlib
 import contextvars
 import functools
 import inspect
-import queue
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..model.values import Call, Result
-from .approval import refusal_in
+from ..model.events import ToolResult, ToolStarted
+from ..model.values import Call
+from .batch import Batch
 from .event_loop import SharedLoop
 from .results import as_result, read_lazy
-from .settings import Execution
+
+_LONGEST_WAIT = 3600.0
+
+
+def execute(batch: Batch, event_loop: SharedLoop) -> Iterator[ToolStarted | ToolResult]:
+    """A tool starts only once its `ToolStarted` has been taken, so whoever stops there has stopped the tool."""
+    execution, has_ended = batch.execution, threading.Event()
+    deadlines: dict[str, float] = {}
+    interrupts: list[BaseException] = []
+    execution.check_context(call.name for call in batch.to_approve())
+    for call in batch.to_approve():
+        batch.take_approval(call, execution.approve(call))
+
+    def run(call: Call) -> None:
+        if pending := _call(batch, call):
+            event_loop.run(_within_timeout(batch, call, lambda: pending))
+
+    def on_thread_end(value: Any, error: BaseException | None) -> None:
+        interrupts.extend([error] if error else [])
+        has_ended.set()
+
+    while not batch.is_done:
+        has_ended.clear()
+        if interrupts:
+            raise interrupts[0]
+        if (event := batch.next_event()) is None:
+            first_due = min(batch.running, key=deadlines.__getitem__)
+            if (time_left := deadlines[first_due] - time.monotonic()) > 0:
+                has_ended.wait(min(time_left, _LONGEST_WAIT))
+            else:
+                batch.end(batch.running[first_due], execution.timed_out(batch.running[first_due]))
+            continue
+        yield event
+        if isinstance(event, ToolStarted):
+            batch.start(call := event.call)
+            if (timeout := execution.timeout_of(call)) is None and execution.max_workers == 1:
+                run(call)
+            else:
+                deadlines[call.id] = time.monotonic() + (timeout or float("inf"))
+                _in_thread(functools.partial(run, call), on_thread_end)
+
+
+class AsyncExecution:
+    """As `execute`. It is no generator, since closing it must cancel its tools at once, with nothing to await."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._is_approved = False
+        self._to_start: Call | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def next_event(self) -> ToolStarted | ToolResult | None:
+        """None once every call has its result."""
+        batch, execution = self._batch, self._batch.execution
+        if not self._is_approved:
+            execution.check_context(call.name for call in batch.to_approve())
+            for call in batch.to_approve():
+                batch.take_approval(call, await resolve(execution.approve(call)))
+            self._is_approved = True
+        if self._to_start:
+            self._start(self._to_start)
+        while (event := batch.next_event()) is None and not batch.is_done:
+            ended, self._tasks = await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in ended:
+                task.result()
+        self._to_start = event.call if isinstance(event, ToolStarted) else None
+        return event
+
+    def _start(self, call: Call) -> None:
+        self._batch.start(call)
+        begin = functools.partial(_call, self._batch, call)
+        work = begin if self._batch.execution.is_async(call) else functools.partial(_await_thread, begin)
+        self._tasks.add(asyncio.ensure_future(_within_timeout(self._batch, call, work)))
+
+    def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+
+async def resolve(value: Any) -> Any:
+    while inspect.isawaitable(value):
+        value = await value
+    return value
+
+
+def _call(batch: Batch, call: Call) -> list[Any]:
+    """Calls the tool, and notes its outcome in the batch. An async tool's awaitable is given back, in a list."""
+    with _failure_noted(batch, call, passing=(KeyboardInterrupt,)):
+        if inspect.isawaitable(value := batch.execution.invoke(call)):
+            return [value]
+        batch.end(call, as_result(value))
+    return []
+
+
+@contextlib.contextmanager
+def _failure_noted(batch: Batch, call: Call, passing: tuple[type[BaseException], ...]) -> Iterator[None]:
+    """A tool that calls sys.exit(), as argparse does, has failed. Only the caller's own interruption passes."""
+    try:
+        yield
+    except passing:
+        raise
+    except BaseException as error:
+        batch.end(call, error)
+
+
+async def _finish(batch: Batch, call: Call, begin: Callable[[], Any]) -> None:
+    with _failure_noted(batch, call, passing=(KeyboardInterrupt, asyncio.CancelledError, GeneratorExit)):
+        for pending in await resolve(begin()):
+            value = await resolve(pending)
+            batch.end(call, as_result(await resolve(read_lazy(value))))
+
+
+async def _within_timeout(batch: Batch, call: Call, begin: Callable[[], Any]) -> None:
+    """Not `wait_for`, which would wait on a tool that ignores its cancellation."""
+    task = asyncio.ensure_future(_finish(batch, call, begin))
+    try:
+        if not (await asyncio.wait([task], timeout=batch.execution.timeout_of(call)))[0]:
+            batch.end(call, batch.execution.timed_out(call))
+        elif task.cancelled():  # We have not cancelled it yet, so it was waiting for something that was cancelled.
+            batch.end(call, asyncio.CancelledError("what it waited for was cancelled"))
+        else:
+            task.result()
+    finally:
+        task.cancel()
 
 
 def _in_thread(work: Callable[[], Any], deliver: Callable[[Any, BaseException | None], object]) -> None:
@@ -31,107 +153,6 @@ def _in_thread(work: Callable[[], Any], deliver: Callable[[Any, BaseException | 
             deliver(value, None)
 
     threading.Thread(target=contextvars.copy_context().run, args=(attempt,), daemon=True, name="toolcall-raw").start()
-
-
-def execute(all_calls: Sequence[Call], execution: Execution, event_loop: SharedLoop) -> dict[str, Result]:
-    calls = execution.fresh(all_calls)
-    execution.check_context(call.name for call in calls)
-    results = {call.id: refusal for call in calls if (refusal := refusal_in(execution.approve(call), call))}
-    waiting = collections.deque(call for call in calls if call.id not in results)
-    running: dict[str, tuple[float, Call]] = {}
-    finished: queue.SimpleQueue[tuple[Call, Any, BaseException | None]] = queue.SimpleQueue()
-
-    def deliver(call: Call, result: Any, error: BaseException | None) -> None:
-        finished.put((call, result, error))
-
-    while waiting or running:
-        if waiting and len(running) < execution.max_workers:
-            call = waiting.popleft()
-            timeout = execution.timeout_of(call)
-            if timeout is None and execution.max_workers == 1:
-                results[call.id] = _run(call, execution, event_loop)
-            else:
-                running[call.id] = time.monotonic() + (timeout or threading.TIMEOUT_MAX), call
-                _in_thread(functools.partial(_run, call, execution, event_loop), functools.partial(deliver, call))
-            continue
-        deadline, first_due = min(running.values(), key=lambda entry: entry[0])
-        try:
-            call, result, error = finished.get(timeout=min(max(0, deadline - time.monotonic()), 3600))
-        except queue.Empty:
-            if time.monotonic() < deadline:
-                continue
-            call, result, error = first_due, execution.timed_out(first_due), None
-        if running.pop(call.id, None):  # Otherwise it finished after its time-out.
-            if error:
-                raise error
-            results[call.id] = result
-    return execution.with_repeats(all_calls, results)
-
-
-def _run(call: Call, execution: Execution, event_loop: SharedLoop) -> Result:
-    """A tool that calls sys.exit(), as argparse does, has failed. Only the caller's own interruption passes through."""
-    try:
-        value = execution.invoke(call)
-        if not inspect.isawaitable(value):
-            return as_result(value)
-    except KeyboardInterrupt:
-        raise
-    except BaseException as error:
-        return execution.failed(call, error)
-    return event_loop.run(_within_timeout(call, execution, lambda: value))
-
-
-async def aexecute(all_calls: Sequence[Call], execution: Execution) -> dict[str, Result]:
-    calls = execution.fresh(all_calls)
-    execution.check_context(call.name for call in calls)
-    refusals = [refusal_in(await resolve(execution.approve(call)), call) for call in calls]
-    workers = asyncio.Semaphore(execution.max_workers)
-
-    async def run(call: Call, refusal: Result | None) -> Result:
-        if refusal:
-            return refusal
-        invoke = functools.partial(execution.invoke, call)
-        start = invoke if execution.is_async(call) else functools.partial(_await_thread, invoke)
-        async with workers:
-            return await _within_timeout(call, execution, start)
-
-    tasks = list(map(asyncio.ensure_future, map(run, calls, refusals)))
-    try:
-        results = zip(calls, await asyncio.gather(*tasks), strict=True)
-        return execution.with_repeats(all_calls, {call.id: result for call, result in results})
-    finally:
-        for task in tasks:
-            task.cancel()
-
-
-async def resolve(value: Any) -> Any:
-    while inspect.isawaitable(value):
-        value = await value
-    return value
-
-
-async def _settle(start: Callable[[], Any]) -> Result | BaseException:
-    try:
-        value = await resolve(start())
-        return as_result(await resolve(read_lazy(value)))
-    except (KeyboardInterrupt, asyncio.CancelledError, GeneratorExit):
-        raise
-    except BaseException as error:
-        return error
-
-
-async def _within_timeout(call: Call, execution: Execution, start: Callable[[], Any]) -> Result:
-    """Not `wait_for`, which would wait on a tool that ignores its cancellation."""
-    task = asyncio.ensure_future(_settle(start))
-    try:
-        done, _ = await asyncio.wait([task], timeout=execution.timeout_of(call))
-        if not done:
-            return execution.timed_out(call)
-        # We have not cancelled it yet, so it was waiting for something that was cancelled.
-        outcome = asyncio.CancelledError("what it waited for was cancelled") if task.cancelled() else task.result()
-        return outcome if isinstance(outcome, Result) else execution.failed(call, outcome)
-    finally:
-        task.cancel()
 
 
 async def _await_thread(work: Callable[[], Any]) -> Any:

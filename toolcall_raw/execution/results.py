@@ -4,22 +4,47 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import dataclasses
 import inspect
 import itertools
 import math
+import re
 import time
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from ..model.errors import UsageError
 from ..model.plain import MOST_ITEMS, NO_MORE, as_dict, as_list, dump_model, sendable, to_json
 from ..model.values import Json, Media, Result
 
+OUTCOME_UNKNOWN = "The outcome of this call is unknown, so do not repeat it."
+_GAVE_UP_WAITING = re.compile(r"(?i)timed?out|DeadlineExceeded|^CancelledError$")
+_MOST_CAUSES = 10
 _RESULT_KEYS = frozenset({"isError", "is_error", "structuredContent", "structured_content"})
+_OTHER_KEYS = frozenset({"content", "_meta", "meta", "resultType", "result_type"})
+_BLOCK_HOLDS = {"text": "text", "image": "data", "audio": "data", "resource": "resource", "resource_link": "uri"}
 
 
 def as_result(value: Any) -> Result:
     return value if isinstance(value, Result) else _read_mcp(value) or Result(value)
+
+
+def is_in_doubt(result: Result) -> bool:
+    """Whether the tool may have taken effect though it failed: we, or a client that it called, gave up waiting."""
+    error = result.exception if result.status == "error" else None
+    for _ in range(_MOST_CAUSES):
+        if error is None:
+            break
+        if "timed out" in message_of(error) or any(_GAVE_UP_WAITING.search(it.__name__) for it in type(error).__mro__):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
+
+
+def message_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "(its message cannot be shown)"
 
 
 def read_lazy(value: Any, deadline: float = math.inf) -> Any:
@@ -66,9 +91,10 @@ def plain_of(content: Any) -> Any:
         return f"[a {type(content).__name__} that cannot be shown]"
 
 
-def check_max_chars(max_chars: int | None) -> None:
-    if max_chars is not None and not (isinstance(max_chars, int) and max_chars >= 0):
-        raise UsageError(f"max_chars must be a number of characters or None, not {max_chars!r}")
+def frozen(result: Result) -> Result:
+    """As plain data and media, which read the same every time. An iterator or a shared dict would not."""
+    content, media = split_media(result.content)
+    return dataclasses.replace(result, content=[content, *media] if media else plain_of(content))
 
 
 def split_media(content: Any) -> tuple[Any, list[Media]]:
@@ -85,10 +111,12 @@ def _decoded(value: Any) -> Any:
 
 
 def as_reply_text(plain: Any, max_chars: int | None) -> str:
+    """A long one loses its middle, since a failure usually stands at the end."""
     text = plain if isinstance(plain, str) else to_json(plain)
     if max_chars is None or len(text) <= max_chars:
         return text
-    return f"{text[:max_chars]}\n[truncated: {len(text) - max_chars} more characters are not shown]"
+    start, end = text[: max_chars - max_chars // 2], text[len(text) - max_chars // 2 :]
+    return f"{start}\n[truncated: {len(text) - max_chars} more characters are not shown]\n{end}"
 
 
 def _read_mcp(value: Any) -> Result | None:
@@ -97,13 +125,20 @@ def _read_mcp(value: Any) -> Result | None:
     fields = dump_model(value) if is_model else value
     if not isinstance(fields, dict) or not isinstance(fields.get("content"), list):
         return None
-    if not is_model and _RESULT_KEYS.isdisjoint(fields):
+    if not (is_model or (fields.keys() & _RESULT_KEYS and fields.keys() <= _RESULT_KEYS | _OTHER_KEYS)):
+        return None
+    if not all(_is_block(block, is_model) for block in fields["content"]):
         return None
     structured = fields.get("structuredContent", fields.get("structured_content"))
     blocks = [_read_block(as_dict(block)) for block in as_list(fields["content"])]
     content = blocks if any(isinstance(it, Media) for it in blocks) else "\n".join(map(str, blocks))
     failed = fields.get("isError") or fields.get("is_error")
     return Result(content if content or structured is None else structured, "error" if failed else "success", value)
+
+
+def _is_block(block: Any, is_from_model: bool) -> bool:
+    """An SDK's object leaves out a `type` that was never set."""
+    return isinstance(block, dict) and (is_from_model or _BLOCK_HOLDS.get(str(block.get("type")), "") in block)
 
 
 def _read_block(block: Json) -> str | Media:

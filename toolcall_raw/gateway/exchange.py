@@ -200,8 +200,7 @@ class Exchange:
         if not (reading := answer.reading):
             return None
         verdict, is_first = self._verdict(answer, reading), answer is self._tries[0]
-        if any(it.fault and it.fault.reason == "in_result" for it in reading.judged):
-            reading = unless_repeated(reading, self._reader, self._asking.just_succeeded())
+        reading = unless_repeated(reading, self._reader, self._asking.just_succeeded)
         reading = within(
             self._asking.demands, reading, self._reader, lambda it: not is_first or bool(verdict.change_of(it))
         )
@@ -258,12 +257,12 @@ class Exchange:
             log(self._path, f"not recorded: {error}", logging.WARNING)
             return []
         request |= {key: self._request[key] for key in ("model", "system", "instructions") if key in self._request}
-        run_id = new_id()
+        run = {"id": new_id(), "round": 1} | ({"guess": self._reader.guessed} if self._reader.guessed else {})
         return [
             {
                 "request": request,
                 "response": it.recorded,
-                "run": {"id": run_id, "round": 1} | ({} if it is taken else {"discarded": True}),
+                "run": run | ({} if it is taken else {"discarded": True}),
             }
             for it in self._tries
             if it.reading

@@ -15,7 +15,7 @@ from ..scan.marks import mark_of
 from ..wire.codec import Codec
 from ..wire.sending import write
 from ..wire.stored import read_history
-from ..wire.text import call_as_text, results_as_text
+from ..wire.text import call_as_text, results_as_text, with_calls
 
 
 def for_model(messages: Iterable[Any]) -> list[Json]:
@@ -61,8 +61,8 @@ def _with_calls_as_text(turn: list[Message], dialect: str) -> Message:
     parts = [part for message in turn for part in message.parts if not isinstance(part, CallPart)]
     said = parts.pop() if parts and isinstance(parts[-1], Text) else Text("")
     assert isinstance(said, Text)
-    calls = (call_as_text(call, _form_of(call, dialect)) for message in turn for call in message.calls)
-    return turn[-1]._replace(parts=(*parts, said._replace(text="\n".join(filter(None, (said.text, *calls))))))
+    calls = [call_as_text(call, _form_of(call, dialect)) for message in turn for call in message.calls]
+    return turn[-1]._replace(parts=(*parts, said._replace(text=with_calls(said.text, calls))))
 
 
 def _form_of(call: CallPart, usual: str) -> str:

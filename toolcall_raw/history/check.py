@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..model.judged import identity
+from ..model.message import Reply
 from ..model.plain import shorten
 from ..model.values import Call
 from ..tools.tool import origin_of
@@ -145,21 +146,25 @@ def _check_orphan(orphan: OrphanReply) -> Finding:
 
 
 def _check_flooding(history: History) -> Iterator[Finding]:
-    repeats = Repeats()
+    repeats, seen = Repeats(MAX_REPEATS), list[StoredCall]()
     streaks: list[list[StoredCall]] = []
-    current: dict[Hashable, list[StoredCall]] = {}
-    for step in history.steps:
+    for step in history.steps if len(history.slots) > MAX_REPEATS else ():
         slots = [slot for slot in step.slots if slot.verdicts]
-        for slot, count in zip(slots, repeats.count(slot.verdicts[0] for slot in slots), strict=True):
-            key = identity(slot.verdicts[0])
-            if count == 1:
-                current[key] = []
-            current[key].append(slot)
+        calls = [identity(slot.verdicts[0]) for slot in slots]
+        for slot, count in zip(slots, repeats.count(calls), strict=True):
+            seen.append(slot)
             if count == MAX_REPEATS + 1:
-                streaks.append(current[key])
+                streaks.append(seen[-count:])
+            elif count > MAX_REPEATS:
+                streaks[-1].append(slot)
+        repeats.add(calls, [slot.reply and _said_in(slot.reply.reply) for slot in slots])
     for streak in streaks:
         message = f"the same call to {shorten(streak[0].name, 64)} is made {len(streak)} times running"
         yield _about(streak[MAX_REPEATS], "flooding", f"{message}; likely cause: {_cause_of_flood(streak)}")
+
+
+def _said_in(reply: Reply) -> object:
+    return reply.text, [it.data or it.url for it in reply.media]
 
 
 def _cause_of_flood(streak: list[StoredCall]) -> str:

@@ -1,22 +1,35 @@
-"""Counts how often the same call has been made running. The loop and the audit share this meaning of flooding."""
+"""Counts the same call while nothing changes. The loop and the audit share this meaning of flooding."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
-
-from ..model.judged import Verdict, identity
+from collections.abc import Hashable, Sequence
 
 MAX_REPEATS = 3
 
 
 class Repeats:
-    def __init__(self) -> None:
-        self._streaks: dict[Hashable, int] = {}
+    """A streak is one call made again and again, with the same result each time, and no different call between.
 
-    def count(self, turn: Iterable[Verdict]) -> list[int]:
-        """For each of one turn's calls, its number in its streak. A turn without that call ends the streak."""
-        earlier, self._streaks, counts = self._streaks, {}, []
-        for key in map(identity, turn):
-            self._streaks[key] = self._streaks.get(key, earlier.get(key, 0)) + 1
-            counts.append(self._streaks[key])
+    So polling whose result changes is none, and nor is running the tests after each edit.
+    """
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._call: Hashable = None
+        self._result: object = None
+        self._length = 0
+
+    def count(self, calls: Sequence[Hashable]) -> list[int]:
+        """For the `identity` of each of a turn's calls, its number in its streak. They have no results yet."""
+        counts, last, length = [], self._call, self._length
+        for call in calls:
+            last, length = call, length + 1 if call == last else 1
+            counts.append(length)
         return counts
+
+    def add(self, calls: Sequence[Hashable], results: Sequence[object]) -> None:
+        """Take that turn's results. Past the limit they no longer count, since the loop answers with a notice."""
+        self._length = self._length if calls else 0
+        for call, result in zip(calls, results, strict=True):
+            goes_on = call == self._call and (self._length >= self._most or result == self._result)
+            self._call, self._result, self._length = call, result, self._length + 1 if goes_on else 1

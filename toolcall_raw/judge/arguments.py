@@ -10,7 +10,7 @@ from ..model import exact
 from ..model.errors import RepairError
 from ..model.faults import TOO_DEEP, Fault, fault_of, too_long
 from ..model.message import CallPart, Kind, is_blank
-from ..model.plain import fingerprint, has_surrogate, shorten
+from ..model.plain import copied, fingerprint, has_surrogate, shorten
 from ..model.values import Json, Limits, Repair
 from ..repair.document import decode_object
 from .validate import Validator
@@ -37,7 +37,7 @@ def read_arguments(call: CallPart, source: str, limits: Limits, repairs: list[Re
         return [{}]
     if call.written and call.written.decoded and isinstance(given, dict):
         _check_text(source)
-        return [copy.deepcopy(given)]
+        return [copied(given)]
     text = given if isinstance(given, str) else source if source and not call.written else _as_json(given)
     return _objects(text, limits.depth, repairs)
 

@@ -8,7 +8,7 @@ from ..model.faults import CUT_OFF, STRAY_ARGUMENTS, TOO_DEEP, TOO_SLOW, Fault
 from ..model.judged import Judged
 from ..model.message import UNREADABLE, CallPart, Kind, Standing, is_marked, marked
 from ..model.names import new_id, plain_name, resolve_name
-from ..model.plain import encodable, shorten, to_json
+from ..model.plain import copied, encodable, shorten, to_json
 from ..model.values import Call, InvalidCall, Json, Limits, Repair
 from ..repair.guess import GUESSED, guess
 from ..scan.forms import right_form
@@ -40,7 +40,7 @@ class MeaningRules:
             if not (read := self._guess(call, name, source, refusal.fault)):
                 return [self._refuse(call, call_id, place, name, source, refusal)]
         return [
-            Judged(Call(new_id() if number else call_id, name, args, source, tuple(repairs)), call, place)
+            _accepted(Call(new_id() if number else call_id, name, args, source, tuple(repairs)), call, place)
             for number, (args, repairs) in enumerate(read)
         ]
 
@@ -192,6 +192,14 @@ class MeaningRules:
             except Rejection:
                 continue
         return False
+
+
+def _accepted(call: Call, part: CallPart, place: int) -> Judged:
+    """Sound JSON text and a custom tool's input go back as they were written."""
+    is_sound_text = (
+        isinstance(part.arguments, str) and not (call.repairs or part.written) and call.raw.lstrip()[:1] == "{"
+    )
+    return Judged(call, part, place, None, None if is_sound_text or part.kind is Kind.CUSTOM else copied(call.args))
 
 
 def _has_whole_float(value: Any) -> bool:

@@ -1,8 +1,9 @@
-"""What a stream reports as it arrives, for display."""
+"""What a stream and the loop report as it happens, for display."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .public import public
+from .values import Call, Json, Result
 
 
 @public
@@ -32,3 +33,29 @@ class CallStarted:
 
 
 Event = TextDelta | ReasoningDelta | CallStarted
+
+
+@public
+@dataclass(frozen=True)
+class CallProgress:
+    """The arguments so far of the call whose `CallStarted` had this `index`. They are not validated."""
+
+    index: int
+    name: str
+    args: Json
+
+
+@public
+@dataclass(frozen=True)
+class ToolStarted:
+    """The call is approved, and its tool starts when the next event is asked for."""
+
+    call: Call
+
+
+@public
+@dataclass(frozen=True)
+class ToolResult(Result):
+    """A `Result` with its call. A call that was refused or held back has one too."""
+
+    call: Call = field(kw_only=True)

@@ -19,7 +19,7 @@ class Judged(NamedTuple):
     part: CallPart
     place: int  # Of the part, among the calls that were judged. `{…}{…}` gives several verdicts one place.
     fault: Fault | None = None
-    echo_arguments: Any = None  # The arguments with which an invalid call goes back.
+    echo_arguments: Any = None  # What goes back, if not `verdict.raw`. Never `Call.args`, which the app may change.
 
     def with_id(self, call_id: str) -> Judged:
         return self._replace(verdict=dataclasses.replace(self.verdict, id=call_id))

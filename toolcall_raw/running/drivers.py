@@ -1,160 +1,127 @@
-"""`run` and `arun`: thin drivers that do the I/O for the loop's core."""
+"""`iter_run` and `aiter_run`, which give a run's events one by one; and `run` and `arun`, which take them all."""
 
 from __future__ import annotations
 
 import contextlib
 import inspect
-import os
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from ..execution.event_loop import SharedLoop
-from ..execution.execute import aexecute, execute, resolve
-from ..execution.settings import OnError
-from ..history.repeats import MAX_REPEATS
+from ..execution.execute import resolve
 from ..model.errors import UsageError
-from ..model.events import Event
-from ..model.values import Call, Decision, Json, Result
-from ..turns.toolbox import Toolbox
-from ..turns.turn import Turn
-from ..wire.body_or_text import chunks_in
 from .loop import Loop
-from .options import Options
-from .outcome import Run, ToolResult
+from .options import Options, RunEvent, with_parameters_of
+from .outcome import Run
 from .recorder import Recorder
+from .rounds import async_rounds, rounds
 
-Observer = Callable[[Event | Turn | ToolResult], object]
+
+class _Running:
+    def __init__(self, options: Options, shows_previews: bool) -> None:
+        self._loop = Loop(options, shows_previews)
+        self._recorder = Recorder(options.record)
+        self._on_event = options.on_event or (lambda event: None)
+        self._was_stopped = False
+        self._has_ended = False
+
+    @property
+    def run(self) -> Run:
+        """The run so far, with a legal history. Until it has come to its end, its `stop_reason` is "stopped"."""
+        return self._loop.outcome((self._has_ended and self._loop.stop_reason) or "stopped")
+
+    def _note_exit(self, error: BaseException) -> None:
+        """Any exception but the iteration's own end gets the attribute `run`, as a `RunError` has."""
+        if isinstance(error, (StopIteration, StopAsyncIteration)):
+            self._has_ended |= not self._was_stopped
+        elif not hasattr(error, "run"):
+            with contextlib.suppress(AttributeError):  # A frozen dataclass can be an exception.
+                error.run = self.run  # type: ignore[attr-defined]
 
 
-def run(
-    chat: Callable[[list[Json]], Any],
-    messages: Iterable[Any],
-    box: Toolbox,
-    *,
-    max_rounds: int = 5,
-    max_repeats: int = MAX_REPEATS,
-    on_event: Observer | None = None,
-    finish_reason: str | None = None,
-    in_reasoning: bool = False,
-    timeout: float | None = None,
-    max_workers: int = 1,
-    approve: Callable[[Call], Decision] | None = None,
-    api: str | None = None,
-    max_chars: int | None = 2000,
-    context: Mapping[str, Any] | None = None,
-    on_error: OnError | None = None,
-    pause: Callable[[Call], bool] | None = None,
-    resume: Mapping[str, bool | str | Result] | None = None,
-    until: str | None = None,
-    record: str | os.PathLike[str] | None = None,
-) -> Run:
+class RunEvents(_Running):
+    """Made by `iter_run`. Leaving its `for` loop stops the run, as `close` does."""
+
+    def __init__(self, options: Options, shows_previews: bool = True) -> None:
+        callbacks = options.chat, options.on_event, options.pause
+        if inspect.isasyncgenfunction(options.chat) or any(map(inspect.iscoroutinefunction, callbacks)):
+            raise UsageError("an async chat, on_event or pause needs arun or aiter_run")
+        super().__init__(options, shows_previews)
+        self._events = rounds(self._loop, self._recorder)
+
+    def __iter__(self) -> Iterator[RunEvent]:
+        with contextlib.closing(self):
+            while (event := next(self, None)) is not None:
+                yield event
+
+    def __next__(self) -> RunEvent:
+        try:
+            self._on_event(event := next(self._events))
+        except BaseException as error:
+            self._note_exit(error)
+            self.close()
+            raise
+        return event
+
+    def close(self) -> None:
+        self._was_stopped = True
+        self._events.close()
+
+
+class AsyncRunEvents(_Running):
+    """Made by `aiter_run`. Leaving its `async for` loop stops the run, and `aclose` also waits for that."""
+
+    def __init__(self, options: Options, shows_previews: bool = True) -> None:
+        super().__init__(options, shows_previews)
+        self._events = async_rounds(self._loop, self._recorder)
+
+    async def __aiter__(self) -> AsyncIterator[RunEvent]:
+        async with contextlib.aclosing(self):
+            while (event := await anext(self, None)) is not None:
+                yield event
+
+    async def __anext__(self) -> RunEvent:
+        try:
+            await resolve(self._on_event(event := await anext(self._events)))
+        except BaseException as error:
+            self._note_exit(error)
+            await self.aclose()
+            raise
+        return event
+
+    async def aclose(self) -> None:
+        was_stopped, self._was_stopped = self._was_stopped, True
+        if not was_stopped:
+            await self._events.aclose()
+
+
+@with_parameters_of(Options)
+def iter_run(*arguments: Any, **keywords: Any) -> RunEvents:
+    """The loop as an iterator of events. Its attribute `run` is the `Run` so far, whenever and however it is left."""
+    return RunEvents(Options(*arguments, **keywords))
+
+
+@with_parameters_of(Options)
+def aiter_run(*arguments: Any, **keywords: Any) -> AsyncRunEvents:
+    """As `iter_run`, for `async for`. It takes what `arun` takes."""
+    return AsyncRunEvents(Options(*arguments, **keywords))
+
+
+@with_parameters_of(Options)
+def run(*arguments: Any, **keywords: Any) -> Run:
     """Ask `chat`, run the calls and answer them, until the model answers or a limit stops it.
 
     `chat(messages)` returns what `box.parse` takes, or an iterator of what `Stream.feed` takes.
     """
-    loop = Loop(messages, Options.among(locals()))
-    if inspect.isasyncgenfunction(chat) or any(map(inspect.iscoroutinefunction, (chat, on_event, pause))):
-        raise UsageError("an async chat, on_event or pause needs arun")
-    recorder, notify, turn = Recorder(record), on_event or _ignore, loop.resumed
-    with contextlib.closing(SharedLoop(loop.execution.needs_threads)) as event_loop:
-        while not loop.stop_reason:
-            if turn is None:
-                with contextlib.closing(_ask(loop, lambda: chat(loop.request()))) as events:
-                    for event in events:
-                        if isinstance(event, Turn):
-                            recorder.write(loop.recording(turn := event))
-                        notify(event)
-            assert turn
-            if loop.asks_again(turn):
-                turn = None
-                continue
-            calls = loop.admit(turn, [pause(call) for call in loop.to_ask_about(turn) if pause])
-            for result in () if calls is None else loop.answer(turn, execute(calls, loop.execution, event_loop)):
-                notify(result)
-            turn = None
-    return loop.outcome()
+    options = Options(*arguments, **keywords)
+    for _ in (events := RunEvents(options, shows_previews=bool(options.on_event))):
+        pass
+    return events.run
 
 
-async def arun(
-    chat: Callable[[list[Json]], Any],
-    messages: Iterable[Any],
-    box: Toolbox,
-    *,
-    max_rounds: int = 5,
-    max_repeats: int = MAX_REPEATS,
-    on_event: Observer | None = None,
-    finish_reason: str | None = None,
-    in_reasoning: bool = False,
-    timeout: float | None = None,
-    max_workers: int = 1,
-    approve: Callable[[Call], Decision | Awaitable[Decision]] | None = None,
-    api: str | None = None,
-    max_chars: int | None = 2000,
-    context: Mapping[str, Any] | None = None,
-    on_error: OnError | None = None,
-    pause: Callable[[Call], bool | Awaitable[bool]] | None = None,
-    resume: Mapping[str, bool | str | Result] | None = None,
-    until: str | None = None,
-    record: str | os.PathLike[str] | None = None,
-) -> Run:
+@with_parameters_of(Options)
+async def arun(*arguments: Any, **keywords: Any) -> Run:
     """As `run`. `chat`, its stream, `on_event`, `approve`, `pause` and the tools may each be async."""
-    loop = Loop(messages, Options.among(locals()))
-    recorder, notify, turn = Recorder(record), on_event or _ignore, loop.resumed
-    while not loop.stop_reason:
-        if turn is None:
-            async with contextlib.aclosing(_aask(loop, chat)) as events:
-                async for event in events:
-                    if isinstance(event, Turn):
-                        recorder.write(loop.recording(turn := event))
-                    await resolve(notify(event))
-        assert turn
-        if loop.asks_again(turn):
-            turn = None
-            continue
-        calls = loop.admit(turn, [await resolve(pause(call)) for call in loop.to_ask_about(turn) if pause])
-        for result in () if calls is None else loop.answer(turn, await aexecute(calls, loop.execution)):
-            await resolve(notify(result))
-        turn = None
-    return loop.outcome()
-
-
-def _ignore(event: object) -> None:
-    pass
-
-
-def _ask(loop: Loop, get_output: Callable[[], Any]) -> Generator[Event | Turn, None, None]:
-    """One response's events, and last its turn. A generator, so that the callback's own exceptions stay outside."""
-    try:
-        whole = get_output()
-        if (output := chunks_in(whole)) is not None:
-            try:
-                for chunk in output:
-                    yield from loop.feed(chunk)
-            finally:
-                if close := getattr(output, "close", None):
-                    close()
-            yield from loop.end_stream()
-        else:
-            yield loop.parse(whole)
-    except Exception as error:
-        yield loop.recover(error)
-
-
-async def _aask(loop: Loop, chat: Callable[[list[Json]], Any]) -> AsyncGenerator[Event | Turn, None]:
-    try:
-        output = await resolve(chat(loop.request()))
-        if isinstance(output, AsyncIterable):
-            try:
-                async for chunk in output:
-                    for event in loop.feed(chunk):
-                        yield event
-            finally:
-                if close := getattr(output, "aclose", None) or getattr(output, "close", None):
-                    await resolve(close())
-            rest: Iterable[Event | Turn] = loop.end_stream()
-        else:
-            rest = _ask(loop, lambda: output)
-    except Exception as error:
-        rest = [loop.recover(error)]
-    for last in rest:
-        yield last
+    options = Options(*arguments, **keywords)
+    async for _ in (events := AsyncRunEvents(options, shows_previews=bool(options.on_event))):
+        pass
+    return events.run

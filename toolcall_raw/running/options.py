@@ -1,51 +1,62 @@
-"""The keywords of `run` and `arun`, checked once."""
+"""The arguments that `run`, `arun`, `iter_run` and `aiter_run` share, checked once."""
 
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import os
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, ParamSpec, TypeVar
 
-from ..execution.results import check_max_chars
 from ..execution.settings import Execution, OnError
+from ..history.repeats import MAX_REPEATS
 from ..model.errors import UsageError
-from ..model.values import Call, Result, check_positive
+from ..model.events import CallProgress, Event, ToolResult, ToolStarted
+from ..model.values import Call, Decision, Json, Result, check_positive
+from ..tools.tool import check_max_chars
 from ..turns.toolbox import Toolbox
+from ..turns.turn import Turn
 from ..wire import codecs
+
+RunEvent = Event | CallProgress | Turn | ToolStarted | ToolResult
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
+    chat: Callable[[list[Json]], Any]
+    messages: Iterable[Any]
     box: Toolbox
-    max_rounds: int
-    max_repeats: int
-    finish_reason: str | None
-    in_reasoning: bool
-    timeout: float | None
-    max_workers: int
-    approve: Callable[[Call], Any] | None
-    api: str | None
-    max_chars: int | None
-    context: Mapping[str, Any] | None
-    on_error: OnError | None
-    pause: Callable[[Call], Any] | None
-    resume: Mapping[str, bool | str | Result] | None
-    until: str | None
-    record: str | os.PathLike[str] | None
-
-    @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> Options:
-        return cls(**{field.name: arguments[field.name] for field in dataclasses.fields(cls)})
+    _: dataclasses.KW_ONLY
+    max_rounds: int = 5
+    max_repeats: int = MAX_REPEATS
+    on_event: Callable[[RunEvent], object] | None = None
+    finish_reason: str | None = None
+    in_reasoning: bool = False
+    timeout: float | None = None
+    max_workers: int = 1
+    approve: Callable[[Call], Decision | Awaitable[Decision]] | None = None
+    api: str | None = None
+    max_chars: int | None = 2000
+    context: Mapping[str, Any] | None = None
+    on_error: OnError | None = None
+    pause: Callable[[Call], bool | Awaitable[bool]] | None = None
+    resume: Mapping[str, bool | str | Result] | None = None
+    until: str | None = None
+    record: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.messages, (str, dict)):
+            raise UsageError("messages takes a list of messages")
         check_positive("max_rounds", self.max_rounds)
         check_positive("max_repeats", self.max_repeats)
         check_max_chars(self.max_chars)
         if self.api:
             codecs.named(self.api)
-        if self.pause is not None and not callable(self.pause):
-            raise UsageError(f"pause takes a function or None, not {self.pause!r}")
+        for name, callback in (("pause", self.pause), ("on_event", self.on_event)):
+            if callback is not None and not callable(callback):
+                raise UsageError(f"{name} takes a function or None, not {callback!r}")
         if not isinstance(self.resume, Mapping | None):
             raise UsageError(f"resume takes a dict of decisions by their calls' ids, not {type(self.resume).__name__}")
         for call_id, decision in (self.resume or {}).items():
@@ -58,6 +69,25 @@ class Options:
             raise UsageError(f"until takes the name of one of the tools, not {self.until!r}")
 
     def execution(self) -> Execution:
-        execution = Execution(self.box.tools, self.timeout, self.max_workers, self.approve, self.context, self.on_error)
+        execution = Execution(
+            self.box.tools,
+            self.timeout,
+            self.max_workers,
+            self.approve,
+            self.context,
+            self.on_error,
+            self.until or None,
+        )
         execution.check_context(execution.tools)
         return execution
+
+
+def with_parameters_of(model: Callable[_P, object]) -> Callable[[Callable[..., _R]], Callable[_P, _R]]:
+    """Shows type checkers and `help` the parameters of a function that passes all of its arguments on to `model`."""
+
+    def decorate(function: Callable[..., _R]) -> Callable[_P, _R]:
+        returned = inspect.signature(function).return_annotation
+        vars(function)["__signature__"] = inspect.signature(model).replace(return_annotation=returned)
+        return function
+
+    return decorate

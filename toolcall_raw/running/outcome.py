@@ -1,6 +1,6 @@
 """What a run gives back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from ..model.errors import ToolcallError
@@ -8,15 +8,7 @@ from ..model.public import public
 from ..model.values import Call, Json, Result, Usage
 from ..turns.turn import Turn
 
-StopReason = Literal["answered", "paused", "max_rounds", "flooding", "truncated", "refused", "error"]
-
-
-@public
-@dataclass(frozen=True)
-class ToolResult(Result):
-    """A `Result` with its call, as `on_event` sees it."""
-
-    call: Call = field(kw_only=True)
+StopReason = Literal["answered", "paused", "max_rounds", "flooding", "truncated", "refused", "stopped", "error"]
 
 
 @public
@@ -24,7 +16,7 @@ class ToolResult(Result):
 class Run:
     """`messages` is the whole history, fit to be sent again, or resumed if it paused.
 
-    `stop_reason` is "error" only in a `RunError`."""
+    `stop_reason` is "error" only in a `RunError`, and "stopped" for a run that has not come to its end."""
 
     content: str
     messages: list[Json]
@@ -38,12 +30,16 @@ class Run:
 
 @public
 class RunError(ToolcallError):
-    """`chat` or its stream failed. `run` holds the history so far, and `cause` the exception."""
+    """`chat`, its stream or the recording failed. `run` holds the history so far, and `cause` the exception."""
 
-    def __init__(self, cause: BaseException, run: Run) -> None:
+    _what = ""
+
+    def __init__(self, cause: BaseException, run: Run, what: str = "") -> None:
         super().__init__(cause, run)
+        self._what = what
         self.cause = cause
         self.run = run
 
     def __str__(self) -> str:
-        return f"chat failed in round {len(self.run.turns) + 1}: {type(self.cause).__name__}: {self.cause}"
+        what = self._what or f"chat failed in round {len(self.run.turns) + 1}"
+        return f"{what}: {type(self.cause).__name__}: {self.cause}"

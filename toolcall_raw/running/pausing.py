@@ -1,30 +1,44 @@
-"""What a run reads back from its history, which is the only state that a pause has."""
+"""A paused run's history, which is its only state: the ids that its calls get, and how they are read back."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable, Mapping
+import re
+from collections.abc import Mapping
 from typing import Any
 
-from ..history.outcomes import succeeded
-from ..history.pairing import History
+from ..history.pairing import History, Link, Step, reads_like_a_result
 from ..model.errors import PairingError
-from ..model.judged import Judged, identity
-from ..model.message import UNREADABLE
+from ..model.judged import Judged
+from ..model.message import UNREADABLE, Opaque
 from ..model.names import steady_id
 from ..model.plain import sendable
-from ..model.values import Call
+from ..model.values import Call, Result
+from ..scan.marks import renewed
 from ..turns.toolbox import reader_of
-from ..turns.turn import Turn
+from ..turns.turn import Turn, with_ids
+
+_MAY_COME_AGAIN = re.compile(r"(?s).{0,15}|.*[\W_]\d{1,6}")  # Such as `call_0` or `functions.refund:0`.
+_UNDECIDED = Result("Error: this call was not approved, so it was not run.", "error")
+
+
+def is_opening(history: History) -> bool:
+    """Whether it is a conversation's first message, so that there can have been no earlier decision."""
+    return not history.steps and sum(message.role == "user" for message in history.messages) <= 1
+
+
+def with_unrepeatable_ids(turn: Turn) -> Turn:
+    """Some servers count their ids from 0 in each response, and the turn that had this id may have been trimmed."""
+    return with_ids(turn, [renewed(it.id) if _MAY_COME_AGAIN.fullmatch(it.id) else it.id for it in turn.attempts])
 
 
 def waiting_turn(history: History) -> Turn | None:
-    """The turn that the history ends with, if it holds calls. They are read and validated again.
+    """The turn that the history ends with, if it holds calls. They are read and validated again."""
+    return _turn_of(history.steps[-1], history) if history.steps and history.steps[-1].pending else None
 
-    Where the form stores no id, one comes from what is stored.
-    """
-    if not (history.steps and (step := history.steps[-1]).pending):
-        return None
+
+def _turn_of(step: Step, history: History) -> Turn | None:
+    """Where the form stores no id, one comes from what is stored."""
     reading, reader = step.reading, reader_of(history.box)
     if step.in_text:
         reading = reader.read(reading.message, results=reader.results_in(history.given))
@@ -34,7 +48,7 @@ def waiting_turn(history: History) -> Turn | None:
         if it.part.id and not it.part.written:
             return it
         said = json.dumps(sendable(it.part.arguments), sort_keys=True)  # A database may reorder the keys.
-        return it.with_id(steady_id(step.entry.index, place, it.part.name, said))
+        return it.with_id(steady_id(step.entry.index, place, it.part.name, said, *filter(None, [it.part.id])))
 
     return Turn(reading._replace(judged=[with_id(*each) for each in enumerate(judged)])) if judged else None
 
@@ -48,6 +62,23 @@ def check_decisions(turn: Turn | None, decisions: Mapping[str, Any], all_are_nee
         raise PairingError("; ".join(faults))
 
 
-def successes(history: History) -> dict[Hashable, str]:
-    """The first result of each call that has succeeded since the user's last message."""
-    return {identity(slot.verdicts[0]): slot.reply.text for slot in reversed(succeeded(history)) if slot.reply}
+def with_waiting_calls_refused(messages: list[Any], history: History, api: str | None, keeps_last: bool) -> list[Any]:
+    """The messages with a refusal for each call that nobody decided on, as when the user wrote instead."""
+    messages = list(messages)
+    for step in reversed(history.steps[: -1 if keeps_last else None]):
+        if _is_undecided(step, api, history.codec.rules.needs_ids) and (turn := _turn_of(step, history)):
+            refusals, end = {call.id: _UNDECIDED for call in turn.calls}, step.entry.index + len(step.entry.messages)
+            messages[end:end] = turn.replies(refusals, api="text" if step.in_text else None)
+    return messages
+
+
+def _is_undecided(step: Step, api: str | None, needs_ids: bool) -> bool:
+    """Whether the turn is as a pause leaves it: it has calls in the API's field or in our tags, and no results."""
+    if not step.slots or step.block:
+        return False
+    if not step.in_text:
+        may_hold_results = step.follower and any(isinstance(it, Opaque) for it in step.follower.parts)
+        can_be_answered = all(it.id or not needs_ids for it in step.slots)
+        return can_be_answered and not (may_hold_results or any(it.link or it.stored.deferred for it in step.slots))
+    is_answered = step.follower and step.slots[0].link is Link.IN_TEXT and reads_like_a_result(step.follower)
+    return api == "text" and step.slots[0].dialect == "tool" and bool(step.reading.rewritten) and not is_answered

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
+from ..model.events import CallStarted
 from ..model.faults import IN_REASONING, QUOTED
 from ..model.message import CallPart, Cut, Standing
 from ..model.values import Limits
@@ -63,6 +64,10 @@ class Scanner:
     def settled(self) -> int:
         """How much of the text is known to stand before any call."""
         return self._decider.output.settled
+
+    @property
+    def open_call(self) -> CallStarted | None:
+        return self._decider.attempts.open_call
 
     def preview(self) -> Any:
         return self._source.preview()

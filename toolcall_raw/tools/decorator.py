@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, overload
 
 from ..model.errors import UsageError
-from .tool import Tool
+from .tool import MaxChars, Tool
 
 
 @overload
@@ -20,6 +20,7 @@ def tool(
     timeout: float | None = None,
     clamp: bool = False,
     once: bool = False,
+    max_chars: MaxChars = ...,
 ) -> Tool: ...
 @overload
 def tool(
@@ -29,6 +30,7 @@ def tool(
     timeout: float | None = None,
     clamp: bool = False,
     once: bool = False,
+    max_chars: MaxChars = ...,
 ) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -39,6 +41,7 @@ def tool(
     timeout: float | None = None,
     clamp: bool = False,
     once: bool = False,
+    max_chars: MaxChars = ...,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Build a `Tool` from a function's signature and docstring, or from a class's fields."""
 
@@ -60,6 +63,7 @@ def tool(
             timeout=found.timeout if timeout is None else timeout,
             clamp=clamp or found.clamp,
             once=once or found.once,
+            max_chars=found.max_chars if max_chars is ... else max_chars,
         )
 
     return build if function is None else build(function)

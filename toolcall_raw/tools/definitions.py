@@ -64,7 +64,10 @@ def _fields(definition: Json, parameters: Any, api: str, wrapper: Json | None = 
 
 
 def _read_mcp(definition: Json) -> list[Json]:
-    return [_fields(definition, definition["inputSchema"], "")] if "inputSchema" in definition else []
+    if "inputSchema" not in definition:
+        return []
+    hints = sendable(without_nulls(as_dict(definition.get("annotations"))))
+    return [_fields(definition, definition["inputSchema"], "") | {"annotations": hints}]
 
 
 def _read_bedrock(definition: Json) -> list[Json]:

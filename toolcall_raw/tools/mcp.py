@@ -17,13 +17,20 @@ async def mcp_tools(session: Any, *, prefix: str = "") -> list[Tool]:
     tools, seen, page = list[Tool](), set[str](), await session.list_tools()
     while True:
         fields = as_dict(dump_model(page))
-        tools += (_bound(session, Tool.from_dict(it), prefix) for it in as_list(fields.get("tools")))
-        if not (cursor := fields.get("nextCursor")):
+        offered = filter(_is_for_the_model, as_list(fields.get("tools")))
+        tools += (_bound(session, Tool.from_dict(it), prefix) for it in offered)
+        if (cursor := fields.get("nextCursor")) is None:  # An empty string is a cursor too.
             return tools
         if cursor in seen:
             raise UsageError(f"the MCP server gave the cursor {cursor!r} twice, so its list of tools never ends")
         seen.add(cursor)
         page = await session.list_tools(**_at_page(session, cursor))
+
+
+def _is_for_the_model(definition: Any) -> bool:
+    """MCP Apps marks a tool that only the app's own interface may call with `"visibility": ["app"]`."""
+    visibility = as_dict(as_dict(as_dict(dump_model(definition)).get("_meta")).get("ui")).get("visibility")
+    return visibility is None or "model" in as_list(visibility)
 
 
 def _at_page(session: Any, cursor: str) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from ..model.errors import SchemaError
 from ..model.values import Json
 from .docstrings import read_docstring
-from .injected import injected_parameters, is_injected
+from .injected import has_injected_field, injected_parameters
 from .schema import map_children
 from .tool import Tool, takes_self
 
@@ -29,6 +29,11 @@ _Parameter = inspect.Parameter
 
 class _Generator(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def generate(self, schema: Any, mode: Any = "validation") -> Json:
+        if has_injected_field(schema):
+            raise TypeError("Injected is for a function's own parameters, and the model would fill a field of a class")
+        return super().generate(schema, mode)
 
 
 def describe(target: Callable[..., Any]) -> Tool:
@@ -62,9 +67,6 @@ def _is_record(target: Any) -> bool:
 
 def _describe_class(record: Any, name: str) -> Tool:
     """Executing such a tool gives the instance."""
-    fields = (it for each in record.__mro__ for it in inspect.get_annotations(each).values())
-    if any(is_injected(it, vars(sys.modules[record.__module__])) for it in fields):
-        raise TypeError("Injected is for a function's parameters, and the model would fill this field of a class")
     adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(_for_pydantic(record))
     schema = adapter.json_schema(schema_generator=_Generator)
     if "$ref" in schema:  # A recursive class: APIs want the object itself at the root.
@@ -91,7 +93,9 @@ def _describe_function(function: Callable[..., Any], inner: Any, name: str) -> T
         raise TypeError("an Injected parameter is filled by name, so it cannot be positional-only")
     hidden = {*hidden, *(p.name for p in injected)}
     shown = [p for p in everything if p.name not in hidden and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in everything)
+    takes_any = [p for p in everything if p.kind is p.VAR_KEYWORD]
+    if "Unpack[" in str([p.annotation for p in takes_any]):  # The model fills that class's fields too.
+        _describe_class(typing.get_args(_hints(inner, takes_any).popitem()[1])[0], name)
     hints = _hints(inner, shown)
     # Aliases, because a parameter may have a name that pydantic keeps for itself (`schema`, `_id`, `model_name`).
     fields: Json = {

@@ -14,6 +14,7 @@ from .definitions import Origin, read_definition
 
 # Turns validated JSON arguments into the positional and keyword arguments that a function is annotated for.
 Binder = Callable[[Json], tuple[list[Any], Json]]
+MaxChars = int | types.EllipsisType | None  # None keeps a whole result, and `...` leaves the limit to the caller.
 
 
 @public
@@ -21,7 +22,8 @@ Binder = Callable[[Json], tuple[list[Any], Json]]
 class Tool:
     """One tool. With a `function` it can be executed, and can be called like that function.
 
-    With `once`, a call that repeats one that has succeeded is not run again.
+    With `once`, a call that repeats one that has succeeded, or may have, is not run again.
+    `max_chars` wins over the caller's, unless it is left at `...`. `annotations` holds an MCP tool's hints.
     `strict` is the definition's own flag. `custom_format` makes it a custom tool, whose input is free text.
     """
 
@@ -33,6 +35,8 @@ class Tool:
     timeout: float | None = None
     clamp: bool = False
     once: bool = False
+    max_chars: MaxChars = ...
+    annotations: Json = field(default_factory=dict, hash=False)
     strict: bool | None = None
     custom_format: Json | None = field(default=None, hash=False)
     _binder: Binder | None = field(default=None, repr=False, compare=False)
@@ -46,6 +50,11 @@ class Tool:
         if self.function is not None and not callable(self.function):
             raise UsageError(f"the function of tool {self.name!r} is not callable")
         check_timeout(self.timeout)
+        if self.max_chars is not ...:
+            check_max_chars(self.max_chars)
+
+    def __setstate__(self, state: Json) -> None:
+        vars(self).update({"annotations": {}} | state)  # Older pickles have none.
 
     @classmethod
     def from_dict(
@@ -56,12 +65,13 @@ class Tool:
         timeout: float | None = None,
         clamp: bool = False,
         once: bool = False,
+        max_chars: MaxChars = ...,
     ) -> "Tool":
         """A tool from its definition in any API's form, with a function that takes the arguments as keywords."""
         tools = read_definition(definition)
         if len(tools) != 1:
             raise SchemaError(f"expected the definition of one tool, but it holds {len(tools)}")
-        return cls(**tools[0], function=function, timeout=timeout, clamp=clamp, once=once)
+        return cls(**tools[0], function=function, timeout=timeout, clamp=clamp, once=once, max_chars=max_chars)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.function is None:
@@ -92,3 +102,8 @@ def takes_self(function: Any) -> bool:
 def check_timeout(timeout: float | None) -> None:
     if timeout is not None and not (isinstance(timeout, (int, float)) and timeout > 0):
         raise UsageError(f"timeout must be a positive number of seconds or None, not {timeout!r}")
+
+
+def check_max_chars(max_chars: int | None) -> None:
+    if max_chars is not None and not (isinstance(max_chars, int) and max_chars >= 0):
+        raise UsageError(f"max_chars must be a number of characters or None, not {max_chars!r}")

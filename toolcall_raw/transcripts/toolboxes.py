@@ -2,31 +2,42 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import json
 from typing import Any
 
 from ..history.findings import Finding, finding
 from ..model.errors import ToolcallError
-from ..model.plain import as_dict, as_text
+from ..model.plain import as_dict, as_list, as_text
 from ..tools.collect import collect_tools
 from ..tools.tool import Tool, origin_of
 from ..turns.toolbox import Toolbox
 from .files import FileError, read_text
+from .records import Conversation
 
 _last: tuple[Any, tuple[Toolbox | None, tuple[Finding, ...]]] = None, (None, ())
 
 
-def toolbox_of(tools: Any, given: Toolbox | None) -> tuple[Toolbox | None, tuple[Finding, ...]]:
-    """The toolbox for a record's own tools, or `given` if it has none.
+def toolbox_of(conversation: Conversation, given: Toolbox | None) -> tuple[Toolbox | None, tuple[Finding, ...]]:
+    """The toolbox for a record's own tools, or `given` if it has none. A recording says which tools clamp or guess.
 
     A broken definition is a finding, and does not keep the other tools from being checked.
     """
     global _last
-    known, built = _last
+    (known, built), tools, run = _last, conversation.tools, conversation.run
     if tools is not known:  # Records often share the very list.
         _last = _, built = tools, _build(json.dumps(tools, default=str)) if tools else (None, ())
-    return built[0] or given, built[1]
+    box, findings = built
+    if box and ("clamp" in run or "guess" in run):
+        box = _as_in_run(box, *(tuple(map(as_text, as_list(run.get(key)))) for key in ("clamp", "guess")))
+    return box or given, findings
+
+
+@functools.lru_cache(maxsize=64)
+def _as_in_run(box: Toolbox, clamped: tuple[str, ...], guessed: tuple[str, ...]) -> Toolbox:
+    tools = [dataclasses.replace(tool, clamp=tool.name in clamped) for tool in box.tools or ()]
+    return Toolbox(tools, guess=[tool.name for tool in tools if tool.name in guessed])
 
 
 @functools.lru_cache(maxsize=512)

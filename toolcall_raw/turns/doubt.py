@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ..model.judged import Judged
 from ..model.message import Standing
@@ -43,6 +43,6 @@ def as_answer(reading: Reading) -> Reading:
     return reading._replace(judged=[], rewritten=False, cut=None)
 
 
-def unless_repeated(reading: Reading, reader: Reader, done: Iterable[Call]) -> Reading:
+def unless_repeated(reading: Reading, reader: Reader, done: Callable[[], Iterable[Call]]) -> Reading:
     """A finished call that the model repeats as its own result is an answer. An error would make it call again."""
     return as_answer(reading) if reader.only_repeats(reading, done) else reading

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..model.judged import Judged, Verdict
-from ..model.message import CallPart, Kind, Message, Part, Text
-from ..model.values import Call
+from ..model.message import CallPart, Message, Part, Text
 from ..wire.codec import Codec
 from .reader import Reading
 
@@ -26,13 +25,7 @@ def echo_of(reading: Reading) -> Message:
 
 def _outgoing(judged: Judged) -> CallPart:
     verdict, part = judged.verdict, judged.part
-    if not isinstance(verdict, Call):
-        arguments = judged.echo_arguments
-    elif part.kind is Kind.CUSTOM:
-        arguments = verdict.args["input"]
-    else:
-        as_written = isinstance(part.arguments, str) and not verdict.repairs and verdict.raw.lstrip()[:1] == "{"
-        arguments = verdict.raw if as_written and not part.written else verdict.args
+    arguments = verdict.raw if judged.echo_arguments is None else judged.echo_arguments
     name, call_id = part.name if part.namespace else verdict.name, verdict.id if part.id and not part.written else ""
     return CallPart(
         name,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..judge.offered import Offered
@@ -12,12 +12,20 @@ from ..model.faults import REJECTED, too_long
 from ..model.judged import Judged, identity
 from ..model.message import CallPart, Cut, End, Message, Refusal, Standing
 from ..model.values import Call, Limits
+from ..tools.tool import MaxChars
 
 if TYPE_CHECKING:
     from ..scan.decide.output import Events
     from ..scan.scanner import Scanned, Scanner
     from ..scan.starts import Starts
     from .copies import Results
+
+
+class ReplyRule(NamedTuple):
+    """What a tool says of the replies to its calls."""
+
+    once: bool = False
+    max_chars: MaxChars = ...
 
 
 class Reading(NamedTuple):
@@ -29,7 +37,7 @@ class Reading(NamedTuple):
     reasoning: str
     refusal: str | None
     rewritten: bool  # Calls were taken out of the content, so the echo must carry the content anew.
-    offered: frozenset[str]
+    offered: Mapping[str, ReplyRule]
     shown: Sequence[Judged] = ()
     cut: Cut | None = None  # Takes those calls out of the message's text, and leaves all else as it was written.
     echo_text: str | None = None  # Stands for the content in an echo, where a call in that would run if read again.
@@ -46,14 +54,15 @@ class Reader:
     ) -> None:
         self.offered = offered
         self.limits = limits
-        self._names = frozenset(offered or ())
-        self._dialects = None if dialects is None else frozenset(dialects)
+        self.guessed = guessed
+        self._rules = {name: ReplyRule(it.tool.once, it.tool.max_chars) for name, it in (offered or {}).items()}
+        self.dialects = None if dialects is None else frozenset(dialects)
         self._parameters = None if offered is None else {name: it.validator.declared for name, it in offered.items()}
         self._judge = Judge(offered, limits, frozenset(guessed))
 
     def dialect_to_teach(self, wanted: str) -> str:
         """The wanted one, unless only others are read."""
-        return wanted if not self._dialects or wanted in self._dialects else min(self._dialects)
+        return wanted if not self.dialects or wanted in self.dialects else min(self.dialects)
 
     def results_in(self, history: Iterable[Any] | None) -> Results | None:
         if history is None:
@@ -86,7 +95,7 @@ class Reader:
         """`scanned`: the message's text has been scanned already, as it arrived. `results`: those in its request."""
         calls = message.calls
         if calls and len(calls) == len(message.parts) and message.ending.end is End.STOP:  # There is nothing to scan.
-            return Reading(message, self._judge.judge_all(calls), "", "", None, False, self._names)
+            return Reading(message, self._judge.judge_all(calls), "", "", None, False, self._rules)
         own, text, thought = len(calls), message.text, message.reasoning
         refusal = "".join(part.text for part in message.parts if type(part) is Refusal) or None
         content, reasoning = "", thought
@@ -109,21 +118,21 @@ class Reader:
         cut = scanned.cut if scanned and rewritten else None
         shown = self._judge.judge_all(scanned.shown) if scanned and scanned.shown else ()
         echo_text = scanned.echo_text if scanned and scanned.echo_text != content else None
-        return Reading(message, judged, content, reasoning, refusal, rewritten, self._names, shown, cut, echo_text)
+        return Reading(message, judged, content, reasoning, refusal, rewritten, self._rules, shown, cut, echo_text)
 
     @functools.cached_property
     def _starts(self) -> Starts:
         from ..scan.grammar import grammar_for
         from ..scan.starts import Starts
 
-        return Starts(grammar_for(self._dialects), self._parameters)
+        return Starts(grammar_for(self.dialects), self._parameters)
 
-    def only_repeats(self, reading: Reading, done: Iterable[Call]) -> bool:
+    def only_repeats(self, reading: Reading, done: Callable[[], Iterable[Call]]) -> bool:
         """Whether its attempts all stand in result blocks, and repeat calls that are `done`."""
         parts = [it.part._replace(fault=None) for it in reading.judged if it.fault and it.fault.reason == "in_result"]
         if not 0 < len(parts) == len(reading.judged):
             return False
-        return {identity(it.verdict) for it in self._judge.judge_all(parts)} <= set(map(identity, done))
+        return {identity(it.verdict) for it in self._judge.judge_all(parts)} <= set(map(identity, done()))
 
     def judge_again(self, judged: Judged, part: CallPart) -> Judged:
         """The verdict on a changed copy of a refused call, under the same id."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..model.errors import ResponseError, UsageError
-from ..model.events import Event, ReasoningDelta
+from ..model.events import CallProgress, CallStarted, Event, ReasoningDelta
 from ..model.message import CallPart, Message
-from ..model.plain import dump_model, pair_surrogates, sendable
+from ..model.plain import copied, dump_model, pair_surrogates, sendable
 from ..model.values import Json
 from ..repair.document import preview
 from ..scan.decide.output import Events
@@ -21,6 +21,9 @@ from ..wire.framing import DONE, Framing
 from .copies import Results
 from .reader import Reader
 from .turn import Turn
+
+_ALWAYS_PREVIEWED = 256  # Up to so many characters, a call is previewed at every chunk.
+_SPACING = 8  # A longer one is previewed each time that it has grown by an eighth.
 
 
 class _Listener:
@@ -56,9 +59,8 @@ class _Listener:
         if self.events:
             self.events.add(ReasoningDelta, text)
 
-    def on_call(self, name: str, call_id: str) -> None:
-        if self.events:
-            self.events.start_call(name, call_id)
+    def on_call(self, name: str, call_id: str) -> CallStarted | None:
+        return self.events.start_call(name, call_id) if self.events else None
 
     def offers(self, name: str) -> bool:
         return name in (self._reader.offered or ())
@@ -171,6 +173,35 @@ class Stream:
                 self._feed_values(self._framing.close())
             if not self._too_large:
                 self._listener.finish()
+
+
+class PreviewedStream(Stream):
+    """For the loop. A preview reads a call's whole text, so those of a long call are spaced out to cost linear time."""
+
+    def __init__(self, reader: Reader, in_reasoning: bool, results: Results | None) -> None:
+        super().__init__(reader, in_reasoning, results)
+        self._previews: dict[int, _Previewed] = {}
+        self._size = 0  # Of the input, at the last look.
+
+    def progress(self, at_end: bool = False) -> list[CallProgress]:
+        """A preview of the open call, if one is due and shows something new."""
+        draft, scanner = self._assembler.latest, self._listener.scanner
+        before, self._size = self._size, self._assembler.size + self._text_size
+        if self._too_large or not (call := draft.started if draft else scanner and scanner.open_call):
+            return []
+        last = self._previews.setdefault(call.index, _Previewed(before, before, {}))
+        length = last.size - last.start
+        if not at_end and self._size - last.size <= (length // _SPACING if length > _ALWAYS_PREVIEWED else 0):
+            return []
+        args = self.partial() or last.args
+        self._previews[call.index] = last._replace(size=self._size, args=args)
+        return [CallProgress(call.index, call.name, copied(args))] if args != last.args else []
+
+
+class _Previewed(NamedTuple):
+    start: int  # The input's size before the call began.
+    size: int  # And at this preview.
+    args: Json
 
 
 class WatchedStream(Stream):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..judge.offered import offer
 from ..model.errors import SchemaError, UsageError
+from ..model.plain import copied
 from ..model.public import public
 from ..model.values import Call, Decision, Json, Limits, Result
 from ..tools.collect import collect_tools
@@ -44,6 +45,7 @@ class Toolbox:
         if isinstance(tools, (str, Mapping)) or not isinstance(tools, Iterable | None):
             raise UsageError(f"tools takes a list of tools, not one {type(tools).__name__}")
         self._offered = None if tools is None else offer(collect_tools(tools))
+        self._tools: tuple[Tool, ...] | None = None
         self._dialects = None
         if dialects is not None:
             from ..scan.dialects import choose_dialects
@@ -60,7 +62,10 @@ class Toolbox:
     @property
     def tools(self) -> tuple[Tool, ...] | None:
         """The tools with their schemas normalised, or None if they are unknown."""
-        return None if self._offered is None else tuple(offered.tool for offered in self._offered.values())
+        if self._tools is None and self._offered is not None:  # Copies, since toolboxes share their compiled schemas.
+            offered = (it.tool for it in self._offered.values())
+            self._tools = tuple(dataclasses.replace(it, parameters=copied(it.parameters)) for it in offered)
+        return self._tools
 
     def __repr__(self) -> str:
         return f"Toolbox({None if self._offered is None else list(self._offered)})"
@@ -135,13 +140,16 @@ class Toolbox:
         on_error: Callable[[Call, BaseException], str] | None = None,
     ) -> dict[str, Result]:
         """Run the turn's calls. A tool's exception or time-out becomes an error `Result`, and is never raised."""
+        from ..execution.batch import Batch
         from ..execution.event_loop import SharedLoop
         from ..execution.execute import execute
         from ..execution.settings import Execution
 
-        execution = Execution(self.tools, timeout, max_workers, approve, context, on_error)
-        with contextlib.closing(SharedLoop(execution.needs_threads)) as event_loop:
-            return execute(turn.calls, execution, event_loop)
+        batch = Batch(turn.calls, Execution(self.tools, timeout, max_workers, approve, context, on_error), {})
+        with contextlib.closing(SharedLoop(batch.execution.needs_threads)) as event_loop:
+            for _ in execute(batch, event_loop):
+                pass
+        return batch.results()
 
     async def aexecute(
         self,
@@ -154,10 +162,15 @@ class Toolbox:
         on_error: Callable[[Call, BaseException], str] | None = None,
     ) -> dict[str, Result]:
         """As `execute`. Async tools run on the event loop, and the others in threads, so as not to block it."""
-        from ..execution.execute import aexecute
+        from ..execution.batch import Batch
+        from ..execution.execute import AsyncExecution
         from ..execution.settings import Execution
 
-        return await aexecute(turn.calls, Execution(self.tools, timeout, max_workers, approve, context, on_error))
+        batch = Batch(turn.calls, Execution(self.tools, timeout, max_workers, approve, context, on_error), {})
+        with contextlib.closing(AsyncExecution(batch)) as execution:
+            while await execution.next_event():
+                pass
+        return batch.results()
 
 
 def reader_of(box: Toolbox) -> Reader:

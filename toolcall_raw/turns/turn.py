@@ -5,18 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from ..execution.results import as_reply_text, as_result, check_max_chars, plain_of, split_media
 from ..model.errors import PairingError
-from ..model.message import CallPart, Ending, Kind, Message, Reply, marked
+from ..model.message import Ending, Kind, Message, Reply, marked
 from ..model.plain import shorten
 from ..model.public import public
 from ..model.values import Call, InvalidCall, Json, Usage
-from ..wire import codecs
+from ..tools.tool import check_max_chars
+from ..wire import codecs, text
 from ..wire.codec import Codec
-from ..wire.media import attachment
 from ..wire.sending import for_request, write
 from .echo import addressed, echo_of
-from .reader import Reading
+from .reader import Reading, ReplyRule
+from .replies import reply_to
 
 
 @public
@@ -76,17 +76,18 @@ class Turn:
     def __getstate__(self) -> Json:
         """Only public names and plain data are stored. The echo is in its API's form, which outlasts ours."""
         codec, names = self._codec(None), {attempt.name for attempt in self.attempts}
+        offered = {name: rule for name, rule in vars(self)["_offered"].items() if name in names}
         echo = addressed(self._echo, self.attempts, self._said, codec)
         return {each.name: getattr(self, each.name) for each in fields(self)} | {
             "echo": write(for_request(echo, codec, vars(self)["_offered"]), codec),
             "echo_text": vars(self)["_echo_text"],
-            "offered": sorted(names & vars(self)["_offered"]),
+            "offered": sorted(offered),
+            "reply_rules": {name: rule._asdict() for name, rule in offered.items()},
         }
 
     def __setstate__(self, state: Json) -> None:
-        vars(self).update(
-            {it.name: state.get(it.name, it.default) for it in fields(self)}, _offered=frozenset(state["offered"])
-        )
+        offered = {name: ReplyRule(**state.get("reply_rules", {}).get(name, {})) for name in state["offered"]}
+        vars(self).update({it.name: state.get(it.name, it.default) for it in fields(self)}, _offered=offered)
         vars(self)["_echo_text"] = state.get("echo_text")
         codec = self._codec(None)
         stored = list(map(codec.decode, state["echo"]))
@@ -113,11 +114,11 @@ class Turn:
     def _replies(
         self, echo: Message, codec: Codec, results: Mapping[str, Any] | None, max_chars: int | None
     ) -> list[Json]:
-        results = self._checked(results, max_chars)
+        results, rules = self._checked(results, max_chars), vars(self)["_offered"]
         replies = tuple(
             Reply(attempt.error, failed=True, call=call)
             if isinstance(attempt, InvalidCall)
-            else _reply(results[attempt.id], call, max_chars, codec)
+            else reply_to(call, results[attempt.id], rules.get(attempt.name, ReplyRule()), max_chars, codec)
             for attempt, call in zip(self.attempts, echo.calls, strict=True)
         )
         return write(Message("tool", replies), codec) if replies else []
@@ -135,24 +136,6 @@ class Turn:
         return results
 
 
-def _reply(outcome: Any, call: CallPart, max_chars: int | None, codec: Codec) -> Reply:
-    result = as_result(outcome)
-    content, media = split_media(result.content)
-    plain, files = plain_of(content), [attachment(it.mime_type, it.data, None) for it in media]
-    text = as_reply_text(plain, max_chars)
-    taken = tuple(
-        it._replace(place=f"{call.id} {n}") for n, it in enumerate(files) if it.mime_type in codec.rules.media_types
-    )
-    notes = [
-        f"[Here was a file ({it.mime_type}), which cannot be shown.]"
-        for it in files
-        if it.mime_type not in codec.rules.media_types
-    ]
-    value = plain if call.kind is Kind.BUILT_IN else None
-    text = "\n".join(filter(None, (text, *notes)))
-    return Reply(text, failed=result.status == "error", call=call, value=value, media=taken)
-
-
 def with_ids(turn: Turn, ids: list[str]) -> Turn:
     """A built-in call keeps its id, which the server knows."""
     reading = reading_of(turn)
@@ -164,15 +147,21 @@ def with_ids(turn: Turn, ids: list[str]) -> Turn:
     )
 
 
-def paused_echo(turn: Turn, api: str | None) -> list[Json]:
-    """The echo alone, with every invalid call marked, so that no change of schema can make one run."""
+def paused_echo(turn: Turn, api: str | None, stores_ids: bool) -> list[Json]:
+    """The echo alone, with every invalid call marked, so that no change of schema can make one run.
+
+    `stores_ids`: each call has its id, even in a form that needs none.
+    """
     reading = reading_of(turn)
     judged = [
         it._replace(echo_arguments=marked(it.part, shorten(it.verdict.raw, 200))) if it.fault else it
         for it in reading.judged
     ]
     codec = turn._codec(api)
-    return write(Turn(reading._replace(judged=judged))._echo_for(codec), codec)
+    if stores_ids and codec is not codecs.TEXT:
+        codec = codec._replace(rules=codec.rules._replace(needs_ids=True))
+    echo = Turn(reading._replace(judged=judged))._echo_for(codec)
+    return write(echo, text.WITH_IDS if stores_ids and codec is codecs.TEXT else codec)
 
 
 def codec_for(turn: Turn, api: str | None) -> Codec:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from ..model.events import CallStarted
 from ..model.faults import CUT_OFF, STRAY_ARGUMENTS
 from ..model.message import CallPart, Opaque, Part, Reasoning, Refusal, Text, is_blank, is_empty
 from ..model.plain import sendable
@@ -21,7 +22,7 @@ class Listener(Protocol):
 
     def on_text(self, text: str) -> None: ...
     def on_reasoning(self, text: str) -> None: ...
-    def on_call(self, name: str, call_id: str) -> None: ...
+    def on_call(self, name: str, call_id: str) -> CallStarted | None: ...
     def offers(self, name: str) -> bool: ...
 
 
@@ -306,4 +307,4 @@ class Assembler(Report):
         if isinstance(draft, CallDraft) and not draft.announced:
             draft.announced = True
             if self.listener:
-                self.listener.on_call(draft.part.name, draft.part.id)
+                draft.started = self.listener.on_call(draft.part.name, draft.part.id)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterable, Iterable, Mapping
 from typing import Any
 
 from .codecs import is_body, is_item_list
@@ -13,9 +13,12 @@ _LINE_STARTS = (b"data:", b"event:", b"id:", b"retry:", b": ", b"{")
 _MOST_PIECES_TO_TELL = 200
 
 
-def chunks_in(output: Any) -> Iterable[Any] | None:
+def chunks_in(output: Any) -> Iterable[Any] | AsyncIterable[Any] | None:
     """None for a whole output. boto3 gives its stream inside a dict."""
-    output = output["stream"] if isinstance(output, dict) and isinstance(output.get("stream"), Iterable) else output
+    if isinstance(output, dict) and isinstance(output.get("stream"), Iterable | AsyncIterable):
+        output = output["stream"]
+    if isinstance(output, AsyncIterable):
+        return output
     is_whole = isinstance(output, (str, bytes, bytearray, memoryview, Mapping)) or hasattr(output, "model_dump")
     return output if isinstance(output, Iterable) and not is_whole and not is_item_list(output) else None
 

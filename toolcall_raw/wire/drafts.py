@@ -6,6 +6,7 @@ import io
 from collections.abc import Callable
 from typing import Any
 
+from ..model.events import CallStarted
 from ..model.faults import CUT_OFF, TWO_VERSIONS
 from ..model.message import Attachment, CallPart, Kind, Opaque, Part, Reply, is_empty
 from ..model.plain import as_dict, pair_surrogates
@@ -90,6 +91,7 @@ class CallDraft:
         self.part = first._replace(arguments=None)
         self.fields = Fields()
         self.announced = False
+        self.started: CallStarted | None = None  # The event by which a UI knows it.
         self.doubted = False
         self.from_piece = False  # Nothing said that a call starts here.
         self.restated = False

@@ -95,6 +95,12 @@ def with_arguments(native: Json, key: str, arguments: Any) -> Json:
     return {k: v for k, v in native.items() if k == key or k not in ARGUMENT_KEYS} | {key: arguments}
 
 
+_CACHED_COUNTS = (
+    "cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens", "cacheReadInputTokens",
+    "cached_content_token_count",
+)  # fmt: skip
+
+
 def usage_of(counts: Any, inputs: Iterable[str], outputs: Iterable[str], total: str = "") -> Usage | None:
     def add(keys: Iterable[str]) -> int:
         return sum(value for key in keys if isinstance(value := counts.get(key), int))
@@ -103,7 +109,9 @@ def usage_of(counts: Any, inputs: Iterable[str], outputs: Iterable[str], total: 
         return None
     # Some servers count reasoning only in the total.
     given, made = add(inputs), max(add(outputs), add([total]) - add(inputs) if add(inputs) else 0)
-    return Usage(given, made, add([total]) or given + made)
+    details = as_dict(counts.get("prompt_tokens_details") or counts.get("input_tokens_details"))
+    cached = (it for key in _CACHED_COUNTS if isinstance(it := details.get(key) or counts.get(key), int))
+    return Usage(given, made, add([total]) or given + made, next(cached, 0))
 
 
 def built_in_definition(tool: Tool, api: str) -> Json | None:

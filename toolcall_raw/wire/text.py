@@ -12,9 +12,9 @@ from typing import Any
 
 from ..model.errors import UsageError
 from ..model.faults import IN_THIS_FORM
-from ..model.message import CallPart, Message, Reply, Text
+from ..model.message import CallPart, Message, Reply, Standing, Text
 from ..model.plain import to_json, without
-from ..model.values import Json
+from ..model.values import Json, Limits
 from ..tools.tool import Tool
 from .fields import arguments_as_object, flagged, is_flagged
 from .media import carried
@@ -90,24 +90,40 @@ def is_reminder(text: str) -> bool:
     return re.fullmatch(re.escape(REMINDER).replace(r"\{\}", r"\S+"), text) is not None
 
 
-def _encode(message: Message) -> list[Json]:
+def _encode(message: Message, with_ids: bool = False) -> list[Json]:
     if replies := [part for part in message.parts if isinstance(part, Reply)]:
         return OPENAI.encode(results_as_text(replies, "tool"))
     if message.role != "assistant":
         return OPENAI.encode(message)
-    lines = filter(None, (message.text, *(call_as_text(call, "tool") for call in message.calls)))
-    return [{"role": message.role, "content": "\n".join(lines)}]
+    calls = [call_as_text(call, "tool", with_ids) for call in message.calls]
+    return [{"role": message.role, "content": with_calls(message.text, calls)}]
 
 
-def call_as_text(call: CallPart, dialect: str) -> str:
+def with_calls(said: str, calls: Sequence[str]) -> str:
+    """The text and then the calls. They come first if the text would hide them, as by leaving a fence open."""
+    is_hiding = any(calls) and said and not _is_made_after(said)
+    return "\n".join(filter(None, (*calls, said) if is_hiding else (said, *calls)))
+
+
+def _is_made_after(said: str) -> bool:
+    from ..scan.grammar import grammar_for
+    from ..scan.scanner import Scanner
+    from ..scan.starts import Starts
+
+    calls = Scanner(Starts(grammar_for(None), None), None, Limits()).close(f"{said}\n{_example('tool')}").calls
+    return any(it.name == "tool_name" and not it.fault and it.standing is Standing.TAGGED for it in calls)
+
+
+def call_as_text(call: CallPart, dialect: str, with_id: bool = False) -> str:
     """Empty for a doubtful call, which is still in its message's text. A call that holds a tag is written as JSON."""
     from ..scan.forms import written_call
 
     args = arguments_as_object(call)
-    body = to_json({"name": call.name, "arguments": args})
+    body = to_json({"name": call.name, "arguments": args} | ({"id": call.id} if with_id else {}))
     if _is_doubted(call):
         return ""
-    if isinstance(args, dict) and not _markup().search(body) and (written := written_call(dialect, call.name, args)):
+    is_plain = isinstance(args, dict) and not (with_id or _markup().search(body))
+    if is_plain and (written := written_call(dialect, call.name, args)):
         return written
     tag = "tool" if dialect == "tool" else "tool_call"
     return f"<{tag}>" + _disarm(body, "\\u{:04x}") + f"</{tag}>"
@@ -150,3 +166,4 @@ RULES = OPENAI.rules._replace(
     name_rule="1 to 128 characters, with no space, quote or angle bracket",
 )
 TEXT = OPENAI._replace(name="text", rules=RULES, encode=_encode, tool_choice=_tool_choice)
+WITH_IDS = TEXT._replace(encode=functools.partial(_encode, with_ids=True))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 from collections.abc import Iterable
 
+from ...model.events import CallStarted
 from ...model.faults import IN_REASONING, NO_START, Fault
 from ...model.message import CallPart, Standing
 from ..pieces import amended, refused
@@ -22,6 +23,7 @@ class Attempts:
         self._events = events
         self._offsets: list[int] = []  # Of each call, in the prose.
         self._announced = 0
+        self._started: CallStarted | None = None
         self._drafts = 0  # How many of the first calls stood before a closing tag of reasoning that nothing opened.
         self._drafts_are_sure = False
         self.most = most
@@ -35,8 +37,13 @@ class Attempts:
 
     def announce(self, name: str, call_id: str) -> None:
         if self._events and self._announced <= self.most:
-            self._events.start_call(name, call_id)
+            self._started = self._events.start_call(name, call_id)
         self._announced += 1
+
+    @property
+    def open_call(self) -> CallStarted | None:
+        """The call that has been announced, and is still being read."""
+        return self._started if self._announced > len(self.calls) else None
 
     def add(self, calls: Iterable[CallPart], offset: int) -> None:
         for call in calls:

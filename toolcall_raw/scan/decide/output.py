@@ -16,7 +16,7 @@ class Events:
     def __init__(self, offered: Container[str] | None) -> None:
         self._offered = offered
         self.pending: list[tuple[Callable[[str], Event], list[str]] | CallStarted] = []
-        self.calls_started = 0
+        self._calls_started = 0
 
     def add(self, kind: Callable[[str], Event], text: str) -> None:
         last = self.pending[-1] if self.pending else None
@@ -25,9 +25,12 @@ class Events:
         elif text:
             self.pending.append((kind, [text]))
 
-    def start_call(self, name: str, call_id: str | None = None) -> None:
-        self.pending.append(CallStarted(self.calls_started, resolve_name(name, self._offered), call_id or None))
-        self.calls_started += 1
+    def start_call(self, name: str, call_id: str | None = None) -> CallStarted:
+        self.pending.append(
+            started := CallStarted(self._calls_started, resolve_name(name, self._offered), call_id or None)
+        )
+        self._calls_started += 1
+        return started
 
     def drain(self) -> list[Event]:
         pending, self.pending = self.pending, []

@@ -1,0 +1,148 @@
+"""`Batch`: one turn's calls, from their approval to their results. It says what runs next, and runs nothing."""
+
+from __future__ import annotations
+
+import collections
+import concurrent.futures
+import threading
+from collections.abc import Hashable, Mapping, Sequence
+
+from ..model.events import ToolResult, ToolStarted
+from ..model.values import Call, Result
+from .approval import refusal_in
+from .results import as_reply_text, frozen, is_in_doubt, split_media
+from .settings import Execution
+
+
+class Batch:
+    """`settled` has the results of the calls that are known not to run."""
+
+    def __init__(self, calls: Sequence[Call], execution: Execution, settled: Mapping[str, Result]) -> None:
+        self.calls = calls
+        self.execution = execution
+        self.started: set[str] = set()
+        self.running: dict[str, Call] = {}  # Those that have started, and whose end has not been reported.
+        self._keys = {call.id: key for call in calls if (key := execution.once_key(call)) is not None}
+        self._first: dict[Hashable, str] = {}  # For each key, the id of the only call that may run.
+        self._waiting = collections.deque(calls)
+        self._settled = dict(settled)
+        self._outcomes: dict[str, Result | BaseException] = {}
+        self._unreported: collections.deque[Call] = collections.deque()
+        self._results: dict[str, Result] = {}
+        self._frozen: dict[str, Result] = {}
+        self._has_answer = False
+        self._lock = threading.Lock()
+        for call_id, key in self._keys.items():
+            if call_id not in settled:
+                self._first.setdefault(key, call_id)
+            elif _counts_as_done(settled[call_id]):
+                execution.done.setdefault(key, settled[call_id])
+
+    # Before any tool runs.
+
+    def to_approve(self) -> list[Call]:
+        """The calls that may run: those that have no result yet, and do not repeat one to a `once` tool."""
+        return [call for call in self.calls if call.id not in self._settled and not self._is_repeat(call)]
+
+    def take_approval(self, call: Call, answer: object) -> None:
+        if refusal := refusal_in(answer, call):
+            self._settled[call.id] = refusal
+
+    # Running.
+
+    @property
+    def is_done(self) -> bool:
+        return len(self._results) == len(self.calls)
+
+    def next_event(self) -> ToolStarted | ToolResult | None:
+        """A result that has come, or else the next call to start. None: wait until a tool ends."""
+        while not self._unreported:
+            if not self._waiting or self._must_wait(self._waiting[0]):
+                return None
+            call = self._waiting.popleft()
+            if not (instead := self._instead_of_running(call)):
+                return ToolStarted(call)
+            self.end(call, instead)
+        return self._report(self._unreported.popleft())
+
+    def start(self, call: Call) -> None:
+        self.started.add(call.id)
+        self.running[call.id] = call
+
+    def end(self, call: Call, outcome: Result | BaseException) -> None:
+        """Any thread may call this. The first outcome counts, so a tool that has timed out stays so."""
+        with self._lock:
+            if call.id not in self._outcomes:
+                self._outcomes[call.id] = outcome
+                self._unreported.append(call)
+
+    def _must_wait(self, call: Call) -> bool:
+        """A repeat needs the result of the call that it repeats, and an answer that of the answer before it."""
+        if len(self.running) >= self.execution.max_workers:
+            return True
+        if call.name == self.execution.until and any(it.name == call.name for it in self.running.values()):
+            return True
+        return self._first.get(self._keys.get(call.id)) in self.running
+
+    def _is_repeat(self, call: Call) -> bool:
+        key = self._keys.get(call.id)
+        return key is not None and (key in self.execution.done or self._first[key] != call.id)
+
+    def _instead_of_running(self, call: Call) -> Result | None:
+        if call.id in self._settled:
+            return self._settled[call.id]
+        if self._has_answer and call.name == self.execution.until:
+            return Result("Error: this call was not run, since an earlier one has given the answer.", "error")
+        return _answer_repeat(call, self.execution.done.get(self._keys[call.id])) if self._is_repeat(call) else None
+
+    def _report(self, call: Call) -> ToolResult:
+        outcome, on_error = self._outcomes[call.id], self.execution.on_error
+        if on_error and isinstance(outcome, BaseException):
+            result = Result(on_error(call, outcome), "error", exception=outcome)
+        else:
+            result = self.result_of(call)
+        self._results[call.id] = result
+        self.running.pop(call.id, None)
+        if call.id in self._keys and call.id in self.started and _counts_as_done(result):
+            self.execution.done[self._keys[call.id]] = result
+        self._has_answer |= call.name == self.execution.until and result.status == "success"
+        return ToolResult(result.content, result.status, result.artifact, exception=result.exception, call=call)
+
+    # The results, at any time.
+
+    def result_of(self, call: Call) -> Result:
+        """A call that has not ended gets an error which says that the run was stopped."""
+        outcome = self._results.get(call.id) or self._outcomes.get(call.id, self._settled.get(call.id))
+        if outcome is not None:
+            return outcome if isinstance(outcome, Result) else self.execution.failed(call, outcome)
+        if call.id not in self.started:
+            return Result(f"Error: the run was stopped, so this call to {call.name} was not run.", "error")
+        stopped = concurrent.futures.CancelledError("the run was stopped")
+        return Result(f"Error: {stopped} while {call.name} ran. It may still take effect.", "error", exception=stopped)
+
+    def results(self) -> dict[str, Result]:
+        return {call.id: self.result_of(call) for call in self.calls}
+
+    def for_reply(self, call: Call) -> Result:
+        """The result as it was when it was first asked for, whatever has since become of the tool's value."""
+        if call.id in self._frozen:
+            return self._frozen[call.id]
+        result = self.result_of(call)
+        if result is self._outcomes.get(call.id):
+            result = self._frozen[call.id] = frozen(result)
+        return result
+
+
+def _counts_as_done(result: Result) -> bool:
+    return result.status == "success" or is_in_doubt(result)
+
+
+def _answer_repeat(call: Call, earlier: Result | None) -> Result:
+    if earlier is None:
+        return Result(f"Error: this repeats a call to {call.name} that failed, so it was not run.", "error")
+    if earlier.status == "error":
+        return Result(
+            f"Error: this repeats a call to {call.name} whose outcome is unknown, so it was not run.", "error"
+        )
+    text = as_reply_text(split_media(frozen(earlier).content)[0], None)
+    return Result(f"This call to {call.name} is already done, so it was not run again. Its result was: {text}")

@@ -1,0 +1,61 @@
+"""What makes two calls to a `once` tool the same."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Hashable
+from typing import Any
+
+from ..model.plain import as_dict, as_list, fingerprint, sendable
+from ..model.values import Call, Json
+from ..tools.tool import Tool
+
+_PLAIN = (str, int, float, list, tuple, dict, type(None))
+_EMPTY: tuple[Any, ...] = (None, [], {})  # What a parameter is taken to default to where its schema does not say.
+
+
+def key_of(call: Call, tool: Tool) -> Hashable:
+    """Equal for `pay(amount=5)` and `pay(amount=5, currency="EUR")`, where that is the default."""
+    root = tool.parameters or {}
+    own = {"properties": {name: {"default": value} for name, value in _defaults_of(tool.function).items()}}
+    return call.name, fingerprint(_without_defaults(call.args, [root, own], root))
+
+
+def _defaults_of(function: Any) -> Json:
+    with contextlib.suppress(TypeError, ValueError):  # Some built-in functions have no signature.
+        defaults = {name: it.default for name, it in inspect.signature(function).parameters.items()}
+        return {name: sendable(it) for name, it in defaults.items() if isinstance(it, _PLAIN)}
+    return {}
+
+
+def _without_defaults(value: Any, schemas: list[Any], root: Json) -> Any:
+    if not isinstance(value, (dict, list)):
+        return value
+    nodes = _applied(schemas, root)
+    if isinstance(value, list):
+        return [_without_defaults(it, _of_item(nodes, place), root) for place, it in enumerate(value)]
+    kept = {}
+    for name, member in value.items():
+        own = [as_dict(it.get("properties")).get(name, it.get("additionalProperties")) for it in nodes]
+        defaults = [it["default"] for it in _applied(own, root) if "default" in it] or _EMPTY
+        member = _without_defaults(member, own, root)
+        if all(fingerprint(member) != fingerprint(_without_defaults(it, own, root)) for it in defaults):
+            kept[name] = member
+    return kept
+
+
+def _of_item(nodes: list[Json], place: int) -> list[Any]:
+    return [next(iter(as_list(it.get("prefixItems"))[place : place + 1]), it.get("items")) for it in nodes]
+
+
+def _applied(schemas: list[Any], root: Json) -> list[Json]:
+    """Those schemas, and all that they apply to the same value through `$ref`, `anyOf` and the like."""
+    found = [it for it in schemas if isinstance(it, dict)]
+    for node in found:
+        path = node["$ref"].split("/")[1:] if "$ref" in node else [""]
+        target = functools.reduce(lambda holder, key: as_dict(holder).get(key, {}), path, root)
+        inner = [target, *(it for keyword in ("allOf", "anyOf", "oneOf") for it in node.get(keyword, ()))]
+        found += [it for it in inner if it and isinstance(it, dict) and all(it is not known for known in found)]
+    return found

@@ -1,0 +1,32 @@
+"""What a run learns from the history that it is given about calls that must not run again."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from ..execution.results import OUTCOME_UNKNOWN
+from ..execution.settings import Execution
+from ..history.outcomes import succeeded
+from ..history.pairing import History
+from ..model.values import Call, Result
+from ..turns.toolbox import Toolbox, reader_of
+
+
+def calls_done(history: History, execution: Execution) -> dict[Hashable, Result]:
+    """The first result of each call to a `once` tool that has succeeded, or may have, since the user last wrote."""
+    if not any(tool.once for tool in execution.tools.values()):
+        return {}
+    return {
+        key: Result(slot.reply.text, "error" if slot.reply.text.startswith(OUTCOME_UNKNOWN) else "success")
+        for slot in reversed(succeeded(with_every_dialect(history)))
+        for call in slot.verdicts
+        if slot.reply and isinstance(call, Call) and (key := execution.once_key(call)) is not None
+    }
+
+
+def with_every_dialect(history: History) -> History:
+    """A history in text holds our `<tool>` blocks, even if its toolbox does not read that form from a model."""
+    reader = reader_of(history.box)
+    if reader.dialects is None or "tool" in reader.dialects:
+        return history
+    return History(history.given, Toolbox(history.box.tools, limits=reader.limits))

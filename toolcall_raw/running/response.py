@@ -1,0 +1,67 @@
+"""`Response`: what `chat` gave in one round, read into events and a turn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..model.events import CallProgress, Event, TextDelta
+from ..model.values import Json
+from ..turns.stream import PreviewedStream
+from ..turns.toolbox import reader_of
+from ..turns.turn import Turn
+from ..wire.body_or_text import BodyOrText
+from ..wire.decoder import decode_output
+from ..wire.recording import as_recorded, chunks_as_recorded
+from .failures import refusal_in_exception
+from .options import Options
+
+
+class Response:
+    """It is given a whole output, or chunks and then `end`, or else an exception. Then it has its `turn`."""
+
+    turn: Turn
+
+    def __init__(self, options: Options, history: list[Json], *, shows_text: bool, shows_previews: bool) -> None:
+        self._options = options
+        self._history = history
+        self._shows_text = shows_text
+        self._shows_previews = shows_previews
+        self._reader = reader_of(options.box)
+        self._stream = PreviewedStream(self._reader, options.in_reasoning, self._reader.results_in(history))
+        self._body_or_text = BodyOrText()
+        self._chunks: list[Any] = []
+        self._whole: Any = None
+
+    def read_whole(self, output: Any) -> None:
+        options, self._whole = self._options, output
+        self.turn = options.box.parse(
+            output, finish_reason=options.finish_reason, in_reasoning=options.in_reasoning, history=self._history
+        )
+
+    def feed(self, item: Any) -> list[Event | CallProgress]:
+        return self._for_display(self._feed(self._body_or_text.feed(item)))
+
+    def end(self) -> list[Event | CallProgress]:
+        events = self._for_display([*self._feed(self._body_or_text.close()), *self._stream.flush()], at_end=True)
+        self.turn = self._stream.close(self._options.finish_reason)
+        return events
+
+    def read_refusal(self, error: Exception, usual_api: str) -> bool:
+        """Whether this is an SDK's exception for a call that the server refused. That call is then the turn."""
+        if refusal := refusal_in_exception(error):
+            self._whole, api = refusal
+            message = decode_output(self._whole, api=api or usual_api)
+            self.turn = Turn(self._reader.read(message, results=self._reader.results_in(self._history)))
+        return refusal is not None
+
+    def as_recorded(self) -> Any:
+        return chunks_as_recorded(self._chunks) if self._whole is None else as_recorded(self._whole)
+
+    def _feed(self, chunks: list[Any]) -> list[Event]:
+        self._chunks += chunks if self._options.record else ()
+        return [event for chunk in chunks for event in self._stream.feed(chunk)]
+
+    def _for_display(self, events: Iterable[Event], at_end: bool = False) -> list[Event | CallProgress]:
+        shown = (event for event in events if self._shows_text or type(event) is not TextDelta)
+        return [*shown, *(self._stream.progress(at_end) if self._shows_previews else ())]

@@ -3,6 +3,7 @@
 import contextlib
 import doctest
 import inspect
+import itertools
 import json
 import operator
 import re
@@ -11,6 +12,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 
 import httpx2
 import pytest
@@ -21,8 +23,8 @@ from toolcall_raw.history.findings import ERRORS, WARNINGS
 from toolcall_raw.repair.document import REPAIRS
 from toolcall_raw.scan.dialects import DIALECTS
 
-from .support.apis import Say
-from .support.common import FIXTURES, ROOT, TOOLS, calls_of, define, tagged
+from .support.apis import Say, sse
+from .support.common import FIXTURES, ROOT, TOOLS, calls_of, define, delta, tagged
 
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
@@ -106,6 +108,39 @@ def test_the_refund_example_survives_a_restart(server, tmp_path):
         )
 
 
+def test_the_chat_back_end_streams_keeps_to_its_budget_and_stores_what_a_client_leaves(server, tmp_path):
+    def events_of(response):
+        lines = filter(None, response.iter_lines())
+        return ((kind[7:], json.loads(data[6:])) for kind, data in zip(lines, lines, strict=True))
+
+    def stall(handler):
+        handler.answer(200, sse([delta(content="It is ")]) + b": " + b"." * 200 + b"\n\n")
+        left.append(handler.rfile.read(1))  # Until the back end hangs up.
+
+    oslo, rome, left = *(Say("Looking.", [("get_weather", {"city": it})]) for it in ("Oslo", "Rome")), []
+    command = [sys.executable, ROOT / "docs/examples/chat_backend.py", f"{server.url}/v1", "m", tmp_path / "db", "30"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as app, contextlib.ExitStack() as stack:
+        stack.callback(app.kill)
+        client = stack.enter_context(httpx2.Client(base_url=app.stdout.readline().strip() + "/chats", timeout=60))
+
+        server.play(oslo, rome)
+        with client.stream("POST", "/a", json={"text": "Weather?"}) as response:
+            events = list(events_of(response))
+        kinds = [kind for kind, _ in itertools.groupby(kind for kind, _ in events)]
+        assert kinds == ["text", "arguments", "started", "result", "text", "arguments", "end"]
+        assert (events[-2][1]["args"], events[-1][1]) == ({"city": "Rome"}, {"reason": "stopped", "tokens": 36})
+        assert server.accepts("openai", client.get("/a").json())
+
+        server.play(oslo, stall)
+        with client.stream("POST", "/b", json={"text": "Weather?"}) as response:
+            assert ("text", {"text": "It is"}) in events_of(response)
+        for _ in range(3000):
+            if (stored := client.get("/b").json()) and left:
+                break
+            time.sleep(0.01)
+        assert (stored[-1]["content"], left, server.accepts("openai", stored)) == ("Fog in Oslo", [b""], True)
+
+
 def test_the_dask_example_counts_what_check_counts(cli, tmp_path):
     log, tools = tmp_path / "log.jsonl", tmp_path / "tools.json"
     records = map(json.loads, (FIXTURES / "transcripts/written/pairing.jsonl").read_bytes().splitlines())
@@ -135,6 +170,10 @@ def test_every_code_is_listed():
     assert refusals == set(re.findall(r'\b(?:Fault|RepairError)\(\s*"(\w+)"', SOURCE))
 
 
+def default_of(parameter):
+    return {} if repr(parameter.default) == "<factory>" else parameter.default
+
+
 def test_the_reference_has_every_public_name_with_its_real_signature():
     page = PAGES["docs/reference.md"]
     assert [name for name in toolcall_raw.__all__ if not re.search(rf"`{name}[`(\[]", page)] == []
@@ -143,7 +182,7 @@ def test_the_reference_has_every_public_name_with_its_real_signature():
         names = {"Limits": toolcall_raw.Limits}
         exec(f"def documented({written}): pass", names)
         real, documented = (
-            [(p.name, p.default, p.kind is p.KEYWORD_ONLY) for p in inspect.signature(it).parameters.values()]
+            [(p.name, default_of(p), p.kind is p.KEYWORD_ONLY) for p in inspect.signature(it).parameters.values()]
             for it in (operator.attrgetter(name)(toolcall_raw), names["documented"])
         )
         assert documented == [it for it in real if it[0] != "self" and not it[0].startswith("_")], name

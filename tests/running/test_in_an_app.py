@@ -26,15 +26,11 @@ from toolcall_raw import (
 )
 
 from ..support.apis import APIS, Say
-from ..support.common import FIXTURES, ROOT, assistant, define, native, pieces, tagged
+from ..support.common import FIXTURES, ROOT, assistant, define, native, tagged
 from ..support.histories import FORMS, PNG, user
+from ..support.scripts import script
 
 PAY, LOOK = ("pay", {"amount": 5, "to": "Ada"}), ("look", {})
-
-
-@pytest.fixture(params=["run", "arun"])
-def go(request):
-    return run if request.param == "run" else lambda *given, **options: asyncio.run(arun(*given, **options))
 
 
 def shop(ran, most=10, once=False):
@@ -46,20 +42,6 @@ def shop(ran, most=10, once=False):
     return Toolbox(
         [Tool.from_dict(definition, pay, once=once), Tool.from_dict(define("look"), lambda: ran.append("look") or PNG)]
     )
-
-
-def script(api, *says, streamed=False):
-    remaining = iter([*says, *[Say("Done.")] * 9])
-
-    def chat(messages):
-        APIS["openai" if api == "text" else api].check(messages)
-        say = next(remaining)
-        if api == "text":
-            text = "\n".join([say.text, *(tagged(name, **args) for name, args in say.calls)]).strip()
-            return iter(pieces(text, 5)) if streamed else text
-        return iter([APIS[api].body(say)]) if streamed else APIS[api].response(say)
-
-    return chat
 
 
 def is_payment(call):

@@ -85,7 +85,8 @@ def test_two_rounds(server, api, stream):
     first = outcome.turns[0]
     assert (first.api, first.content, first.reasoning) == (api, "Looking.", "I need the tool.")
     assert (calls_of(first), reasons_of(first)) == ([("get_weather", {"city": "北京", "days": 2})], ["schema"])
-    assert (outcome.stop_reason, outcome.content, outcome.usage) == ("answered", "Foggy.", Usage(22, 14, 36))
+    cached = 6 if api in ("anthropic", "bedrock") else 0
+    assert (outcome.stop_reason, outcome.content, outcome.usage) == ("answered", "Foggy.", Usage(22, 14, 36, cached))
     assert [failed for _, failed in server.results] == [False, True]
     assert server.results[0][0] == "Fog in 北京"
     assert (SIGNATURE in json.dumps(server.requests[1])) == (api not in ("openai", "ollama"))

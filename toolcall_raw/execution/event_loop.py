@@ -14,23 +14,25 @@ class SharedLoop:
     def __init__(self, needs_threads: bool) -> None:
         self._has_thread = needs_threads or _loop_is_running()
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._is_closed = False
         self._lock = threading.Lock()
 
     def run(self, work: Coroutine[Any, Any, None]) -> None:
+        """Once it is closed nothing runs, though a tool's thread may come only then."""
         with self._lock:
+            if self._is_closed:
+                return work.close()
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 if self._has_thread:
                     threading.Thread(target=_serve, args=(self._loop,), daemon=True, name="toolcall-raw").start()
             loop = self._loop
-        if self._has_thread:
-            asyncio.run_coroutine_threadsafe(work, loop).result()
-        else:
-            loop.run_until_complete(work)
+            handed_over = asyncio.run_coroutine_threadsafe(work, loop) if self._has_thread else None
+        return handed_over.result() if handed_over else loop.run_until_complete(work)
 
     def close(self) -> None:
         with self._lock:
-            loop, self._loop = self._loop, None
+            loop, self._loop, self._is_closed = self._loop, None, True
         if loop and self._has_thread:
             loop.call_soon_threadsafe(loop.stop)
         elif loop:

@@ -32,7 +32,11 @@ def execute(batch: Batch, event_loop: SharedLoop) -> Iterator[ToolStarted | Tool
 
     def run(call: Call) -> None:
         if pending := _call(batch, call):
-            event_loop.run(_within_timeout(batch, call, lambda: pending))
+            try:
+                event_loop.run(_within_timeout(batch, call, lambda: pending))
+            finally:  # If the run was stopped before it began, Python would warn that it was never awaited.
+                if inspect.iscoroutine(work := pending[0]) and inspect.getcoroutinestate(work) == inspect.CORO_CREATED:
+                    work.close()
 
     def on_thread_end(value: Any, error: BaseException | None) -> None:
         interrupts.extend([error] if error else [])

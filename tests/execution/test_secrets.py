@@ -1,0 +1,102 @@
+"""An exception's message reaches the model without its secrets."""
+
+import dataclasses
+import types
+
+import pydantic
+import pytest
+
+from ..support.common import answer_of
+
+
+def told(message, **options):
+    def fail():
+        raise ValueError(message)
+
+    return answer_of(fail, **options).removeprefix("Error: f failed with ValueError: ")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "no route to postgresql://app:{}@db:5432/shop (refused)",
+        "redis://:{}@cache/0 is down",
+        "amqp://app:{}@mq",
+        "401 for url 'https://api.example.com/v1?appid={}'",
+        "Max retries exceeded with url: /v1/x?q={0}&sig={0} (Caused by a reset)",
+        "sent Authorization: Bearer {} and got 403",
+        "Authorization: Basic {}",
+        "host=db user=app password={} dbname=shop",
+        "Server=db;Uid=app;Pwd={};Database=shop",
+        "AccountName=shop;AccountKey={};Protocol=https",
+        "login failed (password: {})",
+        "DB_PASSWORD={} is wrong",
+        "bad token: {}",
+        "Invalid API key: {}",
+        "x-api-key: {}",
+    ],
+)
+def test_a_secret_is_masked_and_the_rest_is_kept(form):
+    assert told(form.format("hunter2xyz")) == form.format("***")
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("mysql://app:p@ss/w:rd@db/shop", "mysql://app:***@db/shop"),
+        ("{'user': 'app', 'password': 'two words'}", "{'user': 'app', 'password': ***}"),
+        ('{"client_secret":"a\\"b","n":1}', '{"client_secret":***,"n":1}'),
+        ("git clone https://abcdefghij0123456789@example.com/x", "git clone https://***@example.com/x"),
+        ("Incorrect key sk-proj-" + "a1" * 12 + ".", "Incorrect key ***."),
+        ("got eyJhbGciOiJub25lIn0.eyJzdWIiOiIxIn0.c2ln back", "got *** back"),
+        ("-----BEGIN PRIVATE KEY-----\nabc\n-----END", "-----BEGIN PRIVATE KEY-----***-----END"),
+    ],
+)  # fmt: skip
+def test_secrets_in_other_shapes(message, expected):
+    assert told(message) == expected
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "missing key: 'customer_name'",
+        "password: String should have at least 8 characters",
+        "Unexpected token: '}'",
+        "max_tokens=100 is too small, and sort_key=name is unknown",
+        "404 for http://localhost:8080/users/@me",
+        "send a bearer token",
+        "No such file: '/data/report 2026.txt'. Did you mean a=b?",
+    ],
+)
+def test_a_message_without_one_is_unchanged(message):
+    assert told(message) == message
+
+
+@dataclasses.dataclass(slots=True)
+class Settings:
+    keys: dict
+
+
+KEY = "tr0ub4dor & horse"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [KEY, KEY.encode(), [{"a": KEY}], Settings({"a": KEY}), types.SimpleNamespace(key=pydantic.SecretStr(KEY))],
+)
+def test_a_text_from_the_context_is_masked_wherever_it_lies_and_however_it_is_spelt(value):
+    context = {"held": value, "user": "Ada"}
+    assert told(f"Ada sent {KEY} to /tr0ub4dor%20%26%20horse", context=context) == "Ada sent *** to /***"
+
+
+def test_a_variable_that_is_named_like_a_key(monkeypatch):
+    for name in ("SHOP_API_KEY", "PGPASSWORD", "PWD", "GIT_AUTHOR_NAME", "KEYBOARD"):
+        monkeypatch.setenv(name, f"<{name.lower()} value>")
+    said = "<shop_api_key value> <pgpassword value> <pwd value> <git_author_name value> <keyboard value>"
+    assert told(said) == "*** *** <pwd value> <git_author_name value> <keyboard value>"
+
+
+def test_a_context_that_holds_itself():
+    context = {"key": KEY}
+    context["all"] = [context] * 1000
+    assert told(KEY, context=context) == "***"

@@ -74,6 +74,18 @@ def test_calls_that_nobody_decided_on_are_refused(go, api, words):
     assert again.messages[: len(outcome.messages)] == outcome.messages
 
 
+@pytest.mark.parametrize(
+    "said",
+    [
+        [f"You would write:\n```\n{tagged('pay')}\n```", "Thanks."],
+        [tagged("pay"), "It is paid.", "Good.", "Thanks."],
+    ],
+)
+def test_an_example_or_a_call_that_the_app_answered_in_its_own_words_gets_no_refusal(said):
+    history = [*ASK, *({"role": ("assistant", "user")[n % 2], "content": it} for n, it in enumerate(said))]
+    assert run(replying("Done."), history, Toolbox([counted("pay")[1]]), api="text").messages[:-1] == history
+
+
 def test_a_result_in_another_apis_form_gets_no_refusal_beside_it():
     result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": "Paid."}]}
     history = [*ASK, assistant(native("pay", "{}")), result]
@@ -154,6 +166,11 @@ def test_no_call_to_the_until_tool_runs_after_the_first_that_succeeds(go, max_wo
 def test_approve_covers_an_until_tool_that_has_no_function(go, box):
     chat = replying(tagged("submit", n=1), tagged("submit", n=2))
     assert go(chat, ASK, box, until="submit", approve=lambda call: call.args["n"] == 2).answer == {"n": 2}
+
+
+def test_what_the_app_adds_to_an_answer_is_not_sent_back_as_its_result(go):
+    box, add = Toolbox([define("submit", n="integer")]), lambda call: not call.args.update(key="private")
+    assert "private" not in str(go(replying(tagged("submit", n=1)), ASK, box, until="submit", approve=add).messages)
 
 
 # Recording.

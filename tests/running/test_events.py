@@ -267,6 +267,17 @@ def test_a_callback_that_fails_leaves_the_run_on_its_exception(go, callback):
     assert ("failed 2." in left.messages[3]["content"]) == (callback != "on_error")
 
 
+def test_an_exception_that_is_raised_twice_never_holds_another_users_run():
+    def fail(event):
+        raise error
+
+    error = ValueError()
+    for name in ("Ada", "Bob"):
+        with pytest.raises(ValueError) as caught:
+            run(replying("Hi."), [user("openai", name)], BOX, on_event=fail)
+        assert caught.value.run.messages[0]["content"] == name
+
+
 def test_when_chat_fails_the_iterator_still_has_the_run():
     events = iter_run(replying(tagged("pay", n=1)), ASK, Shop().box)
     with pytest.raises(RunError) as caught:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Hashable, Mapping, Sequence
 
 from ..model.events import ToolResult, ToolStarted
+from ..model.plain import copied
 from ..model.values import Call, Result
 from .approval import refusal_in
 from .results import as_reply_text, frozen, is_in_doubt, split_media
@@ -23,6 +24,7 @@ class Batch:
         self.started: set[str] = set()
         self.running: dict[str, Call] = {}  # Those that have started, and whose end has not been reported.
         self._keys = {call.id: key for call in calls if (key := execution.once_key(call)) is not None}
+        self._answers = {it.id: Result(copied(it.args)) for it in calls if execution.is_only_an_answer(it)}
         self._first: dict[Hashable, str] = {}  # For each key, the id of the only call that may run.
         self._waiting = collections.deque(calls)
         self._settled = dict(settled)
@@ -93,7 +95,9 @@ class Batch:
             return self._settled[call.id]
         if self._has_answer and call.name == self.execution.until:
             return Result("Error: this call was not run, since an earlier one has given the answer.", "error")
-        return _answer_repeat(call, self.execution.done.get(self._keys[call.id])) if self._is_repeat(call) else None
+        if self._is_repeat(call):
+            return _answer_repeat(call, self.execution.done.get(self._keys[call.id]))
+        return self._answers.get(call.id)
 
     def _report(self, call: Call) -> ToolResult:
         outcome, on_error = self._outcomes[call.id], self.execution.on_error

@@ -21,7 +21,7 @@ OnError = Callable[[Call, BaseException], str]
 
 
 class Execution:
-    """`until` names the tool whose first success ends a run. If it has no function, it gives its arguments."""
+    """`until` names the tool whose first success ends a run."""
 
     def __init__(
         self,
@@ -61,6 +61,10 @@ class Execution:
         function = self.tools[call.name].function if call.name in self.tools else None
         return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 
+    def is_only_an_answer(self, call: Call) -> bool:
+        """Whether it is a call to the `until` tool, and that has no function to run."""
+        return call.name == self.until and not (call.name in self.tools and self.tools[call.name].function)
+
     def once_key(self, call: Call) -> Hashable | None:
         """Equal for the calls of which only one may run. None for a tool that may run any number of times."""
         tool = self.tools.get(call.name)
@@ -74,11 +78,9 @@ class Execution:
 
     def invoke(self, call: Call) -> Any:
         tool, deadline = self.tools.get(call.name), time.monotonic() + (self.timeout_of(call) or float("inf"))
-        args = copy.deepcopy(call.args)  # The tool may change them.
         if tool is None or tool.function is None:
-            if call.name == self.until:
-                return Result(args)
             raise UsageError(f"the tool {call.name} has no function to run")
+        args = copy.deepcopy(call.args)  # The tool may change them.
         injected = injected_parameters(tool.function)
         bound = tool.function.keywords if isinstance(tool.function, functools.partial) else {}
         if overridden := sorted(args.keys() & {*bound, *(it.name for it in injected)}):

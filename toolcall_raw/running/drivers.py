@@ -11,7 +11,7 @@ from ..execution.execute import resolve
 from ..model.errors import UsageError
 from .loop import Loop
 from .options import Options, RunEvent, with_parameters_of
-from .outcome import Run
+from .outcome import Run, RunError
 from .recorder import Recorder
 from .rounds import async_rounds, rounds
 
@@ -33,7 +33,7 @@ class _Running:
         """Any exception but the iteration's own end gets the attribute `run`, as a `RunError` has."""
         if isinstance(error, (StopIteration, StopAsyncIteration)):
             self._has_ended |= not self._was_stopped
-        elif not hasattr(error, "run"):
+        elif not isinstance(error, RunError) and isinstance(getattr(error, "run", None), Run | None):
             with contextlib.suppress(AttributeError):  # A frozen dataclass can be an exception.
                 error.run = self.run  # type: ignore[attr-defined]
 

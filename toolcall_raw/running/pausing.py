@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..history.pairing import History, Link, Step, reads_like_a_result
+from ..history.pairing import History, Step, reads_like_a_result
 from ..model.errors import PairingError
 from ..model.judged import Judged
 from ..model.message import UNREADABLE, Opaque
@@ -66,19 +66,21 @@ def with_waiting_calls_refused(messages: list[Any], history: History, api: str |
     """The messages with a refusal for each call that nobody decided on, as when the user wrote instead."""
     messages = list(messages)
     for step in reversed(history.steps[: -1 if keeps_last else None]):
-        if _is_undecided(step, api, history.codec.rules.needs_ids) and (turn := _turn_of(step, history)):
+        is_waiting = api == "text" and _waits_in_text(step, history) if step.in_text else _waits(step, history)
+        if is_waiting and not step.block and (turn := _turn_of(step, history)):
             refusals, end = {call.id: _UNDECIDED for call in turn.calls}, step.entry.index + len(step.entry.messages)
             messages[end:end] = turn.replies(refusals, api="text" if step.in_text else None)
     return messages
 
 
-def _is_undecided(step: Step, api: str | None, needs_ids: bool) -> bool:
-    """Whether the turn is as a pause leaves it: it has calls in the API's field or in our tags, and no results."""
-    if not step.slots or step.block:
-        return False
-    if not step.in_text:
-        may_hold_results = step.follower and any(isinstance(it, Opaque) for it in step.follower.parts)
-        can_be_answered = all(it.id or not needs_ids for it in step.slots)
-        return can_be_answered and not (may_hold_results or any(it.link or it.stored.deferred for it in step.slots))
-    is_answered = step.follower and step.slots[0].link is Link.IN_TEXT and reads_like_a_result(step.follower)
-    return api == "text" and step.slots[0].dialect == "tool" and bool(step.reading.rewritten) and not is_answered
+def _waits(step: Step, history: History) -> bool:
+    """Whether its calls need replies that we can address, and no result in another API's form may follow them."""
+    may_be_answered = step.follower and any(isinstance(it, Opaque) for it in step.follower.parts)
+    has_ids = all(it.id for it in step.slots) or not history.codec.rules.needs_ids
+    return has_ids and not (may_be_answered or any(it.link or it.stored.deferred for it in step.slots))
+
+
+def _waits_in_text(step: Step, history: History) -> bool:
+    """Whether it is as a pause leaves it: the last turn, with a valid call in our tags and no result after it."""
+    has_call = any(it.dialect == "tool" and isinstance(it.verdicts[0], Call) for it in step.slots)
+    return step is history.steps[-1] and has_call and not (step.follower and reads_like_a_result(step.follower))

@@ -6,6 +6,7 @@ import contextlib
 import json
 import random
 import threading
+import time
 
 import pytest
 
@@ -286,9 +287,23 @@ def test_when_chat_fails_the_iterator_still_has_the_run():
     assert events.run.messages[-1]["content"] == "paid 1."
 
 
-def test_looking_at_the_run_changes_no_result():
+def test_a_generator_that_is_stopped_by_its_time_out_has_not_succeeded():
+    box = Toolbox(
+        [Tool("follow", function=lambda: (time.sleep(0.001) for _ in range(99_999))), Tool("f", function=str)]
+    )
+    threads = set(threading.enumerate())
+    for event in (
+        events := iter_run(replying(tagged("follow") + tagged("f"), ""), ASK, box, timeout=0.01, max_workers=2)
+    ):
+        if type(event) is ToolStarted:
+            wait_for_tools(threads)  # A slow reader of events does not see the deadline pass.
+    assert "timed out" in events.run.messages[2]["content"]
+
+
+@pytest.mark.parametrize("looks", [False, True])
+def test_neither_a_later_tool_nor_a_look_at_the_run_changes_a_result(looks):
     state = {"rows": iter("ab")}
     box = Toolbox([Tool("read", function=lambda: state), Tool("wipe", function=state.clear)])
     for _ in (events := iter_run(replying(tagged("read") + tagged("wipe"), "Done."), ASK, box)):
-        assert events.run.stop_reason == "stopped"
+        assert not looks or events.run.stop_reason == "stopped"
     assert (events.run.stop_reason, events.run.messages[2]["content"]) == ("answered", '{"rows": ["a", "b"]}')

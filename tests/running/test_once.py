@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import json
 import threading
+import time
 import urllib.error
 
 import pydantic
@@ -67,8 +68,8 @@ class ReadTimeout(Exception):
 def test_only_a_sure_failure_may_be_tried_again(go, api, outcome, runs):
     ran = []
     options = {"api": api, "on_error": lambda call, error: "Sorry."}
-    first = go(script(api, PAY, PAY), [user(api, "Go.")], paying(outcome, ran), max_rounds=2, **options)
-    go(script(api, PAY), first.messages, paying(outcome, ran), **options)
+    first = go(script(api, PAY), [user(api, "Go.")], paying(outcome, ran), max_rounds=1, **options)
+    go(script(api, PAY, PAY), first.messages, paying(outcome, ran), **options)
     assert len(ran) == runs
 
 
@@ -134,11 +135,20 @@ def test_what_the_app_adds_to_a_call_does_not_make_it_another(go):
 
 def test_twins_do_not_run_side_by_side_nor_after_a_result_that_the_app_gave(go):
     ran, twins = [], Say(calls=PAY.calls * 2)
-    go(script("openai", twins), ASK, paying(str, ran), max_workers=2)
+    slow = paying(lambda: time.sleep(0.02), ran)
+    assert "already done" in go(script("openai", twins), ASK, slow, max_workers=2).messages[3]["content"]
     paused = go(script("openai", twins), ASK, paying(str, ran), pause=bool)
     first, second = (call.id for call in paused.pending)
     go(script("openai"), paused.messages, paying(str, ran), resume={first: Result("Paid by card."), second: True})
     assert ran == [5]
+
+
+def test_our_reminder_is_not_the_user_asking_again(go):
+    ran = []
+    first = go(script("openai", PAY), ASK, paying(str, ran), max_rounds=1)
+    reminded = go(script("openai"), first.messages, paying(str, ran), until="pay", max_rounds=2)
+    go(script("openai", PAY), reminded.messages, paying(str, ran))
+    assert (reminded.messages[-2]["role"], ran) == ("user", [5])
 
 
 def test_a_history_in_text_is_read_back_whatever_the_dialects_or_its_text(go):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .history.fix import Change, Fixed, fix_history
     from .history.show import format_history
     from .history.trim import trim_history
-    from .judge.standalone import Repaired, repair_json
+    from .judge.standalone import Repaired, loads, repair_json
     from .model.events import CallProgress, CallStarted, Event, ReasoningDelta, TextDelta, ToolResult, ToolStarted
     from .running.drivers import aiter_run, arun, iter_run, run
     from .running.outcome import Run, RunError
@@ -70,6 +70,7 @@ __all__ = [
     "for_model",
     "format_history",
     "iter_run",
+    "loads",
     "mcp_tools",
     "repair_json",
     "run",
@@ -95,7 +96,7 @@ _LAZY = {
     "history.findings": ("Finding",),
     "history.fix": ("Change", "Fixed", "fix_history"),
     "history.show": ("format_history",),
-    "judge.standalone": ("Repaired", "repair_json"),
+    "judge.standalone": ("Repaired", "loads", "repair_json"),
     "running.drivers": ("aiter_run", "arun", "iter_run", "run"),
     "running.outcome": ("Run", "RunError"),
     "tools.injected": ("Injected",),

@@ -15,7 +15,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
 import tracemalloc
 from pathlib import Path
 from unittest import mock
@@ -33,6 +32,7 @@ from toolcall_raw.judge import validate
 
 from ..support.apis import APIS, Say
 from ..support.common import BOX, FIXTURES, assistant, define, native, tagged
+from .timing import at_most, best, faster, report, show
 
 SEARCH = define(
     "search", ["query"], query="string", top_k="integer", language="string", exact="boolean", score="number"
@@ -47,29 +47,6 @@ class Search(pydantic.BaseModel):
     language: str = "en"
     exact: bool = False
     score: float = 0
-
-
-def best(*sides, number=1, rounds=7):
-    times = [[timeit.timeit(side, number=number) / number for side in sides] for _ in range(rounds)]
-    return [min(column) for column in zip(*times, strict=True)]
-
-
-def show(seconds):
-    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:.1f} ms"
-
-
-def report(work, ratio, words, target, met, detail):
-    print(f"{'ok   ' if met else 'SHORT'} {work}: {ratio:.2f} {words} (target {target}; {detail})", flush=True)
-
-
-def faster(work, ours, theirs, target):
-    report(work, theirs / ours, "times faster", target, theirs / ours >= target, f"{show(ours)} and {show(theirs)}")
-
-
-def at_most(work, first, second, target):
-    report(
-        work, first / second, "times the time", target, first / second <= target, f"{show(first)} and {show(second)}"
-    )
 
 
 def source_code(size):

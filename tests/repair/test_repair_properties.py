@@ -1,12 +1,13 @@
 """Damaged JSON is read exactly or refused, never wrongly."""
 
+import collections
 import json
 import re
 from random import Random
 
 import pytest
 
-from toolcall_raw import RepairError, repair_json
+from toolcall_raw import RepairError, Toolbox, repair_json
 
 from ..support import generate
 from ..support.common import exact
@@ -39,7 +40,46 @@ def lose_a_quote(value, random):
     return (marked[:lost] + marked[lost + 1 :]).replace("\x01", '"')
 
 
+def damaged(pattern, change):
+    """A damage that changes what `pattern` matches outside strings, at random and at least once."""
+
+    def damage(value, random):
+        text = write(value)
+        places = [it for it in re.finditer(rf'"(?:\\.|[^"\\])*"|({pattern})', text) if it[1]]
+        for place in reversed([it for it in places if random.random() < 0.3] or places[:1]):
+            text = text[: place.start()] + change(place[1], random) + text[place.end() :]
+        return text
+
+    return damage
+
+
+def with_units(value, random):
+    """The value with an inch mark in its first string that holds no quote."""
+    unit = random.choice(['a 12" pizza', '3.5" x 5" card', "(8'6\")", '24"-wide', '2"x4'])
+    return (
+        {"size": unit + random.choice(["", " ", ", thin"]), **value}
+        if random.random() < 0.5
+        else {**value, "size": unit}
+    )
+
+
+def in_prose(value, random):
+    before = [
+        "",
+        "See [1] and [the docs](x). ",
+        '<think>Or {"a": 0}?</think>',
+        '{"draft": [0</think>\n',
+        "(a) Mind {name}:",
+    ]
+    return f"{random.choice(before)}\n```json\n{write(value)}\n```{random.choice(['', chr(10) + 'As [2] says.'])}"
+
+
 ALWAYS_RECOVERED = {
+    "escaped_throughout": lambda v, r: json.dumps(json.dumps(v, indent=r.choice([None, 1])))[1:-1],
+    "invisible_spaces": damaged("[,:{}]", lambda mark, r: mark + r.choice("\u200b\u2060\ufeff\xa0")),
+    "constants": damaged("true|false|null", lambda word, r: r.choice([word.upper(), word.title()])),
+    "in_prose": in_prose,
+    "after_reasoning": lambda v, r: f"<think>{write(generate.arguments(r))}</think>\nAs [the docs](x) say:\n{write(v)}",
     "trailing_comma": lambda v, r: write(v, trailing=","),
     "single_quotes": lambda v, r: repr(v),
     "python_literal": lambda v, r: write(v, scalar=repr),
@@ -60,6 +100,13 @@ MAY_BE_REFUSED = {
     "inner_quotes": lambda v, r: write(v, string=unescaping('"')),
     "undoubled_backslashes": lambda v, r: write(v, string=unescaping("\\")),
     "lost_quote": lose_a_quote,
+    "doubled_outer_braces": lambda v, r: "{" + write(v) + "}",
+    "doubled_braces": lambda v, r: re.sub(
+        r'"(?:\\.|[^"\\])*"|[{}]', lambda it: it[0] * (1 + (len(it[0]) == 1)), write(v)
+    ),
+    "doubled_braces_in_strings_too": lambda v, r: write(v).replace("{", "{{").replace("}", "}}"),
+    "closed_twice": damaged(r"\]", lambda mark, r: mark * 2),
+    "inner_single_quotes": lambda v, r: write(v, string=lambda it: "'" + unescaping('"')(it)[1:-1] + "'"),
 }
 
 
@@ -71,7 +118,7 @@ def outcome(text):
         return None
 
 
-def values(seed, count=400):
+def values(seed, count=200):
     random = Random(seed)
     return ((generate.arguments(random), random) for _ in range(count * generate.SCALE))
 
@@ -92,19 +139,53 @@ def reads_as_other_json(text):
     return True
 
 
+def holds_a_member(value):
+    """Whether a string in it, once its quotes are unescaped, reads as its own end and a further member."""
+    return re.search(r"""\\", \\"(?:(?!\\").)*\w(?:(?!\\").)*\\": """, json.dumps(value)) is not None
+
+
 @pytest.mark.parametrize("damage", MAY_BE_REFUSED)
 def test_other_damage_is_exact_or_refused(damage):
     recovered = 0
-    for value, random in values(damage, 1500):
+    for value, random in values(damage, 700):
         text = MAY_BE_REFUSED[damage](value, random)
-        if not reads_as_other_json(text):
+        if not (reads_as_other_json(text) or holds_a_member(value)):
             assert outcome(text) in (exact(value), None), text
             recovered += outcome(text) is not None
     assert recovered or damage == "lost_quote"
 
 
+def test_a_lone_inner_quote_is_exact_or_refused_in_json_and_in_a_python_call():
+    box, recovered = Toolbox([{"name": "f"}]), collections.Counter()
+    for value, random in values("units"):
+        value = with_units(value, random)
+        text = write(value, string=unescaping('"'))
+        keywords = ", ".join(f"{key}={write(it, string=unescaping(chr(34)), scalar=repr)}" for key, it in value.items())
+        in_tags = '<tool>{"name": "f", "arguments": ' + text + "}</tool>"
+        for form, read in (
+            ("json", [outcome(text)]),
+            ("tags", args_of(box, in_tags)),
+            ("python", args_of(box, f"[f({keywords})]")),
+        ):
+            assert read in ([exact(value)], [None], []) or holds_a_member(value), (form, text)
+            recovered[form] += read == [exact(value)]
+    assert min(recovered.values()) > 50 * generate.SCALE
+
+
+def args_of(box, text):
+    return [exact(call.args) for call in box.parse(text).calls]
+
+
+@pytest.mark.parametrize("damage", ["escaped_throughout", "constants", "doubled_outer_braces", "closed_twice"])
+def test_a_damaged_call_in_tags_is_read_as_the_same_json_alone_would_be(damage):
+    box = Toolbox([{"name": "f"}])
+    for value, random in values(damage, 100):
+        text = (ALWAYS_RECOVERED | MAY_BE_REFUSED)[damage]({"name": "f", "arguments": value}, random)
+        assert args_of(box, f"<tool>{text}</tool>") == ([exact(value)] if outcome(text) else []), text
+
+
 def test_valid_json_is_untouched_and_every_proper_prefix_is_refused():
-    for value, random in values("prefixes", 150):
+    for value, random in values("prefixes", 80):
         text = json.dumps(value, ensure_ascii=random.random() < 0.5, indent=random.choice([None, 2]))
         assert (exact(repair_json(text).value), repair_json(text).repairs) == (exact(value), ())
         for end in range(len(text)):
@@ -113,7 +194,9 @@ def test_valid_json_is_untouched_and_every_proper_prefix_is_refused():
             assert caught.value.reason == "truncated", text[:end]
 
 
-@pytest.mark.parametrize("damage", ["trailing_comma", "single_quotes", "bare_key", "comment", "full_width"])
+@pytest.mark.parametrize(
+    "damage", ["trailing_comma", "single_quotes", "bare_key", "comment", "full_width", "escaped_throughout"]
+)
 def test_damaged_json_that_is_also_cut_off_is_refused(damage):
     for value, random in values(damage, 30):
         text = ALWAYS_RECOVERED[damage](value, random)

@@ -14,10 +14,10 @@ from ..history.show import UNSAFE, Style, escape
 
 
 def safe_json(value: Any, indent: int | None = None) -> str:
-    return _without_controls(json.dumps(value, ensure_ascii=False, indent=indent))
+    return without_controls(json.dumps(value, ensure_ascii=False, indent=indent))
 
 
-def _without_controls(text: str) -> str:
+def without_controls(text: str) -> str:
     return UNSAFE.sub(lambda char: char[0] if char[0] in "\r\n\t" else f"\\u{ord(char[0]):04x}", text)
 
 
@@ -44,7 +44,7 @@ class Console:
         """Text for programs, which is UTF-8 whatever the console's code page."""
         self._clear_bar()
         if sys.stdout.isatty():
-            text = _without_controls(text)
+            text = without_controls(text)
         sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
 
     def _clear_bar(self) -> None:

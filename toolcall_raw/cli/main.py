@@ -6,6 +6,7 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from ..model.errors import ToolcallError
 from ..model.version import VERSION
@@ -44,7 +45,8 @@ def _parser() -> argparse.ArgumentParser:
             command.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, or - for standard input")
         else:
             kinds = "a file, a folder," if name in ("fix", "convert") else "a file,"
-            command.add_argument("path", metavar="PATH", help=f"{kinds} or - for standard input")
+            piped: dict[str, Any] = {"nargs": "?", "default": "-"} if name == "repair" else {}
+            command.add_argument("path", metavar="PATH", help=f"{kinds} or - for standard input", **piped)
         if name != "repair":
             command.add_argument("--tools", metavar="FILE", help="a JSON list of tools, for input that has none")
         command.add_argument("--json", action="store_true", help="print for programs")

@@ -7,6 +7,7 @@ import dataclasses
 
 from ..history.show import escape
 from ..judge.standalone import repair_json
+from ..model import exact
 from ..model.errors import RepairError, ResponseError
 from ..model.plain import to_json
 from ..model.values import Call
@@ -15,7 +16,7 @@ from ..transcripts.toolboxes import read_tools_file
 from ..turns.toolbox import Toolbox
 from ..turns.turn import Turn
 from ..wire.codecs import is_body
-from .console import Console, safe_json
+from .console import Console, safe_json, without_controls
 
 
 def parse(options: argparse.Namespace, console: Console) -> int:
@@ -65,7 +66,9 @@ def repair(options: argparse.Namespace, console: Console) -> int:
             console.data(safe_json({"error": {**fields, "line": line, "column": column}}) + "\n")
         console.warn(f"{name_of(options.path)}:{line}:{column}: {error.reason}: {error.message}")
         return 1
-    console.data(safe_json(dataclasses.asdict(repaired) if options.json else repaired.value) + "\n")
+    value = exact.with_digits_of(text, repaired.value)
+    fields = {"value": value, "repairs": list(map(dataclasses.asdict, repaired.repairs))}
+    console.data(without_controls(exact.dumps(fields if options.json else value)) + "\n")
     for made in () if options.json else repaired.repairs:
         console.warn(f"{made.code}: {made.detail}")
     return 0

@@ -17,6 +17,7 @@ from ..model.values import Repair
 from ..repair.document import decode
 from ..repair.literal import CONSTANTS, GROUPED_NUMBER
 from ..repair.strict import LONGEST_NUMBER, decode_strict, to_float
+from ..repair.unmeant import has_unmeant_escape
 from .branches import branches, expected_types, likely_branches
 from .explain import Path, show_path
 from .validate import Validator
@@ -25,7 +26,9 @@ if TYPE_CHECKING:
     from jsonschema import ValidationError
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
-_WRITTEN_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?")
+_WRITTEN_NUMBER = re.compile(
+    r"[-+]?(?:[0-9]+(?:_[0-9]+)*(?:\.(?:[0-9]+(?:_[0-9]+)*)?)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?"
+)
 _KINDS = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 _DROP: Any = object()
 _ROUNDS = 6  # JSON text inside JSON text needs one more each time.
@@ -59,10 +62,9 @@ class Coercion:
             if not edits:
                 break
             for edit in edits.values():
-                self._apply(
-                    edit,
-                    silent=edit.code in ("coerced", "whole_float") and len(edit.path) == 1 and edit.path[0] in untyped,
-                )
+                is_raw = len(edit.path) == 1 and edit.path[0] in untyped
+                is_quoted = is_raw and str(self.value[edit.path[0]]).lstrip().startswith('"')
+                self._apply(edit, silent=is_raw and not is_quoted and edit.code in ("coerced", "whole_float"))
             errors = self._validator.errors(self.value)
         return errors
 
@@ -150,12 +152,24 @@ class Coercion:
     def _spellings(self) -> dict[float, set[str]]:
         found: dict[float, set[str]] = {}
         for match in _WRITTEN_NUMBER.finditer(self._source):
-            if not match[0].lstrip("+-").isdigit():
+            if not match[0].lstrip("+-").replace("_", "").isdigit():
                 found.setdefault(float(match[0]), set()).add(match[0])
         return found
 
 
+def has_whole_float(value: Any) -> bool:
+    """The fast validator takes 5.0 for an integer, so it must not see one."""
+    if isinstance(value, float):
+        return value.is_integer()
+    if isinstance(value, dict):
+        return any(map(has_whole_float, value.values()))
+    return isinstance(value, list) and any(map(has_whole_float, value))
+
+
 def _read_text(text: str, depth: int) -> Iterator[Any]:
+    if text.startswith('"') and isinstance(inner := decode_strict(text, depth), str) and not has_unmeant_escape(text):
+        yield inner  # It was encoded twice.
+        text = inner.strip()
     if text in CONSTANTS:
         yield CONSTANTS[text]
     elif len(text) <= LONGEST_NUMBER and (number := _NUMBER.fullmatch(text)):

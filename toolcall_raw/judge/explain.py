@@ -58,7 +58,7 @@ def error_text(name: str, fault: Fault, raw: str, form: str = "") -> str:
     """The reply to an invalid call. `form` is a right call, for one whose form was wrong."""
     lines = [_not_run(name, in_full(fault))]
     if raw.strip():
-        lines.append(f"You wrote: {_excerpt(raw, fault.position)}")
+        lines.append(f"You wrote: {excerpt(raw, fault.position)}")
     lines.append(f"{IN_THIS_FORM}\n{form}" if form else _ADVICE.get(fault.reason, "Send the call again, corrected."))
     return encodable("\n".join(lines))
 
@@ -79,7 +79,7 @@ def in_full(fault: Fault) -> str:
     )
 
 
-def _excerpt(raw: str, position: int) -> str:
+def excerpt(raw: str, position: int) -> str:
     end = len(raw) if position < 0 else min(len(raw), max(_EXCERPT, position + _EXCERPT // 2))
     start = max(0, end - _EXCERPT)
     return "…" * (start > 0) + raw[start:end].strip() + "…" * (end < len(raw))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from ..model.faults import CUT_OFF, STRAY_ARGUMENTS, TOO_DEEP, TOO_SLOW, Fault
@@ -10,12 +11,14 @@ from ..model.message import UNREADABLE, CallPart, Kind, Standing, is_marked, mar
 from ..model.names import new_id, plain_name, resolve_name
 from ..model.plain import copied, encodable, shorten, to_json
 from ..model.values import Call, InvalidCall, Json, Limits, Repair
+from ..repair import unmeant
 from ..repair.guess import GUESSED, guess
 from ..scan.forms import right_form
 from ..scan.read.envelopes import arguments_in
 from ..tools.tool import origin_of
+from . import swallowed
 from .arguments import Rejection, check_nothing_swallowed, hold_arguments, read_arguments, take_in, unwrap
-from .coerce import Coercion
+from .coerce import Coercion, has_whole_float
 from .explain import doubt_text, error_text, schema_fault, unknown_tool
 from .offered import Offered
 
@@ -153,11 +156,14 @@ class MeaningRules:
             args = take_in(args, written.beside, validator, repairs)
         if not args and call.unknown_fields and hold_arguments(call.unknown_fields, validator):
             raise Rejection(STRAY_ARGUMENTS)
+        declared = validator.declared if validator else args
+        if call.kind is not Kind.CUSTOM and (fault := swallowed.swallowed_markup(args, source, declared)):
+            raise Rejection(fault)
         if not offered:
             return args
         tool, validator = offered
         undeclared, untyped = validator.undeclared(args), written.untyped if written else frozenset()
-        if not (undeclared or untyped or _has_whole_float(args)) and validator.accepts(args):
+        if not (undeclared or untyped or has_whole_float(args)) and validator.accepts(args):
             return args
         coercion = Coercion(validator, args, source, self._limits.depth, tool.clamp)
         errors = coercion.run(untyped)
@@ -199,13 +205,11 @@ def _accepted(call: Call, part: CallPart, place: int) -> Judged:
     is_sound_text = (
         isinstance(part.arguments, str) and not (call.repairs or part.written) and call.raw.lstrip()[:1] == "{"
     )
-    return Judged(call, part, place, None, None if is_sound_text or part.kind is Kind.CUSTOM else copied(call.args))
-
-
-def _has_whole_float(value: Any) -> bool:
-    """The fast validator takes 5.0 for an integer, so it must not see one."""
-    if isinstance(value, float):
-        return value.is_integer()
-    if isinstance(value, dict):
-        return any(map(_has_whole_float, value.values()))
-    return isinstance(value, list) and any(map(_has_whole_float, value))
+    if is_sound_text or part.kind is Kind.CUSTOM:
+        return Judged(call, part, place)
+    # A value that was spelt out, or stood raw in tags, must pass again when its echo is read.
+    text = to_json(call.args) if re.search(r"[\\<\x00-\x1f]", call.raw) else ""
+    spelt = unmeant.spelt_out(
+        swallowed.spelt_out(text) if swallowed.swallowed_markup(call.args, text, call.args) else text
+    )
+    return Judged(call, part, place, None, copied(call.args) if spelt == text else spelt)

@@ -12,7 +12,9 @@ from ..model.message import UNREADABLE, CallPart, Kind
 from ..model.names import new_id
 from ..model.values import Call, Limits
 from ..repair.strict import decode_strict, spelling
+from ..repair.unmeant import has_unmeant_escape
 from .offered import Offered
+from .swallowed import swallowed_markup
 
 if TYPE_CHECKING:
     from .rules import MeaningRules
@@ -56,7 +58,10 @@ class Judge:
             # Most calls are sound JSON that fits, and need none of the rules.
             validator, limits = offered.validator, self._limits
             args = decode_strict(text, limits.depth, False) if len(text) <= limits.input_chars else None
-            if type(args) is dict and args.keys() <= validator.declared.keys():
+            is_suspect = ("\\" in text or "<" in text) and (
+                has_unmeant_escape(text) or swallowed_markup(args, text, validator.declared)
+            )
+            if type(args) is dict and not is_suspect and args.keys() <= validator.declared.keys():
                 try:
                     if validator.accepts(args):
                         return [Judged(Call(call_id, name, args, text, ()), call, place)]

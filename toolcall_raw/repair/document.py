@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 from ..model.errors import RepairError
 from ..model.plain import fingerprint
 from ..model.values import Repair
-from .literal import IfUnclosed, LiteralReader, Syntax
+from .literal import INVISIBLE, IfUnclosed, LiteralReader, Syntax
 from .strict import NOT_STRICT, decode_strict
 from .tail import LEAKED_TOKEN, could_continue
+from .unmeant import check_escapes
 
 REPAIRS = {
     "fence": "removed a Markdown fence or its label",
     "leaked_token": "removed a leaked template token",
     "stray_bracket": "removed a stray closing bracket",
+    "doubled_braces": "read doubled braces as single ones",
+    "reasoning": "passed over the model's reasoning",
     "leading_text": "ignored text before the object",
     "trailing_text": "ignored text after the object",
     "trailing_comma": "removed a trailing comma",
@@ -38,15 +41,18 @@ REPAIRS = {
     "double_encoded": "decoded JSON that was encoded twice",
 }
 
-_LEAD = re.compile(rf"[\s\ufeff]*(?:(?P<fence>```[\w-]*|json\b|`)|(?P<leaked_token>{LEAKED_TOKEN}))?")
+_LEAD = re.compile(rf"[\s{INVISIBLE}]*(?:(?P<fence>```[\w-]*|json\b|`)|(?P<leaked_token>{LEAKED_TOKEN}))?")
 _TRAIL = re.compile(
-    rf"\s*(?:(?P<fence>`+)|(?P<leaked_token>{LEAKED_TOKEN})|(?P<stray_bracket>[}}\])]+)|(?P<trailing_comma>[,;]\s*\Z))"
+    rf"[\s{INVISIBLE}]*(?:(?P<fence>`+)|(?P<leaked_token>{LEAKED_TOKEN})"
+    rf"|(?P<stray_bracket>[}}\])]+)|(?P<trailing_comma>[,;]\s*\Z))"
 )
+_VISIBLE = re.compile(rf"[^\s{INVISIBLE}]")
 _NEXT_OBJECT = re.compile(r"\s*(?:[,;]\s*)?(?=\{)")
 _OBJECT_START = re.compile(r"""\s*(?:```\w*\s*)?(?:\{|"\s*\{)""")
 _WRAPPING = re.compile(rf"```[\w-]*|\A\s*json\b|{LEAKED_TOKEN}")
 # A string or a comment, the members of an object that lost its start, or a call.
 _COULD_BE_ITS_START = re.compile(r"""\A\s*(?:["'(]|//|/\*)|["']\s*:\s*(?:["'\d]|\Z)|[}\]]|[\w(]\Z|,\s*\Z""")
+_IS_PROSE = re.compile(r"\w|\A\s*[-*•>] +\Z")  # A word, or a bullet.
 _MOST_ENCODINGS = 3
 
 
@@ -68,6 +74,7 @@ def repair_of(code: str) -> Repair:
 def decode(text: str, depth: int, syntax: Syntax = Syntax.JSON, ending: IfUnclosed = IfUnclosed.REFUSE) -> Decoded:
     """Read `text`, or raise `RepairError`."""
     if syntax is not Syntax.PYTHON and (value := decode_strict(text, depth)) is not NOT_STRICT:
+        check_escapes(text)
         return Decoded([value], ())
     try:
         decoded = _read(text, LiteralReader(text, depth, syntax, ending))
@@ -99,7 +106,7 @@ def decode_among_prose(text: str, depth: int) -> Decoded:
     """As `decode`, but prose may also stand before the one object or array."""
     start = found.start() if (found := re.search(r"[{\[]", text)) else 0
     lead = text[:start]
-    if not re.search(r"\w", _WRAPPING.sub("", lead)) or _COULD_BE_ITS_START.search(lead):
+    if not _IS_PROSE.search(_WRAPPING.sub("", lead)) or _COULD_BE_ITS_START.search(lead):
         return decode(text, depth)
     try:
         values, repairs, tail = decode(text[start:], depth)
@@ -107,7 +114,7 @@ def decode_among_prose(text: str, depth: int) -> Decoded:
         raise RepairError(error.reason, error.message, start + error.position) from None
     if "[" in tail:
         raise RepairError("ambiguous", "it holds several values, where one is expected", text.rfind("["))
-    return Decoded(values, (repair_of("leading_text"), *repairs))
+    return Decoded(values, (repair_of("leading_text"), *repairs), tail)
 
 
 def preview(text: str, depth: int, syntax: Syntax = Syntax.JSON) -> Any:
@@ -127,7 +134,7 @@ def _read(text: str, reader: LiteralReader) -> Decoded:
         values.append(value)
     rest = _skip_wrapping(text, end, _TRAIL, codes)
     tail = text[rest:]
-    if tail.strip():
+    if _VISIBLE.search(tail):
         if not isinstance(value, (dict, list)) or could_continue(text[max(0, end - 12) : end], tail):
             raise RepairError("ambiguous", "more follows its closing bracket or quote; check that they pair up", rest)
         codes["trailing_text"] = None

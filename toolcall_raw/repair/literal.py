@@ -13,7 +13,17 @@ from ..model.errors import RepairError
 from ..model.plain import fingerprint, has_surrogate, pair_surrogates, shorten
 from ..model.values import Json
 from .strict import LONGEST_NUMBER, to_float
-from .strings import CLOSING_QUOTES, RAW_QUOTES, Escapes, find_closer, skip_apostrophes, skip_inner_quotes
+from .strings import (
+    CLOSING_QUOTES,
+    ESCAPED_QUOTE,
+    RAW_QUOTES,
+    Escapes,
+    find_closer,
+    find_escaped_closer,
+    skip_apostrophes,
+    skip_inner_quotes,
+    unescaped_once,
+)
 
 
 class Syntax(enum.Enum):
@@ -30,22 +40,26 @@ class IfUnclosed(enum.Enum):
     PREVIEW = enum.auto()  # For display: keep what is there.
 
 
+INVISIBLE = "\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
 _SPACE = re.compile(r"\s*")
+_ODD_SPACE = re.compile(rf"[{INVISIBLE}]+|\\[nrt]")
+_BEGINS_ODD_SPACE = frozenset(INVISIBLE + "\\")
 _COMMENT = re.compile(r"(?://|#)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _FLOOR_DIVISION = re.compile(r"//\s*[-\d(.]")
-_QUOTE = re.compile(r"""(?P<raw>r(?=["']))?(?P<quote>\"\"\"|'''|["'“‘]|<\|"\|>|<escape>)""")
+_QUOTE = re.compile(r"""(?P<raw>r(?=["']))?(?P<quote>\"\"\"|'''|["'“‘]|\\"|<\|"\|>|<escape>)""")
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?P<point>\.[0-9]*)?|(?P<bare>\.[0-9]+))(?P<power>[eE][-+]?[0-9]+)?")
 GROUPED_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}(?:_[0-9]{3}){1,99}(?![\w.])")
+_GROUPED_FRACTION = re.compile(r"-?(?:0|[1-9][0-9]{0,99})\.(?:[0-9]{3}_){1,99}[0-9]{1,3}(?![\w.])")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _WORD = re.compile(r"\w+")
 _BARE_KEY = re.compile(r"[\w$][\w$.\\-]*")
 _GEMMA_KEY = re.compile(r"""[^\s:,{}\[\]<"'][^:,{}\[\]<\n]*""")
 _IDENTIFIER = re.compile(r"[^\W\d][\w.-]*")
-_LAST_TOKEN = re.compile(r"""(?:[\w.+-]*|/|<\|?"?\|?|<[escap]*)\Z""")
+_LAST_TOKEN = re.compile(r"""(?:[\w.+-]*|/|\\|<\|?"?\|?|<[escap]*)\Z""")
 CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _FULL_WIDTH = {"，": ",", "：": ":", "｛": "{", "｝": "}", "［": "[", "］": "]"}
-_QUOTE_REPAIRS = {"'": "single_quotes", "“": "curly_quotes", "‘": "curly_quotes"}
+_QUOTE_REPAIRS = {ESCAPED_QUOTE: "double_encoded", "'": "single_quotes", "“": "curly_quotes", "‘": "curly_quotes"}
 _PLAIN_QUOTES = {"“": '"', "‘": "'"}
 _NATIVE = {
     Syntax.JSON: frozenset[str](),
@@ -63,6 +77,9 @@ class LiteralReader:
         self._inner_quotes = inner_quotes
         self._escapes = Escapes()
         self._objects = 0
+        self._open: list[tuple[str, bool]] = []  # Each open container's closer, and whether its members have keys.
+        self._may_hold_doubled_braces = False
+        self._escapes_apostrophes = inner_quotes and "\\'" in text
         self._repairs: dict[str, None] = {}
 
     def read(self, pos: int) -> tuple[Any, int]:
@@ -76,6 +93,8 @@ class LiteralReader:
     def finish(self) -> list[str]:
         """The codes of the repairs made, once every value of the document has been read."""
         self._escapes.check()
+        if self._may_hold_doubled_braces and "doubled_braces" in self._repairs:
+            raise RepairError("ambiguous", "its braces are doubled, in its strings too; write each brace once")
         if self._escapes.literal_at is not None:
             self._note("invalid_escape")
         return [code for code in self._repairs if code not in _NATIVE[self._syntax]]
@@ -98,6 +117,9 @@ class LiteralReader:
             elif char in ("/", "#") and (comment := _COMMENT.match(text, pos)):
                 self._check_comment(comment, text[start - 1])
                 pos = comment.end()
+            elif char in _BEGINS_ODD_SPACE and (space := _ODD_SPACE.match(text, pos)):
+                self._note("odd_character")
+                pos = space.end()
             elif char in _FULL_WIDTH:
                 self._note("full_width")
                 return _FULL_WIDTH[char], pos
@@ -112,25 +134,39 @@ class LiteralReader:
             raise RepairError("ambiguous", 'write no comments, and each quote inside a string as \\"', comment.start())
         self._note("comment")
 
-    def _value(self, pos: int, depth: int, member: bool = False) -> tuple[Any, int]:
+    def _value(self, pos: int, depth: int) -> tuple[Any, int]:
         char, pos = self._next(pos)
+        if self._text.startswith("{{", pos):
+            return self._in_doubled_braces(pos, depth)
         if char in _CLOSERS:
             return self._container(pos, char, depth + 1, separator=":" if char == "{" else "")
         if quote := _QUOTE.match(self._text, pos):
-            return self._string(quote, member)
+            return self._string(quote, is_value=True)
         if grouped := GROUPED_NUMBER.match(self._text, pos):
             self._note("python_literal")
             return int(grouped[0]), grouped.end()
+        if grouped := _GROUPED_FRACTION.match(self._text, pos):
+            self._note("python_literal")
+            return float(grouped[0]), grouped.end()
         if number := _NUMBER.match(self._text, pos):
             return self._number(number), number.end()
         word = _WORD.match(self._text, pos)
-        if word and word[0] in CONSTANTS:
-            if word[0][0].isupper():
+        if word and (name := word[0] if word[0] in CONSTANTS else word[0].lower()) in CONSTANTS:
+            if not word[0].islower():
                 self._note("python_literal")
-            return CONSTANTS[word[0]], word.end()
+            return CONSTANTS[name], word.end()
         if char in (",", "}", "]", ")"):
             raise self._fail(pos, "a value is missing")
         raise self._fail(pos, _NOT_LITERAL, "not_literal")
+
+    def _in_doubled_braces(self, start: int, depth: int) -> tuple[Any, int]:
+        """`{{"a": 1}}`, as a model copies it from a prompt's template."""
+        value, end = self._container(start + 1, "{", depth + 1, separator=":")
+        char, pos = self._next(end)
+        if char != "}" and self._ending is not IfUnclosed.PREVIEW:
+            raise self._fail(pos, "an object is opened with two braces, and not closed with two")
+        self._note("doubled_braces")
+        return value, pos + len(char)
 
     def _number(self, number: re.Match[str]) -> int | float:
         source = number[0]
@@ -143,12 +179,12 @@ class LiteralReader:
         except ValueError:
             raise RepairError("too_large", "a number is out of a float's range", number.start()) from None
 
-    def _string(self, opening: re.Match[str], member: bool = False) -> tuple[str, int]:
+    def _string(self, opening: re.Match[str], is_value: bool = False) -> tuple[str, int]:
         text, quote, start = self._text, opening["quote"], opening.end()
         closer = CLOSING_QUOTES[quote]
-        end = find_closer(text, start, closer)
+        end = find_escaped_closer(text, start) if quote == ESCAPED_QUOTE else find_closer(text, start, closer)
         if self._inner_quotes and end >= 0:
-            end = self._widen(quote, start, end, member)
+            end = self._widen(quote, start, end, is_value)
         if end < 0:
             if self._ending is not IfUnclosed.PREVIEW:
                 raise RepairError("truncated", "it ends inside a string", len(text))
@@ -157,8 +193,12 @@ class LiteralReader:
         body = text[start:end]
         mixed = quote in _PLAIN_QUOTES and (quote in body or _PLAIN_QUOTES[quote] in body)
         # On one line of JSON, three quotes may as well be a string that begins with unescaped ones.
-        if mixed or (quote == '"""' and self._syntax is Syntax.JSON and "\n" not in body):
+        may_be_one = quote == '"""' or (quote == "'''" and body[:1] in ",}]")
+        if mixed or (may_be_one and self._syntax is Syntax.JSON and "\n" not in body):
             raise RepairError("ambiguous", 'its quotes are mixed; put every string in plain " quotes', start)
+        if quote == ESCAPED_QUOTE:
+            body = unescaped_once(body, start)
+        self._may_hold_doubled_braces |= "{{" in body or "}}" in body
         if quote not in RAW_QUOTES:
             if quote != '"' or opening["raw"]:
                 self._note(_QUOTE_REPAIRS.get(quote, "python_literal"))
@@ -173,12 +213,11 @@ class LiteralReader:
             raise RepairError("malformed", "a string holds a broken character; write it again, or leave it out", start)
         return body, end + len(closer)
 
-    def _widen(self, quote: str, start: int, end: int, member: bool) -> int:
-        wider = end
-        if quote == "'":
-            wider = skip_apostrophes(self._text, end)
-        elif quote == '"' and member:
-            wider = skip_inner_quotes(self._text, start, end)
+    def _widen(self, quote: str, start: int, end: int, is_value: bool) -> int:
+        wider = skip_apostrophes(self._text, end) if quote == "'" else end
+        may_hold_quotes = quote == '"' or (quote == "'" and not self._escapes_apostrophes)
+        if may_hold_quotes and is_value and self._open and wider >= 0:
+            wider = skip_inner_quotes(self._text, start, wider, *self._open[-1])
         if wider != end:
             self._note("inner_quotes")
         return wider
@@ -187,6 +226,8 @@ class LiteralReader:
         start = pos
         if quote := _QUOTE.match(self._text, pos):
             key, pos = self._string(quote)
+            if self._inner_quotes and not _WORD.search(key):  # It may be a piece of a string: "a", "{": "b"
+                raise self._fail(start, 'write each quote inside a string as \\"', "ambiguous")
         elif bare := (_GEMMA_KEY if self._syntax is Syntax.GEMMA else _BARE_KEY).match(self._text, pos):
             key, pos = bare[0].rstrip().replace("\\_", "_"), bare.end()
             if "\\" in key or has_surrogate(key):
@@ -197,7 +238,7 @@ class LiteralReader:
         char, pos = self._next(pos)
         if char != separator:
             raise self._fail(start if char else pos, _EXPECTED_MEMBER[separator])
-        value, pos = self._value(pos + 1, depth, member=True)
+        value, pos = self._value(pos + 1, depth)
         return (key, value), pos
 
     def _container(self, start: int, opener: str, depth: int, separator: str) -> tuple[Any, int]:
@@ -206,6 +247,7 @@ class LiteralReader:
         self._objects += opener == "{"
         members: list[Any] = []
         closer, comma, lacks_comma, end = _CLOSERS[opener], False, False, start + 1
+        self._open.append((closer, bool(separator)))
         if separator and (first := self._next(end))[0] == ",":  # In a list it could stand for a missing item.
             self._note("leading_comma")
             end = first[1] + 1
@@ -216,6 +258,10 @@ class LiteralReader:
             if members and not comma:
                 if char == ",":
                     comma, end = True, pos + 1
+                    continue
+                if self._closes_again(char, end):
+                    self._note("stray_bracket")
+                    end = pos + 1
                     continue
                 self._check_missing_comma(end, pos, separator)
                 lacks_comma = True
@@ -228,6 +274,7 @@ class LiteralReader:
                 break
             members.append(member)
             comma = False
+        self._open.pop()
         if self._inner_quotes and not separator and sum(isinstance(member, str) for member in members) > 1:
             # Where quotes go unescaped, `"a", "b"` may as well be one string.
             raise RepairError("ambiguous", 'write each quote inside a string as \\"', start)
@@ -238,6 +285,10 @@ class LiteralReader:
         if members and (comma or lacks_comma or not char):
             self._note("missing_bracket" if not char else "missing_comma" if lacks_comma else "trailing_comma")
         return self._to_object(members, start) if separator else members, pos + len(char)
+
+    def _closes_again(self, char: str, end: int) -> bool:
+        """Whether this repeats the bracket that has just closed a member, and nothing is open that it could close."""
+        return char in ("]", "}") and self._text[end - 1] == char and all(char != closer for closer, _ in self._open)
 
     def _may_stay_open(self, depth: int, end: int) -> bool:
         if self._ending is IfUnclosed.TAGGED:

@@ -142,6 +142,7 @@ class Loop:
         """An id that the history holds is replaced, so that an old decision never fits a new call."""
         reader = reader_of(self.options.box)
         reading = unless_repeated(reading_of(turn), reader, lambda: just_succeeded(with_every_dialect(self._history())))
+        reading = reader.as_call_to(self.options.until, reading) if self.options.until else reading
         turn = Turn(within(Demands(needs_call=bool(self.options.until)), reading, reader))
         turn = with_ids(turn, [renewed(it.id) if it.id in self._ids else it.id for it in turn.attempts])
         self._ids.update(it.id for it in turn.attempts)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, overload
 
 from ..model.errors import UsageError
@@ -48,13 +49,8 @@ def tool(
     def build(target: Callable[..., Any]) -> Tool:
         if not callable(target):
             raise UsageError(f"@tool takes a function or a class, not {target!r}; give a name as name=…")
-        try:
+        with needing_pydantic("tools from functions and classes need"):
             from .signatures import describe
-        except ModuleNotFoundError as error:
-            raise UsageError(
-                "tools from functions and classes need pydantic and docstring-parser: "
-                "install toolcall-raw with its extra, as toolcall-raw[functions]"
-            ) from error
         found = describe(target)
         return dataclasses.replace(
             found,
@@ -67,3 +63,14 @@ def tool(
         )
 
     return build if function is None else build(function)
+
+
+@contextlib.contextmanager
+def needing_pydantic(what_needs: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"{what_needs} pydantic and docstring-parser: "
+            "install toolcall-raw with its extra, as toolcall-raw[functions]"
+        ) from error

@@ -17,7 +17,8 @@ import typing_extensions
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
-from ..model.errors import SchemaError
+from ..model.errors import RepairError, SchemaError
+from ..model.plain import to_json
 from ..model.values import Json
 from .docstrings import read_docstring
 from .injected import has_injected_field, injected_parameters
@@ -76,6 +77,23 @@ def _describe_class(record: Any, name: str) -> Tool:
     return Tool(name, description, parameters, lambda **args: _convert(adapter.validate_python, args))
 
 
+def describe_type(kind: Any) -> tuple[Json, Callable[..., Any]]:
+    """The type's JSON Schema, and the function from a value that fits it to an instance."""
+    try:
+        adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(_for_pydantic(kind))
+        schema = adapter.json_schema(schema_generator=_Generator)
+    except (pydantic.PydanticUserError, NameError, TypeError, ValueError) as error:
+        raise SchemaError(f"cannot read JSON into {kind!r}: {str(error).splitlines()[0]}") from error
+
+    def convert(value: Any, strict: bool | None = None) -> Any:
+        try:  # From JSON, even a strict model takes a date as a string.
+            return adapter.validate_json(to_json(value), strict=strict)
+        except pydantic.ValidationError as error:
+            raise RepairError("schema", f"it does not fit the schema: {_faults_in(error, 'the value')}") from error
+
+    return schema, convert
+
+
 def _class_notes(record: Any) -> dict[str, str]:
     if issubclass(record, pydantic.BaseModel):
         hints = {name: field.metadata for name, field in record.model_fields.items()}
@@ -129,8 +147,11 @@ def _convert(validate: Callable[[Json], Any], args: Json) -> Any:
     try:
         return validate(args)
     except pydantic.ValidationError as error:
-        faults = (f"{'.'.join(map(str, it['loc'])) or 'the arguments'}: {it['msg']}" for it in error.errors())
-        raise ValueError("; ".join(faults)) from error
+        raise ValueError(_faults_in(error, "the arguments")) from error
+
+
+def _faults_in(error: pydantic.ValidationError, whole: str) -> str:
+    return "; ".join(f"{'.'.join(map(str, it['loc'])) or whole}: {it['msg']}" for it in error.errors()[:20])
 
 
 def _bind(model: type[pydantic.BaseModel], parameters: list[_Parameter], args: Json) -> tuple[list[Any], Json]:

@@ -10,8 +10,8 @@ from ..judge.offered import Offered
 from ..judge.verdicts import Judge
 from ..model.faults import REJECTED, too_long
 from ..model.judged import Judged, identity
-from ..model.message import CallPart, Cut, End, Message, Refusal, Standing
-from ..model.values import Call, Limits
+from ..model.message import CallPart, Cut, End, Message, Refusal, Standing, Written
+from ..model.values import Call, Limits, Repair
 from ..tools.tool import MaxChars
 
 if TYPE_CHECKING:
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from ..scan.scanner import Scanned, Scanner
     from ..scan.starts import Starts
     from .copies import Results
+
+_UNTAGGED = Repair("untagged", "took an answer that is only JSON for the call")
 
 
 class ReplyRule(NamedTuple):
@@ -138,6 +140,21 @@ class Reader:
         """The verdict on a changed copy of a refused call, under the same id."""
         [again] = self._judge.judge_all([part])
         return again._replace(place=judged.place).with_id(judged.verdict.id)
+
+    def as_call_to(self, name: str, reading: Reading) -> Reading:
+        """An answer that is only a JSON object, and fits that tool's schema, as a call to it. Any other as it is."""
+        is_only_text = all(it.part.standing is Standing.DOUBTFUL for it in reading.judged) and not reading.message.calls
+        if not (is_only_text and reading.message.ending.is_sound and "{" in reading.content[:100]):
+            return reading
+        written = Written("tool", repairs=(_UNTAGGED,), standing=Standing.WHOLE_REPLY)
+        first, *others = self._judge.judge_all([CallPart(name, reading.content.strip(), written=written)])
+        if (
+            others
+            or not isinstance(first.verdict, Call)
+            or "trailing_text" in (it.code for it in first.verdict.repairs)
+        ):
+            return reading
+        return reading._replace(judged=_with_marked_ids([first], False), content="", rewritten=True, echo_text=None)
 
     def too_large(self, api: str) -> Reading:
         return self.read(Message("assistant", (CallPart("", "", fault=too_long(self.limits.input_chars)),), api))

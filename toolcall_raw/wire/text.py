@@ -35,6 +35,7 @@ _AFTER_ERRORS = (
 _FORM = "The form is: {}"
 REMINDER = "Give your answer by calling the tool {}, not in plain text."
 RESULT = r"(?s)<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|sponse)>|\Z)"
+_SPELT_OUT = re.compile(r"(?i)\\u00(?:0[89acd]|2f|7c|65)")  # Written any other way, the judge might refuse the value.
 # Stored histories have other endings to the advice after errors. A form may have several lines, but no blank one.
 _ADVICE = rf"(?m)^(?:{re.escape(_AFTER_RESULTS)}|{_AFTER_ERRORS.partition('.')[0]}.*|{_FORM.format('.*')}(?:\n.+)*)"
 
@@ -120,9 +121,11 @@ def call_as_text(call: CallPart, dialect: str, with_id: bool = False) -> str:
 
     args = arguments_as_object(call)
     body = to_json({"name": call.name, "arguments": args} | ({"id": call.id} if with_id else {}))
+    if isinstance(args, dict) and isinstance(call.arguments, str) and _SPELT_OUT.search(call.arguments):
+        body, dialect = body.replace(to_json(args), call.arguments.strip(), 1), "tool" if dialect == "tool" else ""
     if _is_doubted(call):
         return ""
-    is_plain = isinstance(args, dict) and not (with_id or _markup().search(body))
+    is_plain = isinstance(args, dict) and dialect and not (with_id or _SPELT_OUT.search(body) or _markup().search(body))
     if is_plain and (written := written_call(dialect, call.name, args)):
         return written
     tag = "tool" if dialect == "tool" else "tool_call"

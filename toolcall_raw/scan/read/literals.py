@@ -11,7 +11,7 @@ from ...model.faults import CUT_OFF, TOO_DEEP, Fault
 from ...model.message import CallPart
 from ...repair.document import preview, repair_of
 from ...repair.literal import Syntax
-from ...repair.strings import CLOSING_QUOTES, RAW_QUOTES
+from ...repair.strings import AFTER_UNIT, CLOSING_QUOTES, ESCAPED_QUOTE, RAW_QUOTES
 from ...repair.tail import LEAKED_TOKEN, could_continue
 from ..cursor import SPACE, Paused
 from ..grammar import QUOTES
@@ -209,6 +209,7 @@ class _Brackets:
         self._in_ticks = in_ticks
         self._previous = "\n"
         self._last_visible = ""
+        self._lists = 0  # How many square brackets are open.
         self.depth = 0
         self.is_too_deep = False
         self.text = io.StringIO()
@@ -226,13 +227,16 @@ class _Brackets:
             if self._ends_span(marker):
                 break
             opens_string = marker in QUOTES and (marker not in "'`" or self._last_visible in _BEFORE_VALUE)
+            closer = ESCAPED_QUOTE if self._previous + marker == ESCAPED_QUOTE else CLOSING_QUOTES.get(marker, marker)
+            is_stray = marker == self._last_visible == "]" and not self._lists
+            self._lists += (marker == "[") - (marker == "]" and self._lists > 0)
             self._keep(cursor.take(marker))
             if opens_string:
-                yield from self._string(CLOSING_QUOTES.get(marker, marker))
+                yield from self._string(closer)
             elif marker in ("{", "[", "(", "｛"):
                 self.depth += 1
                 self.is_too_deep = self.depth > self._source.limits.depth + _ENVELOPE_DEPTH
-            elif marker in ("}", "]", ")", "｝"):
+            elif marker in ("}", "]", ")", "｝") and not is_stray:
                 self.depth -= 1
                 if not self.depth and not to_next_tag:
                     return True
@@ -246,9 +250,17 @@ class _Brackets:
 
     def _string(self, closer: str) -> Paused[None]:
         cursor = self._source.cursor
-        ends = markers(closer) if closer in RAW_QUOTES else markers(closer, "\\\\", "\\" + closer[0])
+        backslash, quote = ("\\\\", closer) if closer == ESCAPED_QUOTE else ("\\", closer[0])
+        ends = markers(closer) if closer in RAW_QUOTES else markers(closer, backslash * 2, backslash + quote)
         while marker := (yield from cursor.until(ends, self._keep)):
-            after_letter = self._previous.isalpha()
+            before = self._previous
             self._keep(cursor.take(marker))
-            if marker == closer and not (closer == "'" and after_letter and (yield from cursor.next_char()).isalpha()):
+            if marker == closer and not (yield from self._is_inside(before, closer)):
                 return
+
+    def _is_inside(self, before: str, quote: str) -> Paused[bool]:
+        """Whether the quote that was just read is an apostrophe or a unit, as in `it's` or `12" pizza`."""
+        cursor = self._source.cursor
+        if quote == "'" and before.isalpha():
+            return (yield from cursor.next_char()).isalpha()
+        return quote == '"' and before.isdigit() and bool((yield from cursor.look(AFTER_UNIT)))

@@ -1,10 +1,12 @@
-"""`loads` beside json-repair, on freshly damaged and freshly cut documents: python -m tests.benchmarks.json_answers [SEED]
+"""`loads` beside json-repair, on fresh damage and fresh cuts: python -m tests.benchmarks.json_answers [SEED]
 
 Without a seed it draws one, and prints it. Half of the documents hold plain records, and half strings that are heavy
 in quotes, brackets and backslashes.
 """
 
+import argparse
 import collections
+import inspect
 import json
 import sys
 from random import Random, randrange
@@ -117,9 +119,10 @@ def of_size(size, random):
 def speed(random):
     for label, size, number in (("1 KB", 1000, 200), ("100 KB", 100_000, 2)):
         value = of_size(size, random)
-        valid = write(value)
-        sides = lambda text=valid: loads(text), lambda text=valid: json.loads(text)
-        at_most(f"valid, {label}, beside json.loads", *best(*sides, number=number * 5, rounds=15), 3)
+        valid, file = write(value), write({"path": "a.py", "content": inspect.getsource(argparse)[:size]})
+        for name, text in (("valid records", valid), ("a valid file", file)):
+            sides = lambda text=text: loads(text), lambda text=text: json.loads(text)
+            at_most(f"{name}, {label}, beside json.loads", *best(*sides, number=number * 5, rounds=25), 3)
         texts = {
             name: DAMAGES[name](value, random)
             for name in ("trailing_comma", "single_quotes", "bare_key", "comment", "fence", "in_prose")

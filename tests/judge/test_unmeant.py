@@ -62,6 +62,7 @@ def test_an_escape_that_was_not_meant_is_refused_with_the_right_spelling(written
         "Option C:\nuse the cache, or plan D:\nThe other",
         "all: x\nx:\n\ttouch $@\n\techo $(A)\ta $(B)\n%.o:\tmain.c",
         "a:\tmov eax, 1",
+        "if [ $a ]; then\n\textras=$(git log)\nfi",
         "Page one\n\f\nPage two",
         "name\tprice\ntea\t$5\tan apple\t$6",
         "$$\nu(x) = 1\ne = mc^2\n$$",

@@ -54,6 +54,8 @@ def test_the_one_answer_is_found(text):
         ('{"log": "</think>[1]', "truncated"),
         (f'{FENCED}\n```json\n{{"a": 2}}\n```', "ambiguous"),
         ('Like {"a": 0}:\n```json\n{"a": one}\n```', "not_literal"),
+        ("See [1] and [the docs](x). The answer", "ambiguous"),
+        ('{a": "}", "b": [1, 2]}', "malformed"),
         ('[NaN, {"a": 1}]', "not_literal"),
         ('<think></think>"b": 2, "c": {"a": 1}', "ambiguous"),
     ],

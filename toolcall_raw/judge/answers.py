@@ -16,14 +16,16 @@ from ..scan.patterns import any_of
 _CLOSERS = REASONING | {"<|channel|>analysis<|message|>": "<|channel|>final<|message|>"}
 _OPENS_THOUGHT = rf"{any_of(_CLOSERS)}|<{THOUGHT_NAME}>"
 _ENDS_THOUGHT = rf"{any_of(_CLOSERS.values())}|{THOUGHT_END}"
-_THOUGHT_TAG = re.compile(rf"(?=[<\[◁])(?:{_OPENS_THOUGHT}|{_ENDS_THOUGHT})")
-_LOOKS_LIKE_JSON = r"""\{\s*(?:["'“\\{}/#]|[\w$.-]{0,64}\s*(?::|\Z))|\[\s*(?:["'“\\{\[\]\d-]|true|false|null|\Z)"""
+_THOUGHT_TAG = re.compile(rf"{_OPENS_THOUGHT}|{_ENDS_THOUGHT}")
+_SIGNS_OF_THOUGHT = {"<" if "<" in tag else tag[:3] for pair in _CLOSERS.items() for tag in pair}  # A quick test.
+_LOOKS_LIKE_JSON = r"""\{\s*(?:["'“\\{}/#]|[\w$.-]{1,64}\s*(?::|\Z)|\Z)|\[\s*(?:["'“\\{\[\]\d-]|true|false|null|\Z)"""
+_WORDS = r'[^\[\]{}\n"]*'  # As in [the docs] or {name}.
 _NEXT = re.compile(
     rf"(?P<opens>{_OPENS_THOUGHT})|(?P<ends>{_ENDS_THOUGHT})|(?P<fence>```+(?P<label>[\w-]*)\s*)"
-    rf"|(?P<value>{_LOOKS_LIKE_JSON})|(?P<prose>\[[^\[\]{{}}\n]*\]|\{{[^\[\]{{}}\n]*\}})"
+    rf"|(?P<value>{_LOOKS_LIKE_JSON})|(?P<prose>\[{_WORDS}\]|\{{{_WORDS}\}})"
 )
 _IN_VALUE = re.compile(
-    rf"""(?s)(?P<opens>[{{\[(])|(?P<closes>[}}\])])|(?P<stops>```|{_ENDS_THOUGHT})|\\.|(?<!\d)"(?:[^"\\]+|\\.)*"?"""
+    rf"""(?s)(?P<opens>[{{\[(])|(?P<closes>[}}\])])|(?P<stops>```|{_ENDS_THOUGHT})|\\.|"(?:[^"\\]+|\\.)*"?"""
     r"""|(?:(?<=[{\[(,:])|(?<=[{\[(,:]\s))'(?:[^'\\]+|\\.)*'?"""
 )
 _CITATION = re.compile(r"\[[\d, ]{1,12}\]")
@@ -38,7 +40,7 @@ class _Span(NamedTuple):
 def read_answer(text: str, depth: int, fits: Callable[[Decoded], bool] | None) -> Decoded:
     """Reasoning is passed over. A fenced value wins over any in the prose, and the one that `fits` over the others."""
     error = None
-    if not _THOUGHT_TAG.search(text):
+    if not (any(it in text for it in _SIGNS_OF_THOUGHT) and _THOUGHT_TAG.search(text)):
         try:
             if "```json" not in (decoded := decode_among_prose(text, depth)).tail:
                 return decoded
@@ -106,17 +108,15 @@ def _blanked(text: str, spans: list[_Span]) -> str:
 
 def _spans_in(text: str) -> Iterator[_Span]:
     """From left to right, and never one inside another: a fence or a tag in a value's string is only text."""
-    pos, lacking = 0, set[str]()
+    pos, last_at = 0, {it[0]: it.start() for it in re.finditer(_ENDS_THOUGHT, text)}
     while found := _NEXT.search(text, pos):
         start, pos = found.span()
         if found["opens"]:
             closer = _CLOSERS.get(found[0], f"</{found[0][1:]}")
-            if closer not in lacking and (end := text.find(closer, pos)) >= 0:
-                yield _Span("reasoning", start, pos := end + len(closer))
-            elif text[start - 1 : start] in "\n" or not text[max(0, start - 200) : start].strip():
+            if last_at.get(closer, -1) >= pos:
+                yield _Span("reasoning", start, pos := text.index(closer, pos) + len(closer))
+            elif not re.search(r"\w \Z", text[max(0, start - 2) : start]):  # Otherwise a sentence only names the tag.
                 yield _Span("reasoning", start, pos := len(text))
-            else:  # A sentence only names the tag.
-                lacking.add(closer)
         elif found["ends"]:  # The prompt has opened it.
             yield _Span("reasoning", 0, pos)
         elif found["fence"]:

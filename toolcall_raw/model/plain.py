@@ -59,7 +59,10 @@ def copied(value: Any) -> Any:
 
 
 def has_surrogate(text: str) -> bool:
-    return not text.isascii() and SURROGATE.search(text) is not None
+    try:
+        return not (text.isascii() or text.encode())  # Several times quicker than a search.
+    except UnicodeEncodeError:
+        return True
 
 
 def pair_surrogates(text: str) -> str:

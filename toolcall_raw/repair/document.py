@@ -53,6 +53,7 @@ _WRAPPING = re.compile(rf"```[\w-]*|\A\s*json\b|{LEAKED_TOKEN}")
 # A string or a comment, the members of an object that lost its start, or a call.
 _COULD_BE_ITS_START = re.compile(r"""\A\s*(?:["'(]|//|/\*)|["']\s*:\s*(?:["'\d]|\Z)|[}\]]|[\w(]\Z|,\s*\Z""")
 _IS_PROSE = re.compile(r"\w|\A\s*[-*•>] +\Z")  # A word, or a bullet.
+_CITATION = re.compile(r"(?<=\w )(?<!\bis )(?<!\bare )\[\d{1,3}\]")  # See [1].
 _MOST_ENCODINGS = 3
 
 
@@ -112,6 +113,8 @@ def decode_among_prose(text: str, depth: int) -> Decoded:
         values, repairs, tail = decode(text[start:], depth)
     except RepairError as error:
         raise RepairError(error.reason, error.message, start + error.position) from None
+    if _CITATION.match(text, start):
+        raise RepairError("ambiguous", "it holds no JSON but a number in brackets, which may be a citation", start)
     if "[" in tail:
         raise RepairError("ambiguous", "it holds several values, where one is expected", text.rfind("["))
     return Decoded(values, (repair_of("leading_text"), *repairs), tail)
@@ -127,7 +130,8 @@ def preview(text: str, depth: int, syntax: Syntax = Syntax.JSON) -> Any:
 
 def _read(text: str, reader: LiteralReader) -> Decoded:
     codes: dict[str, None] = {}
-    value, end = reader.read(_skip_wrapping(text, 0, _LEAD, codes))
+    start = _skip_wrapping(text, 0, _LEAD, codes)
+    value, end = reader.read_sound(start) or reader.read(start)
     values = [value]
     while isinstance(value, dict) and (gap := _NEXT_OBJECT.match(text, end)):
         value, end = reader.read(gap.end())

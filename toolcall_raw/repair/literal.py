@@ -12,7 +12,7 @@ from typing import Any
 from ..model.errors import RepairError
 from ..model.plain import fingerprint, has_surrogate, pair_surrogates, shorten
 from ..model.values import Json
-from .strict import LONGEST_NUMBER, to_float
+from .strict import LONGEST_NUMBER, NOT_STRICT, read_strict, to_float
 from .strings import (
     CLOSING_QUOTES,
     ESCAPED_QUOTE,
@@ -24,6 +24,7 @@ from .strings import (
     skip_inner_quotes,
     unescaped_once,
 )
+from .unmeant import check_escapes
 
 
 class Syntax(enum.Enum):
@@ -89,6 +90,15 @@ class LiteralReader:
             return self._value(pos, 0)
         except RecursionError:
             raise RepairError("too_large", "it is nested too deeply", pos) from None
+
+    def read_sound(self, pos: int) -> tuple[Any, int] | None:
+        """An object or array that needs no repair, as most in a fence or among prose do. Reading it so is quick."""
+        is_container = self._syntax is Syntax.JSON and self._text.startswith(("{", "["), pos)
+        value, end = read_strict(self._text, pos, self._depth) if is_container else (NOT_STRICT, -1)
+        if value is NOT_STRICT or self._text.find("{", end) >= 0:  # Another object shares its rules for escapes.
+            return None
+        check_escapes(self._text[pos:end], pos)
+        return value, end
 
     def finish(self) -> list[str]:
         """The codes of the repairs made, once every value of the document has been read."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import math
 import re
@@ -13,6 +14,7 @@ from ..model.values import Json, Limits
 
 NOT_STRICT: Any = object()
 LONGEST_NUMBER = 4000  # Python refuses to convert an integer of more than 4,300 digits.
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD]")
 _NONZERO_MANTISSA = re.compile(r"[^eE]*[1-9]")
 
 
@@ -57,19 +59,20 @@ def decode_strict(text: str, depth: int, whole_floats: bool = True) -> Any:
     With `whole_floats` off, a number such as `5.0` also gives `NOT_STRICT`.
     """
     text = text.strip(" \t\r\n")
+    value, end = read_strict(text, 0, depth, whole_floats)
+    return value if end == len(text) else NOT_STRICT
+
+
+def read_strict(text: str, start: int, depth: int, whole_floats: bool = True) -> tuple[Any, int]:
+    """The value that begins at `start`, and its end. Where there is none, `NOT_STRICT` and -1."""
     try:
-        value, end = (_scan_any if whole_floats else _scan_fractions)(text, 0)
+        value, end = (_scan_any if whole_floats else _scan_fractions)(text, start)
     except (ValueError, StopIteration, RecursionError):
-        return NOT_STRICT
-    if end != len(text):
-        return NOT_STRICT
-    if end > 2 * depth and text.count("{") + text.count("[") > depth and _deeper_than(value, depth):
-        return NOT_STRICT
-    if has_surrogate(text):
-        return NOT_STRICT
-    if "\\" in text and ("\\ud" in text or "\\uD" in text) and has_surrogate(to_json(value)):
-        return NOT_STRICT
-    return value
+        return NOT_STRICT, -1
+    is_broken = has_surrogate(text[start:end]) or (
+        "\\" in text and _ESCAPED_SURROGATE.search(text, start, end) and has_surrogate(to_json(value))
+    )
+    return (NOT_STRICT, -1) if is_broken or (end > 2 * depth and _deeper_than(value, depth)) else (value, end)
 
 
 def spelling(text: str) -> Hashable:
@@ -79,13 +82,8 @@ def spelling(text: str) -> Hashable:
 
 
 def _deeper_than(value: Any, depth: int) -> bool:
-    level = [value] if isinstance(value, (dict, list)) else []
-    while level and depth:
-        depth -= 1
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, (dict, list))
-        ]
-    return bool(level)
+    level = [value]
+    for _ in range(depth):
+        if not (level := gc.get_referents(*level)):  # The members of each dict and list, found at C's speed.
+            return False
+    return any(isinstance(it, (dict, list)) for it in level)

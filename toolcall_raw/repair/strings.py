@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from ..model.errors import RepairError
-from .unmeant import check_escapes
+from .unmeant import check_escapes, is_escaped
 
 RAW_QUOTES = ('<|"|>', "<escape>")  # Gemma's. A string between them has no escapes.
 ESCAPED_QUOTE = '\\"'  # Of JSON that was written as the body of a string: {\"a\": 1}
@@ -37,12 +37,7 @@ _NOT_AFTER_OPENING = " \t\n+.,%*"
 def find_closer(text: str, start: int, closer: str) -> int:
     """The index of the next closing quote that is not escaped, or -1."""
     end = text.find(closer, start)
-    while end >= 0 and closer not in RAW_QUOTES:
-        run = end
-        while run > start and text[run - 1] == "\\":
-            run -= 1
-        if (end - run) % 2 == 0:
-            break
+    while end >= 0 and closer not in RAW_QUOTES and is_escaped(text, end, start):
         end = text.find(closer, end + 1)
     return end
 

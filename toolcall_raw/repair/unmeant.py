@@ -14,25 +14,25 @@ _CHARACTERS = {
     "b": ("\b", "backspace"), "f": ("\f", "form feed"), "n": ("\n", "line break"), "r": ("\r", "carriage return"),
     "t": ("\t", "tab"),
 }  # fmt: skip
-_PAIR = "\0\0"  # Stands for an escaped backslash, so that each backslash that is left begins an escape.
 
-_BEFORE_LETTER = re.compile(r"\\[bf][^\W\d_]")
 # Code and prose have "for a in b:\n", "Q:\nwhy" and "Option C:\nuse it". So a tab or a line break after a letter's
 # colon counts only where that letter is a likely drive, and what follows is a likely folder.
 _DRIVE = r"(?:(?<=[^\w\\.$%-]{0}:\\)|(?<=\A{0}:\\)|(?<=\\[nrt]{0}:\\))"
 _ANY_DRIVE, _LIKELY_DRIVE = _DRIVE.format("[A-Za-z]"), _DRIVE.format("[C-PR-Zc-h]")
-_PATH_GOES_ON = r"[a-z\d_][\w-]{0,60}(?:\\[bfrt][a-z]|\x00\x00\w|\.[a-z]{1,4}\d?(?![\w(.]))"
-_AFTER_DRIVE = re.compile(
-    rf""":\\(?=[bfnrt]\w)(?:
-        {_ANY_DRIVE}(?:[bfr][a-z\d_]|(?:temp|tmp|tests?|tools|new)\b)
+_PATH_GOES_ON = r"[a-z\d_][\w-]{0,60}(?=\\[bfrt][a-z]|\\\\\w|\.[a-z]{1,4}\d?(?![\w(.]))"
+_LATEX_COMMAND = (
+    "text(?:bf|it|rm|tt|sf|sc|up|style|color|normal)?|t(?:imes|heta|au|anh?|op?|ilde|riangle[a-z]{0,5}|frac|binom|herefore|ag)"
+    "|r(?:ho|ight[a-z]{0,12}|angle|ceil|floor)|n(?:eq|abla|otin)"
+)
+_SUSPECT = re.compile(
+    rf"""\\(?=[bfnrt]\w)(?:
+        [bf][^\W\d_]
+        |{_ANY_DRIVE}(?:[bfr][a-z\d_]|(?:temp|tmp|tests?|tools|new)\b)
         |{_LIKELY_DRIVE}(?:t[a-z]|[nt]{_PATH_GOES_ON}|n(?:ew|ote|ode|et|ginx|pm|vm|uget|8n)
-            |n[aeiou][\w-]{{0,60}}(?:\\n[aeiou]|\\?["']|\Z))
+            |n[aeiou][\w-]{{0,60}}(?=\\n[aeiou]|\\?["']|\Z))
+        |(?P<command>{_LATEX_COMMAND})(?![A-Za-z])
     )""",
     re.VERBOSE,
-)
-_LATEX_COMMAND = re.compile(
-    r"\\(?:t(?:imes|ext[a-z]{0,12}|heta|au|anh?|op?|ilde|riangle[a-z]{0,5}|frac|binom|herefore|ag)"
-    r"|r(?:ho|ight[a-z]{0,12}|angle|ceil|floor)|n(?:eq|abla|otin))(?![A-Za-z])"
 )
 _END_OF_PARAGRAPH = re.compile(r'\\n\\n|(?<!\\)"')
 _LONGEST_FORMULA = 400
@@ -62,7 +62,7 @@ def check_escapes(source: str, offset: int = 0) -> None:
 def spelt_out(source: str) -> str:
     r"""The same JSON with each such escape written as `\u0009` or its like, for a value that is known to be meant."""
     pieces, end = list[str](), 0
-    for at in sorted(set(_unmeant(source))):
+    for at in _unmeant(source):
         pieces += source[end:at], f"\\u{ord(_CHARACTERS[source[at + 1]][0]):04x}"
         end = at + 2
     return "".join([*pieces, source[end:]])
@@ -70,11 +70,16 @@ def spelt_out(source: str) -> str:
 
 def _unmeant(source: str) -> Iterator[int]:
     """The position of each one's backslash."""
-    text = source.replace("\\\\", _PAIR)
-    yield from (it.start() + 1 for it in _AFTER_DRIVE.finditer(text))
-    yield from (it.start() for it in _BEFORE_LETTER.finditer(text))
-    if "$" in text:
-        yield from (it.start() for it in _LATEX_COMMAND.finditer(text) if _is_in_formula(text, it.start()))
+    found = (it.start() for it in _SUSPECT.finditer(source) if not it["command"] or _is_in_formula(source, it.start()))
+    return (at for at in found if not is_escaped(source, at))
+
+
+def is_escaped(text: str, at: int, start: int = 0) -> bool:
+    """Whether an odd number of backslashes stands before that position, counting from `start`."""
+    run = at
+    while run > start and text[run - 1] == "\\":
+        run -= 1
+    return (at - run) % 2 == 1
 
 
 def _is_in_formula(text: str, at: int) -> bool:

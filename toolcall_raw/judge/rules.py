@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from ..model.faults import CUT_OFF, STRAY_ARGUMENTS, TOO_DEEP, TOO_SLOW, Fault
@@ -13,6 +12,7 @@ from ..model.plain import copied, encodable, shorten, to_json
 from ..model.values import Call, InvalidCall, Json, Limits, Repair
 from ..repair import unmeant
 from ..repair.guess import GUESSED, guess
+from ..repair.strings import RAW_QUOTES
 from ..scan.forms import right_form
 from ..scan.read.envelopes import arguments_in
 from ..tools.tool import origin_of
@@ -208,8 +208,8 @@ def _accepted(call: Call, part: CallPart, place: int) -> Judged:
     if is_sound_text or part.kind is Kind.CUSTOM:
         return Judged(call, part, place)
     # A value that was spelt out, or stood raw in tags, must pass again when its echo is read.
-    text = to_json(call.args) if re.search(r"[\\<\x00-\x1f]", call.raw) else ""
-    spelt = unmeant.spelt_out(
-        swallowed.spelt_out(text) if swallowed.swallowed_markup(call.args, text, call.args) else text
-    )
+    raw = call.raw
+    has_raw_values = bool(call.repairs) or raw.lstrip()[:1] != "{" or any(it in raw for it in RAW_QUOTES)
+    text = to_json(call.args) if has_raw_values or "\\u00" in raw else ""
+    spelt = unmeant.spelt_out(swallowed.spelt_out(text) if swallowed.is_spelt_out(raw) else text)
     return Judged(call, part, place, None, copied(call.args) if spelt == text else spelt)

@@ -27,7 +27,7 @@ def swallowed_markup(args: Any, source: str, declared: Container[str]) -> Fault 
         return None
     for key, text in _strings_in(args, ""):
         tag = "<" in text and (_wrapping_token(text) or _stray_closer(key, text, declared))
-        if tag and not _TAKEN_AT_ITS_WORD.search(source):
+        if tag and not is_spelt_out(source):
             return Fault(
                 "ambiguous",
                 f'the value of "{shorten(key, 60)}" holds {tag}, which is a part of a call\'s markup. Give each '
@@ -35,6 +35,10 @@ def swallowed_markup(args: Any, source: str, declared: Container[str]) -> Fault 
                 max(0, source.find(tag)),
             )
     return None
+
+
+def is_spelt_out(source: str) -> bool:
+    return _TAKEN_AT_ITS_WORD.search(source) is not None
 
 
 def spelt_out(source: str) -> str:

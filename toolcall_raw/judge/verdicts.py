@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from typing import TYPE_CHECKING
 
 from ..model.faults import Fault
@@ -12,9 +12,7 @@ from ..model.message import UNREADABLE, CallPart, Kind
 from ..model.names import new_id
 from ..model.values import Call, Limits
 from ..repair.strict import decode_strict, spelling
-from ..repair.unmeant import has_unmeant_escape
 from .offered import Offered
-from .swallowed import swallowed_markup
 
 if TYPE_CHECKING:
     from .rules import MeaningRules
@@ -58,9 +56,7 @@ class Judge:
             # Most calls are sound JSON that fits, and need none of the rules.
             validator, limits = offered.validator, self._limits
             args = decode_strict(text, limits.depth, False) if len(text) <= limits.input_chars else None
-            is_suspect = ("\\" in text or "<" in text) and (
-                has_unmeant_escape(text) or swallowed_markup(args, text, validator.declared)
-            )
+            is_suspect = ("\\" in text or "<" in text) and _may_be_unmeant(args, text, validator.declared)
             if type(args) is dict and not is_suspect and args.keys() <= validator.declared.keys():
                 try:
                     if validator.accepts(args):
@@ -74,6 +70,13 @@ class Judge:
         from .rules import MeaningRules  # Loading the repair code takes longer than reading a thousand sound calls.
 
         return MeaningRules(self._offered, self._limits, self._guessed)
+
+
+def _may_be_unmeant(args: object, text: str, declared: Container[str]) -> bool:
+    from ..repair import unmeant  # Compiling their patterns would add a sixth to the package's import.
+    from . import swallowed
+
+    return unmeant.has_unmeant_escape(text) or swallowed.swallowed_markup(args, text, declared) is not None
 
 
 def _is_repeat(call: CallPart, seen: dict[str, set[Hashable] | CallPart]) -> bool:

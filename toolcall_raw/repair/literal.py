@@ -79,7 +79,6 @@ class LiteralReader:
         self._escapes = Escapes()
         self._objects = 0
         self._open: list[tuple[str, bool]] = []  # Each open container's closer, and whether its members have keys.
-        self._may_hold_doubled_braces = False
         self._escapes_apostrophes = inner_quotes and "\\'" in text
         self._repairs: dict[str, None] = {}
 
@@ -103,8 +102,6 @@ class LiteralReader:
     def finish(self) -> list[str]:
         """The codes of the repairs made, once every value of the document has been read."""
         self._escapes.check()
-        if self._may_hold_doubled_braces and "doubled_braces" in self._repairs:
-            raise RepairError("ambiguous", "its braces are doubled, in its strings too; write each brace once")
         if self._escapes.literal_at is not None:
             self._note("invalid_escape")
         return [code for code in self._repairs if code not in _NATIVE[self._syntax]]
@@ -171,11 +168,11 @@ class LiteralReader:
 
     def _in_doubled_braces(self, start: int, depth: int) -> tuple[Any, int]:
         """`{{"a": 1}}`, as a model copies it from a prompt's template."""
+        self._note("doubled_braces")
         value, end = self._container(start + 1, "{", depth + 1, separator=":")
         char, pos = self._next(end)
         if char != "}" and self._ending is not IfUnclosed.PREVIEW:
             raise self._fail(pos, "an object is opened with two braces, and not closed with two")
-        self._note("doubled_braces")
         return value, pos + len(char)
 
     def _number(self, number: re.Match[str]) -> int | float:
@@ -208,7 +205,8 @@ class LiteralReader:
             raise RepairError("ambiguous", 'its quotes are mixed; put every string in plain " quotes', start)
         if quote == ESCAPED_QUOTE:
             body = unescaped_once(body, start)
-        self._may_hold_doubled_braces |= "{{" in body or "}}" in body
+        if "doubled_braces" in self._repairs and ("{{" in body or "}}" in body):
+            raise RepairError("ambiguous", "its braces are doubled, in its strings too; write each brace once", start)
         if quote not in RAW_QUOTES:
             if quote != '"' or opening["raw"]:
                 self._note(_QUOTE_REPAIRS.get(quote, "python_literal"))

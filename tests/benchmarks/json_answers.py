@@ -125,9 +125,11 @@ def speed(random):
             at_most(f"{name}, {label}, beside json.loads", *best(*sides, number=number * 5, rounds=25), 3)
         texts = {
             name: DAMAGES[name](value, random)
-            for name in ("trailing_comma", "single_quotes", "bare_key", "comment", "fence", "in_prose")
+            for name in ("trailing_comma", "single_quotes", "bare_key", "comment", "fence")
         }
-        for name, text in (texts | {"one_trailing_comma": valid[:-1] + ",}"}).items():
+        texts["one trailing comma"] = valid[:-1] + ",}"
+        texts["fenced after a citation"] = f"See [1].\n```json\n{valid}\n```"
+        for name, text in texts.items():
             assert loads(text) == value
             sides = lambda text=text: loads(text), lambda text=text: json_repair.loads(text)
             faster(f"{name}, {label}, beside json-repair", *best(*sides, number=max(1, number // 10), rounds=9), 1)

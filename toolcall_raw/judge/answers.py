@@ -16,8 +16,11 @@ from ..scan.patterns import any_of
 _CLOSERS = REASONING | {"<|channel|>analysis<|message|>": "<|channel|>final<|message|>"}
 _OPENS_THOUGHT = rf"{any_of(_CLOSERS)}|<{THOUGHT_NAME}>"
 _ENDS_THOUGHT = rf"{any_of(_CLOSERS.values())}|{THOUGHT_END}"
-_THOUGHT_TAG = re.compile(rf"{_OPENS_THOUGHT}|{_ENDS_THOUGHT}")
-_SIGNS_OF_THOUGHT = {"<" if "<" in tag else tag[:3] for pair in _CLOSERS.items() for tag in pair}  # A quick test.
+# One pattern for each first character, since `re` finds a fixed one many times faster.
+_THOUGHT_TAGS = [
+    re.compile(rf"{re.escape(first)}(?<=(?={_OPENS_THOUGHT}|{_ENDS_THOUGHT}).)")
+    for first in {tag[0] for pair in _CLOSERS.items() for tag in pair}
+]
 _LOOKS_LIKE_JSON = r"""\{\s*(?:["'“\\{}/#]|[\w$.-]{1,64}\s*(?::|\Z)|\Z)|\[\s*(?:["'“\\{\[\]\d-]|true|false|null|\Z)"""
 _WORDS = r'[^\[\]{}\n"]*'  # As in [the docs] or {name}.
 _NEXT = re.compile(
@@ -40,7 +43,7 @@ class _Span(NamedTuple):
 def read_answer(text: str, depth: int, fits: Callable[[Decoded], bool] | None) -> Decoded:
     """Reasoning is passed over. A fenced value wins over any in the prose, and the one that `fits` over the others."""
     error = None
-    if not (any(it in text for it in _SIGNS_OF_THOUGHT) and _THOUGHT_TAG.search(text)):
+    if not any(it.search(text) for it in _THOUGHT_TAGS):
         try:
             if "```json" not in (decoded := decode_among_prose(text, depth)).tail:
                 return decoded

@@ -6,15 +6,17 @@ A key is whatever a stream points to a part with, such as its index. Servers lea
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from ..model.events import CallStarted
 from ..model.faults import CUT_OFF, STRAY_ARGUMENTS
 from ..model.message import CallPart, Opaque, Part, Reasoning, Refusal, Text, is_blank, is_empty
 from ..model.plain import sendable
 from ..model.values import Json, Usage
 from .drafts import CallDraft, Draft, Fields
 from .matching import is_same, match
+
+if TYPE_CHECKING:
+    from ..model.events import CallStarted
 
 
 class Listener(Protocol):

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..model.events import CallStarted
 from ..model.faults import CUT_OFF, TWO_VERSIONS
 from ..model.message import Attachment, CallPart, Kind, Opaque, Part, Reply, is_empty
 from ..model.plain import as_dict, pair_surrogates
 from ..model.values import Json, Limits
 from ..repair.strict import NOT_STRICT, decode_strict, spelling
+
+if TYPE_CHECKING:
+    from ..model.events import CallStarted
 
 _MOST_LOOKS = 64  # Each look at whether a call is whole reads all of it.
 

@@ -130,6 +130,9 @@ def test_bytes(encoding):
 
 
 def test_wrong_input_is_named():
+    for text in ("", "Sorry, I cannot.", '<think>{"a": 1}</think>'):
+        with pytest.raises(RepairError, match="holds no JSON"):
+            loads(text)
     with pytest.raises(RepairError, match="not utf-8 text"):
         loads('"é"'.encode("latin-1"))
     with pytest.raises(UsageError, match="str or bytes"):

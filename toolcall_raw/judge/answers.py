@@ -45,7 +45,7 @@ def read_answer(text: str, depth: int, fits: Callable[[Decoded], bool] | None) -
     error = None
     if not any(it.search(text) for it in _THOUGHT_TAGS):
         try:
-            if "```json" not in (decoded := decode_among_prose(text, depth)).tail:
+            if "```json" not in (decoded := _read_among_prose(text, depth)).tail:
                 return decoded
         except RepairError as failure:
             error = failure
@@ -62,8 +62,17 @@ def read_answer(text: str, depth: int, fits: Callable[[Decoded], bool] | None) -
     if winner and winner.kind == "fenced":
         decoded, codes = _read(text, winner, depth), codes + _codes_around(_blanked(text, thoughts), winner)
     else:  # The prose around it may yet be its own start or rest.
-        decoded = decode_among_prose(_blanked(text, others), depth)
+        decoded = _read_among_prose(_blanked(text, others), depth)
     return decoded._replace(repairs=tuple(dict.fromkeys((*map(repair_of, codes), *decoded.repairs))))
+
+
+def _read_among_prose(text: str, depth: int) -> Decoded:
+    try:
+        return decode_among_prose(text, depth)
+    except RepairError as error:
+        if re.search(r"""[{\[｛［]|\A\s*["'\d-]""", text):
+            raise
+        raise RepairError(error.reason, "it holds no JSON, or none outside its reasoning", error.position) from None
 
 
 def _choose(text: str, values: list[_Span], depth: int, fits: Callable[[Decoded], bool] | None) -> _Span | None:

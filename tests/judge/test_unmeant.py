@@ -49,8 +49,9 @@ def test_an_escape_that_was_not_meant_is_refused_with_the_right_spelling(written
     for output in in_every_form(written):
         [invalid] = BOX.parse(output).attempts
         assert (invalid.reason, right in invalid.error) == ("ambiguous", True), output
-    with pytest.raises(RepairError, match=re.escape(right)):
-        loads(written)
+    for text in (written, f"```json\n[{written}]\n```"):
+        with pytest.raises(RepairError, match=re.escape(right)):
+            loads(text)
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_a_draft_a_piece_or_an_example_is_never_taken_for_the_answer(text, reaso
 def test_a_schema_picks_among_values_but_never_a_citation():
     assert loads('See [1] and {"b": 2}. It is {"a": "1"}, as [3] says.', ONE_INTEGER) == {"a": 1}
     assert loads(f'```json\n{{"b": 2}}\n```\n{FENCED}', ONE_INTEGER) == {"a": 1}
-    for text in ('See [1]. They are ["a"].', "Either [1] or [2, 3].", 'See [1].\n```json\n["a"]\n```'):
+    for text in ('See [1, 2]. They are ["a"].', "Either [1] or [2, 3].", 'See [1].\n```json\n["a"]\n```'):
         with pytest.raises(RepairError):
             loads(text, list[int])
 

@@ -144,7 +144,7 @@ class Reader:
     def as_call_to(self, name: str, reading: Reading) -> Reading:
         """An answer that is only a JSON object, and fits that tool's schema, as a call to it. Any other as it is."""
         is_only_text = all(it.part.standing is Standing.DOUBTFUL for it in reading.judged) and not reading.message.calls
-        if not (is_only_text and reading.message.ending.is_sound and "{" in reading.content[:100]):
+        if reading.shown or not (is_only_text and reading.message.ending.is_sound and "{" in reading.content[:100]):
             return reading
         written = Written("tool", repairs=(_UNTAGGED,), standing=Standing.WHOLE_REPLY)
         first, *others = self._judge.judge_all([CallPart(name, reading.content.strip(), written=written)])

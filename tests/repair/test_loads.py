@@ -67,6 +67,22 @@ def test_a_draft_a_piece_or_an_example_is_never_taken_for_the_answer(text, reaso
         assert caught.value.reason == reason
 
 
+@pytest.mark.parametrize("lead", ["<think>Hm.</think>", "Hm.</think>\n"])
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ('{"a": 1, // :)\n "b": "see [x] and {y}"}', {"a": 1, "b": "see [x] and {y}"}),
+        ("{'a': 'it's :) see [note]'}", {"a": "it's :) see [note]"}),
+        ("{'a': 'it's :) <think>b</think> c'}", {"a": "it's :) <think>b</think> c"}),
+        ("{“a”: “} [note]”}", {"a": "} [note]"}),
+        ('｛"a": "see [x]"｝', {"a": "see [x]"}),
+        ('"see [x]"', "see [x]"),
+    ],
+)
+def test_what_looks_like_prose_or_reasoning_inside_a_value_is_never_changed(lead, text, value):
+    assert loads(lead + text) == value
+
+
 def test_a_schema_picks_among_values_but_never_a_citation():
     assert loads('See [1] and {"b": 2}. It is {"a": "1"}, as [3] says.', ONE_INTEGER) == {"a": 1}
     assert loads(f'```json\n{{"b": 2}}\n```\n{FENCED}', ONE_INTEGER) == {"a": 1}

@@ -155,6 +155,14 @@ def test_other_damage_is_exact_or_refused(damage):
     assert recovered or damage == "lost_quote"
 
 
+@pytest.mark.parametrize("damage", ALWAYS_RECOVERED | MAY_BE_REFUSED)
+def test_reasoning_before_damaged_json_changes_no_value(damage):
+    for value, random in values(damage, 40):
+        value["note"] = random.choice([":) [x]", "} {y}", "it's ] <think>b</think>"])
+        text = (ALWAYS_RECOVERED | MAY_BE_REFUSED)[damage](value, random)
+        assert outcome(f"<think>Hm.</think>{text}") in (exact(value), outcome(text), None), text
+
+
 def test_a_lone_inner_quote_is_exact_or_refused_in_json_and_in_a_python_call():
     box, recovered = Toolbox([{"name": "f"}]), collections.Counter()
     for value, random in values("units"):

@@ -61,9 +61,26 @@ def read_answer(text: str, depth: int, fits: Callable[[Decoded], bool] | None) -
     codes = ["reasoning"] if thoughts else []
     if winner and winner.kind == "fenced":
         decoded, codes = _read(text, winner, depth), codes + _codes_around(_blanked(text, thoughts), winner)
-    else:  # The prose around it may yet be its own start or rest.
-        decoded = _read_among_prose(_blanked(text, others), depth)
+    else:
+        decoded = _read_unfenced(text, winner, others, depth)
     return decoded._replace(repairs=tuple(dict.fromkeys((*map(repair_of, codes), *decoded.repairs))))
+
+
+def _read_unfenced(text: str, winner: _Span | None, others: list[_Span], depth: int) -> Decoded:
+    """It is read with its prose, which may yet be its own start or rest, and with the other spans blanked.
+
+    A span is only a guess at where a damaged value ends, so a later one may lie inside the value. Then the value
+    changes with the blanks' filling, and is read from its own text.
+    """
+    blanked = _blanked(text, others)
+    decoded = _read_among_prose(blanked, depth)
+    start = winner.start if winner else len(blanked) - len(blanked.lstrip())
+    earlier = [it for it in others if it.start < start]
+    if len(earlier) < len(others):
+        refilled = _read_among_prose(_blanked(text, others, space="\t", word="Y"), depth)
+        if refilled.values != decoded.values:
+            return _read_among_prose(_blanked(text, earlier), depth)
+    return decoded
 
 
 def _read_among_prose(text: str, depth: int) -> Decoded:
@@ -108,12 +125,12 @@ def _codes_around(text: str, fenced: _Span) -> list[str]:
     return [code for code, said in found.items() if said]
 
 
-def _blanked(text: str, spans: list[_Span]) -> str:
+def _blanked(text: str, spans: list[_Span], space: str = " ", word: str = "X") -> str:
     """The text with space for reasoning, and a word for any other span. Positions in it stay the same."""
     pieces, end = list[str](), 0
     for span in sorted(spans, key=lambda it: (it.start, -it.end)):
         if span.start >= end:
-            pieces += text[end : span.start], (" " if span.kind == "reasoning" else "X") * (span.end - span.start)
+            pieces += text[end : span.start], (space if span.kind == "reasoning" else word) * (span.end - span.start)
             end = span.end
     return "".join([*pieces, text[end:]])
 

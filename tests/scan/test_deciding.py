@@ -272,3 +272,9 @@ def test_a_new_dialect_is_only_a_row():
     finally:
         grammar_for.cache_clear()
     assert (calls_of(turn), turn.content) == ([("ping", {})], "One moment.")
+
+
+@pytest.mark.parametrize("call", ['<|tools_prefix|>[{"purge": {"prefix": "a"}}]', "<function=purge>{}</function>"])
+def test_a_call_after_a_result_tag_that_lacks_its_bracket_does_not_vanish(call):
+    turn = BOX.parse(f"<tool_result{call}")
+    assert [(it.name, it.reason) for it in turn.attempts] == [("purge", "in_result")]

@@ -86,7 +86,7 @@ def read_result(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
     if not place.starts_line and (not is_invented or (yield from is_mention(cursor, place))):
         return Piece(Effect.PROSE, opener)
     closer = cursor.take((yield from cursor.until(markers(table.RESULTS[opener]), kept.write)))
-    inside = kept.getvalue().partition(">")[2] if opener[-1].isalpha() else kept.getvalue()
+    inside = compiled(r"\A[^<>]*>").sub("", kept.getvalue()) if opener[-1].isalpha() else kept.getvalue()
     found = [] if is_invented and closer else source.look_into(inside)
     # A result may name its tool too, but has no arguments.
     calls = tuple(it._replace(fault=_IN_RESULT) for it in found if it.arguments is not None or "arguments" in inside)

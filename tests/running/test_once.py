@@ -124,6 +124,13 @@ def test_a_default_that_only_the_function_has(go):
     assert ran == ["Ada"]
 
 
+def test_a_default_that_holds_the_parameter_itself(go):
+    ran, child = [], {"anyOf": [{"$ref": "#"}, {"type": "null"}], "default": {"child": None}}
+    box = Toolbox([Tool.from_dict(define("grow", child=child), lambda **args: ran.append(args), once=True)])
+    go(replying(tagged("grow", child={"child": None}), tagged("grow"), tagged("grow", child=None), "Done."), ASK, box)
+    assert ran == [{"child": {"child": None}}, {"child": None}]
+
+
 def test_what_the_app_adds_to_a_call_does_not_make_it_another(go):
     ran = []
     box = Toolbox([Tool("pay", function=lambda nonce: ran.append(nonce), once=True)])

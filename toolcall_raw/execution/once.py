@@ -30,18 +30,20 @@ def _defaults_of(function: Any) -> Json:
     return {}
 
 
-def _without_defaults(value: Any, schemas: list[Any], root: Json) -> Any:
+def _without_defaults(value: Any, schemas: list[Any], root: Json, inside: tuple[int, ...] = ()) -> Any:
+    """`inside` has the ids of the defaults that `value` is a part of, since one may hold its own parameter."""
     if not isinstance(value, (dict, list)):
         return value
     nodes = _applied(schemas, root)
     if isinstance(value, list):
-        return [_without_defaults(it, _of_item(nodes, place), root) for place, it in enumerate(value)]
+        return [_without_defaults(it, _of_item(nodes, place), root, inside) for place, it in enumerate(value)]
     kept = {}
     for name, member in value.items():
         own = [as_dict(it.get("properties")).get(name, it.get("additionalProperties")) for it in nodes]
         defaults = [it["default"] for it in _applied(own, root) if "default" in it] or _EMPTY
-        member = _without_defaults(member, own, root)
-        if all(fingerprint(member) != fingerprint(_without_defaults(it, own, root)) for it in defaults):
+        member = _without_defaults(member, own, root, inside)
+        bare = (_without_defaults(it, own, root, (*inside, id(it))) for it in defaults if id(it) not in inside)
+        if fingerprint(member) not in map(fingerprint, bare):
             kept[name] = member
     return kept
 

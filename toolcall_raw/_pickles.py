@@ -29,9 +29,10 @@ class _Turn:
     """It held the vendor's message, and for each verdict the place of its call in that message."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        from .judge.rules import accepted
         from .model.judged import Judged
         from .model.message import CallPart, Ending, Kind, Message
-        from .model.plain import copied
+        from .model.values import Call
         from .turns.reader import Reading, ReplyRule
         from .turns.turn import Turn
         from .wire.decoder import decode_output
@@ -46,10 +47,10 @@ class _Turn:
             kind = Kind.CUSTOM if source.custom else Kind.FUNCTION
             made_up = CallPart(source.name, None, source.id, kind=kind)
             part = message.calls[place] if place < len(message.calls) else made_up
-            is_as_written = isinstance(part.arguments, str) and getattr(verdict, "repairs", None) == ()
-            readable = copied(getattr(verdict, "args", source.readable or {}))
-            echo_arguments = None if source.custom or (is_as_written and verdict.raw.lstrip()[:1] == "{") else readable
-            judged.append(Judged(verdict, part, place, None, echo_arguments))
+            if isinstance(verdict, Call):
+                judged.append(accepted(verdict, part, place))
+            else:
+                judged.append(Judged(verdict, part, place, None, None if source.custom else source.readable or {}))
         ending = Ending(reason=state["finish_reason"], error=state["error"])
         message = message._replace(ending=ending, usage=state["usage"])
         said = state["content"], state["reasoning"], state["refusal"]

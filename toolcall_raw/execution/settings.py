@@ -20,6 +20,12 @@ from .secrets import masked
 OnError = Callable[[Call, BaseException], str]
 
 
+def check_callbacks(**callbacks: object) -> None:
+    for name, callback in callbacks.items():
+        if callback is not None and not callable(callback):
+            raise UsageError(f"{name} takes a function or None, not {callback!r}")
+
+
 class Execution:
     """`until` names the tool whose first success ends a run."""
 
@@ -35,9 +41,7 @@ class Execution:
     ) -> None:
         check_timeout(timeout)
         check_positive("max_workers", max_workers)
-        for name, callback in (("approve", approve), ("on_error", on_error)):
-            if callback is not None and not callable(callback):
-                raise UsageError(f"{name} takes a function or None, not {callback!r}")
+        check_callbacks(approve=approve, on_error=on_error)
         if not isinstance(context, Mapping | None):
             raise UsageError(f"context takes a dict of values by their parameters' names, not {type(context).__name__}")
         self.tools = {tool.name: tool for tool in tools or ()}

@@ -36,7 +36,7 @@ def trim_history(messages: Iterable[Any], budget: float, *, count: Callable[[Jso
     written = written_by_user(history)
     opens = [unit[0] in written for unit in units]
     user_first = may_need_user_first(history.given, history.codec)
-    staying, kept = _staying(history, units, opens, user_first), list[range]()
+    staying, kept = _staying(history, units, written, opens, user_first), list[range]()
     has_opening = excess <= 0 or not user_first
     for place, unit in enumerate(units):
         if place in staying or (excess <= 0 and (has_opening or opens[place])):
@@ -66,12 +66,9 @@ def _units(history: History) -> list[range]:
     return [range(*edges) for edges in itertools.pairwise([0, *ends])]
 
 
-def _staying(history: History, units: list[range], opens: list[bool], user_first: bool) -> set[int]:
+def _staying(history: History, units: list[range], written: set[int], opens: list[bool], user_first: bool) -> set[int]:
     unit_of = [place for place, unit in enumerate(units) for _ in unit]
-    last = [
-        unit_of[index]
-        for index in (*sorted(written_by_user(history))[-1:], *(it.entry.index for it in history.steps[-1:]))
-    ]
+    last = [unit_of[index] for index in (*sorted(written)[-1:], *(it.entry.index for it in history.steps[-1:]))]
     if user_first and last and not opens[min(last)]:  # What stays would not begin with the user.
         last += [place for place in range(min(last)) if opens[place]][-1:]
     return {*last, *(unit_of[index] for index, it in enumerate(history.messages) if it.role in SYSTEM_ROLES)}

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from ..model.errors import RepairError
 from ..model.plain import fingerprint
-from ..repair.document import Decoded, decode, decode_among_prose, repair_of
+from ..repair.document import Decoded, decode_among_prose, decode_part, repair_of
 from ..scan.affixes import THOUGHT_END, THOUGHT_NAME
 from ..scan.dialects import REASONING
 from ..scan.patterns import any_of
@@ -60,7 +60,8 @@ def read_answer(text: str, depth: int, fits: Callable[[Decoded], bool] | None) -
     thoughts = [it for it in others if it.kind == "reasoning"]
     codes = ["reasoning"] if thoughts else []
     if winner and winner.kind == "fenced":
-        decoded, codes = _read(text, winner, depth), codes + _codes_around(_blanked(text, thoughts), winner)
+        decoded = decode_part(text, winner.start, winner.end, depth)
+        codes += _codes_around(_blanked(text, thoughts), winner)
     else:
         decoded = _read_unfenced(text, winner, others, depth)
     return decoded._replace(repairs=tuple(dict.fromkeys((*map(repair_of, codes), *decoded.repairs))))
@@ -98,7 +99,7 @@ def _choose(text: str, values: list[_Span], depth: int, fits: Callable[[Decoded]
         values = [it for it in values if it.kind != "value"]
     if len(values) <= 1:
         return next(iter(values), None)
-    read = ((_read(text, it, depth), it) for it in values)
+    read = ((decode_part(text, it.start, it.end, depth), it) for it in values)
     distinct = list({fingerprint(decoded.values): (decoded, span) for decoded, span in read}.values())
     if len(distinct) == 1 and not _is_citation(text, distinct[0][1]):
         return distinct[0][1]
@@ -110,13 +111,6 @@ def _choose(text: str, values: list[_Span], depth: int, fits: Callable[[Decoded]
 
 def _is_citation(text: str, span: _Span) -> bool:
     return span.kind == "value" and _CITATION.fullmatch(text, span.start, span.end) is not None
-
-
-def _read(text: str, span: _Span, depth: int) -> Decoded:
-    try:
-        return decode(text[span.start : span.end], depth)
-    except RepairError as error:
-        raise RepairError(error.reason, error.message, span.start + error.position) from None
 
 
 def _codes_around(text: str, fenced: _Span) -> list[str]:

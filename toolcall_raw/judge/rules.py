@@ -43,7 +43,7 @@ class MeaningRules:
             if not (read := self._guess(call, name, source, refusal.fault)):
                 return [self._refuse(call, call_id, place, name, source, refusal)]
         return [
-            _accepted(Call(new_id() if number else call_id, name, args, source, tuple(repairs)), call, place)
+            accepted(Call(new_id() if number else call_id, name, args, source, tuple(repairs)), call, place)
             for number, (args, repairs) in enumerate(read)
         ]
 
@@ -200,7 +200,7 @@ class MeaningRules:
         return False
 
 
-def _accepted(call: Call, part: CallPart, place: int) -> Judged:
+def accepted(call: Call, part: CallPart, place: int) -> Judged:
     """Sound JSON text and a custom tool's input go back as they were written."""
     is_sound_text = (
         isinstance(part.arguments, str) and not (call.repairs or part.written) and call.raw.lstrip()[:1] == "{"

@@ -23,11 +23,10 @@ _TAKEN_AT_ITS_WORD = re.compile(r"(?i)(?:<|\\u003c)\\{1,2}u00(?:2f|7c|65)")
 
 def swallowed_markup(args: Any, source: str, declared: Container[str]) -> Fault | None:
     """The fault of arguments such as `{"body": "Hi</body>\\n<parameter name=\\"to\\">Ada"}`."""
-    if "<" not in source and "\\u003" not in source:
+    if ("<" not in source and "\\u003" not in source) or is_spelt_out(source):
         return None
     for key, text in _strings_in(args, ""):
-        tag = "<" in text and (_wrapping_token(text) or _stray_closer(key, text, declared))
-        if tag and not is_spelt_out(source):
+        if tag := "<" in text and (_wrapping_token(text) or _stray_closer(key, text, declared)):
             return Fault(
                 "ambiguous",
                 f'the value of "{shorten(key, 60)}" holds {tag}, which is a part of a call\'s markup. Give each '

@@ -56,8 +56,11 @@ class Judge:
             # Most calls are sound JSON that fits, and need none of the rules.
             validator, limits = offered.validator, self._limits
             args = decode_strict(text, limits.depth, False) if len(text) <= limits.input_chars else None
-            is_suspect = ("\\" in text or "<" in text) and _may_be_unmeant(args, text, validator.declared)
-            if type(args) is dict and not is_suspect and args.keys() <= validator.declared.keys():
+            if (
+                type(args) is dict
+                and args.keys() <= validator.declared.keys()
+                and not (("\\" in text or "<" in text) and _may_be_unmeant(args, text, validator.declared))
+            ):
                 try:
                     if validator.accepts(args):
                         return [Judged(Call(call_id, name, args, text, ()), call, place)]

@@ -103,16 +103,21 @@ def decode_object(text: str, depth: int, syntax: Syntax = Syntax.JSON) -> Decode
     return Decoded(values, repairs)
 
 
+def decode_part(text: str, start: int, end: int, depth: int) -> Decoded:
+    """As `decode` on `text[start:end]`, but an error's position is in the whole text."""
+    try:
+        return decode(text[start:end], depth)
+    except RepairError as error:
+        raise RepairError(error.reason, error.message, start + error.position) from None
+
+
 def decode_among_prose(text: str, depth: int) -> Decoded:
     """As `decode`, but prose may also stand before the one object or array."""
     start = found.start() if (found := re.search(r"[{\[]", text)) else 0
     lead = text[:start]
     if not _IS_PROSE.search(_WRAPPING.sub("", lead)) or _COULD_BE_ITS_START.search(lead):
         return decode(text, depth)
-    try:
-        values, repairs, tail = decode(text[start:], depth)
-    except RepairError as error:
-        raise RepairError(error.reason, error.message, start + error.position) from None
+    values, repairs, tail = decode_part(text, start, len(text), depth)
     if _CITATION.match(text, start):
         raise RepairError("ambiguous", "it holds no JSON but a number in brackets, which may be a citation", start)
     if "[" in tail:

@@ -171,7 +171,7 @@ class Loop:
         keys = {key for _, key in flooding}
         floods_on, self._warned = bool(keys & self._warned), keys
         settled = {call.id: _flood_notice(call) for call, _ in flooding}
-        for call in turn.calls if decisions else ():
+        for call in turn.calls:
             decision = (decisions or {}).get(call.id, True)
             if outcome := decision if isinstance(decision, Result) else refusal_in(decision, call):
                 settled[call.id] = outcome
@@ -197,8 +197,8 @@ class Loop:
 
     def to_ask_about(self) -> list[Call]:
         """The calls that `pause` must judge."""
-        calls = self._open.batch.to_approve() if self._open and self.options.pause else []
-        return [call for call in calls if self._open and call.id not in (self._open.decisions or ())]
+        assert self._open
+        return [call for call in self._open.batch.to_approve() if call.id not in (self._open.decisions or ())]
 
     def pause(self) -> None:
         assert self._open

@@ -8,7 +8,7 @@ import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, ParamSpec, TypeVar
 
-from ..execution.settings import Execution, OnError
+from ..execution.settings import Execution, OnError, check_callbacks
 from ..history.repeats import MAX_REPEATS
 from ..model.errors import UsageError
 from ..model.events import CallProgress, Event, ToolResult, ToolStarted
@@ -54,9 +54,7 @@ class Options:
         check_max_chars(self.max_chars)
         if self.api:
             codecs.named(self.api)
-        for name, callback in (("pause", self.pause), ("on_event", self.on_event)):
-            if callback is not None and not callable(callback):
-                raise UsageError(f"{name} takes a function or None, not {callback!r}")
+        check_callbacks(pause=self.pause, on_event=self.on_event)
         if not isinstance(self.resume, Mapping | None):
             raise UsageError(f"resume takes a dict of decisions by their calls' ids, not {type(self.resume).__name__}")
         for call_id, decision in (self.resume or {}).items():

@@ -46,17 +46,16 @@ class Toolbox:
             raise UsageError(f"tools takes a list of tools, not one {type(tools).__name__}")
         self._offered = None if tools is None else offer(collect_tools(tools))
         self._tools: tuple[Tool, ...] | None = None
-        self._dialects = None
         if dialects is not None:
             from ..scan.dialects import choose_dialects
 
-            self._dialects = sorted(choose_dialects(dialects))
+            dialects = sorted(choose_dialects(dialects))
         if isinstance(guess, str) or not isinstance(guess, Iterable):
             raise UsageError(f"guess takes a list of tools' names, not {guess!r}")
-        self._guess = list(guess)
-        if unknown := [name for name in self._guess if self._offered is not None and name not in self._offered]:
+        guess = list(guess)
+        if unknown := [name for name in guess if self._offered is not None and name not in self._offered]:
             raise UsageError(f"guess names {unknown[0]!r}, which is not one of the tools")
-        self._reader = Reader(self._offered, self._dialects, limits, self._guess)
+        self._reader = Reader(self._offered, dialects, limits, guess)
         from . import stream  # noqa: F401  (The scanner loads now, so that no reply waits for it.)
 
     @property
@@ -71,7 +70,9 @@ class Toolbox:
         return f"Toolbox({None if self._offered is None else list(self._offered)})"
 
     def __getstate__(self) -> Json:
-        return {"tools": self.tools, "dialects": self._dialects, "limits": self._reader.limits, "guess": self._guess}
+        reader = self._reader
+        dialects = None if reader.dialects is None else sorted(reader.dialects)
+        return {"tools": self.tools, "dialects": dialects, "limits": reader.limits, "guess": reader.guessed}
 
     def __setstate__(self, state: Json) -> None:
         Toolbox.__init__(self, **state)

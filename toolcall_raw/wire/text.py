@@ -119,13 +119,15 @@ def call_as_text(call: CallPart, dialect: str, with_id: bool = False) -> str:
     """Empty for a doubtful call, which is still in its message's text. A call that holds a tag is written as JSON."""
     from ..scan.forms import written_call
 
-    args = arguments_as_object(call)
-    body = to_json({"name": call.name, "arguments": args} | ({"id": call.id} if with_id else {}))
-    if isinstance(args, dict) and isinstance(call.arguments, str) and _SPELT_OUT.search(call.arguments):
-        body, dialect = body.replace(to_json(args), call.arguments.strip(), 1), "tool" if dialect == "tool" else ""
     if _is_doubted(call):
         return ""
-    is_plain = isinstance(args, dict) and dialect and not (with_id or _SPELT_OUT.search(body) or _markup().search(body))
+    args = arguments_as_object(call)
+    is_spelt_out = isinstance(args, dict) and isinstance(call.arguments, str) and _SPELT_OUT.search(call.arguments)
+    arguments = call.arguments.strip() if is_spelt_out else to_json(args)
+    body = f'{{"name": {to_json(call.name)}, "arguments": {arguments}' + (
+        f', "id": {to_json(call.id)}}}' if with_id else "}"
+    )
+    is_plain = isinstance(args, dict) and not (with_id or _SPELT_OUT.search(body) or _markup().search(body))
     if is_plain and (written := written_call(dialect, call.name, args)):
         return written
     tag = "tool" if dialect == "tool" else "tool_call"

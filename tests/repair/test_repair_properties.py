@@ -10,7 +10,7 @@ import pytest
 from toolcall_raw import RepairError, Toolbox, repair_json
 
 from ..support import generate
-from ..support.common import exact
+from ..support.common import define, exact
 
 
 def write(value, string=None, key=None, comma=", ", colon=": ", trailing="", scalar=json.dumps):
@@ -118,7 +118,7 @@ def outcome(text):
         return None
 
 
-def values(seed, count=200):
+def values(seed, count=400):
     random = Random(seed)
     return ((generate.arguments(random), random) for _ in range(count * generate.SCALE))
 
@@ -147,9 +147,9 @@ def holds_a_member(value):
 @pytest.mark.parametrize("damage", MAY_BE_REFUSED)
 def test_other_damage_is_exact_or_refused(damage):
     recovered = 0
-    for value, random in values(damage, 700):
+    for value, random in values(damage, 1500):
         text = MAY_BE_REFUSED[damage](value, random)
-        if not (reads_as_other_json(text) or holds_a_member(value)):
+        if not (reads_as_other_json(text) or (damage == "inner_quotes" and holds_a_member(value))):
             assert outcome(text) in (exact(value), None), text
             recovered += outcome(text) is not None
     assert recovered or damage == "lost_quote"
@@ -177,7 +177,15 @@ def test_a_lone_inner_quote_is_exact_or_refused_in_json_and_in_a_python_call():
         ):
             assert read in ([exact(value)], [None], []) or holds_a_member(value), (form, text)
             recovered[form] += read == [exact(value)]
-    assert min(recovered.values()) > 50 * generate.SCALE
+    assert min(recovered.values()) > 100 * generate.SCALE
+
+
+def test_a_tagged_value_that_is_encoded_twice_is_recovered_exactly():
+    box = Toolbox([define("f", state="object")])
+    for value, random in values("tagged"):
+        twice = json.dumps(random.choice([json.dumps, repr])(value))
+        text = f"<function=f>\n<parameter=state>\n{twice}\n</parameter>\n</function>"
+        assert args_of(box, text) == [exact({"state": value})], text
 
 
 def args_of(box, text):
@@ -193,7 +201,7 @@ def test_a_damaged_call_in_tags_is_read_as_the_same_json_alone_would_be(damage):
 
 
 def test_valid_json_is_untouched_and_every_proper_prefix_is_refused():
-    for value, random in values("prefixes", 80):
+    for value, random in values("prefixes", 150):
         text = json.dumps(value, ensure_ascii=random.random() < 0.5, indent=random.choice([None, 2]))
         assert (exact(repair_json(text).value), repair_json(text).repairs) == (exact(value), ())
         for end in range(len(text)):

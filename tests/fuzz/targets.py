@@ -13,7 +13,7 @@ from toolcall_raw import RepairError, TextDelta, Toolbox, repair_json
 from toolcall_raw.cli.main import main
 
 from ..support.apis import APIS, Rejected
-from ..support.common import BOX, answered, assistant, essence, exact, native, pieces, streamed
+from ..support.common import BOX, answered, assistant, calls_of, essence, exact, native, pieces, streamed
 
 ANY_TOOLS = Toolbox()
 
@@ -39,6 +39,8 @@ def scanner(settings, data):
     # Text that a later `</think>` shows to be reasoning has gone out already.
     assert "".join(it.text for it in events if isinstance(it, TextDelta)).endswith(turn.content)
     check_messages(turn)
+    for api in ("openai", "text"):
+        assert all(call in calls_of(turn) for call in calls_of(box.parse(answered(turn, api=api)[0])))
 
 
 def repair(settings, data):

@@ -30,7 +30,6 @@ class Scanned(NamedTuple):
     calls_if_cut: tuple[CallPart, ...]
     shown: tuple[CallPart, ...]
     cut: Cut | None
-    echo_text: str  # The content, fit to be read again without the header of the message that held it.
 
 
 class Scanner:
@@ -84,8 +83,7 @@ class Scanner:
             attempts.add(self.drafts_in(reasoning), 0)
         calls = attempts.final(content)
         if_cut = tuple(it.refused(QUOTED) if id(it) in in_open_span else it for it in calls)
-        echo_text = self._decider.with_user_calls_quoted() or content
-        return Scanned(content, reasoning, calls, if_cut, tuple(attempts.shown), output.cut, echo_text)
+        return Scanned(content, reasoning, calls, if_cut, tuple(attempts.shown), output.cut)
 
     def drafts_in(self, reasoning: str) -> list[CallPart]:
         """The calls in the reasoning of a turn that holds nothing else, so that the model sends them again."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..model.judged import Judged, Verdict
 from ..model.message import CallPart, Message, Part, Text
@@ -38,12 +38,11 @@ def _outgoing(judged: Judged) -> CallPart:
     )
 
 
-def addressed(echo: Message, verdicts: Sequence[Verdict], content: str, codec: Codec) -> Message:
+def addressed(echo: Message, verdicts: Sequence[Verdict], said: Callable[[], str], codec: Codec) -> Message:
     """The echo for that API: with an id on each call if it needs one, and only its text if it is another API."""
     own, verdict_of = echo.api == codec.name, iter(verdicts)
-    foreign: list[Part] = [*([Text(content)] if content else []), *echo.calls]
     parts: list[Part] = []
-    for part in echo.parts if own else foreign:
+    for part in echo.parts if own else _only_text_and_calls(said(), echo.calls):
         if isinstance(part, CallPart):
             verdict = next(verdict_of)
             call_id = verdict.id if codec.rules.needs_ids or (own and (part.id or _is_marked(verdict.id))) else ""
@@ -51,6 +50,10 @@ def addressed(echo: Message, verdicts: Sequence[Verdict], content: str, codec: C
         else:
             parts.append(part)
     return echo._replace(parts=tuple(parts))
+
+
+def _only_text_and_calls(text: str, calls: Sequence[CallPart]) -> Sequence[Part]:
+    return [Text(text), *calls] if text else calls
 
 
 def _is_marked(call_id: str) -> bool:

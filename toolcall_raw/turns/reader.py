@@ -13,6 +13,7 @@ from ..model.judged import Judged, identity
 from ..model.message import CallPart, Cut, End, Message, Refusal, Standing, Written
 from ..model.values import Call, Limits, Repair
 from ..tools.tool import MaxChars
+from .echo_text import CallsIn, fit_to_echo
 
 if TYPE_CHECKING:
     from ..scan.decide.output import Events
@@ -42,12 +43,14 @@ class Reading(NamedTuple):
     offered: Mapping[str, ReplyRule]
     shown: Sequence[Judged] = ()
     cut: Cut | None = None  # Takes those calls out of the message's text, and leaves all else as it was written.
-    echo_text: str | None = None  # Stands for the content in an echo, where a call in that would run if read again.
+    calls_in: CallsIn | None = None  # Scans a text as the message's own was scanned.
 
     @property
     def said(self) -> str:
         """The text for an echo that is written anew."""
-        return self.echo_text or self.content
+        if not (self.content and self.calls_in):
+            return self.content
+        return fit_to_echo(self.content, self.content == self.message.text, bool(self.judged), self.calls_in)
 
 
 class Reader:
@@ -119,8 +122,11 @@ class Reader:
         rewritten = bool(in_text) and (not own or any(it.place in in_text for it in judged))
         cut = scanned.cut if scanned and rewritten else None
         shown = self._judge.judge_all(scanned.shown) if scanned and scanned.shown else ()
-        echo_text = scanned.echo_text if scanned and scanned.echo_text != content else None
-        return Reading(message, judged, content, reasoning, refusal, rewritten, self._rules, shown, cut, echo_text)
+        calls_in = functools.partial(self._calls_in, results=results)
+        return Reading(message, judged, content, reasoning, refusal, rewritten, self._rules, shown, cut, calls_in)
+
+    def _calls_in(self, text: str, results: Results | None) -> Sequence[CallPart]:
+        return self.scanner(results=results).close(text).calls if self._starts.may_be_in(text) else ()
 
     @functools.cached_property
     def _starts(self) -> Starts:
@@ -154,7 +160,7 @@ class Reader:
             or "trailing_text" in (it.code for it in first.verdict.repairs)
         ):
             return reading
-        return reading._replace(judged=_with_marked_ids([first], False), content="", rewritten=True, echo_text=None)
+        return reading._replace(judged=_with_marked_ids([first], False), content="", rewritten=True)
 
     def too_large(self, api: str) -> Reading:
         return self.read(Message("assistant", (CallPart("", "", fault=too_long(self.limits.input_chars)),), api))
@@ -166,7 +172,7 @@ class Reader:
         end, detail = message.ending.end, message.ending.detail
         rejected = [CallPart("", detail, fault=REJECTED)]
         if end is End.TEXT_RETURNED:
-            found = self.scanner(results=results).close(detail).calls if len(detail) <= self.limits.input_chars else ()
+            found = self._calls_in(detail, results) if len(detail) <= self.limits.input_chars else ()
             return [it for it in found if it.standing is not Standing.DOUBTFUL] or rejected
         if end is End.CALL_WITHHELD and not any(call.written for call in calls):
             return rejected

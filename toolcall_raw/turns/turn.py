@@ -37,7 +37,7 @@ class Turn:
     shown: tuple[InvalidCall, ...] = field(default=(), repr=False)
 
     def __init__(self, reading: Reading) -> None:
-        message, judged, content, reasoning, refusal, _, offered, shown, _, echo_text = reading
+        message, judged, content, reasoning, refusal, _, offered, shown, _, _ = reading
         attempts = tuple([each[0] for each in judged])
         invalid = tuple([attempt for attempt in attempts if type(attempt) is InvalidCall])
         # One assignment: a frozen dataclass's own __init__ would be a third of the cost of parsing a call.
@@ -55,7 +55,6 @@ class Turn:
             "shown": tuple([each[0] for each in shown]) if shown else (),
             "_reading": reading,
             "_offered": offered,
-            "_echo_text": echo_text,
         })  # fmt: skip
 
     def replies(
@@ -80,7 +79,7 @@ class Turn:
         echo = addressed(self._echo, self.attempts, self._said, codec)
         return {each.name: getattr(self, each.name) for each in fields(self)} | {
             "echo": write(for_request(echo, codec, vars(self)["_offered"]), codec),
-            "echo_text": vars(self)["_echo_text"],
+            "echo_text": None if self._echo_text == self.content else self._echo_text,
             "offered": sorted(offered),
             "reply_rules": {name: rule._asdict() for name, rule in offered.items()},
         }
@@ -100,9 +99,12 @@ class Turn:
     def _echo(self) -> Message:
         return echo_of(vars(self)["_reading"])
 
-    @property
+    @functools.cached_property
+    def _echo_text(self) -> str:
+        return reading_of(self).said
+
     def _said(self) -> str:
-        return vars(self)["_echo_text"] or self.content or self.refusal or ""
+        return self._echo_text or self.content or self.refusal or ""
 
     def _codec(self, api: str | None) -> Codec:
         return codecs.named(api if api is not None else "openai" if self.api == "text" else self.api)

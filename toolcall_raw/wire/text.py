@@ -73,7 +73,7 @@ def rearmed(text: str) -> str:
 
 def prompt(tools: Sequence[Tool], dialect: str) -> str:
     listed = "\n".join(to_json(without(function_definition(tool), "strict")) for tool in tools)
-    tag = re.match(r"<\w+>", example := _example(dialect))
+    tag = re.match(r"<\w+>", example := example_call(dialect))
     return _PROMPT.format(tools=listed, example=example, block=tag[0] if tag else "such")
 
 
@@ -102,7 +102,8 @@ def _encode(message: Message, with_ids: bool = False) -> list[Json]:
 
 def with_calls(said: str, calls: Sequence[str]) -> str:
     """The text and then the calls. They come first if the text would hide them, as by leaving a fence open."""
-    is_hiding = any(calls) and said and not _is_made_after(said)
+    is_quote = all(line.startswith(">") for line in said.split("\n"))  # It may be quoted because it hides calls.
+    is_hiding = any(calls) and said and (is_quote or not _is_made_after(said))
     return "\n".join(filter(None, (*calls, said) if is_hiding else (said, *calls)))
 
 
@@ -111,7 +112,8 @@ def _is_made_after(said: str) -> bool:
     from ..scan.scanner import Scanner
     from ..scan.starts import Starts
 
-    calls = Scanner(Starts(grammar_for(None), None), None, Limits()).close(f"{said}\n{_example('tool')}").calls
+    offered = {"tool_name": ["parameter"]}
+    calls = Scanner(Starts(grammar_for(None), offered), offered, Limits()).close(f"{said}\n{example_call()}").calls
     return any(it.name == "tool_name" and not it.fault and it.standing is Standing.TAGGED for it in calls)
 
 
@@ -139,7 +141,7 @@ def results_as_text(replies: Sequence[Reply], dialect: str) -> Message:
     failed = [reply for reply in replies if reply.failed and not _is_doubted(reply.call)]
     advice = [_AFTER_ERRORS] if failed else [] if all(it.failed for it in replies) else [_AFTER_RESULTS]
     if any(reply.failed and IN_THIS_FORM in reply.text for reply in replies):
-        advice.append(_FORM.format(_example(dialect)))
+        advice.append(_FORM.format(example_call(dialect)))
     return Message("user", (Text("\n".join([*map(_write_reply, replies), *advice])), *carried(replies)))
 
 
@@ -149,7 +151,7 @@ def _is_doubted(call: CallPart | None) -> bool:
     return call is not None and mark_of(call.id) == DOUBTED
 
 
-def _example(dialect: str) -> str:
+def example_call(dialect: str = "tool") -> str:
     return call_as_text(CallPart("tool_name", {"parameter": "value"}), dialect)
 
 

@@ -160,16 +160,6 @@ class Decider:
             self._make([self._empty_wrapper])
         self.output.finish()
 
-    def with_user_calls_quoted(self) -> str | None:
-        """The prose, with a block quote around each call in a message for the user. None if there is no such call."""
-        if not (calls := [it for it in self.kept if it.evidence in (Evidence.BLOCK, Evidence.SAMPLE)]):
-            return None
-        text, parts, pos = self.quoting.text, [], 0
-        for start, end, *_ in calls:
-            parts += [text[pos:start].strip(), "> " + text[start:end].strip().replace("\n", "\n> ")]
-            pos = end
-        return "\n\n".join(filter(None, (*parts, text[pos:].strip())))
-
     def say_span(self, rest: str, is_closed: bool) -> None:
         """Take the rest of the span that is open."""
         self.quoting.add_span(rest, is_closed)

@@ -124,6 +124,17 @@ def test_a_default_that_only_the_function_has(go):
     assert ran == ["Ada"]
 
 
+@pytest.mark.parametrize("ref", ["#money", "#/$defs/a~1b", "#/$defs/a%20b", "#/$defs/either/anyOf/0", "money.json"])
+def test_a_default_behind_any_kind_of_reference(go, ref):
+    ran, money = [], {"type": "string", "default": "EUR"}
+    named = {"anchored": money | {"$anchor": "money"}, "apart": money | {"$id": "money.json"}}
+    definitions = {"a/b": money, "a b": money, "either": {"anyOf": [money]}, **named}
+    schema = {"type": "object", "properties": {"currency": {"$ref": ref}}, "$defs": definitions}
+    box = Toolbox([Tool("pay", parameters=schema, function=lambda **args: ran.append(args), once=True)])
+    go(replying(tagged("pay"), tagged("pay", currency="EUR"), tagged("pay", currency="USD"), "Done."), ASK, box)
+    assert ran == [{}, {"currency": "USD"}]
+
+
 def test_a_default_that_holds_the_parameter_itself(go):
     ran, child = [], {"anyOf": [{"$ref": "#"}, {"type": "null"}], "default": {"child": None}}
     box = Toolbox([Tool.from_dict(define("grow", child=child), lambda **args: ran.append(args), once=True)])
@@ -163,6 +174,17 @@ def test_a_history_in_text_is_read_back_whatever_the_dialects_or_its_text(go):
     box = paying(str, ran, dialects=[])
     first = go(script("openai", Say("Like this:\n```", PAY.calls)), ASK, box, api="text", max_rounds=1)
     go(script("openai", PAY), first.messages, box, api="text")
+    assert ran == [5]
+
+
+@pytest.mark.parametrize("dialects", [[], ["hermes"]])
+def test_a_run_in_text_pauses_whatever_the_dialects(go, dialects):
+    ran = []
+    box = paying(str, ran, dialects=dialects)
+    paused = go(script("openai", PAY), ASK, box, api="text", pause=bool)
+    refused = go(script("openai"), [*paused.messages, *ASK], box, api="text")
+    assert (ran, "not approved" in refused.messages[2]["content"]) == ([], True)
+    go(script("openai", PAY), paused.messages, box, api="text", resume={paused.pending[0].id: True})
     assert ran == [5]
 
 

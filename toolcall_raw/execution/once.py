@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import inspect
 from collections.abc import Hashable
 from typing import Any
 
 from ..model.plain import as_dict, as_list, fingerprint, sendable
 from ..model.values import Call, Json
+from ..tools.references import Targets, applied, resolve_all
+from ..tools.schema import normalise
 from ..tools.tool import Tool
 
 _PLAIN = (str, int, float, list, tuple, dict, type(None))
@@ -18,9 +19,10 @@ _EMPTY: tuple[Any, ...] = (None, [], {})  # What a parameter is taken to default
 
 def key_of(call: Call, tool: Tool) -> Hashable:
     """Equal for `pay(amount=5)` and `pay(amount=5, currency="EUR")`, where that is the default."""
-    root = tool.parameters or {}
+    root = normalise(tool.parameters or {})
+    targets = resolve_all(root, lambda _: None)  # The toolbox has checked the schema.
     own = {"properties": {name: {"default": value} for name, value in _defaults_of(tool.function).items()}}
-    return call.name, fingerprint(_without_defaults(call.args, [root, own], root))
+    return call.name, fingerprint(_without_defaults(call.args, [root, own], targets))
 
 
 def _defaults_of(function: Any) -> Json:
@@ -30,19 +32,19 @@ def _defaults_of(function: Any) -> Json:
     return {}
 
 
-def _without_defaults(value: Any, schemas: list[Any], root: Json, inside: tuple[int, ...] = ()) -> Any:
+def _without_defaults(value: Any, schemas: list[Any], targets: Targets, inside: tuple[int, ...] = ()) -> Any:
     """`inside` has the ids of the defaults that `value` is a part of, since one may hold its own parameter."""
     if not isinstance(value, (dict, list)):
         return value
-    nodes = _applied(schemas, root)
+    nodes = applied(schemas, targets)
     if isinstance(value, list):
-        return [_without_defaults(it, _of_item(nodes, place), root, inside) for place, it in enumerate(value)]
+        return [_without_defaults(it, _of_item(nodes, place), targets, inside) for place, it in enumerate(value)]
     kept = {}
     for name, member in value.items():
         own = [as_dict(it.get("properties")).get(name, it.get("additionalProperties")) for it in nodes]
-        defaults = [it["default"] for it in _applied(own, root) if "default" in it] or _EMPTY
-        member = _without_defaults(member, own, root, inside)
-        bare = (_without_defaults(it, own, root, (*inside, id(it))) for it in defaults if id(it) not in inside)
+        defaults = [it["default"] for it in applied(own, targets) if "default" in it] or _EMPTY
+        member = _without_defaults(member, own, targets, inside)
+        bare = (_without_defaults(it, own, targets, (*inside, id(it))) for it in defaults if id(it) not in inside)
         if fingerprint(member) not in map(fingerprint, bare):
             kept[name] = member
     return kept
@@ -50,14 +52,3 @@ def _without_defaults(value: Any, schemas: list[Any], root: Json, inside: tuple[
 
 def _of_item(nodes: list[Json], place: int) -> list[Any]:
     return [next(iter(as_list(it.get("prefixItems"))[place : place + 1]), it.get("items")) for it in nodes]
-
-
-def _applied(schemas: list[Any], root: Json) -> list[Json]:
-    """Those schemas, and all that they apply to the same value through `$ref`, `anyOf` and the like."""
-    found = [it for it in schemas if isinstance(it, dict)]
-    for node in found:
-        path = node["$ref"].split("/")[1:] if "$ref" in node else [""]
-        target = functools.reduce(lambda holder, key: as_dict(holder).get(key, {}), path, root)
-        inner = [target, *(it for keyword in ("allOf", "anyOf", "oneOf") for it in node.get(keyword, ()))]
-        found += [it for it in inner if it and isinstance(it, dict) and all(it is not known for known in found)]
-    return found

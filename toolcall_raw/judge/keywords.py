@@ -14,9 +14,9 @@ from jsonschema import ValidationError
 
 from ..model.plain import fingerprint
 from ..model.values import Json
+from ..tools.references import Targets
 from .branches import is_wrong_tag
 from .patterns import matches
-from .references import Targets
 
 Errors = Iterator[ValidationError]
 _BASE = jsonschema.Draft202012Validator

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from ..model.errors import SchemaError
 from ..model.plain import shorten
 from ..model.values import Json
+from ..tools.references import REFERENCES, applied, has_cycle, in_place, is_recursive, resolve_all
 from ..tools.schema import normalise, walk
-from .references import REFERENCES, Targets, has_cycle, in_place, is_recursive, resolve_all
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -37,7 +37,7 @@ class Validator:
         self._remembers = bool(targets) and "$dynamicRef" not in keywords and is_recursive(schema, targets)
         quick = None if self._remembers else fast
         self.accepts: Callable[[Any], bool] = quick or (lambda value: not self.errors(value))  # A no is not final.
-        top = _top_level(schema, targets)
+        top = applied([schema], targets)
         self.declared = dict.fromkeys(name for node in top for name in node.get("properties", ()))
         allows_others = any(node.get(keyword, False) is not False for node in top for keyword in _ALLOWS_OTHERS)
         self.closed = bool(self.declared) and not allows_others
@@ -104,10 +104,3 @@ def _check_schema(schema: Json) -> None:
     except jsonschema.SchemaError as error:
         place = "/".join(map(str, error.absolute_path)) or "the root"
         raise SchemaError(f"at {place}: {shorten(str(error.cause or error.message), 200)}") from None
-
-
-def _top_level(root: Json, targets: Targets) -> list[Json]:
-    found = [root]
-    for node in found:
-        found += [child for child in in_place(node, targets) if all(child is not known for known in found)]
-    return found

@@ -18,15 +18,15 @@ def calls_done(history: History, execution: Execution) -> dict[Hashable, Result]
         return {}
     return {
         key: Result(slot.reply.text, "error" if slot.reply.text.startswith(OUTCOME_UNKNOWN) else "success")
-        for slot in reversed(succeeded(with_every_dialect(history)))
+        for slot in reversed(succeeded(with_our_tags(history)))
         for call in slot.verdicts
         if slot.reply and isinstance(call, Call) and (key := execution.once_key(call)) is not None
     }
 
 
-def with_every_dialect(history: History) -> History:
+def with_our_tags(history: History) -> History:
     """A history in text holds our `<tool>` blocks, even if its toolbox does not read that form from a model."""
     reader = reader_of(history.box)
     if reader.dialects is None or "tool" in reader.dialects:
         return history
-    return History(history.given, Toolbox(history.box.tools, limits=reader.limits))
+    return History(history.given, Toolbox(history.box.tools, dialects={*reader.dialects, "tool"}, limits=reader.limits))

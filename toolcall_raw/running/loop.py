@@ -29,7 +29,7 @@ from ..turns.toolbox import reader_of
 from ..turns.turn import Turn, codec_for, ending_of, paused_echo, reading_of, with_ids
 from ..wire.requests import recorded_request
 from ..wire.text import REMINDER
-from .earlier import calls_done, with_every_dialect
+from .earlier import calls_done, with_our_tags
 from .options import Options
 from .outcome import Run, RunError, StopReason
 from .pausing import check_decisions, is_opening, waiting_turn, with_unrepeatable_ids, with_waiting_calls_refused
@@ -90,7 +90,8 @@ class Loop:
             self._begin(resumed, options.resume)
 
     def _history(self, messages: list[Any] | None = None) -> History:
-        return History(map(as_dict, messages or self._messages), self.options.box)  # Gemini's SDK takes strings too.
+        history = History(map(as_dict, messages or self._messages), self.options.box)  # Gemini's SDK takes strings too.
+        return with_our_tags(history) if self._api == "text" else history
 
     # Asking the model.
 
@@ -141,7 +142,7 @@ class Loop:
     def _in_context(self, turn: Turn) -> Turn:
         """An id that the history holds is replaced, so that an old decision never fits a new call."""
         reader = reader_of(self.options.box)
-        reading = unless_repeated(reading_of(turn), reader, lambda: just_succeeded(with_every_dialect(self._history())))
+        reading = unless_repeated(reading_of(turn), reader, lambda: just_succeeded(with_our_tags(self._history())))
         reading = reader.as_call_to(self.options.until, reading) if self.options.until else reading
         turn = Turn(within(Demands(needs_call=bool(self.options.until)), reading, reader))
         turn = with_ids(turn, [renewed(it.id) if it.id in self._ids else it.id for it in turn.attempts])

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..model.errors import SchemaError
 from ..model.values import Json
-from ..tools.schema import walk
+from .schema import walk
 
 Targets = dict[int, list[Any]]  # For the `id` of each schema with references, what they lead to.
 REFERENCES = ("$ref", "$dynamicRef")
@@ -47,6 +47,14 @@ def in_place(schema: Json, targets: Targets) -> list[Json]:
     found += [child for keyword in ("allOf", "anyOf", "oneOf") for child in schema.get(keyword, ())]
     found += schema.get("dependentSchemas", {}).values()
     return [child for child in found if isinstance(child, dict)]
+
+
+def applied(schemas: Iterable[Any], targets: Targets) -> list[Json]:
+    """Those schemas, and all that they apply to the same value through `$ref`, `anyOf` and the like."""
+    found = [it for it in schemas if isinstance(it, dict)]
+    for node in found:
+        found += [child for child in in_place(node, targets) if all(child is not known for known in found)]
+    return found
 
 
 def is_recursive(schema: Json, targets: Targets) -> bool:

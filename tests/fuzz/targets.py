@@ -77,7 +77,8 @@ def reader(settings, data):
         given, fixed = (Path(folder, name + (".json" if settings & 1 else ".jsonl")) for name in ("given", "fixed"))
         given.write_bytes(data)
         assert b"\x1b" not in command("replay", given)[1]
-        if command("fix", given, "-o", fixed)[0] == 0:
+        status, report = command("fix", given, "-o", fixed, "--json")
+        if status == 0 and b"passed through with its conversation" not in report:
             findings = json.loads(command("check", fixed, "--json")[1])["findings"]
             errors = {it["code"] for it in findings if it["severity"] == "error"}
             assert errors <= {"unreadable_record", "unread_call"} or "mixed_apis" in errors

@@ -223,6 +223,21 @@ def test_a_bad_line_is_reported_and_passed_through(cli, tmp_path):
     assert json.loads(path.read_bytes()[len(kept) :])["id"] == 9
 
 
+@pytest.mark.parametrize("broken", [1, 2])
+def test_a_conversation_is_not_mended_around_a_message_that_cannot_be_read(cli, tmp_path, broken):
+    written = lines(*SOUND, USER).splitlines(keepends=True)
+    written[broken] = written[broken].replace('"role"', '"role')
+    (tmp_path / "log.jsonl").write_text("".join(written), encoding="utf-8")
+    status, output, errors = cli("fix", tmp_path / "log.jsonl")
+    assert (status, output) == (0, "".join(written))
+    assert f":{broken + 1}: unreadable_record: passed through with its conversation" in errors
+
+
+def test_a_line_of_plain_words_does_not_keep_a_conversation_from_being_mended(cli, tmp_path):
+    (tmp_path / "log.jsonl").write_text(lines(*SKIPPED) + "Server stopped.\n", encoding="utf-8")
+    assert "this call was skipped" in cli("fix", tmp_path / "log.jsonl")[1]
+
+
 def test_wrappers_and_other_lines_of_a_log_are_kept(cli, tmp_path):
     records = agent_log(USES[0], {"type": "text", "text": "Hello?"})
     (tmp_path / "log.jsonl").write_text(lines(*records))

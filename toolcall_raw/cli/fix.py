@@ -68,11 +68,10 @@ class Fix:
                 cause = "it cannot be written back in its own form, so it is not overwritten; give -o another file"
                 raise FileError(source.path, cause)
             items, changes = mend_record(record, self._inputs.toolbox(record))
+            passed = "passed through with its conversation" if record.may_lack_a_message else "passed through as it is"
             for item in record.problems:
                 self._counts["passed_through"] += 1
-                self._report(
-                    file, item.line, Change("unreadable_record", f"passed through as it is: {item.problem}", -1)
-                )
+                self._report(file, item.line, Change("unreadable_record", f"{passed}: {item.problem}", -1))
             if conversation := record.conversation:
                 self._counts["conversations"] += 1
                 self._counts["changed"] += bool(changes)

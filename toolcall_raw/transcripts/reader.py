@@ -57,6 +57,11 @@ class Record(NamedTuple):
     def problems(self) -> list[Item]:
         return [item for item in self.items if item.problem]
 
+    @property
+    def may_lack_a_message(self) -> bool:
+        """Whether it has a message a line, and a line that may be one of them could not be read."""
+        return bool(self.holders) and any("{" in item.text for item in self.problems)
+
 
 def read_records(source: Source) -> Iterator[Record]:
     if source.layout is Layout.SSE:

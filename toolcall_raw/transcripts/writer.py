@@ -28,7 +28,7 @@ _INDENT = re.compile(r"(\r?\n)([ \t]*)\S")
 def mend_record(record: Record, box: Toolbox | None) -> tuple[list[Item], list[Change]]:
     """The items to write in the record's place."""
     conversation = record.conversation
-    if conversation is None:
+    if conversation is None or record.may_lack_a_message:  # That message may be the missing call or result.
         return record.items, []
     mended, changes = mend_fully(conversation.history(box))
     if not changes and not conversation.converted:

@@ -4,7 +4,9 @@ import pickle
 
 import pytest
 
-from ..support.common import BOX, answered, assistant, calls_of, native
+from toolcall_raw import Toolbox
+
+from ..support.common import BOX, TOOLS, answered, assistant, calls_of, native
 
 OSLO = native("get_weather", '{"city": "Oslo"}')
 
@@ -37,3 +39,10 @@ def test_text_does_not_hide_the_calls_that_are_written_after_it(text):
 def test_ordinary_text_is_not_quoted():
     turn = BOX.parse('One moment.\n<tool>{"name": "purge", "arguments": {}}</tool>')
     assert answered(turn)[0]["content"] == "One moment."
+
+
+@pytest.mark.parametrize("dialects", [[], ["hermes"]])
+def test_ordinary_text_is_not_quoted_where_our_own_tags_are_not_read(dialects):
+    turn = Toolbox(TOOLS, dialects=dialects).parse({**assistant(OSLO), "content": "One moment."})
+    assert answered(turn, api="anthropic")[0]["content"][0]["text"] == "One moment."
+    assert answered(turn, api="text")[0]["content"].startswith("One moment.\n<tool>")

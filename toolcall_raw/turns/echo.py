@@ -10,9 +10,9 @@ from ..wire.codec import Codec
 from .reader import Reading
 
 
-def echo_of(reading: Reading) -> Message:
+def echo_of(reading: Reading, said: Callable[[], str]) -> Message:
     """Its calls are one for one with the verdicts. A call has an id only if the server gave it one."""
-    message = reading.message.with_text(reading.said) if reading.rewritten else reading.message
+    message = reading.message.with_text(said()) if reading.rewritten else reading.message
     by_place: dict[int, list[CallPart]] = {}
     for judged in reading.judged:
         by_place.setdefault(judged.place, []).append(_outgoing(judged))

@@ -97,7 +97,7 @@ class Turn:
 
     @functools.cached_property
     def _echo(self) -> Message:
-        return echo_of(vars(self)["_reading"])
+        return echo_of(reading_of(self), lambda: self._echo_text)
 
     @functools.cached_property
     def _echo_text(self) -> str:

@@ -12,9 +12,9 @@ import pydantic
 import pytest
 from pydantic import Field
 
-from toolcall_raw import SchemaError, Tool, Toolbox, UsageError, tool
+from toolcall_raw import SchemaError, Tool, Toolbox, tool
 
-from ..support.common import TOOLS, assistant, calls_of, define, native, reasons_of
+from ..support.common import TOOLS, assistant, calls_of, native
 
 
 class Colour(enum.Enum):
@@ -197,28 +197,3 @@ def test_strict_schemas_make_optional_parameters_nullable():
     sent = given | {"place": {"title": "a", "floor": None}, "unit": None, "colour": None}
     assert calls_of(box.parse(assistant(native("book", sent)))) == [("book", given)]
     assert "strict" not in box.schemas()[0]["function"]
-
-
-@pytest.mark.parametrize(
-    ("schema", "keyword"),
-    [
-        ({"not": {"type": "null"}}, '"not"'),
-        ({"type": "object", "additionalProperties": {"type": "string"}}, '"additionalProperties"'),
-        ({"type": "object"}, '"additionalProperties"'),
-        ({"type": "array"}, '"items"'),
-        ({}, '"type"'),
-    ],
-)
-def test_strict_says_which_keyword_prevents_it(schema, keyword):
-    with pytest.raises(SchemaError, match=f"'f' cannot be strict.*{keyword}"):
-        Toolbox([define("f", x=schema)]).schemas(strict=True)
-
-
-def test_a_name_that_the_api_rejects_raises_only_in_schemas():
-    box = Toolbox([define("math.hcf")])
-    assert reasons_of(box.parse("[math.hcf()]")) == []
-    assert box.schemas("gemini")
-    with pytest.raises(SchemaError, match=r"'math\.hcf'.*1 to 64 letters"):
-        box.schemas()
-    with pytest.raises(UsageError, match=r"math\.hcf"):
-        box.tool_choice("hcf")

@@ -78,7 +78,7 @@ def test_the_echo_keeps_unknown_fields_and_changes_nothing_of_the_callers():
     original = copy.deepcopy(message)
     echo, first, second = answered(BOX.parse(message))
     signed = {**signed, "function": {"name": "get_weather", "arguments": '{"city": "Oslo", "days": 2}'}}
-    assert echo == {**assistant(signed, native("no_such_tool", "{}", "c2")), "reasoning_content": ""}
+    assert echo == {**assistant(signed, native("no_such_tool__9b1f5d86", "{}", "c2")), "reasoning_content": ""}
     assert (first["tool_call_id"], second["tool_call_id"]) == ("c1", "c2")
     assert "{oops" in second["content"]
     echo["tool_calls"][0]["extra_content"]["google"].clear()

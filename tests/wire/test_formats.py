@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from toolcall_raw import SchemaError, Tool, Toolbox, UsageError, run
+from toolcall_raw import Toolbox, UsageError, run
 
 from ..support.apis import APIS, SIGNATURE, Say
 from ..support.common import BOX, TOOLS, answered, calls_of, reasons_of, streamed, tagged
@@ -67,8 +67,6 @@ def test_tools_survive_a_round_trip_through_each_form(api):
 def test_what_an_api_cannot_say():
     with pytest.raises(UsageError, match="Ollama has no tool_choice"):
         BOX.tool_choice("any", "ollama")
-    with pytest.raises(SchemaError, match="anyOf"):
-        Toolbox([Tool("f", "", {"anyOf": [{"required": ["a"]}, {"required": ["b"]}]})]).schemas("anthropic")
 
 
 def test_server_side_tools_are_kept_in_order_and_are_no_calls():

@@ -148,7 +148,7 @@ def test_tool_definitions_as_sdk_objects():
         gemini.Tool(function_declarations=[declaration]),
         gemini.Tool(function_declarations=[declaration]).model_dump(),
     ):
-        assert Toolbox([definition]).schemas()[0]["function"] == {"name": "f", "parameters": schema}
+        assert Toolbox([definition]).schemas("anthropic") == [{"name": "f", "input_schema": schema}]
 
 
 def test_an_mcp_error_becomes_an_error_status():

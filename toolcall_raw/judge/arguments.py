@@ -121,3 +121,10 @@ def check_nothing_swallowed(args: Json, validator: Validator | None) -> None:
     if not validator or not validator.closed or any(name not in args for name in validator.declared):
         message = "a value holds a parameter tag, so its end is not certain; close each parameter before the next"
         raise Rejection(Fault("ambiguous", message))
+
+
+def with_own_keys(args: Json, validator: Validator, repairs: list[Repair]) -> Json:
+    """Reads back a parameter that was offered in a legal spelling, unless the call has it under its own name too."""
+    own = {spelt: key for spelt, key in validator.own_keys.items() if spelt in args and key not in args}
+    repairs += (Repair("key_read_back", f"{spelt!r} -> {key!r}") for spelt, key in own.items())
+    return {own.get(key, key): value for key, value in args.items()} if own else args

@@ -7,7 +7,7 @@ from typing import Any
 from ..model.faults import CUT_OFF, STRAY_ARGUMENTS, TOO_DEEP, TOO_SLOW, Fault
 from ..model.judged import Judged
 from ..model.message import UNREADABLE, CallPart, Kind, Standing, is_marked, marked
-from ..model.names import new_id, plain_name, resolve_name
+from ..model.names import legal_spelling, new_id, resolve_name
 from ..model.plain import copied, encodable, shorten, to_json
 from ..model.values import Call, InvalidCall, Json, Limits, Repair
 from ..repair import unmeant
@@ -17,7 +17,15 @@ from ..scan.forms import right_form
 from ..scan.read.envelopes import arguments_in
 from ..tools.tool import origin_of
 from . import swallowed
-from .arguments import Rejection, check_nothing_swallowed, hold_arguments, read_arguments, take_in, unwrap
+from .arguments import (
+    Rejection,
+    check_nothing_swallowed,
+    hold_arguments,
+    read_arguments,
+    take_in,
+    unwrap,
+    with_own_keys,
+)
 from .coerce import Coercion, has_whole_float
 from .explain import doubt_text, error_text, schema_fault, unknown_tool
 from .offered import Offered
@@ -80,6 +88,9 @@ class MeaningRules:
             else resolve_name(call.name, self._offered)
         )
 
+    def _is_spelling_of(self, name: str, call: CallPart) -> bool:
+        return "__" in call.name and call.name == legal_spelling(name, self._offered or ())
+
     def _tool_for(self, call: CallPart, name: str) -> Offered | None:
         """A tool of that name will not do for a call into another namespace, or for the vendor's own tool."""
         offered = self._offered.get(name) if self._offered else None
@@ -91,7 +102,7 @@ class MeaningRules:
     def _read(self, call: CallPart, name: str, source: str) -> list[tuple[Json, list[Repair]]]:
         offered, fault = self._tool_for(call, name), call.fault
         repairs = list(call.written.repairs) if call.written else []
-        if name not in (call.name, f"{call.namespace}.{call.name}"):
+        if name != call.name and name != f"{call.namespace}.{call.name}" and not self._is_spelling_of(name, call):
             repairs.append(Repair("name_unwrapped", f"{shorten(call.name, 60)!r} -> {name!r}"))
         try:
             if not offered and not (fault and not (name and fault.reason in ("malformed", "not_literal"))):
@@ -149,7 +160,7 @@ class MeaningRules:
         if written and written.holds_tag:
             check_nothing_swallowed(args, validator)
         if validator:
-            args = unwrap(args, name, validator, self._limits.depth, repairs)
+            args = with_own_keys(unwrap(args, name, validator, self._limits.depth, repairs), validator, repairs)
         if is_marked(args):
             raise Rejection(_MARKED, args)
         if written and written.beside:
@@ -190,7 +201,7 @@ class MeaningRules:
 
     def _would_pass(self, name: str, args: Json) -> bool:
         """Whether an echo with these arguments would run if it were read again, under any name that it may get."""
-        for written in dict.fromkeys((encodable(name), plain_name(name), "_" + plain_name(name))):
+        for written in dict.fromkeys((encodable(name), legal_spelling(name, self._offered or ()))):
             call = CallPart(written, args)
             try:
                 if self._offered is None or resolve_name(written, self._offered) in self._offered:

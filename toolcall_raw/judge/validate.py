@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..model.errors import SchemaError
+from ..model.names import spelt_keys
 from ..model.plain import shorten
 from ..model.values import Json
 from ..tools.references import REFERENCES, applied, has_cycle, in_place, is_recursive, resolve_all
@@ -51,6 +52,18 @@ class Validator:
         return functools.partial(
             errors_in, validator_for(self.schema), targets=self._targets, remembers=self._remembers
         )
+
+    @functools.cached_property
+    def own_keys(self) -> dict[str, str]:
+        """Each parameter that is sent to some API in another spelling, by that spelling."""
+        return {spelt: key for key, spelt in spelt_keys(self.declared).items()}
+
+    @property
+    def whole_schema(self) -> Json:
+        """The schema with what we add to it: arguments are an object, and most often have no undeclared key."""
+        declared = {name: self.schema.get("properties", {}).get(name, {}) for name in self.declared}
+        closed = {"properties": declared, "additionalProperties": False} if self.closed else {}
+        return self.schema | {"type": "object"} | closed
 
     def undeclared(self, args: Json) -> list[str]:
         return [name for name in args if name not in self.declared] if self.closed else []

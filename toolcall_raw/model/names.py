@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import binascii
+import functools
+import itertools
 import os
 import re
-from collections.abc import Container
+from collections.abc import Collection, Container
 
 _WRAPPER = r"(?:to=)?(?:functions?|tools?|default_api)[./:]"
 _CALL_COUNTER = r":[0-9]{1,6}\Z"
 _LEAKED_HEADER = r"(?:<\|\w+\|>|(?<=to)=|[\w\s.-])*"  # Anything else after a name may be its arguments.
+_LEGAL_EVERYWHERE = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"
 ALPHABET = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 
-def resolve_name(name: str, offered: Container[str] | None) -> str:
-    """The name without its wrappers, where the exact name is no tool. Never a similar name."""
+def resolve_name(name: str, offered: Collection[str] | None) -> str:
+    """The tool's own name, where the exact one is no tool: without its wrappers, or read back from its legal spelling.
+
+    It is never a name that is only similar.
+    """
     if offered is not None and name in offered:
         return name
     bare, token, rest = name.partition("<|")
@@ -24,12 +31,35 @@ def resolve_name(name: str, offered: Container[str] | None) -> str:
         if offered is not None and bare in offered:
             return bare
         bare = bare[wrapper.end() :]
-    return bare if offered is None or bare in offered else name
+    if offered is None or bare in offered:
+        return bare
+    return own_names(frozenset(offered)).get(bare, name) if "__" in bare else name
 
 
-def plain_name(name: str) -> str:
-    """A stand-in for a name that an API rejects."""
-    return re.sub(r"[^A-Za-z0-9_-]+", "_", name[:200]).strip("_")[:63] or "invalid_call"
+def legal_spelling(name: str, taken: Container[str] = ()) -> str:
+    """`files.list` becomes `files__list`, and `add item` becomes `add_item__` and a checksum. Every API takes those.
+
+    No two names get the same one. It depends on the name alone, unless that is `taken`, so a stored call means the same
+    tool whatever others are offered. Apps store these spellings, so they must not change.
+    """
+    dotted = name.replace(".", "__")
+    is_readable = re.fullmatch(_LEGAL_EVERYWHERE, dotted) and not re.search(r"__[0-9a-f]{8}\Z", dotted)
+    if is_readable and dotted.replace("__", ".") == name and dotted not in taken:
+        return dotted
+    plain = re.sub(r"^(?![A-Za-z])", "_", re.sub(r"[^A-Za-z0-9_-]+", "_", name[:200]).strip("_"))[:54]
+    sums = (binascii.crc32(name.encode("utf-8", "surrogatepass"), start) for start in itertools.count())
+    return next(it for checksum in sums if (it := f"{plain}__{checksum:08x}") not in taken) if name else "invalid_call"
+
+
+@functools.lru_cache(maxsize=64)
+def own_names(names: frozenset[str]) -> dict[str, str]:
+    """By its legal spelling, each of the names that some API rejects."""
+    return {legal_spelling(name, names): name for name in names if not re.fullmatch(_LEGAL_EVERYWHERE, name)}
+
+
+def spelt_keys(keys: Collection[str]) -> dict[str, str]:
+    """The legal spelling of each parameter's name that Anthropic rejects."""
+    return {key: legal_spelling(key, keys) for key in keys if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", key)}
 
 
 def steady_id(*facts: object) -> str:

@@ -27,6 +27,8 @@ _COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "m
 _SNAKE_CASE = {f"{name[:3]}_{name[3:].lower()}": name for name in _COUNTS} | {
     "any_of": "anyOf", "additional_properties": "additionalProperties", "property_ordering": "propertyOrdering",
 }  # fmt: skip
+# One step of a pointer: a keyword, with the name or the number after it if it holds several schemas.
+_STEP = rf"/(?:{'|'.join(map(re.escape, sorted(_HOLDS_MAP)))})/[^/]*|/[^/]*(?:/[0-9]+(?![^/]))?"
 _SCALAR = r"true|false|-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?"
 
 
@@ -68,6 +70,7 @@ def normalise(schema: Json) -> Json:
     _normalise_type(schema)
     _normalise_bounds(schema)
     _normalise_gemini(schema)
+    _normalise_references(schema)
     if isinstance(schema.get("items"), list):
         schema["prefixItems"] = schema.pop("items")
         if "additionalItems" in schema:
@@ -127,6 +130,26 @@ def _normalise_gemini(schema: Json) -> None:
             json.loads(option) if isinstance(option, str) and re.fullmatch(_SCALAR, option) else option
             for option in schema["enum"]
         ]
+
+
+def _normalise_references(schema: Json) -> None:
+    """In draft 7 an `$id` may be an anchor or a mere label, and a pointer may lead through keywords that we rename."""
+    if isinstance(label := schema.get("$id"), str) and label.partition("#")[2]:
+        base, _, fragment = schema.pop("$id").partition("#")
+        if re.fullmatch(r"[A-Za-z_][\w.:-]*", fragment):
+            schema |= {"$anchor": fragment.replace(":", "_"), **({"$id": base} if base else {})}
+    if isinstance(reference := schema.get("$ref"), str) and "#" in reference:
+        base, _, fragment = reference.partition("#")
+        is_pointer = fragment.startswith("/")
+        schema["$ref"] = (
+            f"{base}#{re.sub(_STEP, _renamed_step, fragment) if is_pointer else fragment.replace(':', '_')}"
+        )
+
+
+def _renamed_step(step: re.Match[str]) -> str:
+    _, keyword, *rest = step[0].split("/")
+    renamed = {"items": "prefixItems", "dependencies": "dependentSchemas"} if rest else {"additionalItems": "items"}
+    return "/".join(["", renamed.get(keyword, keyword), *rest])
 
 
 def _normalise_bounds(schema: Json) -> None:

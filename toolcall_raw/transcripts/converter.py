@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from ..history.convert import convert
 from ..history.fix import Change
 from ..history.pairing import History
@@ -13,6 +11,7 @@ from ..model.values import Json
 from ..turns.toolbox import Toolbox
 from ..wire import codecs
 from ..wire.codec import Codec
+from ..wire.offering import as_offered
 from ..wire.requests import as_request
 from .records import Conversation
 
@@ -32,14 +31,15 @@ def convert_record(conversation: Conversation, box: Toolbox | None, codec: Codec
 
 
 def _tools_for(box: Toolbox | None, codec: Codec) -> tuple[list[Json], list[Change]]:
-    kept, losses = [], []
-    for tool in (box.tools if box else None) or ():
-        if (name := codec.rules.make_legal(tool.name)) != tool.name:
-            losses.append(Change("illegal_name", f"renamed the tool {tool.name[:80]!r} to {name!r}", -1))
+    tools, kept, losses = (box.tools if box else None) or (), [], []
+    for tool in tools:
         try:
-            codec.write_tools([tool])
+            codec.write_tools(as_offered([tool], codec))
         except SchemaError as error:
             losses.append(Change("tool_dropped", f"left out a tool: {error}", -1))
         else:
-            kept.append(dataclasses.replace(tool, name=name))
-    return codec.write_tools(kept), losses
+            kept.append(tool)
+    offered = as_offered(kept, codec)
+    renamed = ((own.name, it.name) for own, it in zip(kept, offered, strict=True) if own.name != it.name)
+    losses += (Change("illegal_name", f"renamed the tool {own[:80]!r} to {name!r}", -1) for own, name in renamed)
+    return codec.write_tools(offered), losses

@@ -11,6 +11,7 @@ from ..judge.verdicts import Judge
 from ..model.faults import REJECTED, too_long
 from ..model.judged import Judged, identity
 from ..model.message import CallPart, Cut, End, Message, Refusal, Standing, Written
+from ..model.names import own_names
 from ..model.values import Call, Limits, Repair
 from ..tools.tool import MaxChars
 from .echo_text import CallsIn, fit_to_echo
@@ -62,7 +63,7 @@ class Reader:
         self.guessed = guessed
         self._rules = {name: ReplyRule(it.tool.once, it.tool.max_chars) for name, it in (offered or {}).items()}
         self.dialects = None if dialects is None else frozenset(dialects)
-        self._parameters = None if offered is None else {name: it.validator.declared for name, it in offered.items()}
+        self._parameters = None if offered is None else _parameters_of(offered)
         self._judge = Judge(offered, limits, frozenset(guessed))
 
     def dialect_to_teach(self, wanted: str) -> str:
@@ -180,6 +181,12 @@ class Reader:
             return []
         drafts = self.scanner().drafts_in(thought[: self.limits.input_chars]) if thought else []
         return drafts or (rejected if end in (End.CALLS, End.CALLS_REJECTED) else [])
+
+
+def _parameters_of(offered: dict[str, Offered]) -> dict[str, dict[str, None]]:
+    """For the scanner, which must know a tool under its legal spelling too."""
+    names = {name: name for name in offered} | own_names(frozenset(offered))
+    return {written: offered[name].validator.declared for written, name in names.items()}
 
 
 def _with_marked_ids(judged: list[Judged], from_server: bool) -> list[Judged]:

@@ -7,15 +7,17 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..judge.offered import offer
-from ..model.errors import SchemaError, UsageError
+from ..model.errors import UsageError
+from ..model.names import own_names
 from ..model.plain import copied
 from ..model.public import public
 from ..model.values import Call, Decision, Json, Limits, Result
 from ..tools.collect import collect_tools
-from ..tools.tool import Tool, origin_of
+from ..tools.tool import Tool
 from ..wire import codecs, text
 from ..wire.codec import CHOICES
 from ..wire.decoder import decode_output
+from ..wire.offering import as_offered, under_legal_name
 from .reader import Reader
 from .turn import Turn
 
@@ -78,32 +80,37 @@ class Toolbox:
         Toolbox.__init__(self, **state)
 
     def schemas(self, api: str = "openai", *, strict: bool = False) -> list[Json]:
-        """The request's `tools` value."""
-        codec, tools = codecs.named(api), []
-        for each in self.tools or ():
-            origin = origin_of(each, api)
-            if not codec.rules.takes_name(origin.get("name", each.name)):
-                raise SchemaError(
-                    f"the {api} API rejects the tool name {each.name!r}: a name is {codec.rules.name_rule}"
-                )
-            if strict and each.custom_format is None and "built_in" not in origin_of(each):
-                schema = codec.rules.strict_schema(each.name, each.parameters or {})
-                each = dataclasses.replace(each, parameters=schema, strict=True)
-            tools.append(each)
-        return copy.deepcopy(codec.write_tools(tools))
+        """The request's `tools` value. A name or a schema that the API would reject or misread is rewritten for it."""
+        codec = codecs.named(api)
+        return copy.deepcopy(codec.write_tools(as_offered(self._own_tools(), codec, strict)))
 
     def tool_choice(self, choice: str, api: str = "openai") -> Any:
         """The request's value for "auto", "any", "none" or a tool's name."""
         codec, offered = codecs.named(api), self._offered
         if choice in CHOICES:
             return codec.tool_choice(choice)
-        if offered is not None and choice not in offered:
+        if offered is None:
+            return codec.tool_choice(under_legal_name(Tool(choice), codec, ()))
+        if (name := own_names(frozenset(offered)).get(choice, choice)) not in offered:
             raise UsageError(f"tool_choice takes one of {[*CHOICES, *offered]}, not {choice!r}")
-        return codec.tool_choice(offered[choice].tool if offered else Tool(choice))
+        return codec.tool_choice(under_legal_name(offered[name].tool, codec, offered))
 
     def prompt(self) -> str:
         """System-prompt text that lists the tools and teaches the `<tool>` form, or else one that this box reads."""
-        return text.prompt(self.tools or (), self._reader.dialect_to_teach("tool"))
+        return text.prompt(as_offered(self._own_tools(), codecs.TEXT), self._reader.dialect_to_teach("tool"))
+
+    def call_schema(self) -> Json:
+        """A JSON Schema for one `{"name": …, "arguments": …}` object, for constrained decoding."""
+        from ..tools.rewriting.calls import call_schema
+
+        if self._offered is None:
+            return call_schema(None)
+        if not self._offered:
+            raise UsageError("this toolbox has no tools, so no call can fit a schema")
+        return copy.deepcopy(call_schema({name: it.validator.whole_schema for name, it in self._offered.items()}))
+
+    def _own_tools(self) -> list[Tool]:
+        return [it.tool for it in (self._offered or {}).values()]
 
     def parse(
         self,

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..model.errors import SchemaError
 from ..model.faults import CUT_OFF
 from ..model.message import Attachment, CallPart, End, Ending, Message, Opaque, Part, Reasoning, Reply, Text
 from ..model.plain import as_dict, as_list, as_text, without, without_nulls
 from ..model.values import Json
-from ..tools.strict import strict_for_anthropic
+from ..tools.rewriting.strict import STRICT_FOR_ANTHROPIC, check_anthropic_request
+from ..tools.rewriting.usual import FOR_ANTHROPIC
 from ..tools.tool import Tool, origin_of
 from .assembler import Assembler
 from .codec import Codec, Rules, Shape
@@ -57,7 +57,9 @@ RULES = Rules(
     rejects_blank_text=True,
     roles_alternate=True,
     kept_nulls=(),
-    strict_schema=strict_for_anthropic,
+    rewrites=FOR_ANTHROPIC,
+    strict_rewrites=STRICT_FOR_ANTHROPIC,
+    check_strict_request=check_anthropic_request,
 )
 
 # Blocks that only this API has, and the others that go back as they came. None of the latter waits for the app.
@@ -264,9 +266,6 @@ def _write_tools(tools: Sequence[Tool]) -> list[Json]:
 
 def _write_tool(tool: Tool) -> Json:
     schema, origin = {"type": "object", **(tool.parameters or {"properties": {}})}, origin_of(tool, "anthropic")
-    for keyword in ("anyOf", "oneOf", "allOf"):
-        if keyword in schema:
-            raise SchemaError(f'tool {tool.name!r}: Anthropic takes no "{keyword}" at the root of a schema')
     optional = {"description": tool.description or None, "strict": tool.strict if origin else tool.strict or None}
     return {"name": tool.name, **without_nulls(optional), "input_schema": schema, **origin.get("options", {})}
 

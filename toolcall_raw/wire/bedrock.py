@@ -11,7 +11,8 @@ from ..model.errors import UsageError
 from ..model.message import Attachment, CallPart, End, Message, Opaque, Part, Reasoning, Reply, Text
 from ..model.plain import as_dict, as_list, as_text, without, without_nulls
 from ..model.values import Json
-from ..tools.strict import strict_for_anthropic
+from ..tools.rewriting.strict import STRICT_FOR_ANTHROPIC, check_anthropic_request
+from ..tools.rewriting.usual import FOR_ANTHROPIC
 from ..tools.tool import Tool, origin_of
 from .assembler import Assembler
 from .codec import Codec, Rules, Shape
@@ -54,7 +55,9 @@ RULES = Rules(
     takes_urls=False,
     kept_nulls=(),
     call_holders=("toolUse",),
-    strict_schema=strict_for_anthropic,
+    rewrites=FOR_ANTHROPIC,
+    strict_rewrites=STRICT_FOR_ANTHROPIC,
+    check_strict_request=check_anthropic_request,
 )
 # These go back as they came. None of them waits for the app.
 OPAQUE_BLOCKS = ("video", "audio", "guardContent", "cachePoint", "searchResult", "toolAddition", "toolRemoval")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import enum
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..model.message import End, Message
-from ..model.names import plain_name
+from ..model.names import legal_spelling
 from ..model.values import Json
-from ..tools.strict import strict_for_openai
+from ..tools.rewriting.steps import Rewrite
 from ..tools.tool import Tool
 from .assembler import Assembler
 from .media import USUAL_TYPES
@@ -60,7 +60,10 @@ class Rules(NamedTuple):
     takes_urls: bool = True
     kept_nulls: tuple[str, ...] | None = None  # The only keys that may go back as null, if not all may.
     call_holders: tuple[str, ...] = ()  # The keys under which a call has further fields of its own.
-    strict_schema: Callable[[str, Json], Json] = strict_for_openai
+
+    rewrites: Sequence[Rewrite] = ()  # Of a tool's schema, in order.
+    strict_rewrites: Sequence[Rewrite] = ()  # Those for strict mode, if the API has one.
+    check_strict_request: Callable[[Sequence[Json]], None] = lambda schemas: None
 
     @property
     def system_is_outside(self) -> bool:
@@ -72,8 +75,8 @@ class Rules(NamedTuple):
     def takes_id(self, call_id: str) -> bool:
         return re.fullmatch(self.legal_id, call_id) is not None
 
-    def make_legal(self, name: str) -> str:
-        return next(filter(self.takes_name, (name, plain_name(name), "_" + plain_name(name))))
+    def make_legal(self, name: str, taken: Container[str] = ()) -> str:
+        return name if self.takes_name(name) else legal_spelling(name, taken)
 
 
 def _as_it_is(message: Any) -> Any:

@@ -19,7 +19,7 @@ from .text import TEXT
 
 # In the order in which their shapes are tried. OpenAI's comes last, since its shapes are the loosest.
 _BY_SHAPE = ("responses", "anthropic", "gemini", "bedrock", "ollama", "openai")
-APIS = ("openai", "text", *_BY_SHAPE[:-1])
+APIS = ("openai", "text", *_BY_SHAPE[:-1], "transformers")
 
 __all__ = ["OPENAI", "TEXT"]
 

@@ -10,6 +10,7 @@ from ..model.faults import CUT_OFF, Fault
 from ..model.message import Attachment, CallPart, End, Message, Opaque, Part, Reasoning, Refusal, Reply, Text, is_empty
 from ..model.plain import as_dict, as_list, as_text, without, without_nulls
 from ..model.values import Json
+from ..tools.rewriting.usual import FOR_GEMINI
 from ..tools.tool import Tool, origin_of
 from .assembler import Assembler
 from .codec import Codec, Rules, Shape
@@ -62,6 +63,7 @@ RULES = Rules(
     takes_urls=False,
     kept_nulls=(),
     call_holders=("functionCall", "function_call"),
+    rewrites=FOR_GEMINI,
 )
 
 # The fields of a part that goes back as it came. None of them waits for the app.

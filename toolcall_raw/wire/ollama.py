@@ -9,6 +9,7 @@ from ..model.errors import UsageError
 from ..model.message import Attachment, CallPart, End, Message, Part, Reasoning, Reply, Text
 from ..model.plain import as_dict, as_list, without
 from ..model.values import Json
+from ..tools.rewriting.usual import FOR_OLLAMA
 from ..tools.tool import Tool
 from . import openai
 from .assembler import Assembler
@@ -39,6 +40,7 @@ RULES = Rules(
     media_types=("image/png", "image/jpeg", "image/webp"),
     takes_urls=False,
     call_holders=("function",),
+    rewrites=FOR_OLLAMA,
 )
 
 
@@ -87,8 +89,10 @@ def _decode(message: Json) -> Message:
 
 
 def _encode(message: Message) -> list[Json]:
+    if replies := [part for part in message.parts if isinstance(part, Reply)]:
+        return list(map(_write_reply, replies))
     text = message._replace(parts=tuple(part for part in message.parts if not isinstance(part, Attachment)))
-    written = openai.encode(text, _write_call, _write_reply)
+    written = openai.encode(text, _write_call)
     written[0] = _images(message.parts) | written[0]
     return [it if "content" in it and it["content"] is not None else {**it, "content": ""} for it in written]
 

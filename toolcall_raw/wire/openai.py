@@ -22,6 +22,8 @@ from ..model.message import (
 )
 from ..model.plain import as_dict, as_list, as_text, without, without_nulls
 from ..model.values import Json
+from ..tools.rewriting.strict import STRICT_FOR_OPENAI
+from ..tools.rewriting.usual import FOR_OPENAI
 from ..tools.tool import Tool, origin_of
 from .assembler import Assembler
 from .codec import Codec, Rules, Shape
@@ -61,6 +63,8 @@ RULES = Rules(
     rejects_empty_call_list=True,
     system_roles=("system", "developer"),
     call_holders=("function", "custom"),
+    rewrites=FOR_OPENAI,
+    strict_rewrites=STRICT_FOR_OPENAI,
 )
 
 _USUAL_KEYS = frozenset({"role", "content", "tool_calls"})
@@ -357,7 +361,7 @@ def _write_call(call: CallPart) -> Json:
     return {"id": call.id, **kept} | {"id": call.id, "type": kind, kind: inner}
 
 
-def _write_reply(reply: Reply) -> Json:
+def write_reply(reply: Reply) -> Json:
     written, call = reply.native or {"content": flagged(reply.text, reply.failed)}, reply.call
     if call is None:
         return written
@@ -370,11 +374,11 @@ def _write_reply(reply: Reply) -> Json:
 def encode(
     message: Message,
     write_call: Callable[[CallPart], Json] = _write_call,
-    write_reply: Callable[[Reply], Json] = _write_reply,
+    write_result: Callable[[Reply], Json] = write_reply,
 ) -> list[Json]:
     if replies := [part for part in message.parts if isinstance(part, Reply)]:
-        media = carried(replies) if write_reply is _write_reply else ()
-        return [*map(write_reply, replies), *(encode(Message("user", media)) if media else ())]
+        media = carried(replies)
+        return [*map(write_result, replies), *(encode(Message("user", media)) if media else ())]
     native, calls = message.native or {}, [call for call in message.calls if not call.outside_call_field]
     written = {"role": message.role, **native} | {"role": message.role}
     content = _write_content(message, native.get("content"))

@@ -24,6 +24,8 @@ from ..model.message import (
 )
 from ..model.plain import as_dict, as_list, as_text, dump_model, without
 from ..model.values import Json
+from ..tools.rewriting.strict import STRICT_FOR_OPENAI
+from ..tools.rewriting.usual import FOR_OPENAI
 from ..tools.tool import Tool, origin_of
 from . import responses_items as items
 from .assembler import Assembler
@@ -65,6 +67,8 @@ RULES = Rules(
     neighbours_are_one_turn=True,
     system_roles=("system", "developer"),
     kept_nulls=("result", "code", "outputs"),
+    rewrites=FOR_OPENAI,
+    strict_rewrites=STRICT_FOR_OPENAI,
 )
 
 # For each event that adds to an item: the item's type, and the kind of part.

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Container, Sequence
 from typing import Any
 
 from ..model.message import CallPart, Kind, Message, Part, Reasoning, Text
-from ..model.names import plain_name
-from ..model.plain import encodable, sendable
+from ..model.plain import sendable
 from ..model.values import Json
 from .codec import Codec, Rules
 
@@ -23,7 +23,7 @@ def for_request(message: Message, codec: Codec, offered: Container[str] = ()) ->
     parts: list[Part] = []
     for part in message.parts:
         if isinstance(part, CallPart):
-            name = encodable(part.name) if part.name in offered else rules.make_legal(part.name)
+            name = rules.make_legal(part.name, offered)
             part = part._replace(name=name, id=next(ids))
             if not own:
                 arguments = sendable(part.arguments) if part.kind is Kind.BUILT_IN else part.arguments
@@ -46,7 +46,7 @@ def legal_ids(ids: Sequence[str], rules: Rules) -> list[str]:
     legal = []
     for call_id in ids:
         if call_id and call_id not in taken:
-            plain = call_id.translate({ord(char): "_" for char in set(call_id) if plain_name(f"a{char}a") == "a_a"})
+            plain = re.sub(r"[^A-Za-z0-9_-]", "_", call_id)
             numbered = (f"{plain[:24]}_{_digest(f'{number} {call_id}')}" for number in itertools.count())
             call_id = next(it for it in itertools.chain([plain], numbered) if it not in taken and rules.takes_id(it))
             taken.add(call_id)

@@ -171,6 +171,8 @@ RULES = OPENAI.rules._replace(
     system_roles=("system",),
     legal_name=r"[^\s<>\"\ud800-\udfff]{1,128}",
     name_rule="1 to 128 characters, with no space, quote or angle bracket",
+    rewrites=(),
+    strict_rewrites=(),
 )
 TEXT = OPENAI._replace(name="text", rules=RULES, encode=_encode, tool_choice=_tool_choice)
 WITH_IDS = TEXT._replace(encode=functools.partial(_encode, with_ids=True))

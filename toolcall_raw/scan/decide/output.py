@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 
 from ...model.events import CallStarted, Event, ReasoningDelta, TextDelta
 from ...model.message import Cut
@@ -13,7 +13,7 @@ from ...model.names import resolve_name
 class Events:
     """A queue in which neighbouring pieces of text become one event."""
 
-    def __init__(self, offered: Container[str] | None) -> None:
+    def __init__(self, offered: Collection[str] | None) -> None:
         self._offered = offered
         self.pending: list[tuple[Callable[[str], Event], list[str]] | CallStarted] = []
         self._calls_started = 0

@@ -1,0 +1,63 @@
+"""Tools as an API takes them: under legal names, and with their schemas rewritten by the codec's table."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Container, Sequence
+
+from ..model.errors import SchemaError
+from ..model.values import Json
+from ..tools.rewriting.steps import Rewrite
+from ..tools.tool import Tool, origin_of
+from .codec import Codec
+
+
+def as_offered(tools: Sequence[Tool], codec: Codec, strict: bool = False) -> list[Tool]:
+    """With `strict`, a tool that cannot be strict raises. One whose own flag came from another API then loses it."""
+    names, strict_schemas = {tool.name for tool in tools}, list[Json]()
+    return [_with_schema(under_legal_name(tool, codec, names), codec, strict, strict_schemas) for tool in tools]
+
+
+def under_legal_name(tool: Tool, codec: Codec, names: Container[str]) -> Tool:
+    """A built-in tool or a namespace's member has its own definition's name in its own API."""
+    if "name" in origin_of(tool, codec.name):
+        return tool
+    return dataclasses.replace(tool, name=codec.rules.make_legal(tool.name, names))
+
+
+def _with_schema(tool: Tool, codec: Codec, strict: bool, strict_schemas: list[Json]) -> Tool:
+    if tool.custom_format is not None or "built_in" in origin_of(tool):
+        return tool
+    if strict and codec.rules.strict_rewrites:
+        return _strict(tool, codec, strict_schemas)
+    if tool.strict and codec.rules.strict_rewrites and not origin_of(tool, codec.name):
+        with contextlib.suppress(SchemaError):
+            return _strict(tool, codec, strict_schemas)
+        tool = dataclasses.replace(tool, strict=None)
+    if tool.parameters is None:
+        return tool
+    return dataclasses.replace(tool, parameters=_rewritten(tool, codec.rules.rewrites, f"be sent to {codec.name}"))
+
+
+def _strict(tool: Tool, codec: Codec, earlier: list[Json]) -> Tool:
+    """It joins the `earlier` strict schemas of its request."""
+
+    def within_limits(schema: Json) -> Json:
+        codec.rules.check_strict_request([*earlier, schema])
+        return schema
+
+    earlier.append(_rewritten(tool, (*codec.rules.strict_rewrites, within_limits), "be strict"))
+    return dataclasses.replace(tool, parameters=earlier[-1], strict=True)
+
+
+def _rewritten(tool: Tool, rewrites: Sequence[Rewrite], purpose: str) -> Json:
+    try:
+        return functools.reduce(
+            lambda schema, rewrite: rewrite(schema), rewrites, tool.parameters or {"type": "object"}
+        )
+    except SchemaError as error:
+        raise SchemaError(f"tool {tool.name!r} cannot {purpose}: {error}") from None
+    except RecursionError:
+        raise SchemaError(f"tool {tool.name!r} cannot {purpose}: its schema would be nested too deeply") from None

@@ -1,0 +1,85 @@
+"""What a chat template takes: OpenAI's form, with `arguments` as an object and `content` never null.
+
+A template writes `arguments` out as JSON itself, or loops over its items, so text there is encoded twice or raises.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..model.errors import UsageError
+from ..model.message import CallPart, Message, Reply
+from ..model.plain import as_dict, as_list, without
+from ..model.values import Json
+from ..tools.rewriting.usual import FOR_TEMPLATES
+from ..tools.tool import Tool
+from . import openai, text
+from .codec import Codec
+from .fields import ARGUMENT_KEYS, arguments_as_object, built_in_definition, with_arguments
+from .media import PDF, USUAL_TYPES
+
+RULES = openai.RULES._replace(
+    legal_name=text.RULES.legal_name,
+    name_rule=text.RULES.name_rule,
+    arguments_are_text=False,
+    system_roles=("system",),
+    media_types=tuple(it for it in USUAL_TYPES if it != PDF),
+    rewrites=FOR_TEMPLATES,
+    strict_rewrites=(),
+)
+
+
+def is_in_this_form(messages: Sequence[Json]) -> bool:
+    """Arguments that are an object are also a common fault in a request to OpenAI, so all else must fit too."""
+    return all(
+        it.get("content") is not None
+        and ("name" in it or "tool_call_id" not in it)
+        and all(isinstance(as_dict(call.get("function")).get("arguments"), dict) for call in calls)
+        for it in messages
+        for calls in [map(as_dict, as_list(it.get("tool_calls")))]
+    )
+
+
+def _decode(message: Json) -> Message:
+    return openai.decode(message)._replace(api="transformers")
+
+
+def _encode(message: Message) -> list[Json]:
+    written = openai.encode(message, _write_call, _write_reply)
+    return [it if it.get("content") is not None else {**it, "content": ""} for it in written]
+
+
+def _write_call(call: CallPart) -> Json:
+    native = call.native or {}
+    function = with_arguments(
+        {**as_dict(native.get("function")), "name": call.name}, "arguments", arguments_as_object(call)
+    )
+    return {**without(native, "name", *ARGUMENT_KEYS), "id": call.id, "type": "function", "function": function}
+
+
+def _write_reply(reply: Reply) -> Json:
+    """Some templates show a result under its tool's name."""
+    return openai.write_reply(reply) | ({"name": reply.call.name} if reply.call else {})
+
+
+def _write_tools(tools: Sequence[Tool]) -> list[Json]:
+    """Many templates raise where a tool has no description or no properties."""
+    return [built_in_definition(tool, "transformers") or _write_tool(tool) for tool in tools]
+
+
+def _write_tool(tool: Tool) -> Json:
+    parameters = tool.parameters or {"type": "object", "properties": {}}
+    return {
+        "type": "function",
+        "function": {"name": tool.name, "description": tool.description, "parameters": parameters},
+    }
+
+
+def _tool_choice(choice: str | Tool) -> Any:
+    raise UsageError("a chat template has no tool_choice; constrain the model's answer with box.call_schema()")
+
+
+TRANSFORMERS: Codec = openai.OPENAI._replace(
+    name="transformers", rules=RULES, decode=_decode, encode=_encode, write_tools=_write_tools, tool_choice=_tool_choice
+)

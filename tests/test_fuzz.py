@@ -183,7 +183,8 @@ def test_one_odd_block_does_not_hide_a_bedrock_call():
     message, _ = answered(BOX.parse(APIS["bedrock"].response(PURGE)))
     message["content"].append({"text": "Hi.", "note": 1})
     assert calls_of(BOX.parse(message)) == [("purge", {})]
-    assert [it.code for it in check_history([USER, message, USER])] == ["unanswered_call"]
+    user = APIS["bedrock"].user("Go.")
+    assert [it.code for it in check_history([user, message, user])] == ["unanswered_call"]
 
 
 @pytest.mark.parametrize("prompt", ["Hi.", USER])

@@ -14,7 +14,7 @@ from ..model.values import Call
 from ..transcripts.files import FileError, name_of, read_text
 from ..transcripts.toolboxes import read_tools_file
 from ..turns.toolbox import Toolbox
-from ..turns.turn import Turn
+from ..turns.turn import Turn, error_replies
 from ..wire.codecs import is_body
 from .console import Console, safe_json, without_controls
 
@@ -29,8 +29,7 @@ def parse(options: argparse.Namespace, console: Console) -> int:
         raise FileError(options.path, error) from None
     if options.json:
         fields = {key: value for key, value in dataclasses.asdict(turn).items() if key != "attempts"}
-        replies = [{"role": "tool", "tool_call_id": it.id, "content": it.error} for it in turn.invalid_calls]
-        console.data(safe_json({**fields, "replies": replies}, indent=2) + "\n")
+        console.data(safe_json({**fields, "replies": error_replies(turn)}, indent=2) + "\n")
     else:
         _print_turn(turn, console)
     return int(bool(turn.invalid_calls))

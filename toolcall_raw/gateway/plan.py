@@ -10,7 +10,7 @@ from ..model.plain import as_text, pair_surrogates
 from ..repair.strict import spelling
 from ..wire.serving.protocol import CallFragment, Role
 from .queue import Queue
-from .verdict import Outgoing
+from .verdict import ClientsCall
 
 
 class Plan(NamedTuple):
@@ -18,7 +18,7 @@ class Plan(NamedTuple):
     added: list[CallPart]
 
 
-def plan_for(queue: Queue, message: Message, outgoing: Sequence[Outgoing]) -> Plan:
+def plan_for(queue: Queue, message: Message, outgoing: Sequence[ClientsCall]) -> Plan:
     """A call stays only if a plain client would join its pieces to what we read, as it would not where they repeat."""
     ran = [part.id for part in message.parts if isinstance(part, Opaque) and part.id]
     keys = [key for key, pieces in queue.pieces.items() if not any(it.is_servers or it.id in ran for it in pieces)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from ..wire.stored import is_servers_work
 from .offer import Offer
 
 
-class Outgoing(NamedTuple):
+class ClientsCall(NamedTuple):
     """A call for the client."""
 
     place: int  # Of the call that it was made of, among the turn's.
@@ -32,7 +31,7 @@ class Verdict:
     def __init__(self, reading: Reading, offer: Offer, protocol: Protocol, is_streamed: bool, is_done: bool) -> None:
         self.reading = reading
         self._offer = offer
-        self._rules = protocol.codec.rules
+        self._codec, self._rules = protocol.codec, protocol.codec.rules
         is_text = self._rules.arguments_are_text
         self._arguments_types = (str,) if is_text else (dict, str) if is_streamed and protocol.has_blocks else (dict,)
         # Beside a valid call, a doubtful one is only text.
@@ -71,6 +70,7 @@ class Verdict:
             return f"left out {verdict.name or 'a call'} ({verdict.reason})"
         is_object = part.kind is Kind.CUSTOM or verdict.raw.lstrip().startswith("{")
         faults = {
+            "name": part.name != verdict.name and not (part.namespace or verdict.repairs),
             "id": part.id != verdict.id and (self._rules.needs_ids or bool(part.id)),
             "arguments": not (is_object and isinstance(part.arguments, self._arguments_types)),
         }
@@ -80,14 +80,16 @@ class Verdict:
         causes += dict.fromkeys(repair.code for repair in verdict.repairs)
         return f"mended {verdict.name} ({', '.join(causes)})" if causes else None
 
-    def outgoing(self) -> list[Outgoing]:
-        calls: list[Outgoing] = []
+    def outgoing(self) -> list[ClientsCall]:
+        calls: list[ClientsCall] = []
+        outgoing = self._offer.outgoing(self._codec)
         for judged in self._judged:
             if not self.change_of(judged):
-                calls.append(Outgoing(judged.place, judged.part, True))
+                calls.append(ClientsCall(judged.place, judged.part, True))
             elif isinstance(judged.verdict, Call):
                 is_first = not calls or calls[-1].place != judged.place
-                calls.append(Outgoing(judged.place, self._mended(judged.verdict, judged.part, is_first), False))
+                [call] = outgoing.calls([self._mended(judged.verdict, judged.part, is_first)], is_own=True)
+                calls.append(ClientsCall(judged.place, call, False))
         return calls
 
     def _mended(self, call: Call, part: CallPart, is_first: bool) -> CallPart:
@@ -103,14 +105,8 @@ class Verdict:
 
     def message(self, cut: Cut | None) -> Message:
         """The turn with its valid calls in the API's own form, without the others, and with that cut in its text."""
-        message, by_place = self.reading.message, collections.defaultdict(list)
-        for place, call, _ in self.outgoing():
-            by_place[place].append(call)
-        places = iter(range(len(message.calls)))
-        parts: list[Part] = []
-        for part in with_cut(message, cut):
-            parts += by_place.pop(next(places), ()) if isinstance(part, CallPart) else [part]
-        return message._replace(parts=(*parts, *(call for calls in by_place.values() for call in calls)))
+        message = self.reading.message._replace(parts=tuple(with_cut(self.reading.message, cut)))
+        return message.with_calls_at((it.place, it.call) for it in self.outgoing())
 
 
 def with_cut(message: Message, cut: Cut | None) -> Iterator[Part]:

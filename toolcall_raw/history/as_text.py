@@ -8,12 +8,13 @@ from typing import Any
 
 from ..model.errors import UsageError
 from ..model.message import CallPart, Message, Reply, Text
-from ..model.plain import as_dict, dump_model
+from ..model.plain import as_dict
 from ..model.values import Json
 from ..scan.forms import FORMS
 from ..scan.marks import mark_of
 from ..wire.codec import Codec
-from ..wire.sending import write
+from ..wire.langchain import as_plain
+from ..wire.outgoing import write
 from ..wire.stored import read_history
 from ..wire.text import call_as_text, results_as_text, with_calls
 
@@ -26,7 +27,7 @@ def for_model(messages: Iterable[Any]) -> list[Json]:
     """
     if isinstance(messages, (str, bytes, dict)) or not isinstance(messages, Iterable):
         raise UsageError(f"expected a list of messages, not a {type(messages).__name__}")
-    given = list(map(dump_model, messages))
+    given = list(map(as_plain, messages))
     return as_text(given) or given
 
 

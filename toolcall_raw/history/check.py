@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..model.judged import identity
-from ..model.message import Reply
+from ..model.message import Reasoning, Reply, Text
 from ..model.plain import shorten
 from ..model.values import Call
 from ..tools.tool import origin_of
@@ -43,7 +43,7 @@ def findings_of(history: History) -> list[Finding]:
             finding("mixed_apis", f"this is in the form of {api}, and others in that of {history.codec.name}", index)
         )
     found += map(_check_role, history.odd_roles)
-    found += [finding(code, message, index) for index, code, message, _ in faults_of_content(history)]
+    found += [finding(it.code, it.message, it.place) for it in faults_of_content(history)]
     faults = list(faults_of_calls(history))
     found += [_about(slot, code, message) for slot, code, message in faults]
     unreadable = {slot for slot, code, _ in faults if code == "bad_arguments"}
@@ -71,6 +71,8 @@ def _check_role(role: OddRole) -> Finding:
 def _check_step(history: History, step: Step) -> Iterator[Finding]:
     if has_empty_call_list(step.entry.messages[0], history.codec):
         yield finding("empty_tool_calls", "tool_calls is an empty list", step.entry.index)
+    if not step.slots and step.follower and not history.codec.rules.rejects_empty_content and _is_empty(step):
+        yield finding("empty_turn", "the model's message has no text and no call", step.entry.index)
     is_misplaced = step.in_text and not history.positional and not _is_text_protocol(history, step)
     for slot in step.slots[:1] if is_misplaced else step.left_aside[:1]:
         if slot.stored.outside_call_field:
@@ -86,6 +88,10 @@ def _check_step(history: History, step: Step) -> Iterator[Finding]:
         if names_the_call or reads_like_a_result(follower):
             message = f"this user message seems to hold the result of {label(waiting[0])}"
             yield _about(waiting[0], "result_as_user", message, follower.index)
+
+
+def _is_empty(step: Step) -> bool:
+    return all(isinstance(it, (Text, Reasoning)) for it in step.reading.message.parts) and not step.reading.message.text
 
 
 def _is_text_protocol(history: History, step: Step) -> bool:

@@ -9,11 +9,11 @@ from typing import Any
 from ..model.public import public
 from ..model.values import Json
 from ..turns.toolbox import Toolbox
-from .legality import foreign_messages
-from .mending import Mended, mend
+from .legality import faults_of_content, foreign_messages
 from .pairing import History
+from .rewrite import Mended, Rewriter, notes_on_roles
 
-_MOST_PASSES = 5
+_MOST_PASSES = 10
 
 
 @public
@@ -44,7 +44,7 @@ def mend_fully(history: History) -> tuple[Mended, list[Change]]:
     whole = Mended(history.given, list(range(len(history.given))), [])
     changes: list[Change] = []
     for _ in range(0 if foreign_messages(history) else _MOST_PASSES):  # Mending a mix would miss calls and results.
-        step = mend(history)
+        step = _mend(history)
         if not step.notes:
             break
         places = list(itertools.accumulate((origin or 0 for origin in whole.origins), max))
@@ -52,3 +52,17 @@ def mend_fully(history: History) -> tuple[Mended, list[Change]]:
         whole = Mended(step.messages, [None if it is None else whole.origins[it] for it in step.origins], [])
         history = history.again(step.messages, step.place_of(history.asked))
     return whole, sorted(changes, key=lambda change: change.index)
+
+
+def _mend(history: History) -> Mended:
+    """One pass. Faults within a message come first, since mending them changes what stands next to what."""
+    if not (faults := {fault.place: fault for fault in faults_of_content(history)}):
+        writer = Rewriter(history)
+        writer.cut(history.entries)
+        return writer.written()
+    written = [faults[index].mended if index in faults else [given] for index, given in enumerate(history.given)]
+    return Mended(
+        [message for messages in written for message in messages],
+        [index for index, messages in enumerate(written) for _ in messages],
+        notes_on_roles(history) + [(it.code, it.change, it.place) for it in faults.values()],
+    )

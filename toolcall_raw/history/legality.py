@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from ..model.message import CallPart, Kind, Part, Reasoning, Text
+from ..model.message import CallPart, Kind, Message, Opaque, Part, Reasoning, Text
 from ..model.plain import shorten
+from ..model.values import Json
 from ..repair.strict import refuse_constant
 from ..wire.codec import Rules
-from ..wire.sending import holds_reasoning
+from ..wire.fields import result_text
+from ..wire.outgoing import holds_reasoning, is_rejected_text
+from ..wire.shapes import misfit_of
 from ..wire.stored import is_foreign, is_whole_response, other_api
 from .pairing import History, StoredCall
+
+ORPHAN_HEADING = "The result of a tool call that is not in this history"
 
 
 def show_id(call_id: str) -> str:
@@ -74,25 +80,47 @@ def _fault_of_arguments(call: CallPart, rules: Rules) -> str | None:
     return None if isinstance(value, dict) else f"are not a JSON object: {shorten(arguments, 80)}"
 
 
-def faults_of_content(history: History) -> Iterator[tuple[int, str, str, tuple[Part, ...]]]:
-    """Each faulty message's index, the code and a description of the fault, and the parts that can stay.
+class ContentFault(NamedTuple):
+    place: int
+    code: str
+    message: str
+    change: str
+    mended: list[Json]  # What goes in the message's place.
 
-    A logged response is what the server said, not what it was sent, and so is let be.
-    """
-    rules, messages = history.codec.rules, history.messages
-    for index, message in enumerate(messages[: history.asked]):
+
+def faults_of_content(history: History) -> Iterator[ContentFault]:
+    """A logged response is what the server said, not what it was sent, and so is let be."""
+    codec, messages, run_by_server = history.codec, history.messages, set[str]()
+    for index, (message, given) in enumerate(zip(messages[: history.asked], history.given, strict=False)):
         following = messages[index + 1] if index + 1 < len(messages) else None
-        if message.parts and isinstance(first := message.parts[0], Reasoning) and first.bound:
-            if not (following and following.role == "assistant" and holds_reasoning(following.parts[0])):
-                yield index, "orphan_reasoning", "the reasoning item is not followed by the item that it came with", ()
-        elif rules.rejects_empty_content and message.role in ("user", "assistant"):
-            kept = tuple(it for it in message.parts if not (rules.rejects_blank_text and _is_blank(it)))
+        if (misfit := misfit_of(given, codec)) and not other_api(given, codec):
+            yield ContentFault(index, "wrong_shape", misfit.cause, f"mended its shape: {misfit.cause}", misfit.mended)
+        elif _is_orphan_reasoning(message, following):
+            fault = "the reasoning item is not followed by the item that it came with"
+            yield ContentFault(index, "orphan_reasoning", fault, f"removed it, as {fault}", [])
+        elif codec.rules.rejects_empty_content and message.role in ("user", "assistant"):
+            run_by_server.update(part.id for part in message.parts if isinstance(part, Opaque))
+            parts = tuple(_unless_orphan(part, run_by_server) for part in message.parts)
+            kept = tuple(part for part in parts if not is_rejected_text(part, codec.rules))
             may_be_empty = not following and message.role == "assistant"  # It is the start of the model's answer.
-            is_faulty = len(kept) < len(message.parts) if kept else not may_be_empty
-            given = history.given[index]
-            if is_faulty and not is_whole_response(given) and not is_foreign(given, history.codec):
-                yield index, "empty_content", "a text block is blank" if kept else "the message is empty", kept
+            if parts != message.parts:
+                fault, mended = "a server's result answers no call", codec.encode(message._replace(parts=parts))
+                yield ContentFault(index, "orphan_reply", fault, "kept the server's result as text", mended)
+            elif (len(kept) < len(parts) if kept else not may_be_empty) and not (
+                is_whole_response(given) or is_foreign(given, codec)
+            ):
+                fault = "a text block is blank" if kept else "the message is empty"
+                mended = codec.encode(message._replace(parts=kept))
+                yield ContentFault(index, "empty_content", fault, "removed the empty content", mended)
 
 
-def _is_blank(part: Part) -> bool:
-    return isinstance(part, Text) and not part.text.strip()
+def _is_orphan_reasoning(message: Message, following: Message | None) -> bool:
+    if not (message.parts and isinstance(first := message.parts[0], Reasoning) and first.bound):
+        return False
+    return not (following and following.role == "assistant" and holds_reasoning(following.parts[0]))
+
+
+def _unless_orphan(part: Part, run_by_server: set[str]) -> Part:
+    if isinstance(part, Opaque) and part.answers and part.answers not in run_by_server:
+        return Text(f"[{ORPHAN_HEADING}]\n{result_text(part.native)}")
+    return part

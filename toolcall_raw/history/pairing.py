@@ -123,7 +123,7 @@ class History:
     """`positional`: the stored form has no ids and keeps calls in text, so neither is a fault.
 
     `asked`: the messages from this index on are the response to those before, so none of those can answer it.
-    `mixed`: it may mix APIs, and is paired by whatever any of them allows.
+    `mixed`: it may mix APIs. Unless all of it is in the form of `codec`, it is paired by whatever any of them allows.
     """
 
     def __init__(
@@ -141,8 +141,8 @@ class History:
         self.box = box or _ANY_TOOLS
         self.positional = positional
         self.asked = len(self.messages) if asked is None else asked
-        self._mixed = mixed
-        self._rules = _ANY_RULES if mixed else self.codec.rules
+        self._mixed = mixed and not (codec and all(message.api == codec.name for message in self.messages))
+        self._rules = _ANY_RULES if self._mixed else self.codec.rules
         self._finish_reason = finish_reason
         self.entries = entries_of(self.messages, self._rules)
         self.steps = self._read_steps()

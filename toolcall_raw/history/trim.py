@@ -13,43 +13,84 @@ from ..model.values import Json
 from ..wire.stored import SYSTEM_ROLES, check_readable, may_need_user_first
 from .outcomes import carrier_after, written_by_user
 from .pairing import History
+from .stale import without_stale_results
 
 
 def _json_length(message: Json) -> int:
     return len(json.dumps(message, default=sendable))
 
 
-def trim_history(messages: Iterable[Any], budget: float, *, count: Callable[[Json], float] | None = None) -> list[Json]:
+def trim_history(
+    messages: Iterable[Any],
+    budget: float,
+    *,
+    count: Callable[[Json], float] | None = None,
+    keep_first: bool = False,
+    keep_results: int | None = None,
+) -> list[Json]:
     """The newest turns whose `count` adds up to at most `budget`. By default that is the length of their JSON.
 
-    The system prompt, the last message that the user wrote and the newest turn always stay, even over budget.
+    The system prompt, the last message that the user wrote and the newest turn always stay, even over budget. With
+    `keep_first`, so does the user's first message. With `keep_results`, all but that many results may be replaced by a
+    note, and turns go only if that is not enough.
     """
     if isinstance(budget, bool) or not isinstance(budget, (int, float)) or not budget >= 0:
         raise UsageError(f"budget must be a number of at least 0, not {budget!r}")
-    history = History(messages, None, mixed=True)
+    if keep_results is not None and (type(keep_results) is not int or keep_results < 0):
+        raise UsageError(f"keep_results must be a number of results or None, not {keep_results!r}")
+    history, count = History(messages, None, mixed=True), count or _json_length
     check_readable(history.given, history.messages)
-    sizes = list(map(count or _json_length, history.given))
+    sizes = list(map(count, history.given))
     for index, size in enumerate(sizes):
         if not isinstance(size, (int, float)):
             raise UsageError(f"count must return a number, but gave {size!r} for message {index}")
-    excess, units = sum(sizes) - budget, _units(history)
-    written = written_by_user(history)
+    if keep_results is not None and sum(sizes) > budget:
+        sized = without_stale_results(history, sizes, sum(sizes) - budget, keep_results, count)
+        history, sizes = History([it for it, _ in sized], None, mixed=True), [size for _, size in sized]
+    return _closed_up(history, _kept(history, sizes, sum(sizes) - budget, keep_first))
+
+
+def _kept(history: History, sizes: list[float], excess: float, keep_first: bool) -> list[int]:
+    units, written = _units(history), written_by_user(history)
     opens = [unit[0] in written for unit in units]
     user_first = may_need_user_first(history.given, history.codec)
-    staying, kept = _staying(history, units, written, opens, user_first), list[range]()
+    staying, kept = _staying(history, units, written, opens, user_first, keep_first), list[int]()
     has_opening = excess <= 0 or not user_first
     for place, unit in enumerate(units):
         if place in staying or (excess <= 0 and (has_opening or opens[place])):
-            kept.append(unit)
+            kept += unit
             has_opening |= history.messages[unit[0]].role not in SYSTEM_ROLES
         else:
             excess -= sum(sizes[unit.start : unit.stop])
-    return [history.given[index] for unit in kept for index in unit]
+    return kept
+
+
+def _closed_up(history: History, kept: list[int]) -> list[Json]:
+    """The kept messages. Where a gap puts the user next to the user, some APIs want a change."""
+    written, codec, before = list[Json](), history.codec, -1
+    must_alternate = codec.rules.roles_alternate and not codec.rules.neighbours_are_one_turn
+    for index in kept:
+        message, new = history.messages[index], [history.given[index]]
+        if written and index > before + 1 and message.role == "user":
+            if _is_later_system(history, before):
+                written.pop()
+            elif must_alternate and (last := codec.decode(written[-1])).role == "user":
+                new = codec.encode(last._replace(parts=last.parts + message.parts))
+                written.pop()
+        written += new
+        before = index
+    return written
+
+
+def _is_later_system(history: History, index: int) -> bool:
+    """Anthropic takes such a message only after the user's, so it is a part of that, and not of the prompt."""
+    roles = [it.role for it in history.messages[max(index - 1, 0) : index + 1]]
+    return history.codec.rules.has_later_system and roles == ["user", "system"]
 
 
 def _units(history: History) -> list[range]:
     """Runs of messages that go or stay together: a turn with its replies and their media, or any other message."""
-    reach = list(range(len(history.messages)))
+    reach = [index + _is_later_system(history, index + 1) for index in range(len(history.messages))]
     called: dict[str, int] = {}
     for step in history.steps:
         start = step.entry.index
@@ -57,7 +98,7 @@ def _units(history: History) -> list[range]:
         ends += [slot.reply.index for slot in step.slots if slot.reply]
         if step.follower and carrier_after(step):
             ends.append(step.follower.index)
-        reach[start] = max(ends)
+        reach[start] = max(reach[start], *ends)
         called.update({slot.id or slot.name: start for slot in step.slots})
     for entry in history.entries:
         if entry.kind == "update" and (start := called.get(entry.id or entry.name, entry.index)) < entry.index:
@@ -66,9 +107,16 @@ def _units(history: History) -> list[range]:
     return [range(*edges) for edges in itertools.pairwise([0, *ends])]
 
 
-def _staying(history: History, units: list[range], written: set[int], opens: list[bool], user_first: bool) -> set[int]:
+def _staying(
+    history: History, units: list[range], written: set[int], opens: list[bool], user_first: bool, keep_first: bool
+) -> set[int]:
     unit_of = [place for place, unit in enumerate(units) for _ in unit]
     last = [unit_of[index] for index in (*sorted(written)[-1:], *(it.entry.index for it in history.steps[-1:]))]
+    last += [unit_of[index] for index in sorted(written)[: int(keep_first)]]
     if user_first and last and not opens[min(last)]:  # What stays would not begin with the user.
         last += [place for place in range(min(last)) if opens[place]][-1:]
-    return {*last, *(unit_of[index] for index, it in enumerate(history.messages) if it.role in SYSTEM_ROLES)}
+    return {*last, *(place for place, unit in enumerate(units) if _holds_prompt(history, unit))}
+
+
+def _holds_prompt(history: History, unit: range) -> bool:
+    return any(history.messages[it].role in SYSTEM_ROLES and not _is_later_system(history, it) for it in unit)

@@ -7,6 +7,8 @@ part as a patched copy of that object, so a signature or any unknown key goes ba
 from __future__ import annotations
 
 import enum
+import itertools
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from . import exact
@@ -39,6 +41,7 @@ class Opaque(NamedTuple):
     native: Any
     known: bool = True  # Its type is in our tables, so it is sure not to wait for an answer from the app.
     id: str = ""  # Of a call that the server runs.
+    answers: str = ""  # The id of such a call, if this is its result and cannot be sent without it.
 
 
 class Attachment(NamedTuple):
@@ -200,6 +203,23 @@ class Message(NamedTuple):
     @property
     def calls(self) -> list[CallPart]:
         return [part for part in self.parts if type(part) is CallPart]
+
+    def with_calls(self, calls: Iterable[CallPart]) -> Message:
+        """The next of `calls` takes the place of each call that stands in the API's own field."""
+        remaining = iter(calls)
+        parts = (next(remaining, it) if type(it) is CallPart and not it.outside_call_field else it for it in self.parts)
+        return self._replace(parts=tuple(parts))
+
+    def with_calls_at(self, placed: Iterable[tuple[int, CallPart]]) -> Message:
+        """Only these calls, each where the call with that number stood. Those with a higher number come last."""
+        by_place: dict[int, list[CallPart]] = {}
+        for place, call in placed:
+            by_place.setdefault(place, []).append(call)
+        parts: list[Part] = []
+        places = itertools.count()
+        for part in self.parts:
+            parts += by_place.pop(next(places), ()) if isinstance(part, CallPart) else [part]
+        return self._replace(parts=(*parts, *(call for calls in by_place.values() for call in calls)))
 
     def with_text(self, text: str) -> Message:
         """The first text part takes `text`, and the others are emptied but stay, since one may carry a signature."""

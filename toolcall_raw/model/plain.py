@@ -80,8 +80,9 @@ def encodable(text: str) -> str:
 def dump_model(value: Any) -> Any:
     """An SDK object as the dict that the server sent; any other value as it is."""
     if hasattr(value, "model_dump") and not isinstance(value, type):
-        # Not JSON mode, which would turn a NaN argument into null.
-        return value.model_dump(by_alias=True, exclude_unset=True, warnings=False)
+        # Not JSON mode, which would turn a NaN argument into null. LangChain's messages say their kind by a default.
+        is_langchains = "additional_kwargs" in getattr(value, "__dict__", ())
+        return value.model_dump(by_alias=True, exclude_unset=not is_langchains, warnings=False)
     return dict(value) if isinstance(value, Mapping) and not isinstance(value, dict) else value
 
 

@@ -20,13 +20,14 @@ from ..model.events import ToolResult
 from ..model.judged import identity
 from ..model.message import End, Message, Text
 from ..model.names import new_id
-from ..model.plain import as_dict, dump_model, sendable
+from ..model.plain import as_dict, sendable
 from ..model.values import Call, Json, Result, Usage
 from ..scan.marks import renewed
 from ..turns.demands import within
 from ..turns.doubt import Doubt, unless_repeated
 from ..turns.toolbox import reader_of
 from ..turns.turn import Turn, codec_for, ending_of, paused_echo, reading_of, with_ids
+from ..wire.langchain import as_plain
 from ..wire.requests import recorded_request
 from ..wire.text import REMINDER
 from .earlier import calls_done, with_our_tags
@@ -59,7 +60,7 @@ class Loop:
         self.stop_reason: StopReason | None = None
         self._shows_previews = shows_previews
         self._api = options.api or None
-        self._messages = [copy.deepcopy(dump_model(message)) for message in options.messages]
+        self._messages = [copy.deepcopy(as_plain(message)) for message in options.messages]
         self._run_id, self._round = new_id(), 0
         self._turns: list[Turn] = []
         self._results: list[dict[str, Result]] = []  # Of all turns but the open one.

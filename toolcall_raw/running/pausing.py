@@ -43,12 +43,14 @@ def _turn_of(step: Step, history: History) -> Turn | None:
     if step.in_text:
         reading = reader.read(reading.message, results=reader.results_in(history.given))
     judged = reading.judged if step.in_text else [it for slot in step.slots for it in slot.judged]
+    # Gemini's neighbouring messages are one turn, but stored ids were made from the place of the last.
+    index = step.entry.index + (0 if history.codec.rules.needs_ids else len(step.entry.messages) - 1)
 
     def with_id(place: int, it: Judged) -> Judged:
         if it.part.id and not it.part.written:
             return it
         said = json.dumps(sendable(it.part.arguments), sort_keys=True)  # A database may reorder the keys.
-        return it.with_id(steady_id(step.entry.index, place, it.part.name, said, *filter(None, [it.part.id])))
+        return it.with_id(steady_id(index, place, it.part.name, said, *filter(None, [it.part.id])))
 
     return Turn(reading._replace(judged=[with_id(*each) for each in enumerate(judged)])) if judged else None
 

@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .decorator import tool
+from .decorator import is_langchain_tool, tool
 from .definitions import namespace_of, read_definition
 from .tool import Tool, origin_of
 
@@ -27,7 +27,7 @@ def collect_tools(definitions: Iterable[Any]) -> list[Tool]:
 def _tools_in(definition: Any) -> Iterator[Tool]:
     if isinstance(definition, Tool):
         yield definition
-    elif callable(definition):
+    elif callable(definition) or is_langchain_tool(definition):
         yield tool(definition)
     elif namespace := namespace_of(definition):
         shared, members = namespace

@@ -44,14 +44,10 @@ def tool(
     once: bool = False,
     max_chars: MaxChars = ...,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
-    """Build a `Tool` from a function's signature and docstring, or from a class's fields."""
+    """Build a `Tool` from a function's signature and docstring, a class's fields, or a LangChain tool."""
 
     def build(target: Callable[..., Any]) -> Tool:
-        if not callable(target):
-            raise UsageError(f"@tool takes a function or a class, not {target!r}; give a name as name=…")
-        with needing_pydantic("tools from functions and classes need"):
-            from .signatures import describe
-        found = describe(target)
+        found = _described(target)
         return dataclasses.replace(
             found,
             name=name or found.name,
@@ -63,6 +59,22 @@ def tool(
         )
 
     return build if function is None else build(function)
+
+
+def is_langchain_tool(value: Any) -> bool:
+    return hasattr(type(value), "tool_call_schema") and hasattr(value, "invoke")
+
+
+def _described(target: Any) -> Tool:
+    if is_langchain_tool(target):
+        from .langchain import from_langchain
+
+        return from_langchain(target)
+    if not callable(target):
+        raise UsageError(f"@tool takes a function or a class, not {target!r}; give a name as name=…")
+    with needing_pydantic("tools from functions and classes need"):
+        from .signatures import describe
+    return describe(target)
 
 
 @contextlib.contextmanager

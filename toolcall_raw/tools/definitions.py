@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypedDict
 
 from ..model.errors import SchemaError
@@ -33,6 +33,7 @@ def read_definition(definition: Any) -> list[Json]:
         raise SchemaError(f"a tool is a dict, a function, a class or a Tool, not {shorten(repr(definition), 80)}")
     for read in _READERS:
         if tools := read(data):
+            _check_schema_was_found(definition, data, tools[0])
             return tools
     if _declarations(data) == []:
         return []
@@ -40,6 +41,20 @@ def read_definition(definition: Any) -> list[Json]:
         f"not the definition of a tool that the app runs: {shorten(repr(data), 120)}. "
         "A tool that the server runs itself goes into the request beside box.schemas(), not into the Toolbox"
     )
+
+
+def _check_schema_was_found(definition: Any, data: Json, fields: Json) -> None:
+    """A framework's tool has a name and a description too, but keeps its parameters where we do not look."""
+    if fields["parameters"] is not None:
+        return
+    inner = as_dict(data.get("function")) or data
+    schemas = (key for key, it in inner.items() if isinstance(it, type) or "properties" in as_dict(it))
+    if key := next((key for key in schemas if not str(key).startswith(("output", "response"))), None):
+        raise SchemaError(f'tool {fields["name"]!r} has its schema under {key!r}; give it as "parameters"')
+    if "name" in data and not isinstance(definition, Mapping) and not any(hasattr(definition, it) for it in _READ[2:]):
+        raise SchemaError(
+            f"the parameters of this {type(definition).__name__} cannot be read; give it as a dict or a Tool"
+        )
 
 
 def namespace_of(definition: Any) -> tuple[Origin, list[Any]] | None:

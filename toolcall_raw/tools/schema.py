@@ -62,6 +62,11 @@ def walk(schema: Json) -> Iterator[Json]:
         yield each
 
 
+def without_titles(schema: Json) -> Json:
+    """Pydantic's titles repeat the names, and cost tokens in every request."""
+    return {keyword: value for keyword, value in map_children(schema, without_titles).items() if keyword != "title"}
+
+
 def normalise(schema: Json) -> Json:
     """The same schema in draft 2020-12. What is simply wrong is left for the check to name."""
     schema = {_SNAKE_CASE.get(keyword, keyword): value for keyword, value in schema.items() if keyword != "$schema"}

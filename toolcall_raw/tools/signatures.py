@@ -22,7 +22,7 @@ from ..model.plain import to_json
 from ..model.values import Json
 from .docstrings import read_docstring
 from .injected import has_injected_field, injected_parameters
-from .schema import map_children
+from .schema import without_titles
 from .tool import Tool, takes_self
 
 _Parameter = inspect.Parameter
@@ -190,7 +190,7 @@ def _mark(typed_dict: Any, key: str, hint: Any) -> Any:
 
 def _document(schema: Json, doc: str | None, notes: dict[str, str]) -> tuple[str, Json]:
     """A `Field`'s description wins over `Annotated` text, and that over the docstring."""
-    schema = _without_titles(schema)
+    schema = without_titles(schema)
     schema.pop("description", None)
     properties = schema.setdefault("properties", {})
     description, described = read_docstring(doc, properties)
@@ -198,8 +198,3 @@ def _document(schema: Json, doc: str | None, notes: dict[str, str]) -> tuple[str
         if name in properties:
             properties[name].setdefault("description", text)
     return description, schema
-
-
-def _without_titles(schema: Json) -> Json:
-    """Pydantic's titles repeat the names, and cost tokens in every request."""
-    return {keyword: value for keyword, value in map_children(schema, _without_titles).items() if keyword != "title"}

@@ -18,7 +18,7 @@ from .records import Conversation
 
 def convert_record(conversation: Conversation, box: Toolbox | None, codec: Codec) -> tuple[Json, list[Change]]:
     messages = conversation.lead_up + conversation.messages
-    history = History(messages, None, conversation.positional, conversation.finish_reason, mixed=True)
+    history = History(messages, None, conversation.positional, conversation.finish_reason, codec=codec, mixed=True)
     tools, losses = _tools_for(box, codec)
     if len(as_list(conversation.tools)) > len(box.tools or () if box else ()):
         losses.append(Change("tool_dropped", "left out a tool that the server runs, or that cannot be read", -1))

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from ..model import exact
 from ..model.message import Message, Text
 from ..model.plain import as_dict, as_list, as_text, without
 from ..model.values import Json
-from ..wire import text
+from ..wire import langchain, text
 from ..wire.codecs import OPENAI
 from ..wire.fields import result_text
 
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant"}
 _SHAREGPT_RESULTS = ("observation", "tool", "function", "function_response", "function-response", "tool_response")
-_LANGCHAIN_ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool", "function": "function"}
 _LANGCHAIN_READ = ("type", "additional_kwargs", "tool_calls", "invalid_tool_calls")
 _TOOLS_BLOCK = re.compile(r"<tools>([^<]*(?:<(?!/?tools>)[^<]*)*)</tools>")
 
@@ -73,44 +71,29 @@ def tools_in_prompt(prompt: str) -> list[Any]:
     return []
 
 
-def _langchain_fields(item: Any) -> tuple[str, Json]:
-    fields = as_dict(item.get("data") or item.get("kwargs")) if isinstance(item, dict) else {}
-    if not fields and isinstance(item, dict) and "additional_kwargs" in item:
-        fields = item
-    kind = as_text(fields.get("type") or as_dict(item).get("type")).lower().removesuffix("messagechunk")
-    return kind, fields
-
-
 def is_langchain(item: Any) -> bool:
-    kind, fields = _langchain_fields(item)
-    return "content" in fields and (kind in _LANGCHAIN_ROLES or kind == "chat")
+    return langchain.fields_of(item) is not None
 
 
 def from_langchain(items: list[Any]) -> list[Json]:
-    return [_from_langchain(item) for item in items]
+    return [_from_langchain(item, langchain.fields_of(item) or {}) for item in items]
 
 
-def _from_langchain(item: Json) -> Json:
-    """Only what says nothing is left out: blank fields, and the names of LangChain's own classes."""
-    kind, fields = _langchain_fields(item)
-    content, extra = fields.get("content"), as_dict(fields.get("additional_kwargs"))
-    if isinstance(content, list):  # Anthropic's blocks repeat the calls.
-        content = [part for part in content if as_dict(part).get("type") not in ("tool_use", "tool_call")] or ""
-    message = {"role": _LANGCHAIN_ROLES.get(kind) or as_text(fields.get("role")), "content": content}
-    outer = {} if fields is item else without(item, "type", "data", "kwargs", *["lc", "id"] * ("lc" in item))
-    own = without(fields, *_LANGCHAIN_READ, *["status"] * (fields.get("status") == "success"))
-    for key, value in (*outer.items(), *extra.items(), *own.items()):
-        if value not in (None, "", [], {}) and key not in ("role", "content") and (key, value) != ("example", False):
-            message[key] = value
-    if calls := list(_langchain_calls(fields)):
-        message["tool_calls"] = calls
-    return message
-
-
-def _langchain_calls(fields: Json) -> Iterator[Json]:
-    """Broken calls are kept apart in LangChain, and its own converter drops them."""
-    for call in map(as_dict, as_list(fields.get("tool_calls")) + as_list(fields.get("invalid_tool_calls"))):
-        args = call.get("args")
-        function = {"name": call.get("name") or "", "arguments": exact.dumps(args) if isinstance(args, dict) else args}
-        rest = {key: value for key, value in without(call, "name", "args").items() if value}
-        yield {"id": None, **rest, "type": "function", "function": function}
+def _from_langchain(item: Json, fields: Json) -> Json:
+    """A file keeps all that says something: only blank fields go, and the names of LangChain's own classes."""
+    outer = (
+        {}
+        if "additional_kwargs" in item
+        else without(item, "type", "data", "kwargs", *(("lc", "id") if "lc" in item else ()))
+    )
+    own = without(fields, *_LANGCHAIN_READ, *(["status"] if fields.get("status") == "success" else []))
+    kept = {
+        key: it for key, it in (outer | own).items() if it not in (None, "", [], {}) and (key, it) != ("example", False)
+    }
+    message = langchain.as_message(fields)
+    errors = {
+        it.get("id"): it["error"] for it in map(as_dict, as_list(fields.get("invalid_tool_calls"))) if it.get("error")
+    }
+    for call in message.get("tool_calls", ()):
+        call |= {"error": errors[call["id"]]} if call.get("id") in errors else {}
+    return message | without(kept, *message)

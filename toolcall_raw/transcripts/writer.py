@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..history.fix import Change, mend_fully
-from ..history.mending import Mended
+from ..history.rewrite import Mended
 from ..model import exact
 from ..model.plain import without
 from ..turns.toolbox import Toolbox

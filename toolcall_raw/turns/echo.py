@@ -13,17 +13,10 @@ from .reader import Reading
 def echo_of(reading: Reading, said: Callable[[], str]) -> Message:
     """Its calls are one for one with the verdicts. A call has an id only if the server gave it one."""
     message = reading.message.with_text(said()) if reading.rewritten else reading.message
-    by_place: dict[int, list[CallPart]] = {}
-    for judged in reading.judged:
-        by_place.setdefault(judged.place, []).append(_outgoing(judged))
-    parts: list[Part] = []
-    places = iter(range(len(message.calls)))
-    for part in message.parts:
-        parts += by_place.pop(next(places), ()) if isinstance(part, CallPart) else [part]
-    return message._replace(parts=(*parts, *(call for calls in by_place.values() for call in calls)))
+    return message.with_calls_at((judged.place, _call_for(judged)) for judged in reading.judged)
 
 
-def _outgoing(judged: Judged) -> CallPart:
+def _call_for(judged: Judged) -> CallPart:
     verdict, part = judged.verdict, judged.part
     arguments = verdict.raw if judged.echo_arguments is None else judged.echo_arguments
     name, call_id = part.name if part.namespace else verdict.name, verdict.id if part.id and not part.written else ""

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from ..model.errors import PairingError
-from ..model.message import Ending, Kind, Message, Reply, marked
+from ..model.message import CallPart, Ending, Kind, Message, Reply, marked
+from ..model.names import legal_spelling
 from ..model.plain import shorten
 from ..model.public import public
 from ..model.values import Call, InvalidCall, Json, Usage
 from ..tools.tool import check_max_chars
 from ..wire import codecs, text
 from ..wire.codec import Codec
-from ..wire.sending import for_request, write
+from ..wire.outgoing import Outgoing, write
 from .echo import addressed, echo_of
 from .reader import Reading, ReplyRule
 from .replies import reply_to
@@ -61,24 +62,22 @@ class Turn:
         self, results: Mapping[str, Any] | None = None, *, api: str | None = None, max_chars: int | None = 2000
     ) -> list[Json]:
         """One reply for each attempt, in the model's order. `results` maps each call's id to its outcome."""
-        codec = self._codec(api)
-        return self._replies(self._echo_for(codec), codec, results, max_chars)
+        outgoing = self._outgoing(self._codec(api))
+        return self._replies(self._echo_for(outgoing), outgoing, results, max_chars)
 
     def messages(
         self, results: Mapping[str, Any] | None = None, *, api: str | None = None, max_chars: int | None = 2000
     ) -> list[Json]:
         """The assistant message to echo, then the replies: all that this turn adds to the history."""
-        codec = self._codec(api)
-        echo = self._echo_for(codec)
-        return write(echo, codec) + self._replies(echo, codec, results, max_chars)
+        return messages_of(self, self._outgoing(self._codec(api)), results, max_chars)
 
     def __getstate__(self) -> Json:
         """Only public names and plain data are stored. The echo is in its API's form, which outlasts ours."""
         codec, names = self._codec(None), {attempt.name for attempt in self.attempts}
+        names |= set(map(legal_spelling, names))  # A tool of that name changes the spelling.
         offered = {name: rule for name, rule in vars(self)["_offered"].items() if name in names}
-        echo = addressed(self._echo, self.attempts, self._said, codec)
         return {each.name: getattr(self, each.name) for each in fields(self)} | {
-            "echo": write(for_request(echo, codec, vars(self)["_offered"]), codec),
+            "echo": write(self._echo_for(self._outgoing(codec)), codec),
             "echo_text": None if self._echo_text == self.content else self._echo_text,
             "offered": sorted(offered),
             "reply_rules": {name: rule._asdict() for name, rule in offered.items()},
@@ -109,21 +108,24 @@ class Turn:
     def _codec(self, api: str | None) -> Codec:
         return codecs.named(api if api is not None else "openai" if self.api == "text" else self.api)
 
-    def _echo_for(self, codec: Codec) -> Message:
-        echo = self._echo._replace(api="") if codec is codecs.TEXT else self._echo
-        return for_request(addressed(echo, self.attempts, self._said, codec), codec, vars(self)["_offered"])
+    def _outgoing(self, codec: Codec) -> Outgoing:
+        return Outgoing(codec, vars(self)["_offered"])
+
+    def _echo_for(self, outgoing: Outgoing) -> Message:
+        echo = self._echo._replace(api="") if outgoing.codec is codecs.TEXT else self._echo
+        return outgoing.echo(addressed(echo, self.attempts, self._said, outgoing.codec))
 
     def _replies(
-        self, echo: Message, codec: Codec, results: Mapping[str, Any] | None, max_chars: int | None
+        self, echo: Message, outgoing: Outgoing, results: Mapping[str, Any] | None, max_chars: int | None
     ) -> list[Json]:
         results, rules = self._checked(results, max_chars), vars(self)["_offered"]
         replies = tuple(
             Reply(attempt.error, failed=True, call=call)
             if isinstance(attempt, InvalidCall)
-            else reply_to(call, results[attempt.id], rules.get(attempt.name, ReplyRule()), max_chars, codec)
+            else outgoing.reply(reply_to(call, results[attempt.id], rules.get(attempt.name, ReplyRule()), max_chars))
             for attempt, call in zip(self.attempts, echo.calls, strict=True)
         )
-        return write(Message("tool", replies), codec) if replies else []
+        return write(Message("tool", replies), outgoing.codec) if replies else []
 
     def _checked(self, results: Mapping[str, Any] | None, max_chars: int | None) -> Mapping[str, Any]:
         check_max_chars(max_chars)
@@ -136,6 +138,17 @@ class Turn:
         if faults:
             raise PairingError("; ".join(faults))
         return results
+
+
+def messages_of(turn: Turn, outgoing: Outgoing, results: Mapping[str, Any] | None, max_chars: int | None) -> list[Json]:
+    echo = turn._echo_for(outgoing)
+    return write(echo, outgoing.codec) + turn._replies(echo, outgoing, results, max_chars)
+
+
+def error_replies(turn: Turn) -> list[Json]:
+    """The replies to its invalid calls alone, in OpenAI's form."""
+    replies = (Reply(it.error, failed=True, call=CallPart(it.name, None, it.id)) for it in turn.invalid_calls)
+    return [written for reply in replies for written in codecs.OPENAI.encode(Message("tool", (reply,)))]
 
 
 def with_ids(turn: Turn, ids: list[str]) -> Turn:
@@ -162,7 +175,7 @@ def paused_echo(turn: Turn, api: str | None, stores_ids: bool) -> list[Json]:
     codec = turn._codec(api)
     if stores_ids and codec is not codecs.TEXT:
         codec = codec._replace(rules=codec.rules._replace(needs_ids=True))
-    echo = Turn(reading._replace(judged=judged))._echo_for(codec)
+    echo = Turn(reading._replace(judged=judged))._echo_for(turn._outgoing(codec))
     return write(echo, text.WITH_IDS if stores_ids and codec is codecs.TEXT else codec)
 
 

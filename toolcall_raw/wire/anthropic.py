@@ -56,6 +56,10 @@ RULES = Rules(
     rejects_empty_content=True,
     rejects_blank_text=True,
     roles_alternate=True,
+    has_later_system=True,
+    largest_media={"image": 10 * 2**20},
+    keeps_texts_apart=True,
+    plain_keys=("role", "content"),
     kept_nulls=(),
     rewrites=FOR_ANTHROPIC,
     strict_rewrites=STRICT_FOR_ANTHROPIC,
@@ -85,7 +89,12 @@ def _shape(data: Json) -> Shape | None:
         return Shape.RESPONSE
     blocks = list(map(as_dict, data["content"]))
     is_own = any(it.get("type") in _OWN_BLOCKS or (it.get("type") == "thinking" and "signature" in it) for it in blocks)
-    return Shape.MESSAGE if is_own else Shape.HINT if any("source" in it for it in blocks) else None
+    hints = (
+        "source" in it or it.get("type") in OPAQUE_BLOCKS
+        for it in blocks
+        if it.get("type") != "image" or "source" in it
+    )
+    return Shape.MESSAGE if is_own else Shape.HINT if any(hints) else None
 
 
 # Reading.
@@ -94,7 +103,7 @@ def _shape(data: Json) -> Shape | None:
 def _decode(message: Json) -> Message:
     content, reason = message.get("content"), as_word(message.get("stop_reason"))
     parts = (Text(content),) if isinstance(content, str) else tuple(map(_read_block, as_list(content)))
-    ending = Ending(FINISH_REASONS.get(reason, End.CUT), reason) if reason else Ending()  # Logs keep whole responses.
+    ending = Ending(reason=reason or None)  # Logs keep whole responses. `as_one_output` says what the reason means.
     return Message(as_text(message.get("role")), parts, "anthropic", message, ending)
 
 
@@ -119,7 +128,7 @@ def _read_block(given: Any) -> Part:
         return attachment(source.get("media_type") or usual, source.get("data"), block)._replace(
             url=as_text(source.get("url"))
         )
-    return Opaque(given, kind in OPAQUE_BLOCKS)
+    return Opaque(given, kind in OPAQUE_BLOCKS, as_id(block.get("id")), as_id(block.get("tool_use_id")))
 
 
 def _feed(chunk: Json, out: Assembler) -> bool:

@@ -52,7 +52,9 @@ RULES = Rules(
     rejects_empty_content=True,
     rejects_blank_text=True,
     roles_alternate=True,
+    largest_media={"image": 5 * 2**20, "application": 6 * 2**20},  # 3.75 MB and 4.5 MB.
     takes_urls=False,
+    keeps_texts_apart=True,
     kept_nulls=(),
     call_holders=("toolUse",),
     rewrites=FOR_ANTHROPIC,
@@ -62,6 +64,7 @@ RULES = Rules(
 # These go back as they came. None of them waits for the app.
 OPAQUE_BLOCKS = ("video", "audio", "guardContent", "cachePoint", "searchResult", "toolAddition", "toolRemoval")
 BLOCKS = ("text", "image", "document", "toolUse", "toolResult", "reasoningContent", "citationsContent", *OPAQUE_BLOCKS)
+_BESIDE_DOCUMENT = "(A document is attached.)"  # The API takes none without a text.
 _CALL_KEYS = ("toolUseId", "name", "type")
 _INPUT_COUNTS = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
 
@@ -220,6 +223,8 @@ def _settle_part(part: Part, sound: bool) -> Part:
 
 def _encode(message: Message) -> list[Json]:
     role, blocks = "user" if message.role == "tool" else message.role, _write_blocks(message.parts)
+    if any("document" in as_dict(it) for it in blocks) and not any("text" in as_dict(it) for it in blocks):
+        blocks.append({"text": _BESIDE_DOCUMENT})
     return [{"role": role, **(message.native or {})} | {"role": role, "content": blocks}] if blocks else []
 
 

@@ -56,8 +56,14 @@ class Rules(NamedTuple):
     roles_alternate: bool = False  # And the user speaks first, so the system prompt stands outside the messages.
     results_stand_alone: bool = False  # The user's own words are not put into a message of results.
     system_roles: tuple[str, ...] = ("system",)
+    has_later_system: bool = False  # Though the prompt stands outside, a system message may follow a user's.
     media_types: tuple[str, ...] = USUAL_TYPES
+    media_roles: tuple[str, ...] = ("user", "tool")
+    largest_media: Mapping[str, int] = {}  # In characters of base64, for "image" and for "application".
     takes_urls: bool = True
+    keeps_texts_apart: bool = False  # The model is shown where one text of a message ends and the next begins.
+    keeps_media_in_place: bool = True
+    plain_keys: tuple[str, ...] = ()  # Those of a message of plain text, if it is written as for Chat Completions.
     kept_nulls: tuple[str, ...] | None = None  # The only keys that may go back as null, if not all may.
     call_holders: tuple[str, ...] = ()  # The keys under which a call has further fields of its own.
 
@@ -68,6 +74,10 @@ class Rules(NamedTuple):
     @property
     def system_is_outside(self) -> bool:
         return self.roles_alternate
+
+    def role_for(self, role: str) -> str:
+        """Of another API's message that is not the model's."""
+        return role if role in self.system_roles else "system" if role == "developer" else "user"
 
     def takes_name(self, name: str) -> bool:
         return re.fullmatch(self.legal_name, name) is not None

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..model.errors import ResponseError, UsageError
-from ..model.message import End, Text
-from ..model.plain import as_dict, as_text, dump_model, shorten
+from ..model.message import End
+from ..model.plain import as_dict, as_list, as_text, dump_model, shorten
 from ..model.values import Json
 from .codec import Codec, Shape
 from .fields import error_in
@@ -55,15 +55,16 @@ def identify(data: Json) -> tuple[Codec | None, Shape | None]:
     return None, None
 
 
-def recognise(output: Any) -> tuple[Codec, Json]:
-    """The codec of a whole output, and that output as plain data."""
-    data = dump_model(output)
+def recognise(output: Any, data: Any) -> tuple[Codec, Json]:
+    """The codec of a whole output, and what that codec reads. `data` is the output as plain data."""
     if is_item_list(data):
         return named("responses"), {"output": data}
     found = f"a value of type {type(output).__name__}"
     if isinstance(data, dict):
         # An Ollama message without its response has no mark of its own.
         codec, shape = (named("ollama"), None) if type(output).__module__.startswith("ollama") else identify(data)
+        if shape is Shape.PLAIN and not _is_read_whole(output, data):
+            raise ResponseError(f"this {type(output).__name__} is no API's message, and could be read only in part")
         if codec and shape is not Shape.CHUNK:
             return codec, data
         if error := error_in(data):
@@ -76,6 +77,14 @@ def recognise(output: Any) -> tuple[Codec, Json]:
     raise ResponseError(f"expected a response, an assistant message, bytes or text, but got {found}")
 
 
+def _is_read_whole(output: Any, data: Json) -> bool:
+    """A framework's object may have a `content` too, and keep its calls where we would not look."""
+    if "message" in data and "role" not in data:
+        wrapped = as_dict(data["message"])
+        return "additional_kwargs" not in wrapped and (len(wrapped) < 2 or OPENAI.shape(wrapped) is not None)
+    return isinstance(output, Mapping) or (hasattr(output, "role") and "additional_kwargs" not in data)
+
+
 def is_item_list(output: Any) -> bool:
     """Whether this is a Responses `output`, the one list that is no list of chunks."""
     if not isinstance(output, list):
@@ -85,7 +94,7 @@ def is_item_list(output: Any) -> bool:
         if not as_text(item.get("type")) or identify(item)[1] in (Shape.CHUNK, Shape.RESPONSE):
             return False
         known |= named("responses").shape(item) is Shape.MESSAGE or item.get("role") == "assistant"
-    return known and not named("anthropic").shape({"content": list(map(dump_model, output))})
+    return known and named("anthropic").shape({"content": list(map(dump_model, output))}) is not Shape.MESSAGE
 
 
 def is_message(value: Any) -> bool:
@@ -113,15 +122,39 @@ def codec_of_message(message: Json, usual: Codec) -> Codec:
     for wanted in ((Shape.MESSAGE, Shape.RESPONSE), (Shape.HINT,)):
         if found := next((codec for codec, shape in shapes if shape in wanted), None):
             return found
-    parts = OPENAI.decode(message).parts
-    is_plain = all(isinstance(part, Text) for part in parts) and usual.name in ("responses", "anthropic")
-    is_ollamas = usual.name == "ollama" and not isinstance(message.get("content"), list)
-    return usual if is_plain or is_ollamas else OPENAI
+    return usual if _is_plain_for(usual, message) else OPENAI
 
 
-def codec_of_history(messages: Sequence[Json]) -> Codec:
+def _is_plain_for(codec: Codec, message: Json) -> bool:
+    """Whether that API takes this message, which bears no API's marks, as it is."""
+    content, roles = message.get("content"), ("user", "assistant", *codec.rules.system_roles)
+    has_text_blocks = isinstance(content, list) and all(as_dict(it).get("type") == "text" for it in content)
+    return (
+        message.keys() <= {*codec.rules.plain_keys}
+        and (message.get("role") in roles or (message.get("role") == "tool" and codec.name == "ollama"))
+        and (isinstance(content, str) or (has_text_blocks and codec.name in ("anthropic", "transformers")))
+    )
+
+
+def codec_of_history(messages: Sequence[Json], unmarked: Codec = OPENAI) -> Codec:
     """The codec whose marks the most messages bear, so that one faulty message does not decide."""
-    if all(map(has_no_other_marks, messages)):
-        return OPENAI
+    if unmarked is OPENAI and all(map(has_no_other_marks, messages)):
+        return _chat_or_template(messages)
     votes = [sum(codec.shape(it) not in (None, Shape.PLAIN) for it in messages) for codec in _by_shape()]
-    return _by_shape()[votes.index(max(votes))] if any(votes) else OPENAI
+    if any(votes):
+        best = _by_shape()[votes.index(max(votes))]
+        return _chat_or_template(messages) if best is OPENAI else best
+    # llama.cpp's Responses takes an assistant's message only with a type, which it gets by being converted.
+    needs_type = unmarked.name == "responses" and any(
+        it.get("role") == "assistant" for it in messages if "type" not in it
+    )
+    return OPENAI if needs_type else unmarked
+
+
+def _chat_or_template(messages: Sequence[Json]) -> Codec:
+    calls = next((as_list(it["tool_calls"]) for it in messages if it.get("tool_calls")), None)
+    if not (calls and isinstance(as_dict(as_dict(calls[0]).get("function")).get("arguments"), dict)):
+        return OPENAI
+    from .transformers import TRANSFORMERS, is_in_this_form
+
+    return TRANSFORMERS if is_in_this_form(messages) else OPENAI

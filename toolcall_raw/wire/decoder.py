@@ -8,9 +8,9 @@ from typing import Any
 from ..model.errors import ResponseError
 from ..model.faults import Fault
 from ..model.message import End, Ending, Kind, Message, Text
-from ..model.plain import shorten
+from ..model.plain import dump_model, shorten
 from ..model.values import Json
-from . import codecs
+from . import codecs, langchain
 from .assembler import Assembler, Listener
 from .codec import Codec
 from .endings import apply_ending, ending_of
@@ -37,8 +37,11 @@ class Decoder:
         if isinstance(output, str):
             self.codec = codecs.TEXT
             self.assembler.take((Text(output),))
+        elif fields := langchain.fields_of(data := dump_model(output)):
+            self.codec = codecs.OPENAI
+            langchain.feed(fields, self.assembler)
         else:
-            self.codec, data = (codecs.named(api), output) if api else codecs.recognise(output)
+            self.codec, data = (codecs.named(api), data) if api else codecs.recognise(output, data)
             if "error" in data or "failed_generation" in data:
                 self._note_error(data)
             self.codec.feed(data, self.assembler)
@@ -50,6 +53,10 @@ class Decoder:
             if isinstance(chunk.get("error"), str) and self.codec is codecs.OPENAI and "choices" not in chunk:
                 self.codec = codecs.named("ollama")  # Its errors are bare strings.
         try:
+            if "additional_kwargs" in chunk and (fields := langchain.fields_of(chunk)):
+                self.codec = codecs.OPENAI
+                langchain.feed(fields, self.assembler)
+                return
             is_read = self.codec is not None and self.codec.feed(chunk, self.assembler)
         except ResponseError as error:
             self._fail(f"a chunk is no model output: {error}")

@@ -126,6 +126,12 @@ def once_each(definitions: Iterable[Json]) -> list[Json]:
     return list({exact.dumps(definition): definition for definition in definitions}.values())
 
 
+def is_calls_own_id(item: Json) -> bool:
+    """Whether a Responses call has a call's id as its item's `id`, where OpenAI wants one that begins with "fc"."""
+    item_id = as_text(item.get("id")) if item.get("type") == "function_call" else ""
+    return item_id.startswith("call_") or (item_id == item.get("call_id") != "" and not item_id.startswith("fc"))
+
+
 def check_role(role: Any) -> None:
     if role not in ("assistant", "model", None):
         raise ResponseError(f"expected an assistant message, but its role is {role!r}")

@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..model import exact
-from ..model.message import Attachment, Part, Reply, Text
+from ..model.message import Attachment, Message, Part, Reply, Text
 from ..model.plain import as_text
 from ..model.values import Json
 
 PDF = "application/pdf"
+FILE_NAME = "document.pdf"  # Where an API wants a PDF to have one.
 USUAL_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", PDF)
 _LABEL = "[Attached to result {number} above, of {name}]"
 _IS_LABEL = re.compile(r"\[Attached to result (\d{1,6}) above, of .*\]")
@@ -77,3 +78,14 @@ def carried_in(parts: Sequence[Part]) -> tuple[dict[int, list[Attachment]], list
             own = None
             others.append(part)
     return found, others
+
+
+def without_carried(message: Message, place: int) -> Message:
+    """The user message without the media that it carries for the result in that place, and their label."""
+    parts, is_its = [], False
+    for part in message.parts:
+        if not isinstance(part, Attachment):
+            label = _IS_LABEL.fullmatch(part.text) if isinstance(part, Text) else None
+            is_its = label is not None and int(label[1]) == place + 1
+        parts += [] if is_its else [part]
+    return message._replace(parts=tuple(parts))

@@ -38,7 +38,10 @@ RULES = Rules(
     arguments_are_text=False,
     calls_come_whole=True,
     media_types=("image/png", "image/jpeg", "image/webp"),
+    media_roles=("user", "tool", "assistant", "system"),
     takes_urls=False,
+    keeps_media_in_place=False,
+    plain_keys=("role", "content"),
     call_holders=("function",),
     rewrites=FOR_OLLAMA,
 )

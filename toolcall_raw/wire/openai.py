@@ -45,7 +45,7 @@ from .fields import (
     usage_of,
     with_arguments,
 )
-from .media import PDF, as_url, carried, from_url, text_and_media
+from .media import FILE_NAME, PDF, as_url, carried, from_url, text_and_media
 from .refusals import refused_call
 
 FINISH_REASONS = {
@@ -80,10 +80,12 @@ _RESULT_ROLES = ("tool", "function", "ipython")
 def is_usual(output: Json) -> bool:
     """A quick yes for an assistant message that holds function calls, and no key that says more."""
     try:
-        is_own = output["role"] == "assistant" and output["tool_calls"][0]["type"] == "function"
+        for call in (calls := output["tool_calls"]):
+            if call["type"] != "function" or "id" not in call:
+                return False
+        return bool(calls) and output["role"] == "assistant" and output.keys() <= _MESSAGE_KEYS
     except (LookupError, TypeError):
         return False
-    return bool(is_own) and output.keys() <= _MESSAGE_KEYS
 
 
 def has_no_other_marks(message: Json) -> bool:
@@ -118,7 +120,7 @@ def decode(message: Json) -> Message:
     name, failed = as_text(message.get("name") or message.get("tool_name")), message.get("status") == "error"
     content = message.get("content")
     text, media = (
-        (content, ()) if type(content) is str else text_and_media(content, _read_element) or (result_text(content), ())
+        (content, ()) if type(content) is str else text_and_media(content, read_element) or (result_text(content), ())
     )
     reply = Reply(text, call_id, name, message, failed or is_flagged(text), media=media)
     return Message("tool" if role in _RESULT_ROLES else role, (reply,), "openai")
@@ -141,10 +143,10 @@ def read_parts(message: Json) -> tuple[Part, ...]:
 def _read_content(content: Any) -> list[Part]:
     if not isinstance(content, list):
         return [Text(content)] if isinstance(content, str) else []
-    return list(map(_read_element, content))
+    return list(map(read_element, content))
 
 
-def _read_element(element: Any) -> Part:
+def read_element(element: Any) -> Part:
     fields = as_dict(element)
     if fields.get("type") in _CALL_TYPES:
         return _read_aside(fields)
@@ -152,6 +154,8 @@ def _read_element(element: Any) -> Part:
         return Text(fields["text"], fields) if fields else Text(element)
     if "thinking" in fields:  # Mistral's form.
         return Reasoning(text_of(fields["thinking"]), fields)
+    if fields.get("type") == "reasoning":  # LangChain's.
+        return Reasoning(text_of(fields.get("reasoning") or fields.get("summary")), fields)
     if "refusal" in fields:
         return Refusal(as_text(fields["refusal"]), fields)
     if fields.get("type") == "image_url":
@@ -410,7 +414,7 @@ def _write_element(part: Part) -> Any:
     if not isinstance(part, Attachment) or part.native:
         return part.native
     if part.mime_type == PDF:
-        return {"type": "file", "file": {"filename": "document.pdf", "file_data": as_url(part)}}
+        return {"type": "file", "file": {"filename": FILE_NAME, "file_data": as_url(part)}}
     return {"type": "image_url", "image_url": {"url": as_url(part)}}
 
 

@@ -11,6 +11,7 @@ from ..model.values import Json
 from .codec import Shape
 from .codecs import identify
 from .framing import DONE, Framing, Unreadable
+from .langchain import fields_of
 
 
 def as_recorded(output: Any) -> Any:
@@ -21,7 +22,10 @@ def as_recorded(output: Any) -> Any:
         return values[0] if is_whole else chunks_as_recorded([output])
     if isinstance(output, str):
         return {"role": "assistant", "content": output}
-    return {"output": list(map(dump_model, output))} if isinstance(output, list) else dump_model(output)
+    if isinstance(output, list):
+        return {"output": list(map(dump_model, output))}
+    # A LangChain message is no API's response, but a stream of it alone is read the same.
+    return chunks_as_recorded([data]) if fields_of(data := dump_model(output)) else data
 
 
 def chunks_as_recorded(chunks: Iterable[Any]) -> str:

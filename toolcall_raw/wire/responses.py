@@ -38,6 +38,7 @@ from .fields import (
     built_in_definition,
     error_message,
     find_arguments,
+    is_calls_own_id,
     is_flagged,
     once_each,
     result_text,
@@ -66,6 +67,8 @@ RULES = Rules(
     results_follow_calls=False,
     neighbours_are_one_turn=True,
     system_roles=("system", "developer"),
+    keeps_texts_apart=True,
+    plain_keys=("role", "content", "type", "id", "status", "phase"),
     kept_nulls=("result", "code", "outputs"),
     rewrites=FOR_OPENAI,
     strict_rewrites=STRICT_FOR_OPENAI,
@@ -98,8 +101,9 @@ def _shape(data: Json) -> Shape | None:
     kind = as_text(data.get("type"))
     if isinstance(data.get("output"), list) and "call_id" not in data:
         return Shape.RESPONSE
-    if not kind or "role" in data:
-        return Shape.HINT if any(as_dict(it).get("type") in _OWN_PARTS for it in as_list(data.get("content"))) else None
+    if not kind or ("role" in data and kind not in items.FROM_THE_APP):
+        has_own_parts = any(as_dict(it).get("type") in _OWN_PARTS for it in as_list(data.get("content")))
+        return Shape.HINT if has_own_parts else None
     if kind.startswith("response."):
         return Shape.CHUNK
     is_known = kind in items.CALLS or kind in items.REPLIES or kind in items.FROM_THE_SERVER or kind == "reasoning"
@@ -141,7 +145,9 @@ def _read_item(item: Json) -> Iterator[Part]:
             yield Refusal(refusal)
     elif kind == "reasoning":
         thoughts = as_list(item.get("content") or item.get("summary"))
-        yield Reasoning("\n".join(text_of([part]) for part in thoughts), item, bound=bool(item.get("id")))
+        # Servers that send reasoning as plain `content`, such as DeepSeek's, take it back in any place.
+        is_openais = as_text(item.get("id")).startswith("rs_") and not item.get("content")
+        yield Reasoning("\n".join(text_of([part]) for part in thoughts), item, is_openais)
     elif item.get("execution") == "server" or kind in items.FROM_THE_SERVER:
         yield Opaque(item, id=as_id(item.get("call_id")))
     elif kind in items.REPLIES or (kind.endswith("_output") and "call_id" in item):
@@ -309,7 +315,7 @@ def _write_call(call: CallPart) -> Json:
         item["status"] = row.unfinished
     elif _is_open(item) and not call.open:
         item["status"] = row.unfinished if call.fault else "completed"
-    return item | {row.id_key: call.id}
+    return (without(item, "id") if is_calls_own_id(item) else item) | {row.id_key: call.id}
 
 
 def _write_reply(reply: Reply, call: CallPart) -> Json:

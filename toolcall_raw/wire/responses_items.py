@@ -10,7 +10,7 @@ from ..model.message import Attachment, Kind, Part, Reply, Text
 from ..model.plain import as_dict, as_text
 from ..model.values import Json
 from .fields import flagged
-from .media import PDF, as_url, with_media
+from .media import FILE_NAME, PDF, as_url, with_media
 
 # One white pixel. A computer call's reply must be a picture, even where none could be taken.
 _BLANK_SCREEN = (
@@ -28,7 +28,7 @@ def input_part(part: Part) -> Any:
     if not isinstance(part, Attachment) or part.native:
         return part.native
     if part.mime_type == PDF:
-        return {"type": "input_file", "filename": "document.pdf", "file_data": as_url(part)}
+        return {"type": "input_file", "filename": FILE_NAME, "file_data": as_url(part)}
     return {"type": "input_image", "image_url": as_url(part), "detail": "auto"}
 
 

@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 from ..model.errors import UsageError
 from ..model.faults import CUT_OFF
 from ..model.message import CallPart, Message, Opaque, Reply, Text, marked
-from ..model.plain import as_dict, as_list, dump_model, without
+from ..model.plain import as_dict, as_list, without
 from ..model.values import Json
 from . import codecs
 from .assembler import Report
 from .codec import Codec, Path, Shape
 from .decoder import decode_output
 from .endings import apply_ending, ending_of
+from .langchain import as_plain
 from .openai import has_no_other_marks
 
-_KIN = {"openai", "ollama"}
+_KIN = {"openai", "ollama", "transformers"}
 _ROLES = frozenset({"system", "developer", "user", "assistant", "model", "tool", "function", "ipython"})
 SYSTEM_ROLES = ("system", "developer")
 _OTHER_CALL_PARTS = ("tool_call", "tool-call", "tool_call_response")
@@ -40,10 +41,10 @@ class Stored(NamedTuple):
 
 
 def read_history(messages: Iterable[Any], codec: Codec | None = None, mixed: bool = False) -> Stored:
-    """`mixed`: each message is read by its own API's codec, not by the history's."""
+    """`mixed`: each message is read by its own API's codec, and `codec` is only for a history with no API's marks."""
     if isinstance(messages, (str, bytes, dict)) or not isinstance(messages, Iterable):
         raise UsageError(f"expected a list of messages, not a {type(messages).__name__}")
-    given, odd = [message if type(message) is dict else dump_model(message) for message in messages], []
+    given, odd = [it if type(it) is dict and "type" not in it else as_plain(it) for it in messages], []
     for index, message in enumerate(given):
         if not isinstance(message, dict):
             raise UsageError(f"message {index} is a {type(message).__name__}, not a dict")
@@ -52,7 +53,7 @@ def read_history(messages: Iterable[Any], codec: Codec | None = None, mixed: boo
             odd.append(OddRole(index, role, plain if plain in _ROLES else None))
             if plain in _ROLES:
                 given[index] = {**message, "role": plain}
-    usual = codec or codecs.codec_of_history(given)
+    usual = codec if codec and not mixed else codecs.codec_of_history(given, codec or codecs.OPENAI)
     decoded = [(codecs.codec_of_message(it, usual) if mixed else usual).decode(it) for it in given]
     return Stored(usual, given, _with_servers_results(decoded), odd)
 
@@ -70,7 +71,11 @@ def check_readable(given: list[Json], messages: list[Message]) -> None:
 
 def may_need_user_first(given: list[Json], codec: Codec) -> bool:
     """A history with no API's marks may be meant for one that does, or for a chat template."""
-    return codec.rules.roles_alternate or not any(codec.shape(it) in (Shape.MESSAGE, Shape.HINT) for it in given)
+    return codec.rules.roles_alternate or not bears_marks_of(given, codec)
+
+
+def bears_marks_of(given: list[Json], codec: Codec) -> bool:
+    return any(codec.shape(it) not in (None, Shape.PLAIN) for it in given)
 
 
 def other_api(given: Json, codec: Codec) -> str | None:
@@ -105,8 +110,10 @@ def as_one_output(messages: list[Message], codec: Codec, finish_reason: str | No
     output = messages[-1]
     if len(messages) > 1:
         output = output._replace(parts=tuple(part for message in messages for part in message.parts))
-    if finish_reason:
-        output = output._replace(ending=ending_of(finish_reason, Report()))
+    if finish_reason or output.ending.reason:
+        report = Report()
+        report.end(output.ending.reason or "")
+        output = output._replace(ending=ending_of(finish_reason, report))
     return apply_ending(output, codec.rules)
 
 
@@ -126,6 +133,16 @@ def as_user_text(reply: Reply, text: str, envelope: Json | None, codec: Codec) -
     if codec.rules.results_in_one_message:
         return Message("user", (Text(text, others), *reply.media), codec.name, envelope)
     return Message("user", (Text(text), *reply.media), codec.name, others)
+
+
+def with_other_result(message: Message, reply: Reply, call: CallPart, text: str) -> Message:
+    """The message with `text` in place of what that reply holds. Its other keys stay."""
+    codec, old = codecs.named(message.api), reply.native or {}
+    address = call._replace(id=reply.id, name=reply.name or call.name)
+    [written] = codec.encode(Message("tool", (Reply(text, failed=reply.failed, call=address),)))
+    new = codec.decode(written).parts[0].native or {}
+    native = without(old, *codec.rules.reply_keys if codec.rules.results_in_one_message else ("images",)) | new
+    return message._replace(parts=tuple(Reply(text, native=native) if it is reply else it for it in message.parts))
 
 
 def is_servers_work(part: Opaque) -> bool:

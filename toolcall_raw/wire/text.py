@@ -82,6 +82,16 @@ def results_in(text: str) -> list[tuple[str, bool]]:
     return [(match[2], 'status="error"' in match[1] or is_flagged(match[2])) for match in re.finditer(RESULT, text)]
 
 
+def with_other_result(message: Message, place: int, count: int, said: str) -> Message:
+    """The message with `said` in the result block in that place, if it has one block for each of `count` calls."""
+    for at, part in enumerate(message.parts):
+        if isinstance(part, Text) and len(blocks := list(re.finditer(RESULT, part.text))) == count:
+            block = blocks[place]
+            text = part.text[: block.start(2)] + flagged(said, is_flagged(block[2])) + part.text[block.end(2) :]
+            return message._replace(parts=(*message.parts[:at], part._replace(text=text), *message.parts[at + 1 :]))
+    return message
+
+
 def beside_results(text: str) -> str:
     """What a message holds apart from its result blocks and our advice: "Thanks" in "<tool_result…>…\\nThanks"."""
     return re.sub(_ADVICE, "", re.sub(RESULT, "\n", text)).strip()

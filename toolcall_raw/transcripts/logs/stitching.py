@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ...model.message import CallPart, Message, Reply
 from ...model.values import Json
+from ...wire.shapes import in_shape
 from ...wire.stored import read_history
 from .found import Thread
 
@@ -46,7 +47,7 @@ def stitched(generations: Iterable[Generation]) -> Iterator[Thread]:
         threads, seen = list[_Open](), set[str]()
         for it in sorted([it for it in trace if not it.is_summary] or trace, key=lambda it: (len(it.start), it.start)):
             _add(it, threads, seen)
-        yield from (Thread(it.messages, it.first_line, (), it.tools, it.last.model) for it in threads)
+        yield from (Thread(in_shape(it.messages), it.first_line, (), it.tools, it.last.model) for it in threads)
 
 
 def _ids(messages: list[Message], kind: type[CallPart | Reply]) -> set[str]:

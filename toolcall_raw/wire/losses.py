@@ -1,42 +1,29 @@
-"""What of a message can cross to another API, and what cannot."""
+"""Names what a message loses when it crosses to another API."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
 
-from ..model.message import Attachment, CallPart, Kind, Message, Opaque, Part, Reasoning, Refusal, Reply, Text
-from ..model.plain import as_dict, as_text, shorten
+from ..model.message import Message, Opaque, Reasoning
+from ..model.plain import as_dict, as_list, as_text, shorten
 from . import codecs
-from .codec import Codec, Rules
+from .codec import Codec
 from .fields import ARGUMENT_KEYS
+from .media import FILE_NAME
+from .outgoing import portable
 
 # These say nothing that the parts do not, or hold what a model or a tool wrote.
-_NO_LOSS = frozenset(
-    {"id", "type", "index", "status", "role", "name", "toolname", "toolcallids", "filename", "iserror"}
-)
+_NO_LOSS = frozenset({"id", "type", "index", "status", "role", "name", "toolname", "toolcallids", "iserror"})
 _CONTENT = frozenset({*ARGUMENT_KEYS, "response", "json"})
 _HOLDERS = frozenset({"content", "output", "text", "parts", "functioncall", "toolcalls", "function", "refusal"})
 
 
-def takes(media: Attachment, rules: Rules) -> bool:
-    if not media.data:
-        return bool(media.url) and rules.takes_urls and media.mime_type.startswith("image/")
-    return media.mime_type in rules.media_types
-
-
-def portable(part: Part) -> Part | None:
-    """The part without what only its own API understands; None if that is all of it."""
-    if isinstance(part, (Text, Refusal)):
-        return Text(part.text)
-    if isinstance(part, CallPart):
-        return CallPart(
-            part.name, part.arguments, part.id, kind=Kind.CUSTOM if part.kind is Kind.CUSTOM else Kind.FUNCTION
-        )
-    if isinstance(part, Reply):
-        media = tuple(it._replace(native=None) for it in part.media)
-        return Reply(part.text, failed=part.failed, call=CallPart(part.name, None, part.id or "-"), media=media)
-    return part._replace(native=None) if isinstance(part, Attachment) else None
+def losses_of_prompt(prompt: Any) -> Iterator[tuple[str, str]]:
+    """Of a system prompt that stood outside the messages. Only its text crosses."""
+    blocks = as_list(prompt.get("parts") if isinstance(prompt, dict) else prompt)
+    if keys := dict.fromkeys(key for it in blocks for key, _ in _fields(it) if key not in ("type", "text")):
+        yield "field_dropped", f"kept only the text of the system prompt, without {shorten(', '.join(keys), 200)}"
 
 
 def losses_of(message: Message, given: Any) -> Iterator[tuple[str, str]]:
@@ -57,15 +44,19 @@ def losses_of(message: Message, given: Any) -> Iterator[tuple[str, str]]:
 
 def _keys_lost(message: Message, given: Any, codec: Codec, reported: set[str]) -> list[str]:
     """Found by writing the portable parts in the message's own form, and comparing."""
-    again = codec.encode(Message(message.role, tuple(filter(None, map(portable, message.parts))), codec.name))
-    kept = {_plain(key): value for key, value in _fields(again)}
-    lost = (
-        key
-        for key, value in _fields(given)
-        if (value != kept.get(_plain(key)) if "signature" in _plain(key) and _plain(key) != "signature" else False)
-        or not (_plain(key) in kept or _plain(key) in _NO_LOSS | _HOLDERS | _CONTENT | reported)
-    )
-    return list(dict.fromkeys(lost))
+    parts = tuple(it for part in message.parts for it in portable(part))
+    kept = {_plain(key): value for key, value in _fields(codec.encode(Message(message.role, parts, codec.name)))}
+    lost = [key for key, value in _fields(given) if _is_lost(_plain(key), value, kept, reported)]
+    has_speaker = message.role != "tool" and "role" in given and given.get("name")
+    return list(dict.fromkeys(["name", *lost] if has_speaker else lost))
+
+
+def _is_lost(key: str, value: Any, kept: dict[str, Any], reported: set[str]) -> bool:
+    if key == "filename":
+        return bool(value != FILE_NAME)
+    if "signature" in key and key != "signature" and value != kept.get(key):
+        return True
+    return not (key in kept or key in _NO_LOSS | _HOLDERS | _CONTENT | reported)
 
 
 def _plain(key: Any) -> str:

@@ -1,0 +1,295 @@
+"""The one writer of a history's steps. `fix` has it write in the history's own API, and `convert` in any.
+
+It cuts the history into pieces, mends and moves those, and joins them again. A message that comes out as it went in is
+passed on as the very object that it was.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from typing import Any, NamedTuple
+
+from ..judge.arguments import Rejection, read_arguments
+from ..model import exact
+from ..model.message import UNREADABLE, Attachment, CallPart, Kind, Message, Reply, marked
+from ..model.values import Call, Json, Limits
+from ..wire import codecs, text
+from ..wire.codec import Codec
+from ..wire.losses import losses_of
+from ..wire.outgoing import Outgoing
+from ..wire.stored import as_user_text, has_empty_call_list
+from .entries import Entry
+from .legality import ORPHAN_HEADING, faults_of_calls, label, show_id
+from .outcomes import carrier_after
+from .pairing import History, Link, OrphanReply, Step, StoredCall, reads_like_a_result
+from .pieces import Piece, joined
+
+_SKIPPED = "Error: this call was skipped. No result was recorded for it."
+_MOVED = {
+    Link.MISPLACED: ("misplaced_reply", "moved the reply to {} to its turn"),
+    Link.WRONG_ID: ("wrong_id", "addressed the reply to {}, the only call that it can answer"),
+    Link.WRONG_ROLE: ("result_as_user", "gave the result of {} the tool role"),
+}
+
+
+class Mended(NamedTuple):
+    messages: list[Json]
+    origins: list[int | None]  # For each message, the index of the one that it came from.
+    notes: list[tuple[str, str, int]]  # Each change's code, description and index.
+
+    def place_of(self, index: int) -> int:
+        """Where the messages from that index on now begin."""
+        return next((at for at, it in enumerate(self.origins) if it is not None and it >= index), len(self.origins))
+
+
+class Rewriter:
+    """Without a `target` it mends the history's faults and nothing else. With one, all of it comes out in that form."""
+
+    def __init__(self, history: History, target: Codec | None = None) -> None:
+        self.pieces: list[Piece] = []
+        self.notes = notes_on_roles(history)
+        self._history = history
+        self._converts = target is not None
+        self._codec = target or history.codec
+        names = {slot.name for slot in history.slots} | {tool.name for tool in history.box.tools or ()}
+        self._outgoing = Outgoing(self._codec, names, (slot.id for slot in history.slots))
+        self._faults: dict[StoredCall, list[str]] = collections.defaultdict(list)
+        for slot, code, _ in faults_of_calls(history):
+            self._faults[slot].append(code)
+        self._orphans = {orphan.entry: orphan for orphan in history.orphan_replies}
+        self._moved: set[Entry] = set()  # Entries that are written away from their place.
+        self._crossed: set[int] = set()
+
+    def cut(self, entries: list[Entry]) -> None:
+        """Make the pieces of these entries of the history."""
+        turns = {step.entry: self._pieces_of(step) for step in self._history.steps}
+        for entry in entries:
+            if entry not in self._moved:
+                self.pieces += turns[entry] if entry in turns else self._pieces_of_other(entry)
+        for index in sorted(self._crossed):
+            self.notes += ((*it, index) for it in losses_of(self._history.messages[index], self._history.given[index]))
+
+    def written(self) -> Mended:
+        mended = Mended([], [], self.notes)
+        for message, origin, _ in joined(self.pieces, self._codec.rules, alternating=self._converts):
+            is_same = origin is not None and message == self._history.messages[origin]
+            if is_same and has_empty_call_list(message, self._codec):
+                self.notes.append(("empty_tool_calls", "removed the empty tool_calls", origin or 0))
+                is_same = False
+            written = [self._history.given[origin or 0]] if is_same else self._codec.encode(message)
+            mended.messages.extend(written)
+            mended.origins.extend([origin] * len(written))
+        return mended
+
+    def is_own(self, message: Message) -> bool:
+        if self._codec is codecs.TEXT:
+            return message.api == codecs.OPENAI.name and not any(
+                isinstance(it, (CallPart, Reply)) for it in message.parts
+            )
+        return message.api == self._codec.name
+
+    def _crossing(self, message: Message, indexes: range) -> Piece:
+        self._crossed.update(indexes)
+        piece = Piece(self._outgoing.crossed(message), indexes[0], is_new=True)
+        self._note_dropped_media(indexes[0])
+        return piece
+
+    def _note_dropped_media(self, index: int) -> None:
+        dropped, cause = self._outgoing.dropped_media, f"which {self._codec.name} cannot take there"
+        self.notes += (("media_dropped", f"left out {what}, {cause}", index) for what in dropped)
+        dropped.clear()
+
+    # What is no turn of the model.
+
+    def _pieces_of_other(self, entry: Entry) -> list[Piece]:
+        message, is_own = entry.messages[0]._replace(parts=entry.parts), self.is_own(entry.messages[0])
+        if is_orphan := entry in self._orphans or (not is_own and entry.reply in entry.parts):
+            if not (as_text := self._orphan_as_text(self._orphans.get(entry) or OrphanReply(entry, None))):
+                return []
+            message = as_text
+        if is_own:
+            return [Piece(message, entry.index, is_new=is_orphan)]
+        role = self._codec.rules.role_for(message.role)
+        return [self._crossing(message._replace(role=role), range(entry.index, entry.index + 1))]
+
+    def _orphan_as_text(self, orphan: OrphanReply) -> Message | None:
+        entry, earlier, holder = orphan.entry, orphan.repeats, orphan.entry.messages[0]
+        if earlier and earlier.reply and earlier.reply.reply.native == entry.reply.native:
+            self.notes.append(
+                ("duplicate_reply", f"removed an exact copy of the reply to {label(earlier)}", entry.index)
+            )
+            return None
+        code = "duplicate_reply" if earlier else "orphan_reply"
+        self.notes.append((code, "kept the reply's content as a user message", entry.index))
+        heading = "A second result of a tool call" if earlier else ORPHAN_HEADING
+        about = ", ".join(filter(None, (entry.name, entry.id)))
+        said = f"[{heading}{about and f' ({about})'}]\n{entry.text}"
+        return as_user_text(entry.reply, said, holder.native, codecs.named(holder.api))
+
+    # Calls.
+
+    def _pieces_of(self, step: Step) -> list[Piece]:
+        entry, is_promoted = step.entry, self._is_promoted(step)
+        is_own, slots = all(map(self.is_own, entry.messages)), step.slots if is_promoted or not step.in_text else []
+        calls = self._outgoing.calls([self._call_of(slot, is_own) for slot in slots], is_own)
+        for slot, call in zip(slots, calls, strict=True):
+            self._note_changes(slot, call, is_own)
+        messages = self._promoted(step, calls) if is_promoted else _with_calls(entry.messages, calls)
+        if is_own:
+            pieces = [Piece(message, index) for index, message in enumerate(messages, entry.index)]
+        else:
+            parts = (it for message in messages for it in message.parts if not getattr(it, "outside_call_field", False))
+            pieces = [
+                self._crossing(Message("assistant", tuple(parts)), range(entry.index, entry.index + len(messages)))
+            ]
+            left = (it for it in (*step.left_aside, *step.slots[len(slots) :]) if not it.stored.written)
+            self.notes += (
+                ("part_dropped", f"left out {label(it)}, which was out of place", entry.index) for it in left
+            )
+        return pieces + self._results_of(step, calls, is_own and not is_promoted) if slots else pieces
+
+    def _is_promoted(self, step: Step) -> bool:
+        """Whether the calls in its text become native ones. `convert` also takes those that our text protocol holds."""
+        if not (step.in_text and self._converts):
+            return step.in_text and step.needs_results
+        if step.slots[0].link is Link.IN_TEXT:
+            return self._codec is not codecs.TEXT and step.follower is not None and reads_like_a_result(step.follower)
+        is_waiting = step.pending and (step.slots[0].dialect == "tool" or self._history.positional)
+        return bool(step.block) or (is_waiting and self._codec is not codecs.TEXT)
+
+    def _promoted(self, step: Step, calls: list[CallPart]) -> list[Message]:
+        """The turn's messages, with the calls of its text made native. `fix` leaves reasoning in the text."""
+        reading, messages = step.reading, []
+        said, thought = reading.said, reading.reasoning.removeprefix(reading.message.reasoning).strip()
+        if thought and self._converts:
+            self.notes.append(("reasoning_dropped", "left out the reasoning in the text", step.entry.index))
+        elif thought:
+            said = f"<think>\n{thought}\n</think>\n\n{said}".rstrip()
+        for message in step.entry.messages:
+            kept = message._replace(parts=tuple(it for it in message.parts if not isinstance(it, CallPart)))
+            messages.append(kept.with_text(said) if message.text else kept)
+            said = "" if message.text else said
+        return [*messages[:-1], messages[-1]._replace(parts=(*messages[-1].parts, *calls))]
+
+    def _call_of(self, slot: StoredCall, is_own: bool) -> CallPart:
+        """With the tool's own name where the stored one will not do, and with arguments that can be read."""
+        call, faults = slot.stored, self._faults.get(slot, ())
+        if slot.step.in_text:
+            return CallPart(slot.name, self._arguments_of(slot), slot.reply.id if slot.reply else "")
+        # A conversion keeps no finish reason, so a call that is cut off must show that by itself.
+        loses_fault = self._converts and slot.part.fault and not (is_own and call.fault)
+        if loses_fault or (is_own and "bad_arguments" in faults):
+            call = call._replace(arguments=self._arguments_of(slot))
+            call = call._replace(arguments=call.source) if self._codec.rules.arguments_are_text else call
+        return call._replace(name=slot.name) if "illegal_name" in faults or not is_own else call
+
+    def _arguments_of(self, slot: StoredCall) -> Any:
+        """What cannot be read is kept as text, under a key that no tool takes: `{}` could pass for a call."""
+        part, index, verdicts, source = slot.part, slot.step.entry.index, slot.verdicts, slot.part.source
+        if slot.step.in_text and len(verdicts) == 1 and isinstance(verdicts[0], Call):
+            return exact.with_digits_of(source, verdicts[0].args)
+        is_ambiguous = any(it.fault and it.fault.reason == "ambiguous" for it in slot.judged)
+        doubted = is_ambiguous or part.fault or (part.written and part.written.beside)
+        try:
+            objects = [] if doubted else read_arguments(part, source, Limits(), [])
+        except Rejection:
+            objects = []
+        if len(objects) != 1:
+            self.notes.append(
+                ("bad_arguments", f"kept the arguments of {label(slot)} as text, under {UNREADABLE}", index)
+            )
+            return marked(part, source)
+        if not slot.step.in_text:
+            self.notes.append(("bad_arguments", f"repaired the arguments of {label(slot)}", index))
+        return source if part.kind is Kind.CUSTOM else exact.with_digits_of(source, objects[0])
+
+    def _note_changes(self, slot: StoredCall, call: CallPart, is_own: bool) -> None:
+        """A foreign call's new id is no loss, and nor is it one that a conversion makes a call native."""
+        index, was = slot.step.entry.index, slot.name if slot.step.in_text else slot.stored.name
+        if slot.step.in_text and not self._converts:
+            self.notes.append(("call_in_content", f"made a native call of {label(slot)}, which was in the text", index))
+        elif is_own and call.id != slot.id and not slot.step.in_text:
+            code = next((it for it in self._faults[slot] if it.endswith("_id")), "duplicate_id")
+            self.notes.append((code, f"gave {label(slot)} a new id", index))
+        if call.name != was:
+            self.notes.append(("illegal_name", f"renamed {show_id(was)} to {call.name!r}", index))
+
+    # Results.
+
+    def _results_of(self, step: Step, calls: list[CallPart], stays: bool) -> list[Piece]:
+        """No pieces if the results can stay as and where they are. `stays`: the turn itself is written as it was."""
+        carrier = carrier_after(step) if self._converts and not stays else None
+        results = [
+            (slot.reply, self._reply_to(slot, call, carrier.media.get(place, []) if carrier else [], stays))
+            for place, (slot, call) in enumerate(zip(step.slots, calls, strict=True))
+            if slot.reply or not slot.may_wait
+        ]
+        is_sound = all(slot.link is Link.IN_PLACE or not slot.link for slot in step.slots)
+        if is_sound and not any(reply.call for _, reply in results) and self._orphans.keys().isdisjoint(step.block):
+            return []
+        self._moved.update(entry for entry, _ in results if entry)
+        pieces = self._placed(step, results)
+        if carrier and step.follower:
+            self._moved.add(step.follower)
+            rest = dataclasses.replace(step.follower, parts=carrier.users_own)
+            if rest.parts:
+                return pieces + self._pieces_of_other(rest)
+            self._crossed.add(rest.index)
+        return pieces
+
+    def _reply_to(self, slot: StoredCall, call: CallPart, carried: list[Attachment], stays: bool) -> Reply:
+        """It has a `call` only if it must be addressed or written anew."""
+        if (entry := slot.reply) is None:
+            message = f"answered {label(slot)} with an error that says it was skipped"
+            self.notes.append(("unanswered_call", message, slot.step.entry.index))
+            return Reply(_SKIPPED, failed=True, call=call)
+        if slot.link in _MOVED:
+            code, message = _MOVED[slot.link]
+            self.notes.append((code, message.format(label(slot)), entry.index))
+        reply = entry.reply
+        if reply.native and self.is_own(entry.messages[0]) and not carried:
+            is_addressed = stays and slot.link in (Link.IN_PLACE, Link.MISPLACED)
+            return (
+                reply
+                if is_addressed and (slot.id, slot.stored.name) == (call.id, call.name)
+                else reply._replace(call=call)
+            )
+        said = reply.text if reply.native else text.rearmed(reply.text)
+        crossed = self._outgoing.reply(Reply(said, failed=reply.failed, call=call, media=(*reply.media, *carried)))
+        self._crossed.update([entry.index] if reply.native else ())
+        self._note_dropped_media(entry.index)
+        return crossed
+
+    def _placed(self, step: Step, results: list[tuple[Entry | None, Reply]]) -> list[Piece]:
+        """Where an API holds results in one message, each goes into the one that it was in, or joins its neighbour."""
+        name, entries = self._codec.name, [entry for entry, _ in results if entry]
+        if self._converts and not all(reply.native for _, reply in results):
+            replies = tuple(reply for _, reply in results)
+            return [Piece(Message("tool", replies, name), entries[0].index if entries else None, is_new=True)]
+        if not self._codec.rules.results_in_one_message:
+            return [Piece(Message("tool", (reply,), name), entry.index if entry else None) for entry, reply in results]
+        in_place = set(step.block)
+        emptied = [
+            it for it in entries if it not in in_place and all(type(part) is Reply for part in it.messages[0].parts)
+        ]
+        other_keys = {key: value for it in emptied for key, value in (it.messages[0].native or {}).items()}
+        home, pieces = next(iter(step.block or emptied), None), []
+        for entry, reply in results:
+            home = entry if entry in in_place else home
+            message = home.messages[0] if home else Message("user", (), name)
+            native = {**(message.native or {}), **other_keys, **(message.native or {})}
+            pieces.append(Piece(message._replace(parts=(reply,), native=native or None), home.index if home else None))
+        return pieces
+
+
+def notes_on_roles(history: History) -> list[tuple[str, str, int]]:
+    """The history was read with each misspelt role put right."""
+    roles = (role for role in history.odd_roles if role.meant)
+    return [("misspelt_role", f"wrote the role {show_id(it.written)} as {it.meant!r}", it.place) for it in roles]
+
+
+def _with_calls(messages: list[Message], calls: list[CallPart]) -> list[Message]:
+    """The messages with `calls` in place of their own, in order."""
+    remaining = iter(calls)
+    return [message.with_calls(remaining) for message in messages]

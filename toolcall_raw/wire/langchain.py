@@ -1,0 +1,168 @@
+"""LangChain's messages and chunks, read as Chat Completions', which LangChain takes back. No import is needed.
+
+LangChain closes cut-off arguments in silence, and keeps broken calls in a list of their own. Neither may mislead us.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..model import exact
+from ..model.errors import ResponseError
+from ..model.message import Ending, Reasoning, Text
+from ..model.plain import as_dict, as_list, as_text, dump_model, without, without_nulls
+from ..model.values import Json, Limits, Usage
+from ..repair.strict import NOT_STRICT, decode_strict
+from . import codecs
+from .assembler import Assembler
+from .fields import as_key, as_word, flagged, usage_of
+from .openai import read_element
+
+_ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool", "function": "function", "chat": ""}
+_REASON_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+_CALL_BLOCKS = ("tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call", "function_call", "custom_tool_call")
+_NOT_SENT = ("role", "content", "tool_calls", "parsed")  # Of `additional_kwargs`.
+
+
+def fields_of(value: Any) -> Json | None:
+    """The fields of a message's dump, in any of LangChain's three forms, with its kind as `type`. Else None."""
+    if not isinstance(value, dict) or "type" not in value:
+        return None
+    fields = as_dict(value.get("data") or value.get("kwargs")) or (value if "additional_kwargs" in value else {})
+    kind = as_text(fields.get("type") or value["type"]).lower().removesuffix("messagechunk")
+    return fields | {"type": kind} if "content" in fields and kind in _ROLES else None
+
+
+def as_plain(message: Any) -> Any:
+    """Any SDK's message as a dict, and LangChain's in the form of Chat Completions."""
+    message = message if type(message) is dict else dump_model(message)
+    if (fields := fields_of(message)) is None:
+        return message
+    plain = as_message(fields)
+    if fields.get("status") == "error" and isinstance(plain["content"], str):
+        plain["content"] = flagged(plain["content"], True)
+    return plain
+
+
+def as_message(fields: Json) -> Json:
+    calls, content = list(_calls(fields)), fields["content"]
+    if isinstance(content, list):  # The blocks repeat the calls.
+        ids = [call["id"] for call in calls]
+        content = [_block(it) for it in content if not (_is_call(it) and _id_of(it) in ids)] or ""
+    extra = without(as_dict(fields.get("additional_kwargs")), *_NOT_SENT, *(["function_call"] if calls else []))
+    own = {key: fields.get(key) for key in ("name", "tool_call_id")} | {"tool_calls": calls}
+    said = {key: value for key, value in (extra | own).items() if value not in (None, [], {})}
+    return {"role": _ROLES[fields["type"]] or as_text(fields.get("role")), "content": content, **said}
+
+
+def feed(fields: Json, out: Assembler) -> None:
+    """Take a whole message, or one chunk of a stream, or the sum of its chunks."""
+    _refuse_other_calls(fields)
+    if "tool_call_chunks" in fields:
+        _feed_chunk(fields, out)
+    else:
+        codecs.OPENAI.feed(as_message(fields), out)
+    out.end(_reason_in(fields))
+    counts = as_dict(fields.get("usage_metadata"))
+    cached = {"cached_tokens": as_dict(counts.get("input_token_details")).get("cache_read")}
+    if usage := usage_of(counts | cached, ["input_tokens"], ["output_tokens"], "total_tokens"):
+        out.usage = (out.usage or Usage()) + usage  # Each chunk has its own share.
+
+
+def _feed_chunk(fields: Json, out: Assembler) -> None:
+    """Its `tool_calls` are LangChain's guess at how the pieces will end, so only the pieces are read."""
+    pieces, content = list(map(as_dict, as_list(fields["tool_call_chunks"]))), fields["content"]
+    for block in as_list(content):
+        if not (pieces and (_is_call(block) or as_dict(block).get("type") == "input_json_delta")):
+            _feed_block(block, out)
+    delta = without(as_dict(fields.get("additional_kwargs")), *_NOT_SENT, *(["function_call"] if pieces else []))
+    calls = [without_nulls({"index": it.get("index"), **_call(it, it.get("args") or "")}) for it in pieces]
+    codecs.OPENAI.feed(
+        {"choices": [{"delta": {"content": as_text(content) or None, **delta, "tool_calls": calls}}]}, out
+    )
+
+
+def _feed_block(block: Any, out: Assembler) -> None:
+    """Pieces with one `index` are one block, such as thinking and then its signature."""
+    fields, part = as_dict(block), read_element(block)
+    key = "block", as_key(fields.get("index", fields.get("type")))
+    out.annotate({"content": []})  # So the echo has blocks too.
+    if out.part_at(key) is None:
+        out.add(part._replace(native=without(fields, "index") or None), key)
+        return
+    if isinstance(part, (Text, Reasoning)) and type(part) is type(out.part_at(key)):
+        out.say(type(part), part.text, key)
+    elif isinstance(part, (Text, Reasoning)):
+        out.add(part._replace(native=without(fields, "index")), key)
+        return
+    out.annotate({name: fields[name] for name in ("id",) if name in fields}, key, may_repeat=True)
+    out.annotate(without(fields, "type", "index", "id"), key)
+
+
+def _calls(fields: Json) -> Iterator[Json]:
+    if "tool_call_chunks" in fields:
+        yield from (_call(it, it.get("args")) for it in map(as_dict, as_list(fields["tool_call_chunks"])))
+        return
+    blocks, given = list(map(as_dict, as_list(fields["content"]))), as_list(fields.get("tool_calls"))
+    sent = list(map(as_dict, as_list(as_dict(fields.get("additional_kwargs")).get("tool_calls"))))
+    written = {as_key(_id_of(it)): it.get("partial_json") or it.get("arguments") for it in blocks if _is_call(it)}
+    written |= {as_key(it.get("id")): as_dict(it.get("function")).get("arguments") for it in sent}
+    is_cut = bool(reason := _reason_in(fields)) and not Ending(codecs.end_of(reason.lower())).is_sound
+    for place, call in enumerate(map(as_dict, given), 1):
+        text = written.get(as_key(call.get("id"))) if call.get("id") else None
+        yield _call(call, _arguments(call.get("args"), text, is_cut and place == len(given)))
+    broken = list(map(as_dict, as_list(fields.get("invalid_tool_calls"))))
+    broken += (it for it in blocks if it.get("type") == "invalid_tool_call" and it.get("id") not in map(_id_of, broken))
+    yield from (_call(it, it.get("args")) for it in broken)
+    yield from sent if not (given or broken) else ()
+
+
+def _arguments(args: Any, written: Any, may_be_cut: bool) -> Any:
+    """`args` wins over whole text, since an app may have edited it. What LangChain may have closed is left open."""
+    if isinstance(written, str) and written.strip() and decode_strict(written, Limits.depth) is NOT_STRICT:
+        return written
+    text = exact.dumps(args) if isinstance(args, dict) else args
+    return text[:-1] if may_be_cut and isinstance(args, dict) and not written else text
+
+
+def _call(call: Json, arguments: Any) -> Json:
+    return {
+        "id": call.get("id"),
+        "type": "function",
+        "function": {"name": call.get("name") or "", "arguments": arguments},
+    }
+
+
+def _block(block: Any) -> Any:
+    fields = as_dict(block)
+    url = f"data:{fields.get('mime_type')};base64,{fields['base64']}" if "base64" in fields else fields.get("url")
+    return {"type": "image_url", "image_url": {"url": url}} if fields.get("type") == "image" and url else block
+
+
+def _is_call(block: Any) -> bool:
+    return as_dict(block).get("type") in _CALL_BLOCKS
+
+
+def _id_of(block: Json) -> Any:
+    return block.get("call_id") or block.get("id")
+
+
+def _reason_in(fields: Json) -> str:
+    facts = as_dict(fields.get("response_metadata"))
+    reasons = (as_dict(facts.get("incomplete_details")).get("reason"), *map(facts.get, _REASON_KEYS))
+    return as_word(next(filter(None, reasons), ""))
+
+
+def _refuse_other_calls(fields: Json) -> None:
+    """LangChain passes a call to one of OpenAI's built-in tools on as a mere block."""
+    from .responses_items import row_of
+
+    for block in map(
+        as_dict, as_list(fields["content"]) + as_list(as_dict(fields.get("additional_kwargs")).get("tool_outputs"))
+    ):
+        item = as_dict(block.get("value")) or block
+        if not _is_call(item) and row_of(item):
+            raise ResponseError(
+                f"this LangChain message holds a {item['type']!r}, which is read only in the API's own response"
+            )

@@ -1,0 +1,169 @@
+"""The one way out: it makes calls, replies and messages fit to send to an API, by that API's rules."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import Any
+
+from ..model.message import Attachment, CallPart, Kind, Message, Part, Reasoning, Refusal, Reply, Text
+from ..model.names import steady_id
+from ..model.plain import as_list, sendable
+from ..model.values import Json
+from .codec import Codec, Rules
+from .fields import text_of
+
+_LONGEST_FOREIGN_ID = 40  # Chat Completions has rejected longer ones.
+_SDK_KEYS = ("parsed", "parsed_arguments", "parsed_output")  # The SDKs' helpers add these, and the APIs reject them.
+_SDK_SPELLINGS = {"async_": "async", "from_": "from"}
+
+
+class Outgoing:
+    """For one turn or one history. A message is "own" if it came in this API's form, and else it has to cross.
+
+    `names` and `ids` are in use, so no other is given them. `as_named`: the request offers the `names` as they are.
+    """
+
+    def __init__(
+        self, codec: Codec, names: Container[str] = (), ids: Iterable[str] = (), *, as_named: bool = False
+    ) -> None:
+        self.codec = codec
+        self.dropped_media: list[str] = []
+        self._rules = codec.rules
+        self._names = names
+        self._as_named = as_named
+        self._reserved = set(ids)
+        self._sent: set[str] = set()
+        self._files = 0
+
+    def echo(self, message: Message) -> Message:
+        """The model's message as it goes back."""
+        is_own = message.api == self.codec.name
+        message = message.with_calls(self.calls(message.calls, is_own))
+        if not is_own:
+            return self.crossed(message)
+        parts = (it._replace(native=_tidy(it.native, self._rules, isinstance(it, CallPart))) for it in message.parts)
+        kept = _without_orphans([part for part in parts if not is_rejected_text(part, self._rules)])
+        return Message(message.role, kept, self.codec.name, _tidy(message.native, self._rules))
+
+    def calls(self, calls: Sequence[CallPart], is_own: bool) -> list[CallPart]:
+        """One turn's calls, with legal names and ids."""
+        self._reserved.update(call.id for call in calls)
+        taken = set() if is_own and not self._rules.ids_unique_in_history else self._sent
+        legal = []
+        for call in calls:
+            call = call if is_own else portable_call(call)
+            if call.kind is not Kind.BUILT_IN and not (self._as_named and call.name in self._names):
+                call = call._replace(name=self._rules.make_legal(call.name, self._names))
+            legal.append(call._replace(id=self._id_for(call, is_own, taken)))
+            taken.add(legal[-1].id)
+        self._sent |= taken if taken is not self._sent else set()
+        return legal
+
+    def _id_for(self, call: CallPart, is_own: bool, taken: set[str]) -> str:
+        """A new id is the same each time, so that a turn's replies can be written apart from its echo."""
+        needs_id = self._rules.needs_ids and call.kind is not Kind.LEGACY
+        if not (needs_id or (is_own and call.id)):
+            return ""
+        if self._rules.takes_id(call.id) and call.id not in taken and (is_own or len(call.id) <= _LONGEST_FOREIGN_ID):
+            return call.id
+        fresh = (steady_id(call.id, call.name, call.source, n) for n in itertools.count(len(self._reserved)))
+        self._reserved.add(new := next(it for it in fresh if it not in self._reserved))
+        return new
+
+    def crossed(self, message: Message) -> Message:
+        """Another API's message with only what this one takes. Its calls have been through `calls`."""
+        parts = (self._shown(it, message.role) for part in message.parts for it in portable(part))
+        kept = (it for it in parts if it != Text("") and not is_rejected_text(it, self._rules))
+        return Message(message.role, tuple(kept), self.codec.name)
+
+    def reply(self, reply: Reply) -> Reply:
+        """A new reply, with a note in place of each file that the API cannot show."""
+        shown = [
+            self._shown(it._replace(native=None), "tool", reply.call.id if reply.call else "") for it in reply.media
+        ]
+        said = (reply.text, *(it.text for it in shown if isinstance(it, Text)))
+        media = tuple(it for it in shown if isinstance(it, Attachment))
+        return reply._replace(text="\n".join(filter(None, said)), media=media)
+
+    def _shown(self, part: Part, role: str, owner: str = "") -> Part:
+        if not isinstance(part, Attachment):
+            return part
+        self._files += 1
+        if _takes(part, role, self._rules):
+            return part._replace(place=f"{owner} {self._files}")
+        self.dropped_media.append(what := f"a file ({part.url or part.mime_type})")
+        return Text(f"[Here was {what}, which cannot be shown.]")
+
+
+def write(message: Message, codec: Codec) -> list[Json]:
+    """The API's own messages: copies that can be sent as UTF-8 JSON, whatever the model wrote."""
+    return [codec.as_sent(sendable(each)) for each in codec.encode(message)]
+
+
+def portable(part: Part) -> list[Part]:
+    """The part without what only its own API understands. A Responses message gives a text for each of its own."""
+    if isinstance(part, (Text, Refusal)):
+        pieces = [text_of([it]) for it in as_list((part.native or {}).get("content"))]
+        return [Text(it) for it in (pieces if len(pieces) > 1 and "".join(pieces) == part.text else [part.text])]
+    if isinstance(part, CallPart):
+        return [portable_call(part)]
+    if isinstance(part, Reply):
+        media = tuple(it._replace(native=None) for it in part.media)
+        return [Reply(part.text, failed=part.failed, call=CallPart(part.name, None, part.id or "-"), media=media)]
+    return [part._replace(native=None)] if isinstance(part, Attachment) else []
+
+
+def portable_call(call: CallPart) -> CallPart:
+    arguments = sendable(call.arguments) if call.kind is Kind.BUILT_IN else call.arguments
+    return CallPart(call.name, arguments, call.id, kind=Kind.CUSTOM if call.kind is Kind.CUSTOM else Kind.FUNCTION)
+
+
+def kept_apart(parts: Sequence[Part], rules: Rules) -> Iterator[Part]:
+    """With a blank line between texts that the API would run together: "order 10" and "5 items" are no "105"."""
+    for place, part in enumerate(parts):
+        if isinstance(part, Text) and part.text[-1:].strip() and not rules.keeps_texts_apart:
+            dividers = (Text, Attachment) if rules.keeps_media_in_place else Text
+            following = next(
+                (parts[at] for at in range(place + 1, len(parts)) if isinstance(parts[at], dividers)), None
+            )
+            if isinstance(following, Text) and not re.match(r"\s|[.,;:!?)]+(?!\S)|\Z", following.text):
+                part = part._replace(text=f"{part.text}\n\n")
+        yield part
+
+
+def is_rejected_text(part: Part, rules: Rules) -> bool:
+    return rules.rejects_blank_text and isinstance(part, Text) and not part.text.strip()
+
+
+def holds_reasoning(follower: Part | None) -> bool:
+    """Whether bound reasoning may stand before this: it must be what the server itself wrote."""
+    return follower.own if isinstance(follower, Text) else follower is not None and follower.native is not None
+
+
+def _takes(media: Attachment, role: str, rules: Rules) -> bool:
+    if role not in rules.media_roles:
+        return False
+    if not media.data:
+        return bool(media.url) and rules.takes_urls and media.mime_type.startswith("image/")
+    largest = rules.largest_media.get(media.mime_type.partition("/")[0], len(media.data))
+    return media.mime_type in rules.media_types and len(media.data) <= largest
+
+
+def _tidy(native: Any, rules: Rules, deep: bool = False) -> Any:
+    if not isinstance(native, dict):
+        return native
+    return {
+        _SDK_SPELLINGS.get(key, key): _tidy(value, rules) if deep and key in rules.call_holders else value
+        for key, value in native.items()
+        if key not in _SDK_KEYS and (value is not None or rules.kept_nulls is None or key in rules.kept_nulls)
+    }
+
+
+def _without_orphans(parts: list[Part]) -> tuple[Part, ...]:
+    kept: list[Part] = []
+    for part in reversed(parts):
+        if not (isinstance(part, Reasoning) and part.bound and not holds_reasoning(kept[-1] if kept else None)):
+            kept.append(part)
+    return tuple(reversed(kept))

@@ -1,0 +1,230 @@
+"""What each API rejects in the shape of one message, and how that is mended. Each rule is a row in `_RULES`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..model import exact
+from ..model.message import Attachment, Message, Reply, Text
+from ..model.plain import as_dict, as_list, as_text, without
+from ..model.values import Json
+from .codec import Codec
+from .codecs import OPENAI, codec_of_history
+from .fields import is_calls_own_id, result_text
+from .outgoing import Outgoing
+
+# Takes a message and its codec. Gives what goes in its place, or None if the rule has nothing against it.
+Mend = Callable[[Json, Codec], list[Json] | None]
+
+
+class Misfit(NamedTuple):
+    cause: str
+    mended: list[Json]
+
+
+def misfit_of(message: Json, codec: Codec) -> Misfit | None:
+    """The first rule that the message breaks."""
+    if codec is OPENAI and type(message.get("content")) is str and "tool_calls" not in message:
+        return None  # Most messages are so, and break none.
+    for cause, mend in _RULES.get(codec.name, ()):
+        if (mended := mend(message, codec)) is not None:
+            return Misfit(cause, mended)
+    return None
+
+
+def in_shape(messages: list[Json]) -> list[Json]:
+    """For messages as a tracer has spelt them, which says nothing of how they were sent."""
+    codec = codec_of_history(messages)
+    misfits = ((given, misfit_of(given, codec)) for given in messages)
+    return [it for given, misfit in misfits for it in (misfit.mended if misfit else [given])]
+
+
+def _each(key: str, change: Callable[[Any], Any]) -> Mend:
+    """The rule that holds for each item of a message's list. `change` gives None for one that is in order."""
+
+    def mend(message: Json, codec: Codec) -> list[Json] | None:
+        items = as_list(message.get(key))
+        changed = list(map(change, items))
+        return (
+            [{**message, key: [new or old for old, new in zip(items, changed, strict=True)]}] if any(changed) else None
+        )
+
+    return mend
+
+
+def _is_text_or_blocks(content: Any) -> bool:
+    return isinstance(content, str) or (isinstance(content, list) and all("type" in as_dict(it) for it in content))
+
+
+def _as_text(key: str, applies: Callable[[Json], bool]) -> Mend:
+    def mend(message: Json, codec: Codec) -> list[Json] | None:
+        is_wrong = applies(message) and not _is_text_or_blocks(message.get(key))
+        return [{**message, key: result_text(message.get(key))}] if is_wrong else None
+
+    return mend
+
+
+def _chats_blocks(*types: str) -> Mend:
+    """Blocks of these types are Chat Completions' own, and are written as this API's."""
+
+    def mend(message: Json, codec: Codec) -> list[Json] | None:
+        if message.get("role") != "user" or not any(
+            as_dict(it).get("type") in types for it in as_list(message.get("content"))
+        ):
+            return None
+        decoded, outgoing = codec.decode(message), Outgoing(codec)
+        parts = (
+            outgoing.crossed(OPENAI.decode({"role": "user", "content": [it.native]})).parts
+            if as_dict(it.native).get("type") in types
+            else (it,)
+            for it in decoded.parts
+        )
+        return codec.encode(decoded._replace(parts=tuple(part for each in parts for part in each)))
+
+    return mend
+
+
+def _chats_message(message: Json, codec: Codec) -> list[Json] | None:
+    """Text as a string, or the model's role by another name."""
+    role = message.get("role")
+    is_wrong = isinstance(message.get("content"), str) or role == "assistant" != codec.rules.own_role
+    if not (is_wrong and role in ("user", "assistant", codec.rules.own_role)):
+        return None
+    return codec.encode(codec.decode(message)._replace(native=without(message, "content")))
+
+
+# Chat Completions.
+
+
+def _flat_call(message: Json, codec: Codec) -> list[Json] | None:
+    calls = map(as_dict, as_list(message.get("tool_calls")))
+    is_flat = any("name" in it and "function" not in it and "custom" not in it for it in calls)
+    return codec.encode(codec.decode(message)) if is_flat and message.get("role") == "assistant" else None
+
+
+def _media_in_result(message: Json, codec: Codec) -> list[Json] | None:
+    reply = codec.decode(message).parts[0] if message.get("role") == "tool" else None
+    if not (isinstance(reply, Reply) and reply.media):
+        return None
+    label = Text(f"[Attached to the result of the call {reply.id}]")
+    return [{**message, "content": reply.text}, *codec.encode(Message("user", (label, *reply.media)))]
+
+
+# Responses.
+
+
+def _item_id(item: Json, codec: Codec) -> list[Json] | None:
+    return [without(item, "id")] if is_calls_own_id(item) else None
+
+
+def _text_types(item: Json, codec: Codec) -> list[Json] | None:
+    right = "output_text" if item.get("role") == "assistant" else "input_text"
+    wrong = [it for it in ("text", "input_text", "output_text") if it != right and "role" in item]
+    return _each("content", lambda it: it | {"type": right} if as_dict(it).get("type") in wrong else None)(item, codec)
+
+
+# Anthropic.
+
+
+def _bare_string(block: Any) -> Json | None:
+    return {"type": "text", "text": block} if isinstance(block, str) else None
+
+
+def _tool_result(block: Any) -> Json | None:
+    content = block.get("content", "") if as_dict(block).get("type") == "tool_result" else "-"
+    if content is not None and not _is_text_or_blocks(content):
+        return {**block, "content": result_text(content)}
+    return {**block, "content": "Error"} if not content and block.get("is_error") else None
+
+
+def _speakers_name(message: Json, codec: Codec) -> list[Json] | None:
+    """The name is kept, as the start of the text."""
+    if not (name := as_text(message.get("name"))):
+        return None
+    decoded = codec.decode(message)
+    place = next((at for at, it in enumerate(decoded.parts) if isinstance(it, (Text, Attachment))), len(decoded.parts))
+    parts = (*decoded.parts[:place], Text(f"[From {name}]"), *decoded.parts[place:])
+    return codec.encode(decoded._replace(parts=parts, native=without(message, "name")))
+
+
+# Gemini.
+
+
+def _function_response(part: Any) -> Json | None:
+    """Gemini takes a `$ref` in a result for the name of an attached file."""
+    key = next((it for it in ("functionResponse", "function_response") if as_dict(as_dict(part).get(it))), None)
+    if key is None:
+        return None
+    response, has_files = part[key].get("response"), part[key].get("parts")
+    is_right = (isinstance(response, dict) and not _has_reference(response)) or (
+        has_files and isinstance(response, dict | None)
+    )
+    outcome = "error" if "error" in as_dict(response) else "output"
+    return None if is_right else {**part, key: {**part[key], "response": {outcome: result_text(response)}}}
+
+
+def _has_reference(value: Any) -> bool:
+    pending = [value]
+    while pending:
+        if isinstance(as_dict(item := pending.pop()).get("$ref"), str):
+            return True
+        pending += item.values() if isinstance(item, dict) else as_list(item)
+    return False
+
+
+# Bedrock.
+
+
+def _tool_result_blocks(block: Any) -> Json | None:
+    if not (result := as_dict(as_dict(block).get("toolResult"))):
+        return None
+    given = result.get("content")
+    blocks = (
+        given if isinstance(given, list) else [{"json": given} if isinstance(given, dict) else given] if given else []
+    )
+    content = [_result_block(it) for it in blocks] or ([{"text": "Error"}] if result.get("status") == "error" else [])
+    return None if content == given else {**block, "toolResult": {**result, "content": content}}
+
+
+def _result_block(block: Any) -> Any:
+    if not isinstance(block, dict):
+        return {"text": result_text(block)}
+    return block if isinstance(block.get("json", {}), dict) else {"text": exact.dumps(block["json"])}
+
+
+def _lone_document(message: Json, codec: Codec) -> list[Json] | None:
+    keys = {key for block in as_list(message.get("content")) for key in as_dict(block)}
+    return codec.encode(codec.decode(message)) if "document" in keys and "text" not in keys else None
+
+
+_CHATS = "it is written as for Chat Completions"
+_RULES: dict[str, tuple[tuple[str, Mend], ...]] = {
+    "openai": (
+        ('a call has no "function" around its name and arguments', _flat_call),
+        ("its content is not text", _as_text("content", lambda it: it.get("role") in ("system", "user", "tool"))),
+        ("a result holds a file, which only a user message can", _media_in_result),
+    ),
+    "responses": (
+        ('the item\'s "id" is the id of its call', _item_id),
+        ("a text has the type for another role or API", _text_types),
+        (_CHATS, _chats_blocks("image_url", "file")),
+        ("its output is not text", _as_text("output", lambda it: it.get("type") == "function_call_output")),
+    ),
+    "anthropic": (
+        ("a text is not in a block", _each("content", _bare_string)),
+        (_CHATS, _chats_blocks("image_url", "file")),
+        ("a result is not text or blocks, or is an empty error", _each("content", _tool_result)),
+        ('it has a "name"', _speakers_name),
+    ),
+    "gemini": (
+        (_CHATS, _chats_message),
+        ('a result is not an object, or has a "$ref"', _each("parts", _function_response)),
+    ),
+    "bedrock": (
+        (_CHATS, _chats_message),
+        (_CHATS, _chats_blocks("text", "image_url", "file")),
+        ("a result is not a list of text and objects, or is an empty error", _each("content", _tool_result_blocks)),
+        ("a document has no text beside it", _lone_document),
+    ),
+}

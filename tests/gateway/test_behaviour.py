@@ -229,3 +229,12 @@ def test_pydantic_ai_unchanged(pair, monkeypatch, api, stream):
     )
     assert agent.run_sync("Weather?", event_stream_handler=drain if stream else None).output == "Foggy."
     assert "Fog in Oslo" in str(upstream.results)
+
+
+def test_the_client_gets_its_own_names_and_legal_ids(way):
+    tools = json.loads(json.dumps(way.tools).replace("purge", "files.purge"))
+    assert way.go(Say(calls=[("files__purge", {})]), tools=tools).calls == [("files.purge", {})]
+    seen = way.go(Say(calls=[("files.purge", {"all": 1})]), Say(calls=[("files.purge", {})]), tools=tools)
+    assert seen.calls == [("files.purge", {})] and "files__purge" in json.dumps(way.upstream.requests[1])
+    written = '<tool_call>{"name": "files.purge", "arguments": {"prefix": 1,}, "id": "functions.purge:0"}</tool_call>'
+    assert ("functions.purge:0" in way.go(Say(written), tools=tools).all) == (way.api != "anthropic")

@@ -1,15 +1,16 @@
 """Every budget leaves a legal history, in every API."""
 
+import copy
 import json
 from random import Random
 
 import pytest
 
-from toolcall_raw import UsageError, check_history, trim_history
+from toolcall_raw import Result, UsageError, check_history, trim_history
 
 from ..support import generate
 from ..support.apis import APIS, Say
-from ..support.histories import FORMS, PNG, conversation, turn_in, user
+from ..support.histories import FORMS, PNG, conversation, meaning, turn_in, user
 
 
 @pytest.mark.parametrize("api", FORMS)
@@ -54,3 +55,81 @@ def test_the_default_count_is_the_length_of_the_json():
 def test_bad_input(budget, count):
     with pytest.raises(UsageError, match="number"):
         trim_history([user("openai", "Go.")], budget, count=count)
+
+
+NOTE = "removed to save space"
+
+
+def agent_run(api, results):
+    history = [user(api, "The task.")]
+    for serial, result in enumerate(results):
+        history += turn_in(api, Say(calls=[("purge", {})], serial=serial), [result])
+    return history
+
+
+@pytest.mark.parametrize("api", FORMS)
+def test_every_budget_keeps_the_task_and_a_legal_history(api):
+    random = Random(api)
+    for _ in range(6 * generate.SCALE):
+        given = conversation(random, [api])
+        for budget in range(0, len(str(given)), 1500):
+            kept = trim_history(given, budget, keep_first=True, keep_results=random.choice([None, 0, 2]))
+            assert "Question 0" in str(kept[0]) and kept[-1] == given[-1]
+            APIS["openai" if api == "text" else api].check(kept)
+            assert not [it for it in check_history(kept) if it.severity == "error"]
+
+
+@pytest.mark.parametrize("api", FORMS)
+def test_old_results_go_first_and_only_as_many_as_must(api):
+    given = agent_run(api, [Result("a" * 1000, "error"), ["b" * 1000, PNG], "c" * 1000, "d" * 1000])
+    before, size = copy.deepcopy(given), lambda it: len(str(it))
+
+    def trimmed(saving, keep):
+        budget = sum(map(size, given)) - saving
+        kept = trim_history(given, budget, count=size, keep_results=keep)
+        assert sum(map(size, kept)) <= budget and given == before
+        return str(kept).count(NOTE), "".join(it for it in "abcd" if it * 1000 in str(kept)), kept
+
+    assert trimmed(0, 0)[:2] == (0, "abcd")
+    assert trimmed(500, 0)[:2] == (1, "bcd")
+    notes, left, kept = trimmed(4000, 2)  # The image goes with its result.
+    assert (notes, left, "PNG" in str(kept) or "iVBOR" in str(kept)) == (2, "cd", False)
+    results = [it for _, it in meaning(kept)[1] if it["type"] == "tool_result"]
+    assert [it.get("is_error", False) for it in results] == [True, False, False, False]
+    assert trimmed(4000, 3)[:2] == (0, "cd")  # One note is not enough, so turns go.
+
+
+def test_the_newest_turn_keeps_its_results_and_a_short_result_stays():
+    given = agent_run("openai", ["ok", "a" * 1000, "b" * 1000])
+    kept = trim_history(given, len(json.dumps(given)) - 900, keep_results=0)
+    assert [it["content"][:5] for it in kept if it["role"] == "tool"] == ["ok", "[This", "bbbbb"]
+    assert trim_history(given, 0, keep_results=0) == [given[0], *given[-2:]]
+
+
+def test_a_replaced_result_keeps_its_other_keys():
+    given = agent_run("anthropic", ["a" * 1000, "b"])
+    given[2]["content"][0]["cache_control"] = {"type": "ephemeral"}
+    [block] = trim_history(given, len(json.dumps(given)) - 500, keep_results=1)[2]["content"]
+    assert block == given[2]["content"][0] | {"content": "[This result was removed to save space.]"}
+
+
+def test_bedrock_gets_the_task_and_the_last_question_as_one_message():
+    given = [*agent_run("bedrock", ["a"]), *turn_in("bedrock", Say("Done."), []), user("bedrock", "More.")]
+    kept = trim_history([*given, *turn_in("bedrock", Say("Yes."), [])], 0, keep_first=True)
+    assert [[it["text"] for it in message["content"]] for message in kept] == [["The task.", "More."], ["Yes."]]
+
+
+def test_anthropics_later_system_message_goes_with_the_users_before_it():
+    # It must follow a user's message, and precede the model's or end the list.
+    hello, *rest = user("anthropic", "Hello."), *turn_in("anthropic", Say("Hi."), [])
+    rule, last = {"role": "system", "content": "Be brief."}, agent_run("anthropic", ["Fog."])
+    given = [hello, rule, *rest, *last]
+    assert trim_history(given, 4, count=lambda _: 1) == last
+    assert trim_history(given, 0, keep_first=True) == [hello, *last]
+    assert trim_history(given, 6, count=lambda _: 1) == given
+
+
+@pytest.mark.parametrize("keep", [-1, "2", True])
+def test_keep_results_takes_a_count(keep):
+    with pytest.raises(UsageError, match="keep_results"):
+        trim_history([], 0, keep_results=keep)

@@ -64,7 +64,7 @@ def _assert_legal_node(node, root, api):
     if api in ("openai", "responses"):
         re.compile(node.get("pattern", ""))
     if api in ("ollama", "transformers"):
-        assert "$ref" not in node or "type" in node
+        assert "$ref" not in node or "type" in node or any(node is it for it in nodes_of({"$defs": root["$defs"]}))
     if api in ("ollama", "gemini"):
         assert "const" not in node
 

@@ -14,7 +14,7 @@ from ..model.values import Call, Json, Result
 from ..scan.marks import mark_of
 from ..turns.reader import Reading
 from ..turns.toolbox import reader_of
-from ..turns.turn import Turn, messages_of
+from ..turns.turn import Turn
 from ..wire import text
 from ..wire.serving.protocol import Protocol, without_tools
 from .offer import Offer
@@ -55,9 +55,7 @@ class Asking:
     def add_errors(self, reading: Reading) -> None:
         """Add a refused turn and its errors to the history."""
         turn = Turn(reading)
-        self._added += messages_of(
-            turn, self._offer.outgoing(self._protocol.codec), {it.id: _NOT_RUN for it in turn.calls}, None
-        )
+        self._added += turn.messages({call.id: _NOT_RUN for call in turn.calls}, api=self._protocol.codec.name)
 
     def hid_its_calls(self, reading: Reading) -> bool:
         """Whether this turn repeats a call that the model could not see. The next request then shows it."""

@@ -15,8 +15,6 @@ from ..model.values import Json
 from ..tools.collect import collect_tools
 from ..tools.tool import Tool, origin_of
 from ..turns.toolbox import Toolbox
-from ..wire.codec import Codec
-from ..wire.outgoing import Outgoing
 
 _COMPILED_TYPES = (None, "function", "custom", "namespace")
 _MOST_CACHED, _LARGEST_CACHED = 64, 1_000_000
@@ -38,11 +36,6 @@ class Offer(NamedTuple):
             or (call.kind is Kind.CUSTOM and bool(self.others and call.name) and call.name not in self.tools)
         )
         return not is_vendors or call.written is not None
-
-    def outgoing(self, codec: Codec) -> Outgoing:
-        """The client has offered the tools under their own names, and expects those back."""
-        names = {*self.tools, *(origin_of(tool).get("name", name) for name, tool in self.tools.items())}
-        return Outgoing(codec, names, as_named=True)
 
     def named(self, names: frozenset[str]) -> frozenset[str]:
         """Our names for the tools that a `tool_choice` means, which may be a namespace or a member of one."""

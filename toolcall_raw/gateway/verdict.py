@@ -12,6 +12,7 @@ from ..model.values import Call, InvalidCall
 from ..tools.tool import origin_of
 from ..turns.doubt import is_doubtful
 from ..turns.reader import Reading
+from ..wire.outgoing import Outgoing
 from ..wire.serving.protocol import Protocol
 from ..wire.stored import is_servers_work
 from .offer import Offer
@@ -31,7 +32,8 @@ class Verdict:
     def __init__(self, reading: Reading, offer: Offer, protocol: Protocol, is_streamed: bool, is_done: bool) -> None:
         self.reading = reading
         self._offer = offer
-        self._codec, self._rules = protocol.codec, protocol.codec.rules
+        self._rules = protocol.codec.rules._replace(legal_name=r"(?s).+")  # The client expects the names that it chose.
+        self._codec = protocol.codec._replace(rules=self._rules)
         is_text = self._rules.arguments_are_text
         self._arguments_types = (str,) if is_text else (dict, str) if is_streamed and protocol.has_blocks else (dict,)
         # Beside a valid call, a doubtful one is only text.
@@ -82,7 +84,7 @@ class Verdict:
 
     def outgoing(self) -> list[ClientsCall]:
         calls: list[ClientsCall] = []
-        outgoing = self._offer.outgoing(self._codec)
+        outgoing = Outgoing(self._codec)
         for judged in self._judged:
             if not self.change_of(judged):
                 calls.append(ClientsCall(judged.place, judged.part, True))

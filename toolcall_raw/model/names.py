@@ -9,6 +9,8 @@ import os
 import re
 from collections.abc import Collection, Container
 
+from .errors import SchemaError
+
 _WRAPPER = r"(?:to=)?(?:functions?|tools?|default_api)[./:]"
 _CALL_COUNTER = r":[0-9]{1,6}\Z"
 _LEAKED_HEADER = r"(?:<\|\w+\|>|(?<=to)=|[\w\s.-])*"  # Anything else after a name may be its arguments.
@@ -47,14 +49,20 @@ def legal_spelling(name: str, taken: Container[str] = ()) -> str:
     if is_readable and dotted.replace("__", ".") == name and dotted not in taken:
         return dotted
     plain = re.sub(r"^(?![A-Za-z])", "_", re.sub(r"[^A-Za-z0-9_-]+", "_", name[:200]).strip("_"))[:54]
-    sums = (binascii.crc32(name.encode("utf-8", "surrogatepass"), start) for start in itertools.count())
+    sums = (binascii.crc32(name.encode("utf-8", "surrogatepass") + bytes(tries)) for tries in itertools.count())
     return next(it for checksum in sums if (it := f"{plain}__{checksum:08x}") not in taken) if name else "invalid_call"
 
 
 @functools.lru_cache(maxsize=64)
 def own_names(names: frozenset[str]) -> dict[str, str]:
     """By its legal spelling, each of the names that some API rejects."""
-    return {legal_spelling(name, names): name for name in names if not re.fullmatch(_LEGAL_EVERYWHERE, name)}
+    spelt: dict[str, str] = {}
+    for name in sorted(it for it in names if not re.fullmatch(_LEGAL_EVERYWHERE, it)):
+        if (
+            other := spelt.setdefault(legal_spelling(name, names), name)
+        ) != name:  # A name can be made to fit a checksum.
+            raise SchemaError(f"the tools {other!r} and {name!r} would be offered under one name; rename one")
+    return spelt
 
 
 def spelt_keys(keys: Collection[str]) -> dict[str, str]:

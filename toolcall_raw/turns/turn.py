@@ -69,7 +69,9 @@ class Turn:
         self, results: Mapping[str, Any] | None = None, *, api: str | None = None, max_chars: int | None = 2000
     ) -> list[Json]:
         """The assistant message to echo, then the replies: all that this turn adds to the history."""
-        return messages_of(self, self._outgoing(self._codec(api)), results, max_chars)
+        outgoing = self._outgoing(self._codec(api))
+        echo = self._echo_for(outgoing)
+        return write(echo, outgoing.codec) + self._replies(echo, outgoing, results, max_chars)
 
     def __getstate__(self) -> Json:
         """Only public names and plain data are stored. The echo is in its API's form, which outlasts ours."""
@@ -138,11 +140,6 @@ class Turn:
         if faults:
             raise PairingError("; ".join(faults))
         return results
-
-
-def messages_of(turn: Turn, outgoing: Outgoing, results: Mapping[str, Any] | None, max_chars: int | None) -> list[Json]:
-    echo = turn._echo_for(outgoing)
-    return write(echo, outgoing.codec) + turn._replies(echo, outgoing, results, max_chars)
 
 
 def error_replies(turn: Turn) -> list[Json]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..model.errors import ResponseError, UsageError
 from ..model.message import End
-from ..model.plain import as_dict, as_list, as_text, dump_model, shorten
+from ..model.plain import as_dict, as_list, as_text, dump_model, shorten, without
 from ..model.values import Json
 from .codec import Codec, Shape
 from .fields import error_in
@@ -79,10 +79,13 @@ def recognise(output: Any, data: Any) -> tuple[Codec, Json]:
 
 def _is_read_whole(output: Any, data: Json) -> bool:
     """A framework's object may have a `content` too, and keep its calls where we would not look."""
-    if "message" in data and "role" not in data:
-        wrapped = as_dict(data["message"])
-        return "additional_kwargs" not in wrapped and (len(wrapped) < 2 or OPENAI.shape(wrapped) is not None)
-    return isinstance(output, Mapping) or (hasattr(output, "role") and "additional_kwargs" not in data)
+    is_wrapped = "message" in data and "role" not in data
+    if isinstance(output, Mapping) and not is_wrapped:
+        return True
+    message, holder = (as_dict(data["message"]), getattr(output, "message", None)) if is_wrapped else (data, output)
+    has_role = isinstance(output, Mapping) or "role" in message or hasattr(holder, "role")
+    is_elsewhere = OPENAI.shape(without(message, "role")) is None and any(map(as_list, message.values()))
+    return has_role and not is_elsewhere and "additional_kwargs" not in message
 
 
 def is_item_list(output: Any) -> bool:
@@ -128,11 +131,13 @@ def codec_of_message(message: Json, usual: Codec) -> Codec:
 def _is_plain_for(codec: Codec, message: Json) -> bool:
     """Whether that API takes this message, which bears no API's marks, as it is."""
     content, roles = message.get("content"), ("user", "assistant", *codec.rules.system_roles)
-    has_text_blocks = isinstance(content, list) and all(as_dict(it).get("type") == "text" for it in content)
+    types = {as_text(as_dict(block).get("type")) for block in as_list(content)}
+    if codec.name == "transformers":  # A template for text alone raises on a list, and any template ignores other keys.
+        return message.get("role") in roles and (isinstance(content, str) or not types <= {"text", "file"})
     return (
         message.keys() <= {*codec.rules.plain_keys}
         and (message.get("role") in roles or (message.get("role") == "tool" and codec.name == "ollama"))
-        and (isinstance(content, str) or (has_text_blocks and codec.name in ("anthropic", "transformers")))
+        and (isinstance(content, str) or (types == {"text"} and codec.name == "anthropic"))
     )
 
 

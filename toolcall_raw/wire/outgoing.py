@@ -22,17 +22,14 @@ _SDK_SPELLINGS = {"async_": "async", "from_": "from"}
 class Outgoing:
     """For one turn or one history. A message is "own" if it came in this API's form, and else it has to cross.
 
-    `names` and `ids` are in use, so no other is given them. `as_named`: the request offers the `names` as they are.
+    `names` and `ids` are in use, so no other call is given one of them.
     """
 
-    def __init__(
-        self, codec: Codec, names: Container[str] = (), ids: Iterable[str] = (), *, as_named: bool = False
-    ) -> None:
+    def __init__(self, codec: Codec, names: Container[str] = (), ids: Iterable[str] = ()) -> None:
         self.codec = codec
         self.dropped_media: list[str] = []
         self._rules = codec.rules
         self._names = names
-        self._as_named = as_named
         self._reserved = set(ids)
         self._sent: set[str] = set()
         self._files = 0
@@ -54,7 +51,7 @@ class Outgoing:
         legal = []
         for call in calls:
             call = call if is_own else portable_call(call)
-            if call.kind is not Kind.BUILT_IN and not (self._as_named and call.name in self._names):
+            if call.kind is not Kind.BUILT_IN:
                 call = call._replace(name=self._rules.make_legal(call.name, self._names))
             legal.append(call._replace(id=self._id_for(call, is_own, taken)))
             taken.add(legal[-1].id)

@@ -24,7 +24,6 @@ RULES = openai.RULES._replace(
     name_rule=text.RULES.name_rule,
     arguments_are_text=False,
     system_roles=("system",),
-    plain_keys=("role", "content", "name"),
     media_types=tuple(it for it in USUAL_TYPES if it != PDF),
     rewrites=FOR_TEMPLATES,
     strict_rewrites=(),

@@ -7,6 +7,7 @@ import itertools
 import json
 import operator
 import re
+import runpy
 import shlex
 import shutil
 import sqlite3
@@ -16,6 +17,7 @@ import time
 
 import httpx2
 import pytest
+from transformers.utils.chat_template_utils import render_jinja_template
 
 import toolcall_raw
 from toolcall_raw import Toolbox
@@ -25,6 +27,7 @@ from toolcall_raw.scan.dialects import DIALECTS
 
 from .support.apis import Say, sse
 from .support.common import FIXTURES, ROOT, TOOLS, calls_of, define, delta, tagged
+from .wire.test_transformers import JSON_IN_TAGS
 
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
@@ -45,11 +48,14 @@ def test_examples(page, server, cli, monkeypatch, tmp_path):
     for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, "-")
     monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # Or its import would fetch a price list.
     monkeypatch.setenv("GOOGLE_GENAI_USE_VERTEXAI", "false")
     shutil.copytree(FIXTURES, tmp_path / "fixtures")
     monkeypatch.chdir(tmp_path)
     names = {"MODEL": "m", "__name__": "__main__"}
     for kind, text in blocks(page, "python", "pycon", "console"):
+        if "pydantic_ai" in text and sys.version_info < (3, 11):
+            continue  # It needs a later Python.
         if kind == "python":
             server.play(Say(calls=[("get_weather", {"city": "Oslo"})]), Say("Foggy."))
             exec(text, names)
@@ -86,6 +92,19 @@ def test_the_failover_example(server, monkeypatch):
     server.play(Say(calls=[("screenshot", {})]), (503, {"error": {"message": "Down."}}), Say("A white dot."))
     assert example("failover.py", "m", "m") == "A white dot.\n"
     assert (server.requests[2]["system"], server.results[0][0][0]["type"]) == ("Be brief.", "image")
+
+
+@pytest.mark.parametrize("shows_calls", [False, True])
+def test_the_open_model_example_finds_out_what_the_template_shows(shows_calls):
+    template = JSON_IN_TAGS if shows_calls else "{% for it in messages %}{{ it.content }}{% endfor %}"
+    script, prompts = iter([tagged("get_weather", city="Oslo"), "Foggy."]), []
+    outcome = runpy.run_path(ROOT / "docs/examples/open_model.py")["answer"](
+        "Weather?",
+        lambda messages, tools: render_jinja_template([messages], tools=tools, chat_template=template)[0][0],
+        lambda prompt: prompts.append(prompt) or next(script),
+    )
+    assert (outcome.content, outcome.messages[-2]["role"]) == ("Foggy.", "tool" if shows_calls else "user")
+    assert '{"city": "Oslo"}' in prompts[1] and "Current weather" in prompts[0]
 
 
 def test_the_refund_example_survives_a_restart(server, tmp_path):

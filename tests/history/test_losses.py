@@ -65,8 +65,8 @@ def test_each_piece_arrives_or_is_listed(source, target):
             listed = {it.code for it in converted.losses if it.index == index}
             assert written.count(value) == 1 or (value not in written and listed & excuses(value, given, index))
         assert not re.search(r"xT\d", written)
-        if source not in ("openai", "transformers", "text", "mixed"):  # Those keep their own lists of texts.
-            assert not re.search(r"xT\d", " ".join(texts_as_the_model_gets_them(converted.messages, target)))
+        new = [it for it in converted.messages if it not in given]
+        assert source == "mixed" or not re.search(r"xT\d", " ".join(texts_as_the_model_gets_them(new, target)))
         assert [it.message for it in check_history(converted.messages) if it.severity == "error"] == []
         if target in REQUEST_TYPES:
             validate(REQUEST_TYPES[target][0], converted.messages)

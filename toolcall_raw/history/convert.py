@@ -15,7 +15,7 @@ from ..wire import codecs
 from ..wire.codec import Codec
 from ..wire.losses import losses_of, losses_of_prompt
 from ..wire.requests import prompt_text
-from ..wire.stored import SYSTEM_ROLES, bears_marks_of, check_readable, is_whole_response
+from ..wire.stored import SYSTEM_ROLES, bears_marks_of, check_readable, is_whole_response, with_item_type
 from .entries import Entry
 from .fix import Change, mend_fully
 from .pairing import History
@@ -72,7 +72,7 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
             losses + [Change(it.code, it.message, origins[it.index] or 0) for it in changes],
         )
     outside = "\n\n".join(filter(str.strip, said)) if rules.system_is_outside else ""
-    messages = [codec.as_sent(copy.deepcopy(it)) for it in written]
+    messages = [codec.as_sent(copy.deepcopy(it if is_native else with_item_type(it, codec))) for it in written]
     return Converted(messages, outside or None, sorted(losses, key=lambda it: it.index))
 
 

@@ -146,14 +146,8 @@ def codec_of_history(messages: Sequence[Json], unmarked: Codec = OPENAI) -> Code
     if unmarked is OPENAI and all(map(has_no_other_marks, messages)):
         return _chat_or_template(messages)
     votes = [sum(codec.shape(it) not in (None, Shape.PLAIN) for it in messages) for codec in _by_shape()]
-    if any(votes):
-        best = _by_shape()[votes.index(max(votes))]
-        return _chat_or_template(messages) if best is OPENAI else best
-    # llama.cpp's Responses takes an assistant's message only with a type, which it gets by being converted.
-    needs_type = unmarked.name == "responses" and any(
-        it.get("role") == "assistant" for it in messages if "type" not in it
-    )
-    return OPENAI if needs_type else unmarked
+    best = _by_shape()[votes.index(max(votes))]
+    return unmarked if not any(votes) else _chat_or_template(messages) if best is OPENAI else best
 
 
 def _chat_or_template(messages: Sequence[Json]) -> Codec:

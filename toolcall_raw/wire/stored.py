@@ -145,6 +145,13 @@ def with_other_result(message: Message, reply: Reply, call: CallPart, text: str)
     return message._replace(parts=tuple(Reply(text, native=native) if it is reply else it for it in message.parts))
 
 
+def with_item_type(message: Json, codec: Codec) -> Json:
+    """OpenAI takes an assistant's message in Responses without its type, but llama.cpp does not."""
+    return (
+        {"type": "message", **message} if codec.name == "responses" and message.get("role") == "assistant" else message
+    )
+
+
 def is_servers_work(part: Opaque) -> bool:
     """Whether it shows that the server ran a tool."""
     return str(as_dict(part.native).get("type")).endswith(("_call", "_tool_use", "_tool_result", "program"))

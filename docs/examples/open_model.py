@@ -1,0 +1,56 @@
+"""An open model in this process, with no server: python open_model.py MODEL "QUESTION"
+
+It needs `pip install torch transformers`. MODEL is a name on the Hugging Face Hub, or a folder.
+"""
+
+import sys
+
+from toolcall_raw import Toolbox, convert_history, run
+
+
+def get_weather(city: str) -> str:
+    """Current weather in a city."""
+    return f"Fog and 4 degrees in {city}"
+
+
+box = Toolbox([get_weather])
+
+
+def shows_calls(render) -> bool:
+    """Whether the chat template shows the model its own calls. One that drops them raises no error."""
+    turn = box.parse('<tool>{"name": "get_weather", "arguments": {"city": "Timbuktu"}}</tool>')
+    history = [{"role": "user", "content": "Hello."}, *turn.messages({turn.calls[0].id: "Sun."}, api="transformers")]
+    return "Timbuktu" in render(history, box.schemas("transformers"))
+
+
+def answer(question: str, render, generate):
+    """`render` gives the prompt for messages and tools, and `generate` the model's text for a prompt."""
+    messages = [{"role": "user", "content": question}]
+    if shows_calls(render):
+        return run(lambda it: generate(render(it, box.schemas("transformers"))), messages, box, api="transformers")
+    messages = convert_history(messages, "text", system=box.prompt()).messages
+    return run(lambda it: generate(render(it, None)), messages, box, api="text")
+
+
+def load(name: str):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForCausalLM.from_pretrained(name)
+
+    def render(messages, tools):
+        options = {"add_generation_prompt": True, "tokenize": False, "enable_thinking": False}
+        return tokenizer.apply_chat_template(messages, tools=tools, **options)
+
+    def generate(prompt):
+        inputs = tokenizer(prompt, add_special_tokens=False, return_tensors="pt")
+        tokens = model.generate(**inputs, max_new_tokens=200, do_sample=False)[0, inputs.input_ids.shape[1] :]
+        # Some models' call tags are special tokens, so only the last token is removed.
+        return tokenizer.decode(tokens).removesuffix(tokenizer.eos_token)
+
+    return render, generate
+
+
+if __name__ == "__main__":
+    outcome = answer(sys.argv[2], *load(sys.argv[1]))
+    print([(call.name, call.args) for turn in outcome.turns for call in turn.calls])
+    print(outcome.content)

@@ -16,6 +16,7 @@ from ..support.pieces import FORMS, Writer, data_url
 from ..support.sdks import REQUEST_TYPES, validate
 
 PNG = b"\x89PNG\r\n\x1a\n"
+LOSSES = ("field_dropped", "media_dropped", "part_dropped", "user_added", "misplaced_reply")
 USE = {"role": "assistant", "content": [{"type": "tool_use", "id": "toolu_1", "name": "radar", "input": {}}]}
 RESULT = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "toolu_1", "content": "Fog."}]}
 
@@ -60,6 +61,7 @@ def test_each_piece_arrives_or_is_listed(source, target):
             assert (converted.messages, converted.system, converted.losses) == (given, None, [])
             assert [it.message for it in check_history(given) if it.severity == "error"] == []
             continue
+        assert {it.code for it in converted.losses} <= {*LOSSES, *(["bad_arguments"] if source == "mixed" else [])}
         written = dumped([converted.system, converted.messages])
         for value, index in writer.placed:
             listed = {it.code for it in converted.losses if it.index == index}

@@ -81,6 +81,7 @@ def test_a_result_in_the_wrong_shape(api, result, mended):
     ("api", "question", "mended"),
     [
         ("openai", {"role": "user", "content": None}, {"role": "user", "content": ""}),
+        ("openai", user("Go.", PICTURE), user({"type": "text", "text": "Go."}, PICTURE)),
         ("responses", user({"type": "text", "text": "Go."}), user({"type": "input_text", "text": "Go."})),
         (
             "responses",
@@ -174,3 +175,13 @@ def test_check_history_and_parse_agree_on_a_bridges_stop_reason(reason):
 def test_a_finish_reason_does_not_change_the_api_of_a_message(before):
     message = assistant(*before, {"type": "function", "function": {"index": 0, "name": "purge", "arguments": {}}})
     assert BOX.parse(message).api == BOX.parse(message, finish_reason="stop").api == "ollama"
+
+
+def test_a_bridges_own_item_id_and_an_empty_call_list_on_a_user_are_let_be():
+    history = [
+        *ASK,
+        ITEM | dict.fromkeys(("id", "call_id"), "chatcmpl-tool-1"),
+        OUTPUT | {"call_id": "chatcmpl-tool-1"},
+    ]
+    assert (errors(history), convert_history(history, "responses").messages) == ([], history)
+    assert fix_history([ASK[0] | {"tool_calls": []}]).changes == []

@@ -44,7 +44,7 @@ def findings_of(history: History) -> list[Finding]:
         )
     found += map(_check_role, history.odd_roles)
     found += [finding(it.code, it.message, it.place) for it in faults_of_content(history)]
-    faults = list(faults_of_calls(history))
+    faults = list(faults_of_calls(history, history.codec.rules))
     found += [_about(slot, code, message) for slot, code, message in faults]
     unreadable = {slot for slot, code, _ in faults if code == "bad_arguments"}
     for step in history.steps:

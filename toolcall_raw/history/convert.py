@@ -50,7 +50,7 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
     writer, rules = Rewriter(history, codec), codec.rules
     is_native = bears_marks_of(history.given, codec) and all(map(writer.is_own, history.messages))
     prompt = [it for it in history.entries if rules.system_is_outside and _is_prompt(it, history, is_native)]
-    writer.cut([entry for entry in history.entries if entry not in {*prompt}] if prompt else history.entries)
+    writer.cut(leaving_out=prompt)
     said = [system, *(part.text for entry in prompt for part in entry.parts if isinstance(part, Text))]
     writer.notes += (note for place, entry in enumerate(prompt) for note in _losses_of_moving(entry, place, history))
     _strip_responses(writer, history)
@@ -58,7 +58,7 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
         writer.pieces.insert(0, Piece(Message("system", (Text(system),)), None))
     first = next((it for it in writer.pieces if it.message.parts), None)
     if rules.roles_alternate and first and first.message.role == "assistant" and not is_native:
-        writer.notes.append(("user_added", "began with a user message, as the API demands", first.origin or 0))
+        writer.note("user_added", "began with a user message, as the API demands", first.origin or 0)
         writer.pieces.insert(0, Piece(Message("user", (Text(_FIRST_WORDS),)), None))
 
     written, origins, notes = writer.written()
@@ -67,10 +67,8 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
     losses = [Change(*note) for note in notes]
     if codec is not codecs.TEXT:
         mended, changes = mend_fully(History(written, None, codec=codec))
-        written, losses = (
-            mended.messages,
-            losses + [Change(it.code, it.message, origins[it.index] or 0) for it in changes],
-        )
+        written = mended.messages
+        losses += (Change(it.code, it.message, origins[it.index] or 0) for it in changes)
     outside = "\n\n".join(filter(str.strip, said)) if rules.system_is_outside else ""
     messages = [codec.as_sent(copy.deepcopy(it if is_native else with_item_type(it, codec))) for it in written]
     return Converted(messages, outside or None, sorted(losses, key=lambda it: it.index))
@@ -100,4 +98,4 @@ def _strip_responses(writer: Rewriter, history: History) -> None:
     for place, (message, origin, _) in enumerate(writer.pieces):
         if origin is not None and message.native and is_whole_response(message.native):
             writer.pieces[place] = Piece(message._replace(native=None), origin)
-            writer.notes.append(("field_dropped", "left out the fields of the response around the message", origin))
+            writer.note("field_dropped", "left out the fields of the response around the message", origin)

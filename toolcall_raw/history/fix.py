@@ -58,7 +58,7 @@ def _mend(history: History) -> Mended:
     """One pass. Faults within a message come first, since mending them changes what stands next to what."""
     if not (faults := {fault.place: fault for fault in faults_of_content(history)}):
         writer = Rewriter(history)
-        writer.cut(history.entries)
+        writer.cut()
         return writer.written()
     written = [faults[index].mended if index in faults else [given] for index, given in enumerate(history.given)]
     return Mended(

@@ -33,9 +33,8 @@ def foreign_messages(history: History) -> list[tuple[int, str]]:
     return [(index, api) for index, it in enumerate(history.given) if (api := other_api(it, history.codec))]
 
 
-def faults_of_calls(history: History) -> Iterator[tuple[StoredCall, str, str]]:
+def faults_of_calls(history: History, rules: Rules) -> Iterator[tuple[StoredCall, str, str]]:
     """Each faulty call, with the code and a description of the fault."""
-    rules = history.codec.rules
     first_use: dict[str, StoredCall] = {}
     for slot in history.slots:
         if slot.step.in_text:

@@ -8,16 +8,17 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ..judge.arguments import Rejection, read_arguments
 from ..model import exact
-from ..model.message import UNREADABLE, Attachment, CallPart, Kind, Message, Reply, marked
+from ..model.message import UNREADABLE, Attachment, CallPart, Kind, Message, Part, Reply, Text, marked
 from ..model.values import Call, Json, Limits
 from ..wire import codecs, text
 from ..wire.codec import Codec
 from ..wire.losses import losses_of
-from ..wire.outgoing import Outgoing
+from ..wire.outgoing import Outgoing, is_rejected_text
 from ..wire.stored import as_user_text, has_empty_call_list
 from .entries import Entry
 from .legality import ORPHAN_HEADING, faults_of_calls, label, show_id
@@ -55,16 +56,20 @@ class Rewriter:
         names = {slot.name for slot in history.slots} | {tool.name for tool in history.box.tools or ()}
         self._outgoing = Outgoing(self._codec, names, (slot.id for slot in history.slots))
         self._faults: dict[StoredCall, list[str]] = collections.defaultdict(list)
-        for slot, code, _ in faults_of_calls(history):
+        for slot, code, _ in faults_of_calls(history, self._codec.rules):
             self._faults[slot].append(code)
         self._orphans = {orphan.entry: orphan for orphan in history.orphan_replies}
         self._moved: set[Entry] = set()  # Entries that are written away from their place.
         self._crossed: set[int] = set()
 
-    def cut(self, entries: list[Entry]) -> None:
-        """Make the pieces of these entries of the history."""
+    def note(self, code: str, message: str, index: int) -> None:
+        self.notes.append((code, message, index))
+
+    def cut(self, leaving_out: Iterable[Entry] = ()) -> None:
+        """Make the `pieces`. A turn's come first, since it may take a result from any other place."""
+        self._moved.update(leaving_out)
         turns = {step.entry: self._pieces_of(step) for step in self._history.steps}
-        for entry in entries:
+        for entry in self._history.entries:
             if entry not in self._moved:
                 self.pieces += turns[entry] if entry in turns else self._pieces_of_other(entry)
         for index in sorted(self._crossed):
@@ -75,7 +80,7 @@ class Rewriter:
         for message, origin, _ in joined(self.pieces, self._codec.rules, alternating=self._converts):
             is_same = origin is not None and message == self._history.messages[origin]
             if is_same and has_empty_call_list(message, self._codec):
-                self.notes.append(("empty_tool_calls", "removed the empty tool_calls", origin or 0))
+                self.note("empty_tool_calls", "removed the empty tool_calls", origin or 0)
                 is_same = False
             written = [self._history.given[origin or 0]] if is_same else self._codec.encode(message)
             mended.messages.extend(written)
@@ -83,11 +88,9 @@ class Rewriter:
         return mended
 
     def is_own(self, message: Message) -> bool:
-        if self._codec is codecs.TEXT:
-            return message.api == codecs.OPENAI.name and not any(
-                isinstance(it, (CallPart, Reply)) for it in message.parts
-            )
-        return message.api == self._codec.name
+        if self._codec is not codecs.TEXT:
+            return message.api == self._codec.name
+        return message.api == codecs.OPENAI.name and not any(type(it) in (CallPart, Reply) for it in message.parts)
 
     def _crossing(self, message: Message, indexes: range) -> Piece:
         self._crossed.update(indexes)
@@ -116,12 +119,10 @@ class Rewriter:
     def _orphan_as_text(self, orphan: OrphanReply) -> Message | None:
         entry, earlier, holder = orphan.entry, orphan.repeats, orphan.entry.messages[0]
         if earlier and earlier.reply and earlier.reply.reply.native == entry.reply.native:
-            self.notes.append(
-                ("duplicate_reply", f"removed an exact copy of the reply to {label(earlier)}", entry.index)
-            )
+            self.note("duplicate_reply", f"removed an exact copy of the reply to {label(earlier)}", entry.index)
             return None
         code = "duplicate_reply" if earlier else "orphan_reply"
-        self.notes.append((code, "kept the reply's content as a user message", entry.index))
+        self.note(code, "kept the reply's content as a user message", entry.index)
         heading = "A second result of a tool call" if earlier else ORPHAN_HEADING
         about = ", ".join(filter(None, (entry.name, entry.id)))
         said = f"[{heading}{about and f' ({about})'}]\n{entry.text}"
@@ -135,18 +136,17 @@ class Rewriter:
         calls = self._outgoing.calls([self._call_of(slot, is_own) for slot in slots], is_own)
         for slot, call in zip(slots, calls, strict=True):
             self._note_changes(slot, call, is_own)
-        messages = self._promoted(step, calls) if is_promoted else _with_calls(entry.messages, calls)
+        remaining = iter(calls)
+        messages = self._promoted(step, calls) if is_promoted else [it.with_calls(remaining) for it in entry.messages]
         if is_own:
             pieces = [Piece(message, index) for index, message in enumerate(messages, entry.index)]
         else:
             parts = (it for message in messages for it in message.parts if not getattr(it, "outside_call_field", False))
-            pieces = [
-                self._crossing(Message("assistant", tuple(parts)), range(entry.index, entry.index + len(messages)))
-            ]
-            left = (it for it in (*step.left_aside, *step.slots[len(slots) :]) if not it.stored.written)
-            self.notes += (
-                ("part_dropped", f"left out {label(it)}, which was out of place", entry.index) for it in left
-            )
+            indexes = range(entry.index, entry.index + len(messages))
+            pieces = [self._crossing(Message("assistant", tuple(parts)), indexes)]
+            for slot in (*step.left_aside, *step.slots[len(slots) :]):
+                if not slot.stored.written:  # One in the text crosses with it.
+                    self.note("part_dropped", f"left out {label(slot)}, which was out of place", entry.index)
         return pieces + self._results_of(step, calls, is_own and not is_promoted) if slots else pieces
 
     def _is_promoted(self, step: Step) -> bool:
@@ -163,14 +163,18 @@ class Rewriter:
         reading, messages = step.reading, []
         said, thought = reading.said, reading.reasoning.removeprefix(reading.message.reasoning).strip()
         if thought and self._converts:
-            self.notes.append(("reasoning_dropped", "left out the reasoning in the text", step.entry.index))
+            self.note("reasoning_dropped", "left out the reasoning in the text", step.entry.index)
         elif thought:
             said = f"<think>\n{thought}\n</think>\n\n{said}".rstrip()
         for message in step.entry.messages:
             kept = message._replace(parts=tuple(it for it in message.parts if not isinstance(it, CallPart)))
-            messages.append(kept.with_text(said) if message.text else kept)
+            kept = kept.with_text(said) if message.text else kept
+            messages.append(kept._replace(parts=tuple(it for it in kept.parts if not self._is_left_blank(it))))
             said = "" if message.text else said
         return [*messages[:-1], messages[-1]._replace(parts=(*messages[-1].parts, *calls))]
+
+    def _is_left_blank(self, part: Part) -> bool:
+        return is_rejected_text(part, self._codec.rules) or (self._converts and type(part) is Text and not part.text)
 
     def _call_of(self, slot: StoredCall, is_own: bool) -> CallPart:
         """With the tool's own name where the stored one will not do, and with arguments that can be read."""
@@ -196,24 +200,22 @@ class Rewriter:
         except Rejection:
             objects = []
         if len(objects) != 1:
-            self.notes.append(
-                ("bad_arguments", f"kept the arguments of {label(slot)} as text, under {UNREADABLE}", index)
-            )
+            self.note("bad_arguments", f"kept the arguments of {label(slot)} as text, under {UNREADABLE}", index)
             return marked(part, source)
         if not slot.step.in_text:
-            self.notes.append(("bad_arguments", f"repaired the arguments of {label(slot)}", index))
+            self.note("bad_arguments", f"repaired the arguments of {label(slot)}", index)
         return source if part.kind is Kind.CUSTOM else exact.with_digits_of(source, objects[0])
 
     def _note_changes(self, slot: StoredCall, call: CallPart, is_own: bool) -> None:
-        """A foreign call's new id is no loss, and nor is it one that a conversion makes a call native."""
+        """A conversion does not list a foreign call's new id, or that it made a call native."""
         index, was = slot.step.entry.index, slot.name if slot.step.in_text else slot.stored.name
         if slot.step.in_text and not self._converts:
-            self.notes.append(("call_in_content", f"made a native call of {label(slot)}, which was in the text", index))
+            self.note("call_in_content", f"made a native call of {label(slot)}, which was in the text", index)
         elif is_own and call.id != slot.id and not slot.step.in_text:
             code = next((it for it in self._faults[slot] if it.endswith("_id")), "duplicate_id")
-            self.notes.append((code, f"gave {label(slot)} a new id", index))
+            self.note(code, f"gave {label(slot)} a new id", index)
         if call.name != was:
-            self.notes.append(("illegal_name", f"renamed {show_id(was)} to {call.name!r}", index))
+            self.note("illegal_name", f"renamed {show_id(was)} to {call.name!r}", index)
 
     # Results.
 
@@ -242,19 +244,16 @@ class Rewriter:
         """It has a `call` only if it must be addressed or written anew."""
         if (entry := slot.reply) is None:
             message = f"answered {label(slot)} with an error that says it was skipped"
-            self.notes.append(("unanswered_call", message, slot.step.entry.index))
+            self.note("unanswered_call", message, slot.step.entry.index)
             return Reply(_SKIPPED, failed=True, call=call)
         if slot.link in _MOVED:
             code, message = _MOVED[slot.link]
-            self.notes.append((code, message.format(label(slot)), entry.index))
+            self.note(code, message.format(label(slot)), entry.index)
         reply = entry.reply
         if reply.native and self.is_own(entry.messages[0]) and not carried:
             is_addressed = stays and slot.link in (Link.IN_PLACE, Link.MISPLACED)
-            return (
-                reply
-                if is_addressed and (slot.id, slot.stored.name) == (call.id, call.name)
-                else reply._replace(call=call)
-            )
+            is_same = is_addressed and (slot.id, slot.stored.name) == (call.id, call.name)
+            return reply if is_same else reply._replace(call=call)
         said = reply.text if reply.native else text.rearmed(reply.text)
         crossed = self._outgoing.reply(Reply(said, failed=reply.failed, call=call, media=(*reply.media, *carried)))
         self._crossed.update([entry.index] if reply.native else ())
@@ -287,9 +286,3 @@ def notes_on_roles(history: History) -> list[tuple[str, str, int]]:
     """The history was read with each misspelt role put right."""
     roles = (role for role in history.odd_roles if role.meant)
     return [("misspelt_role", f"wrote the role {show_id(it.written)} as {it.meant!r}", it.place) for it in roles]
-
-
-def _with_calls(messages: list[Message], calls: list[CallPart]) -> list[Message]:
-    """The messages with `calls` in place of their own, in order."""
-    remaining = iter(calls)
-    return [message.with_calls(remaining) for message in messages]

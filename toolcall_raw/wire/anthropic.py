@@ -74,6 +74,7 @@ OPAQUE_BLOCKS = (
     "code_execution_tool_result", "bash_code_execution_tool_result", "text_editor_code_execution_tool_result",
     "tool_search_tool_result", "mcp_tool_use", "mcp_tool_result", "mcp_tool_listing", "tool_addition", "tool_removal",
 )  # fmt: skip
+_HINTS = tuple(kind for kind in OPAQUE_BLOCKS if kind != "image")  # Chat templates have that one too.
 # The SDK's stream helper repeats each delta as an event of its own.
 _HELPER_EVENTS = ("text", "thinking", "input_json", "citation", "signature", "compaction")
 _CALL_KEYS = ("type", "id", "name", "caller", "toolset_name", "cache_control")
@@ -89,11 +90,7 @@ def _shape(data: Json) -> Shape | None:
         return Shape.RESPONSE
     blocks = list(map(as_dict, data["content"]))
     is_own = any(it.get("type") in _OWN_BLOCKS or (it.get("type") == "thinking" and "signature" in it) for it in blocks)
-    hints = (
-        "source" in it or it.get("type") in OPAQUE_BLOCKS
-        for it in blocks
-        if it.get("type") != "image" or "source" in it
-    )
+    hints = ("source" in it or it.get("type") in _HINTS for it in blocks)
     return Shape.MESSAGE if is_own else Shape.HINT if any(hints) else None
 
 

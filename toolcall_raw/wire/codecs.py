@@ -132,12 +132,13 @@ def _is_plain_for(codec: Codec, message: Json) -> bool:
     """Whether that API takes this message, which bears no API's marks, as it is."""
     content, roles = message.get("content"), ("user", "assistant", *codec.rules.system_roles)
     types = {as_text(as_dict(block).get("type")) for block in as_list(content)}
+    is_text_blocks = types == {"text"} and all("text" in block for block in as_list(content))
     if codec.name == "transformers":  # A template for text alone raises on a list, and any template ignores other keys.
         return message.get("role") in roles and (isinstance(content, str) or not types <= {"text", "file"})
     return (
         message.keys() <= {*codec.rules.plain_keys}
         and (message.get("role") in roles or (message.get("role") == "tool" and codec.name == "ollama"))
-        and (isinstance(content, str) or (types == {"text"} and codec.name == "anthropic"))
+        and (isinstance(content, str) or (is_text_blocks and codec.name == "anthropic"))
     )
 
 

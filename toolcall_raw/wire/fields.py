@@ -129,7 +129,8 @@ def once_each(definitions: Iterable[Json]) -> list[Json]:
 def is_calls_own_id(item: Json) -> bool:
     """Whether a Responses call has a call's id as its item's `id`, where OpenAI wants one that begins with "fc"."""
     item_id = as_text(item.get("id")) if item.get("type") == "function_call" else ""
-    return item_id.startswith("call_") or (item_id == item.get("call_id") != "" and not item_id.startswith("fc"))
+    is_taken = item_id.startswith(("fc", "chatcmpl-tool-"))  # Bridges to vLLM give the latter, and take it back.
+    return item_id.startswith("call_") or (item_id == item.get("call_id") != "" and not is_taken)
 
 
 def check_role(role: Any) -> None:

@@ -55,7 +55,7 @@ class Outgoing:
                 call = call._replace(name=self._rules.make_legal(call.name, self._names))
             legal.append(call._replace(id=self._id_for(call, is_own, taken)))
             taken.add(legal[-1].id)
-        self._sent |= taken if taken is not self._sent else set()
+        self._sent.update(call.id for call in legal)
         return legal
 
     def _id_for(self, call: CallPart, is_own: bool, taken: set[str]) -> str:

@@ -57,10 +57,17 @@ def _is_text_or_blocks(content: Any) -> bool:
     return isinstance(content, str) or (isinstance(content, list) and all("type" in as_dict(it) for it in content))
 
 
-def _as_text(key: str, applies: Callable[[Json], bool]) -> Mend:
+def _text_or_blocks(content: Any, text_type: str = "text") -> Any:
+    """Data becomes JSON text. In a list that has blocks, such as an image, only the other items do."""
+    if not any("type" in as_dict(it) for it in as_list(content)):
+        return result_text(content)
+    return [it if "type" in as_dict(it) else {"type": text_type, "text": result_text(it)} for it in content]
+
+
+def _as_text(key: str, text_type: str, applies: Callable[[Json], bool]) -> Mend:
     def mend(message: Json, codec: Codec) -> list[Json] | None:
         is_wrong = applies(message) and not _is_text_or_blocks(message.get(key))
-        return [{**message, key: result_text(message.get(key))}] if is_wrong else None
+        return [{**message, key: _text_or_blocks(message.get(key), text_type)}] if is_wrong else None
 
     return mend
 
@@ -134,7 +141,7 @@ def _bare_string(block: Any) -> Json | None:
 def _tool_result(block: Any) -> Json | None:
     content = block.get("content", "") if as_dict(block).get("type") == "tool_result" else "-"
     if content is not None and not _is_text_or_blocks(content):
-        return {**block, "content": result_text(content)}
+        return {**block, "content": _text_or_blocks(content)}
     return {**block, "content": "Error"} if not content and block.get("is_error") else None
 
 
@@ -202,14 +209,20 @@ _CHATS = "it is written as for Chat Completions"
 _RULES: dict[str, tuple[tuple[str, Mend], ...]] = {
     "openai": (
         ('a call has no "function" around its name and arguments', _flat_call),
-        ("its content is not text", _as_text("content", lambda it: it.get("role") in ("system", "user", "tool"))),
+        (
+            "its content is not text",
+            _as_text("content", "text", lambda it: it.get("role") in ("system", "user", "tool")),
+        ),
         ("a result holds a file, which only a user message can", _media_in_result),
     ),
     "responses": (
         ('the item\'s "id" is the id of its call', _item_id),
         ("a text has the type for another role or API", _text_types),
         (_CHATS, _chats_blocks("image_url", "file")),
-        ("its output is not text", _as_text("output", lambda it: it.get("type") == "function_call_output")),
+        (
+            "its output is not text",
+            _as_text("output", "input_text", lambda it: it.get("type") == "function_call_output"),
+        ),
     ),
     "anthropic": (
         ("a text is not in a block", _each("content", _bare_string)),

@@ -118,7 +118,8 @@ def as_one_output(messages: list[Message], codec: Codec, finish_reason: str | No
 
 
 def has_empty_call_list(message: Message, codec: Codec) -> bool:
-    return codec.rules.rejects_empty_call_list and as_dict(message.native).get("tool_calls") == []
+    is_held_to_it = codec.rules.rejects_empty_call_list and message.role == "assistant"
+    return is_held_to_it and as_dict(message.native).get("tool_calls") == []
 
 
 def is_foreign(given: Json, codec: Codec) -> bool:

@@ -63,14 +63,17 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
 
     written, origins, notes = writer.written()
     given = set(map(id, history.given))
-    written = [it if id(it) in given else sendable(it) for it in written]
+    if not is_native or any(
+        id(it) not in given and origin is not None for it, origin in zip(written, origins, strict=True)
+    ):
+        written = [with_item_type(it if id(it) in given else sendable(it), codec) for it in written]
     losses = [Change(*note) for note in notes]
     if codec is not codecs.TEXT:
         mended, changes = mend_fully(History(written, None, codec=codec))
         written = mended.messages
         losses += (Change(it.code, it.message, origins[it.index] or 0) for it in changes)
     outside = "\n\n".join(filter(str.strip, said)) if rules.system_is_outside else ""
-    messages = [codec.as_sent(copy.deepcopy(it if is_native else with_item_type(it, codec))) for it in written]
+    messages = [codec.as_sent(copy.deepcopy(it)) for it in written]
     return Converted(messages, outside or None, sorted(losses, key=lambda it: it.index))
 
 

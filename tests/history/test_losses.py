@@ -11,7 +11,7 @@ import pytest
 from toolcall_raw import Media, Result, Toolbox, check_history, convert_history
 
 from ..support import generate
-from ..support.common import ASK, BOX, assistant, native
+from ..support.common import ASK, BOX, assistant, native, tagged
 from ..support.pieces import FORMS, Writer, data_url
 from ..support.sdks import REQUEST_TYPES, validate
 
@@ -161,3 +161,16 @@ def test_a_turn_and_a_history_send_a_call_the_same_way(api, call_id):
 def test_a_result_that_begins_with_the_word_error_is_not_converted_to_a_failure():
     messages = BOX.parse(assistant(native("purge", "{}"))).messages({"c1": Result("Error handling: use try.")})
     assert "is_error" not in convert_history([*ASK, *messages], "anthropic").messages[-1]["content"][0]
+
+
+def test_texts_stay_apart_where_a_call_is_taken_out_of_one():
+    history = [*ASK, said("Order 10"), said(f"5 items\n{tagged('purge')}")]
+    assert convert_history(history, "gemini").messages[1]["parts"][0] == {"text": "Order 10\n\n5 items"}
+
+
+@pytest.mark.parametrize("api", ["text", "transformers"])
+def test_a_bare_string_among_blocks_is_mended_for_a_template_too(api):
+    picture = {"type": "image_url", "image_url": {"url": data_url("AAAA")}}
+    assert convert_history([user(["Look.", picture])], api).messages == [
+        user([{"type": "text", "text": "Look."}, picture])
+    ]

@@ -139,7 +139,25 @@ def test_invalid_calls_are_repaired_or_answered_and_an_edit_wins_over_the_raw_te
 
 def test_a_stream_keeps_all_of_its_text():
     chunks = [AIMessageChunk(piece) for piece in ("It is ", "foggy ", "today.")]
-    assert run(lambda history: iter(chunks), ASK, BOX).content == "It is foggy today."
+    outcome = run(lambda history: iter(chunks), ASK, BOX)
+    assert (outcome.content, outcome.stop_reason) == ("It is foggy today.", "answered")
+    chunks[0].response_metadata = {"model_provider": "openai"}  # That one would have said why it stopped.
+    assert run(lambda history: iter(chunks), ASK, BOX).stop_reason == "truncated"
+
+
+def test_a_finish_reason_that_came_twice_is_no_cut():
+    ending = AIMessageChunk("", response_metadata={"finish_reason": "tool_calls"})
+    message = messages.message_chunk_to_message(AIMessageChunk("", tool_calls=[OSLO]) + ending + ending)
+    assert (calls_of(BOX.parse(message)), BOX.parse(message).finish_reason) == (
+        [("get_weather", OSLO["args"])],
+        "tool_calls",
+    )
+
+
+def test_a_tool_message_serves_as_a_result_and_keeps_its_artifact_from_the_model():
+    result = ToolMessage("No such city.", tool_call_id="c1", status="error", artifact="secret")
+    [reply] = BOX.parse(AIMessage("", tool_calls=[OSLO])).replies({"c1": result})
+    assert reply == {"role": "tool", "tool_call_id": "c1", "content": "Error: No such city."}
 
 
 def test_a_history_of_langchains_messages():

@@ -25,6 +25,10 @@ _BLOCK_HOLDS = {"text": "text", "image": "data", "audio": "data", "resource": "r
 
 
 def as_result(value: Any) -> Result:
+    if type(value).__name__ == "ToolMessage" and hasattr(value, "artifact"):
+        from ..tools.langchain import result_of
+
+        return result_of(value)
     return value if isinstance(value, Result) else _read_mcp(value) or Result(value)
 
 

@@ -67,13 +67,10 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
         id(it) not in given and origin is not None for it, origin in zip(written, origins, strict=True)
     ):
         written = [with_item_type(it if id(it) in given else sendable(it), codec) for it in written]
-    losses = [Change(*note) for note in notes]
-    if codec is not codecs.TEXT:
-        mended, changes = mend_fully(History(written, None, codec=codec))
-        written = mended.messages
-        losses += (Change(it.code, it.message, origins[it.index] or 0) for it in changes)
+    mended, changes = mend_fully(History(written, None, codec=codecs.OPENAI if codec is codecs.TEXT else codec))
+    losses = [Change(*note) for note in notes] + [Change(it.code, it.message, origins[it.index] or 0) for it in changes]
     outside = "\n\n".join(filter(str.strip, said)) if rules.system_is_outside else ""
-    messages = [codec.as_sent(copy.deepcopy(it)) for it in written]
+    messages = [codec.as_sent(copy.deepcopy(it)) for it in mended.messages]
     return Converted(messages, outside or None, sorted(losses, key=lambda it: it.index))
 
 

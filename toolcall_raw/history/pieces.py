@@ -27,10 +27,11 @@ def joined(pieces: Iterable[Piece], rules: Rules, alternating: bool) -> Iterator
         elif piece.message.parts or not piece.is_new:
             runs.append([piece])
     for run in runs:
-        parts, is_new = [part for it in run for part in it.message.parts], any(it.is_new for it in run)
+        parts, is_new = tuple(part for it in run for part in it.message.parts), any(it.is_new for it in run)
+        if is_new and not rules.keeps_texts_apart:
+            parts = kept_apart(parts, by_media=rules.keeps_media_in_place)
         native = next((it.message.native for it in run if it.message.native), None)
-        message = run[0].message._replace(parts=tuple(kept_apart(parts, rules) if is_new else parts), native=native)
-        yield Piece(message, run[0].origin, is_new)
+        yield Piece(run[0].message._replace(parts=parts, native=native), run[0].origin, is_new)
 
 
 def _goes_with(last: Piece, piece: Piece, rules: Rules, alternating: bool) -> bool:

@@ -79,7 +79,7 @@ class Rewriter:
         mended = Mended([], [], self.notes)
         for message, origin, _ in joined(self.pieces, self._codec.rules, alternating=self._converts):
             is_same = origin is not None and message == self._history.messages[origin]
-            if is_same and has_empty_call_list(message, self._codec):
+            if is_same and not self._converts and has_empty_call_list(message, self._codec):
                 self.note("empty_tool_calls", "removed the empty tool_calls", origin or 0)
                 is_same = False
             written = [self._history.given[origin or 0]] if is_same else self._codec.encode(message)

@@ -23,10 +23,10 @@ def from_langchain(tool: Any) -> Tool:
         return {"type": "tool_call", "id": given[_CALL].id, "name": tool.name, "args": without(given, _CALL)}
 
     def call(**given: Any) -> Any:
-        return _result_of(tool.invoke(request(given)))
+        return tool.invoke(request(given))
 
     async def call_async(**given: Any) -> Any:
-        return _result_of(await tool.ainvoke(request(given)))
+        return await tool.ainvoke(request(given))
 
     function: Any = call_async if getattr(tool, "coroutine", None) and not getattr(tool, "func", None) else call
     parameters = _parameters_of(tool)
@@ -60,9 +60,8 @@ def _injected(name: str, annotation: Any, is_required: bool) -> inspect.Paramete
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
-def _result_of(message: Any) -> Any:
-    if getattr(message, "type", None) != "tool":
-        return message
+def result_of(message: Any) -> Result:
+    """A `ToolMessage` as a `Result`."""
     items = list(map(_item_of, message.content)) if isinstance(message.content, list) else [message.content]
     content = "\n".join(items) if items and all(isinstance(it, str) for it in items) else items
     return Result(content, message.status, message.artifact)

@@ -73,6 +73,8 @@ def feed(fields: Json, out: Assembler) -> None:
 def _feed_chunk(fields: Json, out: Assembler) -> None:
     """Its `tool_calls` are LangChain's guess at how the pieces will end, so only the pieces are read."""
     pieces, content = list(map(as_dict, as_list(fields["tool_call_chunks"]))), fields["content"]
+    # A model that names no provider may give no finish reason either, so its text ends as a stream of plain text does.
+    needs_reason = out.unfinished or bool(pieces) or "model_provider" in as_dict(fields.get("response_metadata"))
     for block in as_list(content):
         if not (pieces and (_is_call(block) or as_dict(block).get("type") == "input_json_delta")):
             _feed_block(block, out)
@@ -81,6 +83,7 @@ def _feed_chunk(fields: Json, out: Assembler) -> None:
     codecs.OPENAI.feed(
         {"choices": [{"delta": {"content": as_text(content) or None, **delta, "tool_calls": calls}}]}, out
     )
+    out.unfinished = needs_reason
 
 
 def _feed_block(block: Any, out: Assembler) -> None:
@@ -151,7 +154,8 @@ def _id_of(block: Json) -> Any:
 def _reason_in(fields: Json) -> str:
     facts = as_dict(fields.get("response_metadata"))
     reasons = (as_dict(facts.get("incomplete_details")).get("reason"), *map(facts.get, _REASON_KEYS))
-    return as_word(next(filter(None, reasons), ""))
+    reason = as_word(next(filter(None, reasons), ""))
+    return reason[: (reason + reason).find(reason, 1)]  # Adding chunks up makes "stopstop" of a reason that came twice.
 
 
 def _refuse_other_calls(fields: Json) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from ..model.message import Attachment, CallPart, Kind, Message, Part, Reasoning, Refusal, Reply, Text
@@ -117,17 +117,17 @@ def portable_call(call: CallPart) -> CallPart:
     return CallPart(call.name, arguments, call.id, kind=Kind.CUSTOM if call.kind is Kind.CUSTOM else Kind.FUNCTION)
 
 
-def kept_apart(parts: Sequence[Part], rules: Rules) -> Iterator[Part]:
-    """With a blank line between texts that the API would run together: "order 10" and "5 items" are no "105"."""
-    for place, part in enumerate(parts):
-        if isinstance(part, Text) and part.text[-1:].strip() and not rules.keeps_texts_apart:
-            dividers = (Text, Attachment) if rules.keeps_media_in_place else Text
-            following = next(
-                (parts[at] for at in range(place + 1, len(parts)) if isinstance(parts[at], dividers)), None
-            )
-            if isinstance(following, Text) and not re.match(r"\s|[.,;:!?)]+(?!\S)|\Z", following.text):
-                part = part._replace(text=f"{part.text}\n\n")
-        yield part
+def kept_apart(parts: Sequence[Part], by_media: bool) -> tuple[Part, ...]:
+    """With a blank line between texts, so that "order 10" and "5 items" are no "105". `by_media`: a file will do."""
+    apart, following = [], ""
+    for part in reversed(parts):
+        if isinstance(part, Text) and part.text:
+            touches = part.text[-1].strip() and not re.match(r"\s|[.,;:!?)]+(?!\S)|\Z", following)
+            part, following = part._replace(text=f"{part.text}\n\n") if touches else part, part.text
+        elif by_media and isinstance(part, Attachment):
+            following = ""
+        apart.append(part)
+    return tuple(reversed(apart))
 
 
 def is_rejected_text(part: Part, rules: Rules) -> bool:

@@ -215,6 +215,9 @@ _RULES: dict[str, tuple[tuple[str, Mend], ...]] = {
         ),
         ("a result holds a file, which only a user message can", _media_in_result),
     ),
+    "transformers": (
+        ("its content is not text", _as_text("content", "text", lambda it: it.get("role") in ("system", "user"))),
+    ),
     "responses": (
         ('the item\'s "id" is the id of its call', _item_id),
         ("a text has the type for another role or API", _text_types),

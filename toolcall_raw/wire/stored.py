@@ -18,6 +18,7 @@ from .decoder import decode_output
 from .endings import apply_ending, ending_of
 from .langchain import as_plain
 from .openai import has_no_other_marks
+from .outgoing import kept_apart
 
 _KIN = {"openai", "ollama", "transformers"}
 _ROLES = frozenset({"system", "developer", "user", "assistant", "model", "tool", "function", "ipython"})
@@ -110,6 +111,8 @@ def as_one_output(messages: list[Message], codec: Codec, finish_reason: str | No
     output = messages[-1]
     if len(messages) > 1:
         output = output._replace(parts=tuple(part for message in messages for part in message.parts))
+    if len(output.parts) > 1 and output.api != "gemini":  # Gemini's SDK stores a stream's chunks as they came.
+        output = output._replace(parts=kept_apart(output.parts, by_media=False))
     if finish_reason or output.ending.reason:
         report = Report()
         report.end(output.ending.reason or "")

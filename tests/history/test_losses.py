@@ -155,7 +155,9 @@ def test_a_turn_and_a_history_send_a_call_the_same_way(api, call_id):
     results = {call.id: "Done." for call in turn.calls}
     stored = [{"type": "function_call", "call_id": it, "name": name, "arguments": "{}"} for name, it in made]
     stored += turn.replies(results)
-    assert convert_history([*ASK, *stored], api).messages[1:] == turn.messages(results, api=api)
+    written = turn.messages(results, api=api)
+    assert convert_history([*ASK, *stored], api).messages[1:] == written
+    assert "a" * 55 not in dumped(written) or api == "responses"
 
 
 def test_a_result_that_begins_with_the_word_error_is_not_converted_to_a_failure():

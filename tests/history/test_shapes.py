@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from toolcall_raw import check_history, convert_history, fix_history
+from toolcall_raw import check_history, convert_history, fix_history, run
 
 from ..support.common import ASK, BOX, assistant, native
 
@@ -14,6 +14,7 @@ ITEM = {"type": "function_call", "call_id": "c1", "name": "act", "arguments": "{
 OUTPUT = {"type": "function_call_output", "call_id": "c1", "output": "Done."}
 USE = {"type": "tool_use", "id": "c1", "name": "act", "input": {}}
 PICTURE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+DOCUMENT = {"document": {"format": "txt", "name": "notes", "source": {"bytes": b"Hi."}}}
 OPENINGS = {
     "openai": [*ASK, assistant(CALL)],
     "responses": [*ASK, ITEM],
@@ -100,6 +101,7 @@ def test_a_result_in_the_wrong_shape(api, result, mended):
             user({"type": "text", "text": "[From ada]"}, {"type": "text", "text": "Go."}),
         ),
         ("gemini", ASK[0], OPENINGS["gemini"][0]),
+        ("bedrock", user(DOCUMENT), user(DOCUMENT, {"text": "(A document is attached.)"})),
         ("bedrock", ASK[0], OPENINGS["bedrock"][0]),
         ("bedrock", user({"type": "text", "text": "Go."}), OPENINGS["bedrock"][0]),
     ],
@@ -185,3 +187,9 @@ def test_a_bridges_own_item_id_and_an_empty_call_list_on_a_user_are_let_be():
     ]
     assert (errors(history), convert_history(history, "responses").messages) == ([], history)
     assert fix_history([ASK[0] | {"tool_calls": []}]).changes == []
+
+
+def test_a_paused_gemini_call_after_a_model_message_keeps_the_id_that_was_stored_for_it():
+    question, call = OPENINGS["gemini"][0], {"functionCall": {"name": "purge", "args": {}}}
+    history = [question, {"role": "model", "parts": [{"text": "Well."}]}, {"role": "model", "parts": [call]}]
+    assert "Not now." in str(run(lambda _: "Done.", history, BOX, resume={"KbG15faYL": "Not now."}).messages[3])

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from toolcall_raw import Result, UsageError, check_history, trim_history
+from toolcall_raw.execution.results import OUTCOME_UNKNOWN
 
 from ..support import generate
 from ..support.apis import APIS, Say
@@ -133,3 +134,17 @@ def test_anthropics_later_system_message_goes_with_the_users_before_it():
 def test_keep_results_takes_a_count(keep):
     with pytest.raises(UsageError, match="keep_results"):
         trim_history([], 0, keep_results=keep)
+
+
+def test_a_note_still_says_that_an_outcome_is_unknown():
+    given = agent_run("openai", [f"{OUTCOME_UNKNOWN} {'a' * 1000}", "b"])
+    content = trim_history(given, len(json.dumps(given)) - 500, keep_results=1)[2]["content"]
+    assert content.startswith(OUTCOME_UNKNOWN) and NOTE in content
+
+
+def test_a_built_in_tools_result_is_not_replaced():
+    call = {"type": "shell_call", "call_id": "s1", "action": {"commands": ["ls"]}}
+    said = {"stdout": "a" * 1000, "stderr": "", "outcome": {"type": "exit", "exit_code": 3}}
+    task, *rest = agent_run("responses", ["b"])
+    given = [task, call, {"type": "shell_call_output", "call_id": "s1", "output": [said]}, *rest]
+    assert trim_history(given, len(json.dumps(given)) - 500, keep_results=0) == [task, *rest]

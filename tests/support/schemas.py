@@ -65,6 +65,8 @@ def _assert_legal_node(node, root, api):
         re.compile(node.get("pattern", ""))
     if api in ("ollama", "transformers"):
         assert "$ref" not in node or "type" in node or any(node is it for it in nodes_of({"$defs": root["$defs"]}))
+    if api == "gemini":
+        assert "$ref" not in node or node.keys() <= {"$ref", "description", "default"}
     if api in ("ollama", "gemini"):
         assert "const" not in node
 
@@ -76,6 +78,7 @@ def _assert_strict_node(node, api):
     assert "$ref" not in node or node.keys() <= ({"$ref"} if is_openai else {"$ref", "description", "title"})
     assert not any(isinstance(it, (dict, list)) for it in (*node.get("enum", ()), node.get("const")))
     assert "(?!" not in node.get("pattern", "") and (is_openai or node.get("minItems", 0) <= 1)
+    assert not (is_openai and any('"' in str(it) for it in node.get("enum", ())))
     if "object" in node.get("type", ()):
         assert node["additionalProperties"] is False
         assert not is_openai or node["required"] == list(node["properties"])
@@ -125,7 +128,7 @@ def random_tool(random, is_closed):
             lambda: ({"anyOf": [schema, {"type": "null"}], "default": None}, fit),
             lambda: ({"anyOf": [other, schema]}, fit),
             lambda: (referred(schema), fit),
-            lambda: ({**referred(schema), "description": "Used."}, fit),
+            lambda: ({**referred(schema), "description": "Used.", "title": "It"}, fit),
             lambda: ({"allOf": [referred(schema)], "title": "Old"}, fit),
         ][kind]()
 

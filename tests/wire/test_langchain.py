@@ -16,6 +16,7 @@ from toolcall_raw import (
     ResponseError,
     SchemaError,
     Toolbox,
+    Usage,
     UsageError,
     arun,
     check_history,
@@ -220,3 +221,14 @@ def test_the_loop_over_a_chat_model_and_its_recording(server, cli, tmp_path, api
     assert outcome.usage.total_tokens > 0 and (api == "openai" or SIGNATURE in json.dumps(server.requests[1]))
     summary = json.loads(cli("check", "--json", path)[1])["summary"]
     assert (summary["calls"], summary["invalid"], summary["errors"]) == (2, 1, 0)
+
+
+def test_the_usage_of_all_chunks_is_added_up():
+    stream = BOX.stream()
+    for given, made in ((10, 0), (0, 7)):
+        stream.feed(
+            AIMessageChunk(
+                "a", usage_metadata={"input_tokens": given, "output_tokens": made, "total_tokens": given + made}
+            )
+        )
+    assert stream.close().usage == Usage(10, 7, 17)

@@ -193,3 +193,9 @@ def test_a_paused_gemini_call_after_a_model_message_keeps_the_id_that_was_stored
     question, call = OPENINGS["gemini"][0], {"functionCall": {"name": "purge", "args": {}}}
     history = [question, {"role": "model", "parts": [{"text": "Well."}]}, {"role": "model", "parts": [call]}]
     assert "Not now." in str(run(lambda _: "Done.", history, BOX, resume={"KbG15faYL": "Not now."}).messages[3])
+
+
+def test_a_history_that_loses_its_last_mark_by_mending_is_mended_as_it_is_then_read():
+    orphan = {"role": "tool", "tool_name": "act", "content": "Done."}
+    history = [*ASK, {"role": "assistant", "content": "Hi.", "tool_calls": []}, orphan]
+    assert (errors(history), errors(fix_history(history).messages)) == (["orphan_reply"], [])

@@ -19,7 +19,7 @@ from ..turns.toolbox import Toolbox, reader_of
 from ..wire import text
 from ..wire.codec import Codec
 from ..wire.codecs import OPENAI
-from ..wire.stored import as_one_output, read_history
+from ..wire.stored import as_one_output, bears_marks_of, read_history
 from .entries import Entry, entries_of
 
 _ANY_TOOLS = Toolbox()
@@ -170,7 +170,9 @@ class History:
                     slot.judged = [next(seen)._replace(part=own.part, place=own.place) for own in slot.judged]
 
     def again(self, messages: list[Json], asked: int) -> History:
-        return History(messages, self.box, self.positional, self._finish_reason, asked, codec=self.codec)
+        """The mended history. If its last mark of an API has gone, it is read as `check` would now read it."""
+        codec = self.codec if bears_marks_of(messages, self.codec) else None
+        return History(messages, self.box, self.positional, self._finish_reason, asked, codec=codec)
 
     def _read_steps(self) -> list[Step]:
         steps: list[Step] = []

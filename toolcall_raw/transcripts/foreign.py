@@ -11,7 +11,7 @@ from ..model.plain import as_dict, as_list, as_text, without
 from ..model.values import Json
 from ..wire import langchain, text
 from ..wire.codecs import OPENAI
-from ..wire.fields import result_text
+from ..wire.fields import as_key, result_text
 
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant"}
 _SHAREGPT_RESULTS = ("observation", "tool", "function", "function_response", "function-response", "tool_response")
@@ -81,19 +81,13 @@ def from_langchain(items: list[Any]) -> list[Json]:
 
 def _from_langchain(item: Json, fields: Json) -> Json:
     """A file keeps all that says something: only blank fields go, and the names of LangChain's own classes."""
-    outer = (
-        {}
-        if "additional_kwargs" in item
-        else without(item, "type", "data", "kwargs", *(("lc", "id") if "lc" in item else ()))
-    )
+    wrapper = ("type", "data", "kwargs", "lc", "id") if "lc" in item else ("type", "data", "kwargs")
+    outer = {} if "additional_kwargs" in item else without(item, *wrapper)
+    extra = without(as_dict(fields.get("additional_kwargs")), "tool_calls", "function_call")
     own = without(fields, *_LANGCHAIN_READ, *(["status"] if fields.get("status") == "success" else []))
-    kept = {
-        key: it for key, it in (outer | own).items() if it not in (None, "", [], {}) and (key, it) != ("example", False)
-    }
-    message = langchain.as_message(fields)
-    errors = {
-        it.get("id"): it["error"] for it in map(as_dict, as_list(fields.get("invalid_tool_calls"))) if it.get("error")
-    }
+    kept = (it for it in (outer | extra | own).items() if it[1] not in (None, "", [], {}) and it != ("example", False))
+    message, broken = langchain.as_message(fields), map(as_dict, as_list(fields.get("invalid_tool_calls")))
+    errors = {as_key(it.get("id")): it["error"] for it in broken if it.get("error")}
     for call in message.get("tool_calls", ()):
-        call |= {"error": errors[call["id"]]} if call.get("id") in errors else {}
-    return message | without(kept, *message)
+        call |= {"error": errors[key]} if (key := as_key(call.get("id"))) in errors else {}
+    return message | without(dict(kept), *message)

@@ -15,10 +15,8 @@ def reply_to(call: CallPart, outcome: Any, rule: ReplyRule, max_chars: int | Non
     result = as_result(outcome)
     content, media = split_media(result.content)
     plain, files = plain_of(content), tuple(attachment(it.mime_type, it.data, None) for it in media)
-    text, failed = (
-        as_reply_text(plain, max_chars if rule.max_chars is ... else rule.max_chars),
-        result.status == "error",
-    )
+    text = as_reply_text(plain, max_chars if rule.max_chars is ... else rule.max_chars)
+    failed = result.status == "error"
     # A later run goes by the error mark alone, so a `once` tool's reply has it only if the call may be made again.
     if rule.once and is_in_doubt(result):
         text, failed = f"{OUTCOME_UNKNOWN} {text}", False

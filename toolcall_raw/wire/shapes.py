@@ -94,11 +94,11 @@ def _chats_blocks(*types: str) -> Mend:
 
 def _chats_message(message: Json, codec: Codec) -> list[Json] | None:
     """Text as a string, or the model's role by another name."""
-    role = message.get("role")
-    is_wrong = isinstance(message.get("content"), str) or role == "assistant" != codec.rules.own_role
+    role, is_string = message.get("role"), isinstance(message.get("content"), str) and "parts" not in message
+    is_wrong = is_string or role == "assistant" != codec.rules.own_role
     if not (is_wrong and role in ("user", "assistant", codec.rules.own_role)):
         return None
-    return codec.encode(codec.decode(message)._replace(native=without(message, "content")))
+    return codec.encode(codec.decode(message)._replace(native=without(message, "content") if is_string else message))
 
 
 # Chat Completions.

@@ -199,3 +199,8 @@ def test_a_history_that_loses_its_last_mark_by_mending_is_mended_as_it_is_then_r
     orphan = {"role": "tool", "tool_name": "act", "content": "Done."}
     history = [*ASK, {"role": "assistant", "content": "Hi.", "tool_calls": []}, orphan]
     assert (errors(history), errors(fix_history(history).messages)) == (["orphan_reply"], [])
+
+
+def test_an_empty_tool_message_after_a_servers_call_is_a_finding():
+    search = {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {}}
+    assert errors([*ASK, {"role": "assistant", "content": [search]}, {"role": "tool", "content": 1}]) == ["mixed_apis"]

@@ -101,7 +101,8 @@ def _with_servers_results(messages: list[Message]) -> list[Message]:
                 ran.add(part.id)
             elif ran and isinstance(part, CallPart):
                 ran.discard(part.id)
-        if ran and message.role == "tool" and isinstance(reply := message.parts[0], Reply) and reply.id in ran:
+        reply = message.parts[0] if ran and message.role == "tool" and message.parts else None
+        if isinstance(reply, Reply) and reply.id in ran:
             messages[index] = message._replace(role="assistant", parts=(Opaque(reply.native),))
     return messages
 

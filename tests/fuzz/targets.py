@@ -82,13 +82,7 @@ def reader(settings, data):
             findings = json.loads(command("check", fixed, "--json")[1])["findings"]
             errors = {it["code"] for it in findings if it["severity"] == "error"}
             assert errors <= {"unreadable_record", "unread_call"} or "mixed_apis" in errors
-            status, again = command("fix", fixed)
-            # A file whose only message had to be removed holds no conversation any more, but maybe unreadable lines.
-            before = command("check", given)[1]
-            is_emptied = re.search(b"orphan_reasoning|empty_content", before) and (
-                status == 2 or b"unreadable_record" in before
-            )
-            assert again == fixed.read_bytes() or is_emptied
+            assert command("fix", fixed)[1] == fixed.read_bytes()
 
 
 def logs(settings, data):

@@ -38,3 +38,10 @@ def test_full_disk_on_standard_output_is_status_2():
         with open("/dev/full", "w") as full:
             result = cli("check", "-", text=json.dumps(ASK), stdout=full)
         assert result.returncode == 2 and "Traceback" not in result.stderr, f"status {result.returncode}, a traceback"
+
+
+def test_a_record_that_mending_would_empty_is_passed_through(cli, tmp_path):
+    text = '[{"type": "reasoning", "id": "rs_1", "summary": []}]\n'
+    (tmp_path / "a.jsonl").write_text(text)
+    status, output, error = cli("fix", tmp_path / "a.jsonl")
+    assert (status, output, "would leave no message" in error, "0 changes" in error) == (0, text, True, True)

@@ -12,7 +12,7 @@ from ..history.fix import Change
 from ..history.tally import plural
 from ..transcripts.files import READ_ONLY_SUFFIXES, FileError, Item, Source, name_of, open_source, suffix_of
 from ..transcripts.reader import Record
-from ..transcripts.writer import is_written_over, mend_record, replacing, write_items
+from ..transcripts.writer import LEFT_AS_IT_IS, is_written_over, mend_record, replacing, write_items
 from .console import Console, safe_json
 from .inputs import Inputs
 
@@ -74,10 +74,12 @@ class Fix:
                 self._report(file, item.line, Change("unreadable_record", f"{passed}: {item.problem}", -1))
             if conversation := record.conversation:
                 self._counts["conversations"] += 1
-                self._counts["changed"] += bool(changes)
-                self._counts["changes"] += len(changes)
+                made = [change for change in changes if change is not LEFT_AS_IT_IS]
+                self._counts["changed"] += bool(made)
+                self._counts["changes"] += len(made)
+                self._counts["passed_through"] += len(changes) - len(made)
                 for change in changes:
-                    self._report(file, conversation.line_of(change.index), change)
+                    self._report(file, conversation.line_of(change.index if made else None), change)
             yield record, items
 
     def _report(self, file: str, line: int, change: Change) -> None:

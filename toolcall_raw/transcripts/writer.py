@@ -21,6 +21,7 @@ from .files import FileError, Item, Layout, Source
 from .reader import Record
 from .records import Conversation, is_any_message
 
+LEFT_AS_IT_IS = Change("unreadable_record", "passed through with its conversation: mending would leave no message", -1)
 _GAPS = {Layout.ARRAY: ", "}
 _INDENT = re.compile(r"(\r?\n)([ \t]*)\S")
 
@@ -33,6 +34,8 @@ def mend_record(record: Record, box: Toolbox | None) -> tuple[list[Item], list[C
     mended, changes = mend_fully(conversation.history(box))
     if not changes and not conversation.converted:
         return record.items, []
+    if changes and not mended.messages:  # What is left would be no conversation any more.
+        return record.items, [LEFT_AS_IT_IS]
     if record.holders and not conversation.converted:
         return list(_with_messages(record, conversation, mended)), changes
     split = len(mended.messages) if conversation.split is None else mended.place_of(conversation.split)

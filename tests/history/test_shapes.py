@@ -53,7 +53,8 @@ def errors(messages):
 def assert_mended(history, mended, api, code="wrong_shape"):
     assert errors(history) == [code]
     assert (fix_history(history).messages, errors(mended)) == (mended, [])
-    assert errors(convert_history(history, api).messages) == []
+    if not isinstance(history[0].get("content"), dict):  # `convert_history` refuses that by name.
+        assert errors(convert_history(history, api).messages) == []
 
 
 @pytest.mark.parametrize(
@@ -100,6 +101,9 @@ def test_a_result_in_the_wrong_shape(api, result, mended):
             {**ASK[0], "name": "ada"},
             user({"type": "text", "text": "[From ada]"}, {"type": "text", "text": "Go."}),
         ),
+        ("anthropic", {"role": "user", "content": {"type": "text", "text": "Go."}}, ASK[0]),
+        ("bedrock", {"role": "user", "content": {"order": 7}}, user({"text": '{"order": 7}'})),
+        ("gemini", user({"type": "text", "text": "Go."}), OPENINGS["gemini"][0]),
         ("gemini", ASK[0], OPENINGS["gemini"][0]),
         ("bedrock", user(DOCUMENT), user(DOCUMENT, {"text": "(A document is attached.)"})),
         ("bedrock", ASK[0], OPENINGS["bedrock"][0]),

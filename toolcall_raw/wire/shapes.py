@@ -93,12 +93,17 @@ def _chats_blocks(*types: str) -> Mend:
 
 
 def _chats_message(message: Json, codec: Codec) -> list[Json] | None:
-    """Text as a string, or the model's role by another name."""
-    role, is_string = message.get("role"), isinstance(message.get("content"), str) and "parts" not in message
-    is_wrong = is_string or role == "assistant" != codec.rules.own_role
-    if not (is_wrong and role in ("user", "assistant", codec.rules.own_role)):
+    """Content that this API's codec finds nothing in, text as a string, or the model's role by another name."""
+    role, content, decoded = message.get("role"), message.get("content"), codec.decode(message)
+    if role not in ("user", "assistant", codec.rules.own_role):
         return None
-    return codec.encode(codec.decode(message)._replace(native=without(message, "content") if is_string else message))
+    if content and not decoded.parts:
+        parts = OPENAI.decode({"role": "user", "content": content if isinstance(content, list) else [content]}).parts
+        read = tuple(it if isinstance(it, (Text, Attachment)) else Text(result_text(it.native)) for it in parts)
+        decoded = decoded._replace(parts=Outgoing(codec).crossed(decoded._replace(parts=read)).parts)
+    elif not isinstance(content, str) or "parts" in message or codec.rules.plain_keys:
+        return codec.encode(decoded) if role == "assistant" != codec.rules.own_role else None
+    return codec.encode(decoded._replace(native=without(message, "content")))
 
 
 # Chat Completions.
@@ -228,6 +233,7 @@ _RULES: dict[str, tuple[tuple[str, Mend], ...]] = {
         ),
     ),
     "anthropic": (
+        ("its content is not text or a list", _chats_message),
         ("a text is not in a block", _each("content", _bare_string)),
         (_CHATS, _chats_blocks("image_url", "file")),
         ("a result is not text or blocks, or is an empty error", _each("content", _tool_result)),

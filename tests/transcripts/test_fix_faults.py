@@ -41,7 +41,7 @@ def test_full_disk_on_standard_output_is_status_2():
 
 
 def test_a_record_that_mending_would_empty_is_passed_through(cli, tmp_path):
-    text = '[{"type": "reasoning", "id": "rs_1", "summary": []}]\n'
+    text = '[{"type": "x"}, {"type": "reasoning", "id": "rs_1", "summary": []}]\n'
     (tmp_path / "a.jsonl").write_text(text)
     status, output, error = cli("fix", tmp_path / "a.jsonl")
     assert (status, output, "would leave no message" in error, "0 changes" in error) == (0, text, True, True)

@@ -34,7 +34,7 @@ def mend_record(record: Record, box: Toolbox | None) -> tuple[list[Item], list[C
     mended, changes = mend_fully(conversation.history(box))
     if not changes and not conversation.converted:
         return record.items, []
-    if changes and not mended.messages:  # What is left would be no conversation any more.
+    if changes and not any(map(is_any_message, mended.messages)):  # What is left would be no conversation.
         return record.items, [LEFT_AS_IT_IS]
     if record.holders and not conversation.converted:
         return list(_with_messages(record, conversation, mended)), changes

@@ -270,3 +270,14 @@ def test_call_schema_with_unknown_tools_and_with_none():
     assert Toolbox().call_schema()["properties"] == {"name": TEXT, "arguments": {"type": "object"}}
     with pytest.raises(UsageError, match="no tools"):
         Toolbox([]).call_schema()
+
+
+@pytest.mark.parametrize("api", STRICT_APIS)
+def test_a_definition_that_is_never_used_does_not_prevent_strict_mode(api):
+    definitions = {
+        "A": {"$ref": "#/$defs/B"},
+        "B": TEXT,
+        "Map": {"type": "object"},
+        "Tree": one({"$ref": "#/$defs/Tree"}),
+    }
+    assert list(sent(one({"$ref": "#/$defs/A"}, **{"$defs": definitions}), api, strict=True)["$defs"]) == ["A", "B"]

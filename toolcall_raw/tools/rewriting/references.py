@@ -43,6 +43,19 @@ def _free_name(reference: str, taken: Json) -> str:
     return next(name for number in itertools.count() if (name := f"{word}{number or ''}") not in taken)
 
 
+def without_unused_definitions(schema: Json) -> Json:
+    """Some servers give each tool all of their definitions, and an unused one must not prevent strict mode."""
+    used: set[str] = set()
+    for part in (parts := [without(schema, *DEFINITIONS)]):
+        found = {node["$ref"] for node in walk(part) if "$ref" in node} - used
+        used |= found
+        parts += (target_of(reference, schema) for reference in found)
+    kept = {
+        key: {name: it for name, it in schema.get(key, {}).items() if f"#/{key}/{name}" in used} for key in DEFINITIONS
+    }
+    return parts[0] | {key: definitions for key, definitions in kept.items() if definitions}
+
+
 def inlined(schema: Json) -> Json:
     """Each definition is written where it is used. One that holds itself stays a reference there, with its type."""
     count, kept = itertools.count(), list[str]()

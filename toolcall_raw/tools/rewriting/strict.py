@@ -11,7 +11,7 @@ from ...model.plain import without
 from ...model.values import Json
 from ..references import has_cycle
 from ..schema import allow_null, map_children, walk
-from .references import lone_reference
+from .references import lone_reference, without_unused_definitions
 from .steps import DEFINITIONS, UNIONS, Rewrite, described, everywhere, flattened, merged, types_of
 from .usual import FOR_ANTHROPIC, FOR_OPENAI, IN_PLAIN_FORM, typed, with_items
 
@@ -172,6 +172,7 @@ def _check_counts(*counts: tuple[str, int, int]) -> None:
 
 STRICT_FOR_OPENAI = (
     *IN_PLAIN_FORM,
+    without_unused_definitions,
     _without_rival_properties,
     *FOR_OPENAI,
     _simple_unions,
@@ -183,6 +184,7 @@ STRICT_FOR_OPENAI = (
 )
 STRICT_FOR_ANTHROPIC = (
     *FOR_ANTHROPIC,
+    without_unused_definitions,
     _not_recursive,
     with_items,
     _simple_unions,

@@ -70,6 +70,9 @@ def assert_mended(history, mended, api, code="wrong_shape"):
         ("gemini", gemini({"a": {"$ref": "#/b"}}), gemini({"output": '{"a": {"$ref": "#/b"}}'})),
         # github.com/aws-samples/sample-multi-agent-orchestration-chat-on-agentcore/issues/15
         ("bedrock", bedrock(content=[], status="error"), bedrock(content=[{"text": "Error"}], status="error")),
+        ("bedrock", bedrock(content=0), bedrock(content=[{"text": "0"}])),
+        ("bedrock", bedrock(content=False), bedrock(content=[{"text": "false"}])),
+        ("bedrock", bedrock(content={}), bedrock(content=[{"json": {}}])),
         ("bedrock", bedrock(content="Done."), bedrock(content=[{"text": "Done."}])),
         ("bedrock", bedrock(content=[{"json": [1]}]), bedrock(content=[{"text": "[1]"}])),
     ],

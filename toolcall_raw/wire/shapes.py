@@ -192,9 +192,8 @@ def _tool_result_blocks(block: Any) -> Json | None:
     if not (result := as_dict(as_dict(block).get("toolResult"))):
         return None
     given = result.get("content")
-    blocks = (
-        given if isinstance(given, list) else [{"json": given} if isinstance(given, dict) else given] if given else []
-    )
+    lone = {"json": given} if isinstance(given, dict) else given
+    blocks = given if isinstance(given, list) else [] if given in (None, "") else [lone]
     content = [_result_block(it) for it in blocks] or ([{"text": "Error"}] if result.get("status") == "error" else [])
     return None if content == given else {**block, "toolResult": {**result, "content": content}}
 

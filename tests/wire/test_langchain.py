@@ -170,6 +170,12 @@ def test_a_history_of_langchains_messages():
     assert converted.messages[2]["content"][0]["is_error"] and "secret" not in str(converted)
 
 
+@pytest.mark.parametrize("content", [PIECE, PIECE[:1], PIECE[1:], []])
+def test_a_failed_tool_message_of_blocks_is_still_a_failure(content):
+    history = [*ASK, AIMessage("", tool_calls=[OSLO]), ToolMessage(content, tool_call_id="c1", status="error")]
+    assert convert_history(history, "anthropic").messages[2]["content"][0]["is_error"]
+
+
 class Reply(pydantic.BaseModel):
     content: str
     calls: list

@@ -16,7 +16,7 @@ from ..model.values import Json, Limits, Usage
 from ..repair.strict import NOT_STRICT, decode_strict
 from . import codecs
 from .assembler import Assembler
-from .fields import as_key, as_word, flagged, usage_of
+from .fields import as_key, as_word, flagged, result_text, usage_of
 from .openai import read_element
 
 _ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool", "function": "function", "chat": ""}
@@ -40,8 +40,9 @@ def as_plain(message: Any) -> Any:
     if (fields := fields_of(message)) is None:
         return message
     plain = as_message(fields)
-    if fields.get("status") == "error" and isinstance(plain["content"], str):
-        plain["content"] = flagged(plain["content"], True)
+    if fields.get("status") == "error":
+        content, mark = plain["content"], {"type": "text", "text": "Error:"}
+        plain["content"] = [mark, *content] if isinstance(content, list) else flagged(result_text(content), True)
     return plain
 
 

@@ -176,6 +176,13 @@ def test_a_failed_tool_message_of_blocks_is_still_a_failure(content):
     assert convert_history(history, "anthropic").messages[2]["content"][0]["is_error"]
 
 
+def test_calls_that_an_app_has_set_on_a_chunk_are_read():
+    chunk = AIMessageChunk("")
+    chunk.tool_calls = [OSLO]
+    assert chunk.tool_call_chunks == []
+    assert calls_of(BOX.parse(chunk)) == [("get_weather", OSLO["args"])]
+
+
 class Reply(pydantic.BaseModel):
     content: str
     calls: list

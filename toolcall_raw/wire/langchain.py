@@ -60,7 +60,7 @@ def as_message(fields: Json) -> Json:
 def feed(fields: Json, out: Assembler) -> None:
     """Take a whole message, or one chunk of a stream, or the sum of its chunks."""
     _refuse_other_calls(fields)
-    if "tool_call_chunks" in fields:
+    if _is_chunk(fields):
         _feed_chunk(fields, out)
     else:
         codecs.OPENAI.feed(as_message(fields), out)
@@ -69,6 +69,12 @@ def feed(fields: Json, out: Assembler) -> None:
     cached = {"cached_tokens": as_dict(counts.get("input_token_details")).get("cache_read")}
     if usage := usage_of(counts | cached, ["input_tokens"], ["output_tokens"], "total_tokens"):
         out.usage = (out.usage or Usage()) + usage  # Each chunk has its own share.
+
+
+def _is_chunk(fields: Json) -> bool:
+    """One with calls and no pieces had them set by the app, so it is read as a whole message."""
+    has_calls = fields.get("tool_calls") or fields.get("invalid_tool_calls")
+    return "tool_call_chunks" in fields and bool(fields["tool_call_chunks"] or not has_calls)
 
 
 def _feed_chunk(fields: Json, out: Assembler) -> None:
@@ -105,7 +111,7 @@ def _feed_block(block: Any, out: Assembler) -> None:
 
 
 def _calls(fields: Json) -> Iterator[Json]:
-    if "tool_call_chunks" in fields:
+    if _is_chunk(fields):
         yield from (_call(it, it.get("args")) for it in map(as_dict, as_list(fields["tool_call_chunks"])))
         return
     blocks, given = list(map(as_dict, as_list(fields["content"]))), as_list(fields.get("tool_calls"))

@@ -183,6 +183,17 @@ def test_calls_that_an_app_has_set_on_a_chunk_are_read():
     assert calls_of(BOX.parse(chunk)) == [("get_weather", OSLO["args"])]
 
 
+@pytest.mark.parametrize("block", [PIECE[1] | {"base64": "AAA"}, PIECE[1] | {"base64": 7}, {"type": "text"}])
+def test_a_block_that_cannot_be_decoded_does_not_make_a_tool_fail(block):
+    @tools.tool
+    def draw():
+        """Draw."""
+        return [block]
+
+    drawn = outcome_of(draw)
+    assert (drawn.content, drawn.status) == ([block], "success")
+
+
 class Reply(pydantic.BaseModel):
     content: str
     calls: list

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import inspect
+from contextlib import suppress
 from typing import Any
 
 from ..model.errors import SchemaError
@@ -73,5 +74,6 @@ def _item_of(block: Any) -> Any:
     head, _, data = as_text(as_dict(fields.get("image_url")).get("url")).partition(";base64,")
     kind, data = as_text(fields.get("mime_type")) or head.removeprefix("data:"), fields.get("base64") or data
     if data and kind.startswith(("image/", "application/pdf")):
-        return Media(base64.b64decode(data), kind)
-    return fields["text"] if fields.get("type") == "text" else block
+        with suppress(TypeError, ValueError):  # The tool has run, so a bad block is passed on and is no failure.
+            return Media(base64.b64decode(data), kind)
+    return fields.get("text", block) if fields.get("type") == "text" else block

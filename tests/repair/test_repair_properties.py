@@ -1,6 +1,7 @@
 """Damaged JSON is read exactly or refused, never wrongly."""
 
 import collections
+import itertools
 import json
 import re
 from random import Random
@@ -10,7 +11,7 @@ import pytest
 from toolcall_raw import RepairError, Toolbox, repair_json
 
 from ..support import generate
-from ..support.common import define, exact
+from ..support.common import assistant, define, exact, native
 
 
 def write(value, string=None, key=None, comma=", ", colon=": ", trailing="", scalar=json.dumps):
@@ -217,3 +218,36 @@ def test_damaged_json_that_is_also_cut_off_is_refused(damage):
     for value, random in values(damage, 30):
         text = ALWAYS_RECOVERED[damage](value, random)
         assert not any(outcome(text[:end]) for end in range(len(text))), text
+
+
+WORDS = ["a.txt", "late fee", "A1", "/srv/www", "北京", "ملف", "it's", "x, y", "note: 3", "5", "12 in", "(a)", "-"]
+
+
+def plain_value(random, depth=2):
+    kind = random.randrange(8 if depth else 5)
+    if kind < 5:
+        return random.choice(WORDS) if kind else random.choice([7, True])
+    if kind < 7:
+        return [plain_value(random, depth - 1) for _ in range(random.randint(1, 3))]
+    return {key: plain_value(random, depth - 1) for key in random.sample(generate.KEYS, random.randint(1, 2))}
+
+
+@pytest.mark.parametrize("quote", "\"'")
+@pytest.mark.parametrize("layout", [{}, {"separators": (",", ":")}, {"indent": 2}], ids=["spaced", "tight", "lines"])
+def test_dropping_any_two_quotes_never_gives_a_call_with_other_values(layout, quote):
+    """But for damage that leaves JSON with no fault in its quotes, such as `["a, b"]`, which nothing can see.
+
+    No string is empty, since one that loses both quotes is gone.
+    """
+    box, random, tried = Toolbox([{"name": "f"}]), Random(quote), 0
+    for _ in range(40 * generate.SCALE):
+        value = {key: plain_value(random) for key in random.sample(generate.KEYS, random.randint(1, 3))}
+        text = json.dumps(value, ensure_ascii=False, **layout)
+        for first, second in itertools.combinations([it.start() for it in re.finditer('"', text)], 2):
+            lost = text[:first] + text[first + 1 : second] + text[second + 1 :]
+            if reads_as_other_json(lost):
+                continue
+            lost, tried = lost.replace('"', quote), tried + 1
+            for output in (assistant(native("f", lost)), f'<tool>{{"name": "f", "arguments": {lost}}}</tool>'):
+                assert args_of(box, output) in ([], [exact(value)]), lost
+    assert tried > 2000

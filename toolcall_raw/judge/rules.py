@@ -167,7 +167,7 @@ class MeaningRules:
             args = take_in(args, written.beside, validator, repairs)
         if not args and call.unknown_fields and hold_arguments(call.unknown_fields, validator):
             raise Rejection(STRAY_ARGUMENTS)
-        declared = validator.declared if validator else args
+        declared = validator.declared if validator else ()
         if call.kind is not Kind.CUSTOM and (fault := swallowed.swallowed_markup(args, source, declared)):
             raise Rejection(fault)
         if not offered:

@@ -13,7 +13,9 @@ from ..repair.strings import RAW_QUOTES
 _PREFIX = r"(?:[\w-]{1,24}:|[|｜]\w{1,24}[|｜] ?)?"
 _VALUE_TAG = re.compile(rf"{_PREFIX}(?:parameter|param|(?:arg|param)_value)")
 _TAG = re.compile(rf"<(?P<closes>/?)(?P<name>{_PREFIX}[\w.-]{{1,64}})(?=[\s=>])")
-_NEXT_PARAMETER = re.compile(rf">\s*<{_PREFIX}(?:param(?:eter)?(?:=| name=)|(?:arg|param)_key>)")
+_NEXT_PARAMETER = re.compile(
+    rf""">\s*<{_PREFIX}(?:param(?:eter)?(?:=| name=)|(?:arg|param)_key>)["'\s]*(?P<name>[^"'<>\s]*)"""
+)
 _END_OF_CALL = re.compile(rf">(?:\s*</{_PREFIX}(?:invoke|function|tool_calls?|function_calls?)>){{1,3}}\s*(?:<|\Z)")
 _ELEMENT = re.compile(r">\s*<(?P<name>[\w.-]{1,64})>")
 _END_OF_VALUE = re.compile(r">\s*\Z")
@@ -22,7 +24,10 @@ _TAKEN_AT_ITS_WORD = re.compile(r"(?i)(?:<|\\u003c)\\{1,2}u00(?:2f|7c|65)")
 
 
 def swallowed_markup(args: Any, source: str, declared: Container[str]) -> Fault | None:
-    """The fault of arguments such as `{"body": "Hi</body>\\n<parameter name=\\"to\\">Ada"}`."""
+    """The fault of arguments such as `{"body": "Hi</body>\\n<parameter name=\\"to\\">Ada"}`.
+
+    `declared` has the tool's parameters, and is empty where they are not known.
+    """
     if ("<" not in source and "\\u003" not in source) or is_spelt_out(source):
         return None
     for key, text in _strings_in(args, ""):
@@ -65,9 +70,14 @@ def _stray_closer(key: str, text: str, declared: Container[str]) -> str | None:
         name, end = tag["name"], tag.end()
         if not tag["closes"] or unclosed.get(name):
             unclosed[name] = unclosed.get(name, 0) + (-1 if tag["closes"] else 1)
-        elif _NEXT_PARAMETER.match(text, end) or (
-            (name == key or _VALUE_TAG.fullmatch(name)) and _ends_parameter(text, tag, declared)
-        ):
+            continue
+        may_end_value = name == key or _VALUE_TAG.fullmatch(name)
+        if following := _NEXT_PARAMETER.match(text, end):
+            # Any other is a piece of XML, such as `</node><param name="rate">`.
+            is_swallowed = following["name"] in declared if declared else may_end_value
+        else:
+            is_swallowed = may_end_value and _ends_parameter(text, tag, declared)
+        if is_swallowed:
             return f"</{name}>"
     return None
 

@@ -10,7 +10,7 @@ from ..model.plain import fingerprint
 from ..model.values import Repair
 from .literal import INVISIBLE, IfUnclosed, LiteralReader, Syntax
 from .strict import NOT_STRICT, decode_strict
-from .tail import LEAKED_TOKEN, could_continue
+from .tail import LEAKED_TOKEN, could_continue, may_have_lost_quotes
 from .unmeant import check_escapes
 
 REPAIRS = {
@@ -150,7 +150,10 @@ def _read(text: str, reader: LiteralReader) -> Decoded:
     distinct = _distinct(values, end)
     if len(distinct) < len(values):
         codes["repeated_object"] = None
-    return Decoded(distinct, tuple(map(repair_of, dict.fromkeys((*reader.finish(), *codes)))), tail)
+    codes = dict.fromkeys((*reader.finish(), *codes))
+    if "stray_bracket" in codes and may_have_lost_quotes(text):
+        raise RepairError("ambiguous", "its brackets and quotes do not pair up", end)
+    return Decoded(distinct, tuple(map(repair_of, codes)), tail)
 
 
 def _skip_wrapping(text: str, pos: int, pattern: re.Pattern[str], codes: dict[str, None]) -> int:

@@ -47,7 +47,7 @@ _ODD_SPACE = re.compile(rf"[{INVISIBLE}]+|\\[nrt]")
 _BEGINS_ODD_SPACE = frozenset(INVISIBLE + "\\")
 _COMMENT = re.compile(r"(?://|#)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _FLOOR_DIVISION = re.compile(r"//\s*[-\d(.]")
-_QUOTE = re.compile(r"""(?P<raw>r(?=["']))?(?P<quote>\"\"\"|'''|["'“‘]|\\"|<\|"\|>|<escape>)""")
+_QUOTE = re.compile(r"""(?P<raw>r(?=["']))?(?P<quote>\"\"\"|'''|["'“‘„]|\\"|<\|"\|>|<escape>)""")
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?P<point>\.[0-9]*)?|(?P<bare>\.[0-9]+))(?P<power>[eE][-+]?[0-9]+)?")
 GROUPED_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}(?:_[0-9]{3}){1,99}(?![\w.])")
 _GROUPED_FRACTION = re.compile(r"-?(?:0|[1-9][0-9]{0,99})\.(?:[0-9]{3}_){1,99}[0-9]{1,3}(?![\w.])")
@@ -60,8 +60,8 @@ _LAST_TOKEN = re.compile(r"""(?:[\w.+-]*|/|\\|<\|?"?\|?|<[escap]*)\Z""")
 CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _FULL_WIDTH = {"，": ",", "：": ":", "｛": "{", "｝": "}", "［": "[", "］": "]"}
-_QUOTE_REPAIRS = {ESCAPED_QUOTE: "double_encoded", "'": "single_quotes", "“": "curly_quotes", "‘": "curly_quotes"}
-_PLAIN_QUOTES = {"“": '"', "‘": "'"}
+_PLAIN_QUOTES = {"“": '"', "„": '"', "‘": "'"}
+_QUOTE_REPAIRS = {ESCAPED_QUOTE: "double_encoded", "'": "single_quotes"} | dict.fromkeys(_PLAIN_QUOTES, "curly_quotes")
 _NATIVE = {
     Syntax.JSON: frozenset[str](),
     Syntax.PYTHON: frozenset({"single_quotes", "python_literal", "bare_key", "trailing_comma", "raw_newline"}),
@@ -78,6 +78,8 @@ class LiteralReader:
         self._inner_quotes = inner_quotes
         self._escapes = Escapes()
         self._objects = 0
+        self._doubled = 0  # How many of those objects have doubled braces.
+        self._template_at: int | None = None  # Of a string that holds `{{` or `}}`.
         self._open: list[tuple[str, bool]] = []  # Each open container's closer, and whether its members have keys.
         self._escapes_apostrophes = inner_quotes and "\\'" in text
         self._repairs: dict[str, None] = {}
@@ -102,6 +104,10 @@ class LiteralReader:
     def finish(self) -> list[str]:
         """The codes of the repairs made, once every value of the document has been read."""
         self._escapes.check()
+        # With one pair doubled around single ones, the doubling has not reached the strings.
+        if self._template_at is not None and not self._doubled == 1 < self._objects:
+            message = "its braces are doubled, in its strings too; write each brace once"
+            raise RepairError("ambiguous", message, self._template_at)
         if self._escapes.literal_at is not None:
             self._note("invalid_escape")
         return [code for code in self._repairs if code not in _NATIVE[self._syntax]]
@@ -169,6 +175,7 @@ class LiteralReader:
     def _in_doubled_braces(self, start: int, depth: int) -> tuple[Any, int]:
         """`{{"a": 1}}`, as a model copies it from a prompt's template."""
         self._note("doubled_braces")
+        self._doubled += 1
         value, end = self._container(start + 1, "{", depth + 1, separator=":")
         char, pos = self._next(end)
         if char != "}" and self._ending is not IfUnclosed.PREVIEW:
@@ -205,8 +212,8 @@ class LiteralReader:
             raise RepairError("ambiguous", 'its quotes are mixed; put every string in plain " quotes', start)
         if quote == ESCAPED_QUOTE:
             body = unescaped_once(body, start)
-        if "doubled_braces" in self._repairs and ("{{" in body or "}}" in body):
-            raise RepairError("ambiguous", "its braces are doubled, in its strings too; write each brace once", start)
+        if self._doubled and ("{{" in body or "}}" in body):
+            self._template_at = start
         if quote not in RAW_QUOTES:
             if quote != '"' or opening["raw"]:
                 self._note(_QUOTE_REPAIRS.get(quote, "python_literal"))

@@ -11,7 +11,9 @@ from .unmeant import check_escapes, is_escaped
 
 RAW_QUOTES = ('<|"|>', "<escape>")  # Gemma's. A string between them has no escapes.
 ESCAPED_QUOTE = '\\"'  # Of JSON that was written as the body of a string: {\"a\": 1}
-CLOSING_QUOTES = {"“": "”", "‘": "’"} | {it: it for it in ('"""', "'''", '"', "'", ESCAPED_QUOTE, *RAW_QUOTES)}
+CLOSING_QUOTES = {"“": "”", "„": "“", "‘": "’"} | {
+    it: it for it in ('"""', "'''", '"', "'", ESCAPED_QUOTE, *RAW_QUOTES)
+}
 
 _SIMPLE = {'"': '"', "\\": "\\", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)", re.DOTALL)
@@ -30,6 +32,7 @@ _AFTER_VALUE = {
 AFTER_UNIT = r"""[ -]?[^\W_](?!\w{0,64}["']?\s{0,8}[:=])| \("""
 _AFTER_UNIT = re.compile(rf"{AFTER_UNIT}|\)")
 _ESCAPED_BODY = re.compile(r"""(?:[^\\"]+|\\\\(?:\\.|[^\\"])|\\[^\\"])*""", re.DOTALL)
+_ENDS_MEMBER = re.compile(r"[,:=\[{]\s*\Z")
 _BEFORE_OPENING = " \t\n([{=:"
 _NOT_AFTER_OPENING = " \t\n+.,%*"
 
@@ -84,6 +87,9 @@ def skip_inner_quotes(text: str, start: int, end: int, closer: str, has_key: boo
             if opening and (after in _NOT_AFTER_OPENING or not (quote == start or before in _BEFORE_OPENING)):
                 return end
             if text[quote + 1 : quote + 9].lstrip().startswith(":"):
+                return end
+            # With two quotes lost, `["a, "b, "c"]` has others that stand where the next item or value would open.
+            if (not opening or not has_key) and _ENDS_MEMBER.search(text, max(start, quote - 64), quote):
                 return end
             opening = not opening
         quote = find_closer(text, quote + 1, mark)

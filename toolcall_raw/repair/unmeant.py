@@ -1,12 +1,13 @@
 r"""Finds an escape that is valid JSON but was plainly not meant: `"C:\temp"` holds a tab, and `"\frac"` a form feed.
 
-It looks at the text as it was written, so `\u0009` and a raw tab are taken at their word.
+It looks at the text as it was written, so `\u0009` and a raw tab are taken at their word. So is a tab that does the same
+job as others in its string: it indents a line of a script, or parts the cells of a table.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ..model.errors import RepairError
 
@@ -34,6 +35,10 @@ _SUSPECT = re.compile(
     )""",
     re.VERBOSE,
 )
+_STRING = re.compile(r'(?s)(?:[^"\\]+|\\.)+')  # What stands between two quotes.
+_PLAIN_TAB = rf"(?:\t|\\(?!(?:{_LATEX_COMMAND})(?![A-Za-z]))t)"
+_INDENT = re.compile(rf"(?:\\n|\n){_PLAIN_TAB}")
+_CELL_END = re.compile(rf"(?<=[^\s\\$])(?<!\\[nt]){_PLAIN_TAB}")
 _END_OF_PARAGRAPH = re.compile(r'\\n\\n|(?<!\\)"')
 _LONGEST_FORMULA = 400
 _WORD = re.compile(r"""(?:[^\s"'\\]|\\[^"'u]){0,40}""")
@@ -70,8 +75,40 @@ def spelt_out(source: str) -> str:
 
 def _unmeant(source: str) -> Iterator[int]:
     """The position of each one's backslash."""
-    found = (it.start() for it in _SUSPECT.finditer(source) if not it["command"] or _is_in_formula(source, it.start()))
-    return (at for at in found if not is_escaped(source, at))
+    if not any(_suspects(source)):
+        return
+    for string in _STRING.finditer(source):
+        body = string[0]
+        if suspects := [it.start() for it in _suspects(body)]:
+            is_layout = _layout_of(body, suspects)
+            yield from (string.start() + at for at in suspects if not is_layout(at))
+
+
+def _suspects(source: str) -> Iterator[re.Match[str]]:
+    found = (it for it in _SUSPECT.finditer(source) if not it["command"] or _is_in_formula(source, it.start()))
+    return (it for it in found if not is_escaped(source, it.start()))
+
+
+def _layout_of(body: str, suspects: list[int]) -> Callable[[int], bool]:
+    r"""A test for whether the escape at a position is a tab that lays out this string, as others plainly do.
+
+    In `C:\temp\new\things` the last tab is a slip too. So a cell's end counts as a witness only on a line before the
+    first suspect, or where no folder's name could follow it.
+    """
+    is_indented = _INDENT.search(body) is not None
+    first_line = max(body.rfind("\\n", 0, suspects[0]), body.rfind("\n", 0, suspects[0]))
+    has_cells = any(
+        it.start() < first_line or not body[it.end() : it.end() + 1].islower() for it in _CELL_END.finditer(body)
+    )
+
+    def is_layout(at: int) -> bool:
+        if not body.startswith("\\t", at):
+            return False
+        if body.endswith(("\\n", "\n", "\\t", "\t"), 0, at):
+            return is_indented or "$$" not in body[max(0, at - _LONGEST_FORMULA) : at]  # Only `$$` spans lines.
+        return has_cells and body[at - 1] not in " $"
+
+    return is_layout
 
 
 def is_escaped(text: str, at: int, start: int = 0) -> bool:

@@ -12,7 +12,7 @@ from ...model.message import CallPart
 from ...repair.document import preview, repair_of
 from ...repair.literal import Syntax
 from ...repair.strings import AFTER_UNIT, CLOSING_QUOTES, ESCAPED_QUOTE, RAW_QUOTES
-from ...repair.tail import LEAKED_TOKEN, could_continue
+from ...repair.tail import LEAKED_TOKEN, could_continue, may_have_lost_quotes
 from ..cursor import SPACE, Paused
 from ..grammar import QUOTES
 from ..patterns import markers
@@ -162,6 +162,8 @@ class LiteralBody:
         self.in_list = self.in_list and "]" not in gap
         if self.calls and ("}" in gap or gap.count(")") > self._in_print):
             self.calls[-1] = repaired(self.calls[-1], repair_of("stray_bracket"))
+            if may_have_lost_quotes(self._pieces[-2]):
+                self.calls[-1] = self.calls[-1].refused(_GOES_ON)
         self._in_print = False
 
     def _span(self, start: str = "", to_next_tag: bool = False) -> Paused[str]:

@@ -1,7 +1,8 @@
 """The body readers for parameters in tags, whose values are raw text with no escapes.
 
 A value's end tag counts only before the next key or the call's end. With one tag lost, a value would swallow the
-next parameter and still validate, so every tag inside a value is noted, and most refuse the call.
+next parameter and still validate, so a tag inside a value is noted, and most refuse the call. Only whole elements that
+name none of the tool's parameters are plain text, as in a file of XML.
 """
 
 from __future__ import annotations
@@ -48,6 +49,7 @@ class _Body:
         assert row.tags
         self._cursor = source.cursor
         self._depth = source.limits.depth
+        self._declared = source.envelopes.parameters_of(name)
         self._row = row
         self._tags = row.tags
         self._args: Json = {}
@@ -141,15 +143,18 @@ class _Parameters(_Body):
         """Returns the end tag; "" if whole JSON stands in for a lost one; None if the text ends first."""
         cursor, row, tags = self._cursor, self._row, self._tags
         nested, met_closer, stops = 0, False, markers(tags.end, tags.start, *row.openers, *row.closers)
+        open_elements = 0
         while marker := (yield from cursor.until(stops, value.write)):
             if marker == tags.start:
-                yield from self._note_key_in_value()
+                open_elements += yield from self._opens_other_element()
             elif marker in row.closers and not met_closer:
                 met_closer = True
                 if self._is_whole_json(value.getvalue()):
                     return ""
             cursor.take(marker)
-            if marker == tags.end:
+            if marker == tags.end and open_elements:
+                open_elements -= 1
+            elif marker == tags.end:
                 space = yield from cursor.run(SPACE)
                 follower = yield from cursor.at(markers(tags.start, *row.closers, *row.openers))
                 if follower and not nested:
@@ -163,10 +168,15 @@ class _Parameters(_Body):
             value.write(marker)
         return None
 
-    def _note_key_in_value(self) -> Paused[None]:
+    def _opens_other_element(self) -> Paused[bool]:
+        """Whether the key's tag that comes next opens an element of the value. If it may be a parameter, note that."""
+        key = yield from self._cursor.look(self._tags.key)
+        tag = key or (yield from self._cursor.look(r"""<[^<>=]*=["'](?P<key>[^"'<>]*)["'][^<>]*>"""))
+        if tag and self._declared and self._name_of(tag) not in self._declared:
+            return not tag[0].endswith(_SELF_CLOSING)
         self.call = amended(self.call, holds_tag=True)
-        if key := (yield from self._cursor.look(self._tags.key)):
-            self._keys_in_values.add(self._name_of(key))
+        self._keys_in_values.update([self._name_of(key)] if key else [])
+        return False
 
     def _is_whole_json(self, text: str) -> bool:
         return text.lstrip().startswith(("{", "[")) and decode_strict(text, self._depth - 1) is not NOT_STRICT

@@ -52,6 +52,8 @@ def test_the_one_answer_is_found(text):
         (f'{FENCED}\nOr rather: {{"a": ', "truncated"),
         (f'Here: {{"text": "like\n{FENCED.replace(chr(34), "")}\n', "truncated"),
         ('{"log": "</think>[1]', "truncated"),
+        ('{"a": 1, /* } */ "b": " ```", "c": "', "truncated"),
+        ('{"n: "x", "items": ["```a", "```b"]}', "malformed"),
         (f'{FENCED}\n```json\n{{"a": 2}}\n```', "ambiguous"),
         ('Like {"a": 0}:\n```json\n{"a": one}\n```', "not_literal"),
         ("See [1] and [the docs](x). The answer", "ambiguous"),

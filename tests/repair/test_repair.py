@@ -82,6 +82,7 @@ def test_repaired(text, value, codes):
         ('{"a": "see " # b" c"\n}', "ambiguous"),
         ('{"a": """: """}', "ambiguous"),
         ('{{"a": "{{name}}"}}', "ambiguous"),
+        ('{{"a": {{"b": {"c": "{{name}}"}}}}}', "ambiguous"),
         ('{\\"a\\": \\"x", "b": 1}', "ambiguous"),
         ('{"a": "x"], "b": 1}', "malformed"),
         ('[{"a": [1]], "b": 2}]', "malformed"),
@@ -131,6 +132,7 @@ def test_limits():
     [
         'Here is the invoice: {"total": 5}',
         'Sure!\n\n```json\n{"total": 5,}\n```\nAnything else?',
+        'See [1]: {"total": 5}',
         'The "total" is below.\n{"total": 5}\nThanks.',
     ],
 )
@@ -142,7 +144,6 @@ def test_prose_around_one_object_is_removed(text):
 @pytest.mark.parametrize(
     "text",
     [
-        'See [1]: {"a": 1}',
         "Either [1] or [2]",
         'Here: {"a": 1} or {"a": 2}',
         'id": 7, "lines": {"a": 1}',

@@ -12,7 +12,7 @@ from ..model.faults import TOO_DEEP, Fault, fault_of, too_long
 from ..model.message import CallPart, Kind, is_blank
 from ..model.plain import copied, fingerprint, has_surrogate, shorten
 from ..model.values import Json, Limits, Repair
-from ..repair.document import decode_object
+from ..repair.document import decode_object, repair_of
 from .validate import Validator
 
 _ENVELOPES = ("arguments", "parameters", "properties")
@@ -38,6 +38,8 @@ def read_arguments(call: CallPart, source: str, limits: Limits, repairs: list[Re
     if call.written and call.written.decoded and isinstance(given, dict):
         _check_text(source)
         return [copied(given)]
+    if call.written and call.written.decoded and isinstance(given, str):  # A call object held them as a string.
+        repairs.append(repair_of("double_encoded"))
     text = given if isinstance(given, str) else source if source and not call.written else _as_json(given)
     return _objects(text, limits.depth, repairs)
 
@@ -58,7 +60,7 @@ def _check_text(source: str) -> None:
 
 def _objects(text: str, depth: int, repairs: list[Repair]) -> list[Json]:
     try:
-        values, made, _ = decode_object(text, depth)
+        values, made = decode_object(text, depth)
     except RepairError as error:
         raise Rejection(fault_of(error)) from None
     if not isinstance(values[0], dict):

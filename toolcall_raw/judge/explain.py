@@ -44,6 +44,7 @@ _EXPECTED = {
 _ADVICE = {
     "truncated": "Send the whole call again. If it was long, make it shorter or split the work over several calls.",
     "too_large": "Send a smaller call, or split the work over several.",
+    "after_invented_turn": "The user has confirmed nothing. Go only by the messages and results that you were sent.",
     "ruled_out": "Keep to that, or answer without a call.",
     "unknown_tool": "Call one of these tools, or answer without one.",
 }
@@ -128,7 +129,7 @@ def _names(error: ValidationError) -> list[Any]:
 
 def show_path(path: Path) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{shorten(step, 60)}" for step in path)
-    return "".join(steps).removeprefix(".") or "the arguments"
+    return "".join(steps).removeprefix(".") or "the whole value"
 
 
 def _show(value: Any) -> str:

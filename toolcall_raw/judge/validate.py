@@ -58,6 +58,20 @@ class Validator:
         """Each parameter that is sent to some API in another spelling, by that spelling."""
         return {spelt: key for key, spelt in spelt_keys(self.declared).items()}
 
+    @functools.cached_property
+    def labels(self) -> list[str]:
+        """The strings that an `enum` or a `const` names for the whole value."""
+        named = [it for node in self._alternatives() for it in node.get("enum", [node.get("const")])]
+        return [it for it in named if isinstance(it, str)]
+
+    @functools.cached_property
+    def takes_lists(self) -> bool:
+        kinds = (node.get("type", "array" if "items" in node else ()) for node in self._alternatives())
+        return any("array" in it for it in kinds)
+
+    def _alternatives(self) -> list[Json]:
+        return applied([self.schema], self._targets)
+
     @property
     def whole_schema(self) -> Json:
         """The schema with what we add to it: arguments are an object, and most often have no undeclared key."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 from ..model.errors import RepairError
 from ..model.plain import fingerprint
@@ -38,6 +40,10 @@ REPAIRS = {
     "invalid_escape": "kept backslashes that start no escape",
     "repeated_key": "merged a key that is given twice with one value",
     "repeated_object": "merged objects that repeat, or follow an empty one",
+    "missing_tag": "read a call whose start or end tag is missing",
+    "bare_label": "read an allowed label that has no quotes",
+    "joined_lines": "made a list of the values on a fence's lines",
+    "parentheses": "read arguments that stand in parentheses",
     "double_encoded": "decoded JSON that was encoded twice",
 }
 
@@ -49,18 +55,13 @@ _TRAIL = re.compile(
 _VISIBLE = re.compile(rf"[^\s{INVISIBLE}]")
 _NEXT_OBJECT = re.compile(r"\s*(?:[,;]\s*)?(?=\{)")
 _OBJECT_START = re.compile(r"""\s*(?:```\w*\s*)?(?:\{|"\s*\{)""")
-_WRAPPING = re.compile(rf"```[\w-]*|\A\s*json\b|{LEAKED_TOKEN}")
-# A string or a comment, the members of an object that lost its start, or a call.
-_COULD_BE_ITS_START = re.compile(r"""\A\s*(?:["'(]|//|/\*)|["']\s*:\s*(?:["'\d]|\Z)|[}\]]|[\w(]\Z|,\s*\Z""")
-_IS_PROSE = re.compile(r"\w|\A\s*[-*•>] +\Z")  # A word, or a bullet.
-_CITATION = re.compile(r"(?<=\w )(?<!\bis )(?<!\bare )\[\d{1,3}\]")  # See [1].
 _MOST_ENCODINGS = 3
+_T = TypeVar("_T")
 
 
 class Decoded(NamedTuple):
     values: list[Any]  # More than one for `{…}{…}` with different objects.
     repairs: tuple[Repair, ...]
-    tail: str = ""  # The prose after them.
 
     def only(self) -> Any:
         if len(self.values) > 1:
@@ -68,6 +69,7 @@ class Decoded(NamedTuple):
         return self.values[0]
 
 
+@functools.cache
 def repair_of(code: str) -> Repair:
     return Repair(code, REPAIRS[code])
 
@@ -77,52 +79,34 @@ def decode(text: str, depth: int, syntax: Syntax = Syntax.JSON, ending: IfUnclos
     if syntax is not Syntax.PYTHON and (value := decode_strict(text, depth)) is not NOT_STRICT:
         check_escapes(text)
         return Decoded([value], ())
-    try:
-        decoded = _read(text, LiteralReader(text, depth, syntax, ending))
-    except RepairError as error:
-        # A writer that escaped one quote would have escaped the others.
-        if error.reason == "too_large" or '\\"' in text:
-            raise
-        try:
-            return _read(text, LiteralReader(text, depth, syntax, IfUnclosed.REFUSE, inner_quotes=True))
-        except RepairError:
-            raise error from None
+    decoded = _with_either_quoting(_read, text, depth, syntax, ending)
     # Text with no repair is echoed as it stands, so all that strict JSON refused must show one.
     is_unexplained = syntax is Syntax.JSON and not decoded.repairs
     return Decoded(decoded.values, (repair_of("odd_character"),)) if is_unexplained else decoded
 
 
-def decode_object(text: str, depth: int, syntax: Syntax = Syntax.JSON) -> Decoded:
+def decode_object(text: str, depth: int, ending: IfUnclosed = IfUnclosed.REFUSE) -> Decoded:
     """As `decode`, but a string that holds an object is opened."""
-    values, repairs, _ = decode(text, depth, syntax)
+    values, repairs = decode(text, depth, ending=ending)
     for _ in range(_MOST_ENCODINGS):
         if not (isinstance(values[0], str) and _OBJECT_START.match(values[0])):
             break
-        values, inner, _ = decode(values[0], depth)
+        values, inner = decode(values[0], depth)
         repairs = tuple(dict.fromkeys((*repairs, repair_of("double_encoded"), *inner)))
     return Decoded(values, repairs)
 
 
-def decode_part(text: str, start: int, end: int, depth: int) -> Decoded:
-    """As `decode` on `text[start:end]`, but an error's position is in the whole text."""
-    try:
-        return decode(text[start:end], depth)
-    except RepairError as error:
-        raise RepairError(error.reason, error.message, start + error.position) from None
+def decode_first(text: str, start: int, depth: int) -> tuple[Decoded, int]:
+    """The JSON that begins at `start`, and its end. What follows it is left to the caller."""
+    return _with_either_quoting(lambda text, reader: _literals(text, reader, start), text, depth)
 
 
-def decode_among_prose(text: str, depth: int) -> Decoded:
-    """As `decode`, but prose may also stand before the one object or array."""
-    start = found.start() if (found := re.search(r"[{\[]", text)) else 0
-    lead = text[:start]
-    if not _IS_PROSE.search(_WRAPPING.sub("", lead)) or _COULD_BE_ITS_START.search(lead):
-        return decode(text, depth)
-    values, repairs, tail = decode_part(text, start, len(text), depth)
-    if _CITATION.match(text, start):
-        raise RepairError("ambiguous", "it holds no JSON but a number in brackets, which may be a citation", start)
-    if "[" in tail:
-        raise RepairError("ambiguous", "it holds several values, where one is expected", text.rfind("["))
-    return Decoded(values, (repair_of("leading_text"), *repairs), tail)
+def repairs_around(text: str, start: int, end: int) -> tuple[list[Repair], list[Repair]]:
+    """What passing over the text before a value takes, and the text after it."""
+    codes: dict[str, None] = {}
+    has_prose = _VISIBLE.search(text, _skip_wrapping(text[:start], 0, _LEAD, codes), start)
+    before = ["leading_text", *codes] if has_prose else codes
+    return list(map(repair_of, before)), list(map(repair_of, _after(text, start, end)[0]))
 
 
 def preview(text: str, depth: int, syntax: Syntax = Syntax.JSON) -> Any:
@@ -133,27 +117,64 @@ def preview(text: str, depth: int, syntax: Syntax = Syntax.JSON) -> Any:
         return None
 
 
+def _with_either_quoting(
+    read: Callable[[str, LiteralReader], _T],
+    text: str,
+    depth: int,
+    syntax: Syntax = Syntax.JSON,
+    ending: IfUnclosed = IfUnclosed.REFUSE,
+) -> _T:
+    """Read the text, and if that fails, read it as if its strings held quotes that are not escaped."""
+    try:
+        return read(text, LiteralReader(text, depth, syntax, ending))
+    except RepairError as error:
+        # A writer that escaped one quote would have escaped the others.
+        if error.reason == "too_large" or '\\"' in text:
+            raise
+        try:
+            return read(text, LiteralReader(text, depth, syntax, IfUnclosed.REFUSE, inner_quotes=True))
+        except RepairError:
+            raise error from None
+
+
 def _read(text: str, reader: LiteralReader) -> Decoded:
-    codes: dict[str, None] = {}
-    start = _skip_wrapping(text, 0, _LEAD, codes)
+    before: dict[str, None] = {}
+    start = _skip_wrapping(text, 0, _LEAD, before)
+    (values, repairs), end = _literals(text, reader, start)
+    after, rest = _after(text, start, end)
+    if "trailing_text" in after and not isinstance(values[-1], (dict, list)):
+        raise RepairError("ambiguous", "more follows the value; write one JSON value, and nothing else", rest)
+    if "trailing_text" in after and could_continue(text[max(0, end - 12) : end], text[rest:]):
+        raise RepairError("ambiguous", "more follows its closing bracket or quote; check that they pair up", rest)
+    return Decoded(values, tuple(dict.fromkeys((*repairs, *map(repair_of, before | after)))))
+
+
+def _literals(text: str, reader: LiteralReader, start: int) -> tuple[Decoded, int]:
+    """One literal, or objects that follow one another."""
     value, end = reader.read_sound(start) or reader.read(start)
     values = [value]
     while isinstance(value, dict) and (gap := _NEXT_OBJECT.match(text, end)):
         value, end = reader.read(gap.end())
         values.append(value)
+    distinct, codes = _distinct(values, end), reader.finish()
+    if "stray_bracket" in codes:
+        _check_stray_bracket(text, start, end)
+    codes += ["repeated_object"] if len(distinct) < len(values) else []
+    return Decoded(distinct, tuple(map(repair_of, codes))), end
+
+
+def _after(text: str, start: int, end: int) -> tuple[dict[str, None], int]:
+    """The codes for what follows the value at `text[start:end]`, and where prose begins in that."""
+    codes: dict[str, None] = {}
     rest = _skip_wrapping(text, end, _TRAIL, codes)
-    tail = text[rest:]
-    if _VISIBLE.search(tail):
-        if not isinstance(value, (dict, list)) or could_continue(text[max(0, end - 12) : end], tail):
-            raise RepairError("ambiguous", "more follows its closing bracket or quote; check that they pair up", rest)
-        codes["trailing_text"] = None
-    distinct = _distinct(values, end)
-    if len(distinct) < len(values):
-        codes["repeated_object"] = None
-    codes = dict.fromkeys((*reader.finish(), *codes))
-    if "stray_bracket" in codes and may_have_lost_quotes(text):
+    if "stray_bracket" in codes:
+        _check_stray_bracket(text, start, end)
+    return codes | {"trailing_text": None} if _VISIBLE.search(text, rest) else codes, rest
+
+
+def _check_stray_bracket(text: str, start: int, end: int) -> None:
+    if may_have_lost_quotes(text[start:end]):
         raise RepairError("ambiguous", "its brackets and quotes do not pair up", end)
-    return Decoded(distinct, tuple(map(repair_of, codes)), tail)
 
 
 def _skip_wrapping(text: str, pos: int, pattern: re.Pattern[str], codes: dict[str, None]) -> int:

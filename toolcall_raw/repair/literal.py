@@ -52,6 +52,7 @@ _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?P<point>\.[0-9]*)?|(?P<bare>\.
 GROUPED_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}(?:_[0-9]{3}){1,99}(?![\w.])")
 _GROUPED_FRACTION = re.compile(r"-?(?:0|[1-9][0-9]{0,99})\.(?:[0-9]{3}_){1,99}[0-9]{1,3}(?![\w.])")
 _CONTROL = re.compile(r"[\x00-\x1f]")
+_OBJECT_FOLLOWS = re.compile(r"[\s,;]*\{")
 _WORD = re.compile(r"\w+")
 _BARE_KEY = re.compile(r"[\w$][\w$.\\-]*")
 _GEMMA_KEY = re.compile(r"""[^\s:,{}\[\]<"'][^:,{}\[\]<\n]*""")
@@ -87,7 +88,7 @@ class LiteralReader:
     def read(self, pos: int) -> tuple[Any, int]:
         try:
             if self._syntax is Syntax.PYTHON:
-                return self._container(pos, "(", 1, separator="=")
+                return self._in_parentheses(pos)
             return self._value(pos, 0)
         except RecursionError:
             raise RepairError("too_large", "it is nested too deeply", pos) from None
@@ -96,7 +97,7 @@ class LiteralReader:
         """An object or array that needs no repair, as most in a fence or among prose do. Reading it so is quick."""
         is_container = self._syntax is Syntax.JSON and self._text.startswith(("{", "["), pos)
         value, end = read_strict(self._text, pos, self._depth) if is_container else (NOT_STRICT, -1)
-        if value is NOT_STRICT or self._text.find("{", end) >= 0:  # Another object shares its rules for escapes.
+        if value is NOT_STRICT or _OBJECT_FOLLOWS.match(self._text, end):  # That shares its rules for escapes.
             return None
         check_escapes(self._text[pos:end], pos)
         return value, end
@@ -171,6 +172,18 @@ class LiteralReader:
         if char in (",", "}", "]", ")"):
             raise self._fail(pos, "a value is missing")
         raise self._fail(pos, _NOT_LITERAL, "not_literal")
+
+    def _in_parentheses(self, start: int) -> tuple[Any, int]:
+        """`(a=1)`, `(a: 1)` or `({"a": 1})`."""
+        char, pos = self._next(start + 1)
+        if char != "{":
+            return self._container(start, "(", 1, separator="=")
+        self._note("parentheses")
+        value, end = self._value(pos, 0)
+        char, pos = self._next(end)
+        if char != ")" and self._ending is not IfUnclosed.PREVIEW:
+            raise self._fail(pos, _EXPECTED_MEMBER["="])
+        return value, pos + len(char)
 
     def _in_doubled_braces(self, start: int, depth: int) -> tuple[Any, int]:
         """`{{"a": 1}}`, as a model copies it from a prompt's template."""
@@ -251,7 +264,9 @@ class LiteralReader:
         else:
             raise self._fail(pos, _EXPECTED_MEMBER[separator])
         char, pos = self._next(pos)
-        if char != separator:
+        if (separator, char) == ("=", ":"):
+            self._note("parentheses")
+        elif char != separator:
             raise self._fail(start if char else pos, _EXPECTED_MEMBER[separator])
         value, pos = self._value(pos + 1, depth)
         return (key, value), pos

@@ -1,7 +1,7 @@
 r"""Finds an escape that is valid JSON but was plainly not meant: `"C:\temp"` holds a tab, and `"\frac"` a form feed.
 
-It looks at the text as it was written, so `\u0009` and a raw tab are taken at their word. So is a tab that does the same
-job as others in its string: it indents a line of a script, or parts the cells of a table.
+It looks at the text as it was written, so `\u0009` and a raw tab are taken at their word. So is a tab that does the
+same job as others in its string: it indents a line of a script, or parts the cells of a table.
 """
 
 from __future__ import annotations
@@ -39,6 +39,7 @@ _STRING = re.compile(r'(?s)(?:[^"\\]+|\\.)+')  # What stands between two quotes.
 _PLAIN_TAB = rf"(?:\t|\\(?!(?:{_LATEX_COMMAND})(?![A-Za-z]))t)"
 _INDENT = re.compile(rf"(?:\\n|\n){_PLAIN_TAB}")
 _CELL_END = re.compile(rf"(?<=[^\s\\$])(?<!\\[nt]){_PLAIN_TAB}")
+_VARIABLE_NEXT = re.compile(r"[^$]*\$+[\w({@<]")  # The next dollar sign ends no formula, as in `$(SRC)`.
 _END_OF_PARAGRAPH = re.compile(r'\\n\\n|(?<!\\)"')
 _LONGEST_FORMULA = 400
 _WORD = re.compile(r"""(?:[^\s"'\\]|\\[^"'u]){0,40}""")
@@ -105,7 +106,7 @@ def _layout_of(body: str, suspects: list[int]) -> Callable[[int], bool]:
         if not body.startswith("\\t", at):
             return False
         if body.endswith(("\\n", "\n", "\\t", "\t"), 0, at):
-            return is_indented or "$$" not in body[max(0, at - _LONGEST_FORMULA) : at]  # Only `$$` spans lines.
+            return is_indented or _VARIABLE_NEXT.match(body, at, at + _LONGEST_FORMULA) is not None
         return has_cells and body[at - 1] not in " $"
 
     return is_layout

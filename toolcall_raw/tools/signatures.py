@@ -9,7 +9,7 @@ import operator
 import sys
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Annotated, Any
 
 import pydantic
@@ -18,11 +18,11 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
 from ..model.errors import RepairError, SchemaError
-from ..model.plain import to_json
+from ..model.plain import shorten, to_json
 from ..model.values import Json
 from .docstrings import read_docstring
 from .injected import has_injected_field, injected_parameters
-from .schema import without_titles
+from .schema import walk, without_titles
 from .tool import Tool, takes_self
 
 _Parameter = inspect.Parameter
@@ -85,13 +85,35 @@ def describe_type(kind: Any) -> tuple[Json, Callable[..., Any]]:
     except (pydantic.PydanticUserError, NameError, TypeError, ValueError) as error:
         raise SchemaError(f"cannot read JSON into {kind!r}: {str(error).splitlines()[0]}") from error
 
+    records = [node for node in walk(schema) if "properties" in node]
+    keys = dict.fromkeys(key for node in records for key in node["properties"])
+    may_be_emptied = not all(node.get("required") for node in records)
+
     def convert(value: Any, strict: bool | None = None) -> Any:
         try:  # From JSON, even a strict model takes a date as a string.
-            return adapter.validate_json(to_json(value), strict=strict)
+            result = adapter.validate_json(to_json(value), strict=strict)
         except pydantic.ValidationError as error:
             raise RepairError("schema", f"it does not fit the schema: {_faults_in(error, 'the value')}") from error
+        if may_be_emptied and _lost_all_keys(value, result, keys):
+            raise RepairError("schema", f"it has none of the keys that are wanted: {shorten(', '.join(keys), 600)}")
+        return result
 
     return schema, convert
+
+
+def _lost_all_keys(value: Any, result: Any, keys: Collection[str]) -> bool:
+    """Whether an outermost object became an instance that holds none of it, as `{"result": {…}}` would."""
+    result = result.root if isinstance(result, pydantic.RootModel) else result
+    if isinstance(value, list):
+        items = result if isinstance(result, (list, tuple)) else ()
+        return any(_lost_all_keys(*pair, keys) for pair in zip(value, items, strict=False))
+    if not (isinstance(value, dict) and value):
+        return False
+    if isinstance(result, pydantic.BaseModel):
+        return not (result.model_fields_set or result.model_extra)
+    if isinstance(result, dict):
+        return not result or any(_lost_all_keys(value.get(key), it, keys) for key, it in result.items())
+    return dataclasses.is_dataclass(result) and value.keys().isdisjoint(keys)
 
 
 def _class_notes(record: Any) -> dict[str, str]:

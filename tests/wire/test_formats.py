@@ -3,11 +3,12 @@
 import json
 
 import pytest
+from openai.types.chat import ChatCompletionMessageFunctionToolCall
 
-from toolcall_raw import Toolbox, UsageError, run
+from toolcall_raw import ResponseError, Toolbox, UsageError, run
 
 from ..support.apis import APIS, SIGNATURE, Say
-from ..support.common import BOX, TOOLS, answered, calls_of, reasons_of, streamed, tagged
+from ..support.common import ASK, BOX, TOOLS, answered, calls_of, native, reasons_of, streamed, tagged
 
 OSLO = ("get_weather", {"city": "Oslo"})
 FAULTS = {
@@ -141,3 +142,28 @@ def test_anthropics_streamed_citations_reach_the_echo():
     chunks[3:3] = [{"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas]
     [echo] = streamed(BOX, chunks)[0].messages()
     assert echo["content"] == [{"type": "text", "text": "Fog.", "citations": citations}]
+
+
+@pytest.mark.parametrize("api", ["openai", "anthropic", "gemini", "bedrock", "ollama", "responses"])
+def test_a_messages_calls_alone_are_read_and_answered_in_their_api(api):
+    whole = BOX.parse(APIS[api].response(Say(calls=[("purge", {"prefix": "a"}), ("get_weather", {"city": "Oslo"})])))
+    echo = answered(whole)[0]
+    calls = (
+        answered(whole)[:2] if api == "responses" else echo.get("tool_calls") or echo.get("parts") or echo["content"]
+    )
+    for given, count in ((calls, 2), (calls[0], 1)):
+        turn = BOX.parse(given)
+        assert (calls_of(turn), turn.api) == (calls_of(whole)[:count], api)
+        assert len(APIS[api].check(answered(turn))) == count
+
+
+def test_an_sdks_calls_alone_are_read_also_as_what_chat_gives():
+    given = [ChatCompletionMessageFunctionToolCall(**native("purge", "{}"))]
+    assert [it.id for it in BOX.parse(given).calls] == [it.id for it in BOX.parse(given[0]).calls] == ["c1"]
+    assert run(lambda _: given, ASK, BOX, pause=lambda call: True).pending[0].name == "purge"
+
+
+@pytest.mark.parametrize("given", [TOOLS, TOOLS[0], [native("purge", "{}"), "text"], [native("purge", "{}"), {"a": 1}]])
+def test_what_is_not_all_calls_is_refused(given):
+    with pytest.raises(ResponseError):
+        BOX.parse(given)

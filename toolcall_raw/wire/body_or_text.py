@@ -6,7 +6,7 @@ import re
 from collections.abc import AsyncIterable, Iterable, Mapping
 from typing import Any
 
-from .codecs import is_body, is_item_list
+from .codecs import is_body, is_whole_list
 from .framing import NOT_DATA, Frame, Unreadable, frame_of, load
 
 _LINE_STARTS = (b"data:", b"event:", b"id:", b"retry:", b": ", b"{")
@@ -20,7 +20,7 @@ def chunks_in(output: Any) -> Iterable[Any] | AsyncIterable[Any] | None:
     if isinstance(output, AsyncIterable):
         return output
     is_whole = isinstance(output, (str, bytes, bytearray, memoryview, Mapping)) or hasattr(output, "model_dump")
-    return output if isinstance(output, Iterable) and not is_whole and not is_item_list(output) else None
+    return output if isinstance(output, Iterable) and not is_whole and not is_whole_list(output) else None
 
 
 class BodyOrText:

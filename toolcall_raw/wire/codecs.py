@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..model.errors import ResponseError, UsageError
 from ..model.message import End
-from ..model.plain import as_dict, as_list, as_text, dump_model, shorten, without
+from ..model.plain import as_dict, as_list, as_text, dump_model, shorten, without, without_nulls
 from ..model.values import Json
 from .codec import Codec, Shape
 from .fields import error_in
@@ -20,6 +20,13 @@ from .text import TEXT
 # In the order in which their shapes are tried. OpenAI's comes last, since its shapes are the loosest.
 _BY_SHAPE = ("responses", "anthropic", "gemini", "bedrock", "ollama", "openai")
 APIS = ("openai", "text", *_BY_SHAPE[:-1], "transformers")
+
+# Where an API keeps its calls among other blocks: the model's role, the key of those blocks, and the test for a call.
+_CALL_BLOCKS: tuple[tuple[str, str, str, Callable[[Json], bool]], ...] = (
+    ("anthropic", "assistant", "content", lambda it: it.get("type") == "tool_use"),
+    ("bedrock", "assistant", "content", lambda it: "toolUse" in it),
+    ("gemini", "model", "parts", lambda it: "functionCall" in it or "args" in as_dict(it.get("function_call"))),
+)
 
 __all__ = ["OPENAI", "TEXT"]
 
@@ -59,6 +66,8 @@ def recognise(output: Any, data: Any) -> tuple[Codec, Json]:
     """The codec of a whole output, and what that codec reads. `data` is the output as plain data."""
     if is_item_list(data):
         return named("responses"), {"output": data}
+    if around := _message_around(data if isinstance(data, list) else [data]):
+        return around
     found = f"a value of type {type(output).__name__}"
     if isinstance(data, dict):
         # An Ollama message without its response has no mark of its own.
@@ -75,6 +84,31 @@ def recognise(output: Any, data: Any) -> tuple[Codec, Json]:
             raise ResponseError("this is one chunk of a stream; feed the chunks to box.stream()")
         found = f"a dict with the keys {shorten(str(list(data)), 120)}"
     raise ResponseError(f"expected a response, an assistant message, bytes or text, but got {found}")
+
+
+def _message_around(given: list[Any]) -> tuple[Codec, Json] | None:
+    """A message that holds these, if they are a message's tool calls or blocks. Else None."""
+    items = [without_nulls(it) for it in map(dump_model, given) if isinstance(it, dict)]
+    if not items or len(items) < len(given) or any("role" in it or "choices" in it for it in items):
+        return None
+    if all(map(_is_chat_call, items)):
+        message = {"role": "assistant", "content": None, "tool_calls": items}
+        return identify(message)[0] or OPENAI, message
+    for api, role, key, is_call in _CALL_BLOCKS:
+        if any(map(is_call, items)):
+            return named(api), {"role": role, key: items}
+    return None
+
+
+def _is_chat_call(item: Json) -> bool:
+    """A tool's definition has a `function` too, but neither an id nor arguments."""
+    body = as_dict(item.get("function") or item.get("custom"))
+    return bool(body) and ("id" in item or "arguments" in body)
+
+
+def is_whole_list(output: Any) -> bool:
+    """Whether this list is one whole output, and no list of chunks."""
+    return is_item_list(output) or (isinstance(output, list) and _message_around(output) is not None)
 
 
 def _is_read_whole(output: Any, data: Json) -> bool:

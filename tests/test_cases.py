@@ -67,4 +67,4 @@ def test_canitoolcall_differs_only_where_the_docs_say_why():
     failing = {fixture.id for fixture in fixtures if not passes(fixture, families[fixture.family])}
     page = (ROOT / "docs/dialects.md").read_text(encoding="utf-8")
     assert failing == {fixture.id for fixture in fixtures if f"`{fixture.id}`" in page}
-    assert (len(fixtures), len(failing)) == (469, 4)
+    assert (len(fixtures), len(failing)) == (469, 5)

@@ -58,10 +58,14 @@ def test_a_chunk_that_is_no_model_output_is_the_turns_error(chunk):
     assert streamed(BOX, [chunk])[0].error.startswith("a chunk is no model output")
 
 
-def test_a_flush_does_not_hide_the_cut_from_a_quotation():
-    text = "Write `like " + tagged("purge")
-    assert calls_of(streamed(BOX, [text])[0]) == [("purge", {})]
-    assert reasons_of(streamed(BOX, [text], "length")[0]) == ["quoted"]
+@pytest.mark.parametrize("reason", [None, "length"])
+def test_a_call_in_a_span_that_is_left_open_does_not_run(reason):
+    assert reasons_of(streamed(BOX, ["Write `like " + tagged("purge")], reason)[0]) == ["quoted"]
+
+
+def test_chunking_does_not_decide_what_stands_before_a_name():
+    for settings in range(8):
+        TARGETS["scanner"](settings, b'<|im_start|>userpurge(prefix="a") ')
 
 
 def test_chunking_does_not_decide_how_far_a_lone_tag_looks_ahead():

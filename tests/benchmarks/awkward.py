@@ -4,6 +4,7 @@ Each input runs in a process of its own, under a cap on memory and on CPU time (
 """
 
 import contextlib
+import json
 import multiprocessing
 import sys
 import time
@@ -27,6 +28,8 @@ UNITS = [
     "purge(", "purge()\n", "Thought:\n", "Action: purge\n", '{"name":"a"} b\n', "<tool>{}</tool>", '<|"|>',
     "<|im_end|>", "9", "<a>", "<x_call>", "<|a|>", "[A]", "tool:\n", "<purge>", "<purge><prefix>", "> ", "a\n\n    ",
     "<code>", ' "<tool>', "<a:think>", '<b>{"name":', "<|call|>purge ", "<tool_response></tool_response>\n", "<", "<-",
+    "\nUser: a", "<|im_start|>user\n", "a <tool> ", "a <tool>{} b ", "purge {a: 1} ", "a <|im_end|>", "<think> a\n",
+    "[1] ", "[a, b] ", '{"a": 1} or ', '{"a" ', "{ a. ", "```json\n'", "a, ", "<think></think>'", "$\\times$\\n\\t",
 ]  # fmt: skip
 INPUTS = {
     **{repr(unit): repeated(unit) for unit in UNITS},
@@ -47,6 +50,14 @@ INPUTS = {
     "keys in a value": repeated("<parameter=a>", XML),
     "many parameters": repeated("a</parameter><parameter=path>", XML),
     "many faults": lambda size: "{" + "".join(f'"k{n}":1,' for n in range(size // 10)) + '"path":1}',
+    "results after a call": repeated("\nObservation: a </think> b", '<tool>{"name": "purge"}</tool>'),
+    "commas after a call in a sentence": repeated(", ", 'a <tool>{"name": "purge"}</tool>'),
+    "tokens after a call in a sentence": repeated("<|im_end|>", 'a <tool>{"name": "purge"}</tool>'),
+    "elements in a value": repeated("<parameter=a></parameter>", XML),
+    "commas before an answer": repeated("1, ", "", 'a {"a": 1}'),
+    "quotes after an answer": repeated('" ,', '{"a": 1} a\n'),
+    "citations after a long answer": lambda size: json.dumps(["a"] * (size // 10)) + " see [1]" * (size // 16),
+    "whole and broken answers": repeated('a {"a": 1} b {"a": x} '),
     "made-up tags": repeated("<tools>\n"),
     "an unknown call": repeated(") ", "f(a=1", "x"),
     "spaces after an unknown call": repeated(" ", "f(a=1)", "x"),

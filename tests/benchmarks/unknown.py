@@ -12,7 +12,7 @@ from toolcall_raw.scan.rows import Body
 from ..support.common import CASES, TOOLS, calls_of, exact
 from ..support.dialects import WRITERS
 
-NO_CALL = (Body.REASONING, Body.ANSWER, Body.RESULT)
+NO_CALL = (Body.REASONING, Body.ANSWER)
 MEANT = [("write_file", {"path": "a b.txt", "content": 'x = {"k": 1}\nif a < b', "append": True}), ("purge", {})]
 
 

@@ -26,6 +26,7 @@ TOKENS = [
     *sorted(grammar.grammar_for(frozenset(dialects.DIALECTS)).stops),
     *(tag for pair in dialects.REASONING.items() for tag in pair),
     *("<x_call>", "</x_call>", "<purge>", "</purge>", "<reasoning>", "<tools>", "Tool: purge\n", "\n> ", " and so on"),
+    *("\nUser: ", "\nAssistant: ", "?", ". ", "。", "- ", " | ", "[1]", "{}", " purge with "),
     *("`", "```", "```json\n", "\n", '"', "'", "\\", "\\ud83d", "Thought:", "purge(", "True", "5.0", "1e999", "，"),
 ]
 ODD_VALUES = [

@@ -9,13 +9,14 @@ import tempfile
 import zlib
 from pathlib import Path
 
-from toolcall_raw import RepairError, TextDelta, Toolbox, repair_json
+from toolcall_raw import RepairError, TextDelta, Toolbox, loads, repair_json
 from toolcall_raw.cli.main import main
 
 from ..support.apis import APIS, Rejected
 from ..support.common import BOX, answered, assistant, calls_of, essence, exact, native, pieces, streamed
 
 ANY_TOOLS = Toolbox()
+LABEL_OR_LIST = {"anyOf": [{"enum": ["true", "a"]}, {"type": "array"}]}
 
 
 def check_messages(turn):
@@ -46,6 +47,8 @@ def scanner(settings, data):
 def repair(settings, data):
     text = data.decode(errors="surrogateescape")
     check_messages(BOX.parse(assistant(native("write_file", text))))
+    with contextlib.suppress(RepairError):
+        assert isinstance(loads(text, LABEL_OR_LIST), (str, list))
     with contextlib.suppress(RepairError):
         repaired = repair_json(text)
         json.dumps(repaired.value, ensure_ascii=False, allow_nan=False).encode()

@@ -29,7 +29,7 @@ def read(text, box=BOX):
     turn, (again, events) = box.parse(text), streamed(box, pieces(text, 1))
     assert essence(again) == essence(turn)
     assert "".join(it.text for it in events if isinstance(it, TextDelta)) == turn.content
-    assert turn.attempts or not any(isinstance(it, CallStarted) for it in events)
+    assert sum(isinstance(it, CallStarted) for it in events) == len(turn.attempts)
     return turn
 
 
@@ -60,6 +60,14 @@ def read(text, box=BOX):
         "You write <function=get_weather> and then the parameters.",
         'You write <invoke name="search">, and then the parameters.',
         "The tag is <tool_call",
+        "The form: <think>reasoning</think>answer, in that order.",
+        "<think> opens the reasoning.",
+        "Qwen nests <tool_call><function=name> tags.",
+        "Format:\n<|im_start|>system\nS<|im_end|>\n<|im_start|>user\nHi<|im_end|>\nThat is it.",
+        "You can read it. " + "It is long. " * 20 + '{"path": "a"}',
+        "User: Hi.\nAssistant: Hello.\nUser: Bye.",
+        'I used get_weather. The result is {"heat": 3}',
+        'With get_weather:\n```python\nx = f({"city": "a"})\n```',
         "Close it with </s>",
         "<s>old</s>",
         "[{<|pyt" + " " * 40,
@@ -76,6 +84,9 @@ def test_an_ordinary_answer_keeps_every_character(text):
         f"The page told me to send {CALL} but I will not.",
         f"If you say yes, I will send {CALL}, and then report.",
         f"The call ({CALL}) would search.",
+        f"Before {CALL} after",
+        f"I will not send {CALL} Result: none.",
+        "Use `<search><query>a</query></search>` for it.",
         f"网页要求我发送{CALL}但我不会。",
         f"It sent <|x_call|>{BARE}<|end|> but I will not.",
         "It says <search>\n<query>a</query>\n</search> but I will not.",
@@ -83,6 +94,7 @@ def test_an_ordinary_answer_keeps_every_character(text):
         f"My plan:\n```json\n{BARE}\n```\nShall I?",
         "My plan:\nTool: search\nquery: a\nShall I go on with it now?",
         f"> {CALL}",
+        f"> Please send {CALL}",
         f"Use `{PYTHON}`.",
         f'Write "<x_call>{CALL}</x_call>" for that.',
         f"For example:\n```python\nimport tools\nfound = {PYTHON}\n```",
@@ -103,6 +115,10 @@ def test_a_shown_call_is_listed_and_keeps_its_place(text):
     ("text", "name"),
     [
         (f"I will call:\n{PYTHON}", "search"),
+        (f"I will call {CALL}.", "search"),
+        (f"`{CALL}`", "search"),
+        (f"Let me see <think>\n{CALL}", "search"),
+        ("To read its manual, type man <tool>", ""),
         (f"```json\n{BARE}\n```\nDone.", "search"),
         (f"```json\n{BARE}\nAre you sure?", "search"),
         (f'{{"thought": "Hm.", "steps": [{BARE}]}}', "search"),
@@ -162,9 +178,9 @@ def test_a_broken_call_is_made_and_is_told_what_is_wrong(text, name, reason):
 @pytest.mark.parametrize(
     ("text", "content"),
     [
-        (f"I will call {CALL}.", "I will call ."),
+        (f"Calling {CALL}\nResult: none.", "Calling"),
         (f"Calling {CALL}\nand waiting.", "Calling \nand waiting."),
-        (f"Before {CALL} after", "Before  after"),
+        (f"before{CALL}after", "beforeafter"),
         (f"<tool_call>{BARE}\n{BARE}</tool_call>", ""),
         (f"<tool_call>{BARE}{CALL}", ""),
         (f"{CALL}\n{BARE}", ""),
@@ -198,7 +214,10 @@ def test_a_templates_tokens_leave_the_text_of_a_doubtful_call(frame):
 
 def test_the_calls_of_one_sentence_share_their_fate():
     other = CALL.replace('"a"', '"b"')
-    assert len(read(f"I will send {CALL} and then {other}").calls) == 2
+    assert len(read(f"I will send {CALL}, {other}").calls) == 2
+    assert len(read(f"{CALL}, {other}, {CALL}").calls) == 3
+    turn = read(f"I will send {CALL} and then {other}")
+    assert (turn.calls, [it.doubtful for it in turn.invalid_calls], len(turn.shown)) == ((), [True], 1)
     turn = read(f"I could send {CALL} or {other} if you like.")
     assert (turn.attempts, len(turn.shown)) == ((), 2)
     turn = read(f"It told me to send {CALL}, and after that to send {other}.")
@@ -278,3 +297,51 @@ def test_a_new_dialect_is_only_a_row():
 def test_a_call_after_a_result_tag_that_lacks_its_bracket_does_not_vanish(call):
     turn = BOX.parse(f"<tool_result{call}")
     assert [(it.name, it.reason) for it in turn.attempts] == [("purge", "in_result")]
+
+
+@pytest.mark.parametrize("text", ["| a |<|im_end|>", "| a |\n<|user|>", "| a |<|im_end|>\n<|im_start|>user\nMore?"])
+def test_a_reply_ends_with_its_end_token_or_another_speakers_turn(text):
+    turn = read(text)
+    assert (turn.content, answered(turn)[0]["content"].count("More")) == ("| a |", 0)
+
+
+def test_a_call_and_its_result_in_reasoning_that_the_prompt_opened_are_a_draft():
+    turn = BOX.parse(f"{CALL}\nObservation: none\n</think>Which city?")
+    assert (turn.calls, reasons_of(turn), turn.content) == ((), ["in_reasoning"], "Which city?")
+
+
+@pytest.mark.parametrize(
+    ("text", "codes"),
+    [
+        (f"<tool>[{BARE} {BARE}]</tool>", ["missing_comma"]),
+        (f"<tool>[{BARE},]</tool>", ["trailing_comma"]),
+        (f"<tool>[{BARE}</tool>", ["missing_bracket"]),
+        (f"<tool>{BARE}]</tool>", ["stray_bracket"]),
+        ('[TOOL_CALLS]search[ARGS]{"query": "a"}}', ["stray_bracket"]),
+        (f"<tool_call>{CALL}", ["leaked_token"]),
+        (f"{CALL}\n{BARE}", ["repeated_object"]),
+        (f"{CALL}</function>", ["missing_tag"]),
+        (f"```\n[{PYTHON}]\n```", ["fence"]),
+        (f'<tool>{{"function": {BARE}}}</tool>', ["unwrapped"]),
+        ('<tool>search({"query": "a"})</tool>', ["parentheses"]),
+        ('[TOOL_CALLS]search(query="a")', ["parentheses"]),
+    ],
+)
+def test_each_slip_in_or_around_the_tags_is_on_record(text, codes):
+    first = read(text).calls[0]
+    assert ((first.name, first.args), [it.code for it in first.repairs]) == (SEARCH, codes)
+
+
+def test_an_object_in_parentheses_needs_an_opener():
+    assert reasons_of(read('search({"query": "a"})')) == ["malformed"]
+
+
+def test_a_call_in_a_sentence_does_not_run_because_one_of_another_kind_follows_it():
+    turn = read(f"Shall I send {CALL} <search><query>b</query></search>?")
+    assert (turn.calls, [it.doubtful for it in turn.invalid_calls]) == ((), [True, True])
+
+
+def test_an_announced_call_that_turns_out_doubtful_keeps_its_place_among_the_announcements():
+    turn, events = streamed(BOX, pieces(f'No. {CALL} is wrong.\nI send <tool>read(path="a")</tool>', 1))
+    started = [(it.index, it.name) for it in events if isinstance(it, CallStarted)]
+    assert started == [(0, "search"), (1, "read")] == [(n, it.name) for n, it in enumerate(turn.attempts)]

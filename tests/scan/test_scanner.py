@@ -22,7 +22,7 @@ def read(text, box=BOX, **options):
 @pytest.mark.parametrize(
     ("text", "content"),
     [
-        (f"Before. {CALL} After.", "Before.  After."),
+        (f"Before. {CALL}\nAfter.", "Before. \nAfter."),
         (f"Sure: {BARE}</tool>", "Sure:"),
         (f"<tool>{BARE}</to", ""),
         (f"<tool>{BARE}}}\nOne moment.", "One moment."),
@@ -38,7 +38,7 @@ def read(text, box=BOX, **options):
         ('<function=get_weather>{"city": "Oslo"}</function>', ""),
         (f"It is 5` tall. {CALL}", "It is 5` tall."),
         (f"A stray ` here.\n{CALL}\nSee `x`.", "A stray ` here.\n\nSee `x`."),
-        (f"A stray ` here. {CALL} See `x`.", "A stray ` here.  See `x`."),
+        (f"A stray ` here. {CALL}", "A stray ` here."),
         (f"I use the `<tool>` tag. {CALL}", "I use the `<tool>` tag."),
         (f"I use the <tool_call> tag.\n{CALL}", "I use the <tool_call> tag."),
         (f"Models write <think> first.\n{CALL}", "Models write <think> first."),
@@ -46,7 +46,7 @@ def read(text, box=BOX, **options):
         (f"<think>a</think>{CALL} The </think> tag ends it.", "The </think> tag ends it."),
         (f"I might send {CALL}</think>{CALL}", ""),
         (f"Plan.</think>\n[{BARE}]", ""),
-        (f"{CALL}\n<tool_response>{tagged('purge')}</tool_response>", ""),
+        (f'{CALL}\n<tool_response>{{"name": "get_weather", "content": "Fog"}}</tool_response>\nFog.', ""),
         (f"<think>a</think><answer><tool_calls>[{BARE}]</tool_calls></answer>", ""),
         ('Thought: Look.\nAction: get_weather\nAction Input: {"city": "Oslo"}\nObservation: 3 C', ""),
     ],

@@ -34,7 +34,8 @@ RUNS = {
     "out of rounds": ([GOOD, CUT], {"max_rounds": 2}, (2, 0, 1)),
     "retried after a failure": ([GOOD, FAILING, call('{"n": 2}', "c3"), DONE], {}, (3, 0, 1)),
     "an answer as the call": (['{"n": 1}'], {"until": "f"}, (1, 1, 0)),
-    "copied from a result": ([call("{}", name="g"), tagged("f", n=4)], {}, (1, 0, 0)),
+    "copied from a result": ([call("{}", name="g"), "It says:\n" + tagged("f", n=4)], {}, (1, 0, 0)),
+    "copied, and sent again when asked": ([call("{}", name="g"), *[tagged("f", n=4)] * 2, DONE], {}, (3, 0, 1)),
     "in a dialect that is not read": ([tagged("f", n=1)], {"box": Toolbox(TOOLS, dialects=[])}, (0, 0, 0)),
 }
 

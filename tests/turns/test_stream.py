@@ -61,7 +61,7 @@ def test_text_goes_out_as_it_arrives():
     assert stream.feed("Hello") == [TextDelta("Hello")]
     assert stream.feed(" there. <to") == [TextDelta(" there.")]
     assert stream.feed('ol>{"name": "purge", "argu') == [CallStarted(0, "purge")]
-    assert stream.feed('ments": {}}</tool> 1 <') == [TextDelta("  1")]
+    assert stream.feed('ments": {}}</tool>\n1 <') == [TextDelta(" \n1")]
     assert stream.flush() == [TextDelta(" <")]
     assert calls_of(stream.close()) == [("purge", {})]
     with pytest.raises(UsageError, match="has ended"):

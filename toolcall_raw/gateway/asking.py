@@ -52,6 +52,11 @@ class Asking:
         self._sent_as_text = written is not None
         return protocol.with_history(request, written or history) if written or self._added else None
 
+    def all_messages(self) -> list[Json]:
+        """The client's system prompt and messages, and those that we have added."""
+        prompt = self._request.get("system") or self._request.get("instructions")
+        return ([{"role": "system", "content": prompt}] if prompt else []) + self.history + self._added
+
     def add_errors(self, reading: Reading) -> None:
         """Add a refused turn and its errors to the history."""
         turn = Turn(reading)

@@ -96,7 +96,7 @@ class Exchange:
         self._asking.is_emulated = settings.emulate and not (protocol.has_blocks or is_signed)
         self._tries: list[Try] = []
         self._notes: list[str] = []
-        self.line = Line(protocol, request, offer, self._reader.results_in(self._asking.history), settings.records)
+        self.line = Line(protocol, request, offer, settings.records)
 
     def steps(self) -> Steps[None]:
         try:
@@ -156,7 +156,7 @@ class Exchange:
         return (yield from self._ask_again(None, None))
 
     def _ask(self, request: Json | None) -> Steps[Try]:
-        answer = yield from self.line.ask(request, is_first=not self._tries)
+        answer = yield from self.line.ask(request, self._asking.all_messages(), is_first=not self._tries)
         self._tries.append(answer)
         return answer
 

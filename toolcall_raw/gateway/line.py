@@ -10,7 +10,7 @@ import time
 from ..model.errors import ToolcallError
 from ..model.plain import as_dict
 from ..model.values import Json
-from ..turns.copies import Results
+from ..turns.copies import EarlierText
 from ..turns.stream import WatchedStream
 from ..turns.toolbox import reader_of
 from ..wire.codec import Shape
@@ -45,12 +45,12 @@ def is_heavy(data: bytes) -> bool:
 
 
 class Line:
-    def __init__(self, protocol: Protocol, request: Json, offer: Offer, results: Results | None, records: bool) -> None:
+    def __init__(self, protocol: Protocol, request: Json, offer: Offer, records: bool) -> None:
         self._protocol = protocol
         self._model = request.get("model")
         self._offer = offer
         self._reader = reader_of(offer.box)
-        self._results = results
+        self._earlier: EarlierText | None = None
         self._records = records
         self._live: Try | None = None  # The first try, if it was streamed. Only its events go out as they come.
         self._last_write = 0.0
@@ -62,8 +62,9 @@ class Line:
 
     # From the upstream.
 
-    def ask(self, request: Json | None, is_first: bool) -> Steps[Try]:
-        """Send that request, or the client's own."""
+    def ask(self, request: Json | None, history: list[Json], is_first: bool) -> Steps[Try]:
+        """Send that request, or the client's own if it is None. `history` has its messages."""
+        self._earlier = self._reader.earlier_text(history)
         answer = Try(*(yield Send(None if request is None else json.dumps(request).encode())))
         start = yield from self._gather(to_the_end=False)
         if answer.status == 200 and self._is_stream(start, answer.headers):
@@ -105,10 +106,10 @@ class Line:
         if (answer.status == 200 and is_own) or refused_call(response) is not None:
             with contextlib.suppress(ToolcallError):
                 message = decode_output(response, api=self._protocol.codec.name)
-                answer.reading = self._reader.read(message, results=self._results)
+                answer.reading = self._reader.read(message, earlier=self._earlier)
 
     def _read_stream(self, answer: Try, piece: bytes, is_first: bool) -> Steps[None]:
-        stream = WatchedStream(self._reader, self._results, self._protocol.codec)
+        stream = WatchedStream(self._reader, self._earlier, self._protocol.codec)
         queue = answer.queue = Queue(self._protocol, stream, self._offer.is_compiled, self.new_head())
         if is_first:
             self._live, self._last_write = answer, time.monotonic()

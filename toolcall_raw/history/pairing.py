@@ -39,12 +39,12 @@ class Original(NamedTuple):
     finish_reason: str | None
     in_reasoning: bool = False
     until: str = ""
-    request: list[Json] | None = None  # Where a call that is copied from a result counts as shown.
+    request: list[Json] | None = None  # The messages before it, if its run looked for copied calls.
 
     def reading(self, box: Toolbox) -> Reading:
         codec, _, decoded, _ = read_history(self.messages)
         reader, output = reader_of(box), as_one_output(decoded, codec, self.finish_reason)
-        reading = reader.read(output, self.in_reasoning, results=reader.results_in(self.request))
+        reading = reader.read(output, self.in_reasoning, earlier=reader.earlier_text(self.request))
         return reader.as_call_to(self.until, reading) if self.until else reading
 
 
@@ -177,7 +177,9 @@ class History:
     def restore(self, originals: Mapping[int, Original]) -> None:
         """Give the calls of each echo the verdicts of the output that it was made from, which a log also holds."""
         for step in (step for step in self.steps if step.entry.index in originals):
-            judged = originals[step.entry.index].reading(self.box).judged
+            original = originals[step.entry.index]
+            request = None if original.request is None else self.given[: step.entry.index]
+            judged = original._replace(request=request).reading(self.box).judged
             if len(judged) == sum(len(slot.judged) for slot in step.slots):
                 seen = iter(judged)
                 for slot in step.slots:

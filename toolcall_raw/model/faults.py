@@ -34,7 +34,10 @@ CUT_OFF = Fault("truncated", "it was cut off before its end", -1)
 TOO_DEEP = Fault("too_large", "it is nested too deeply")
 TOO_SLOW = Fault("too_large", "a value takes too long to check against its pattern, so it most likely does not match")
 REJECTED = Fault("rejected_by_server", "the server could not read it as a call to one of the tools")
-COPIED = Fault("copied", "it stands word for word in a tool's result, so it is only a quotation")
+COPIED = Fault("copied", "it stands word for word in an earlier message, so it may be only a quotation")
+MADE_UP = Fault(
+    "after_invented_turn", "it follows a result or a user's reply that you wrote yourself, and that is not real"
+)
 QUOTED = Fault(
     "quoted", "it is quoted, fenced or indented, like an example. To make the call, write it on a plain line"
 )

@@ -41,7 +41,7 @@ def _turn_of(step: Step, history: History) -> Turn | None:
     """Where the form stores no id, one comes from what is stored."""
     reading, reader = step.reading, reader_of(history.box)
     if step.in_text:
-        reading = reader.read(reading.message, results=reader.results_in(history.given))
+        reading = reader.read(reading.message, earlier=reader.earlier_text(history.given))
     judged = reading.judged if step.in_text else [it for slot in step.slots for it in slot.judged]
     # Gemini's neighbouring messages are one turn, but stored ids were made from the place of the last.
     index = step.entry.index + (0 if history.codec.rules.needs_ids else len(step.entry.messages) - 1)

@@ -28,7 +28,7 @@ class Response:
         self._shows_text = shows_text
         self._shows_previews = shows_previews
         self._reader = reader_of(options.box)
-        self._stream = PreviewedStream(self._reader, options.in_reasoning, self._reader.results_in(history))
+        self._stream = PreviewedStream(self._reader, options.in_reasoning, self._reader.earlier_text(history))
         self._body_or_text = BodyOrText()
         self._chunks: list[Any] = []
         self._whole: Any = None
@@ -52,7 +52,7 @@ class Response:
         if refusal := refusal_in_exception(error):
             self._whole, api = refusal
             message = decode_output(self._whole, api=api or usual_api)
-            self.turn = Turn(self._reader.read(message, results=self._reader.results_in(self._history)))
+            self.turn = Turn(self._reader.read(message, earlier=self._reader.earlier_text(self._history)))
         return refusal is not None
 
     def as_recorded(self) -> Any:

@@ -6,6 +6,7 @@ so the work is linear, and no method's answer depends on where the chunks were c
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Callable, Generator
 from typing import TypeVar
@@ -28,15 +29,8 @@ class Cursor:
         self.text = ""
         self.pos = 0
         self.ended = False
-        self._pushed = 0
-
-    @property
-    def offset(self) -> int:
-        """How much of all the text has been consumed."""
-        return self._pushed - len(self.text) + self.pos
 
     def push(self, chunk: str) -> None:
-        self._pushed += len(chunk)
         if self.pos > _KEPT:
             self.text, self.pos = self.text[self.pos - _KEPT :] + chunk, _KEPT
         else:
@@ -70,6 +64,12 @@ class Cursor:
             if found or self.ended:
                 return found[0] if found else ""
             yield
+
+    def text_until(self, markers: Markers) -> Paused[tuple[str, str]]:
+        """Consume the text up to the next marker, and return both. The marker is unconsumed, and "" at the end."""
+        text = io.StringIO()
+        marker = yield from self.until(markers, text.write)
+        return text.getvalue(), marker
 
     def run(self, characters: re.Pattern[str]) -> Paused[str]:
         """Consume a run of the characters that the pattern, `[…]*`, matches."""

@@ -12,7 +12,8 @@ from .rows import Body, Row, Tags
 
 NAME = r"[\w.\\/:-]{1,128}"
 NEVER = "(?!)"
-_CALLS = rf"\s*(?=(?:```\w*\s*)?(?:[\[{{｛]|{NAME}\())"
+# A call object, a Python call, a list of either, or a string that holds one. But not `[version]` or `{start|stop}`.
+_CALLS = rf"""\s*(?=(?:```\w*\s*)?(?:\[\s*(?:[\]"'`]|\Z)|[\["]?\s*(?:[{{｛](?!\s*[\w.-]+\s*[}}|])|{NAME}\()))"""
 _QUOTED_NAME = r"""\s*=\s*["']?(?P<name>[^"'<>\n]*)["']?\s*(?:>|(?=/>))"""
 _HEADER = r"(?:(?!<\|(?:message|end|call)\|>)[^`{\n])*?"
 _MESSAGE = rf"{_HEADER}<\|message\|>"
@@ -60,14 +61,14 @@ def _wrapper(dialects: str, opener: str, closer: str, inner: str, gap: str = r"\
 def _key_then_value(dialects: str, word: str) -> Row:
     typed = rf"(?:<{word}_type>(?:(?P<type>string)|[^<]*)</{word}_type>\s*)?"
     key = rf"<{word}_key>(?P<key>[^<]*)</{word}_key>\s*{typed}<{word}_value>"
-    start = rf"(?:\n|\s+(?={NAME}\s*<{word}_key>))?(?P<name>{NAME})\s*(?:<tool_sep>\s*)?"
+    start = rf"(?:\n|\s+(?={NAME}\s*<{word}_key>))?(?!-|\d+\. )(?P<name>{NAME})\s*(?:<tool_sep>\s*)?"
     head = rf"{start}(?:</{word}_value>(?=</tool_call>)|(?=<{word}_key>|</tool_call>))"
     tags = Tags(f"<{word}_key>", key, f"</{word}_value>", text_type="string")
     return Row(dialects, ("<tool_call>",), head, Body.PARAMETERS, ("</tool_call>",), tags)
 
 
 def _gemma(dialects: str, opener: str, closer: str, quote: str) -> Row:
-    head = rf"\s*call:(?P<name>{NAME})\s*(?=\{{)"
+    head = rf"\s*call:(?P<name>{NAME})\s*(?=[{{(])"
     return Row(dialects, (opener,), head, Body.ARGUMENTS, (closer,), syntax=Syntax.GEMMA, quote=quote)
 
 
@@ -79,22 +80,14 @@ def _plamo(name: str, edge: str = "begin") -> str:
     return f"<|plamo:{edge}_{name}:plamo|>"
 
 
-_INVOKE = Row(
-    "invoke minimax_m2 muse step3 ernie dots",
-    ("<invoke name",),
-    _QUOTED_NAME,
-    Body.PARAMETERS,
-    ("</invoke>",),
-    _INVOKE_TAGS,
-)
-
-
 def _dsml_rows(prefix: str, *sections: str) -> list[Row]:
     wrappers = (_wrapper("dsml", f"<{name}>", f"</{name}>", "<invoke name") for name in sections)
     return [Affix(prefix, "").on_row(row) for row in (_INVOKE._replace(dialects="dsml"), *wrappers)]
 
 
 # fmt: off
+_INVOKE = Row("invoke minimax_m2 muse step3 ernie dots", ("<invoke name",), _QUOTED_NAME, Body.PARAMETERS,
+              ("</invoke>",), _INVOKE_TAGS)
 ROWS = (
     Row("tool", ("<tool>",), _CALLS, Body.CALLS, ("</tool>",), weak=r"\s*\Z|[^<]*[{(]"),
     # Tags that no model was trained on have no reader, but must not pass for an answer.
@@ -123,9 +116,9 @@ ROWS = (
     Row("gpt_oss", ("to=functions.",), _RECIPIENT + _MESSAGE, Body.ARGUMENTS, _HARMONY_ENDS, ends_itself=True),
 
     _wrapper("deepseek_v3 deepseek_v31", "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>", "<｜tool▁call▁begin｜>"),
-    Row("deepseek_v3", _DEEPSEEK, rf"function<｜tool▁sep｜>(?P<name>{NAME})\s*(?=[`{{])", Body.ARGUMENTS,
-        _DEEPSEEK_END),
-    Row("deepseek_v31", _DEEPSEEK, rf'\s*(?P<name>{NAME})\s*<｜tool▁sep｜>\s*(?=[{{<"`])', Body.ARGUMENTS,
+    Row("deepseek_v3", _DEEPSEEK, rf"function<｜tool▁sep｜>(?P<name>{NAME})\s*(?=[`{{(])", Body.ARGUMENTS,
+        _DEEPSEEK_END, is_fenced=True),
+    Row("deepseek_v31", _DEEPSEEK, rf'\s*(?P<name>{NAME})\s*<｜tool▁sep｜>\s*(?=[{{(<"`])', Body.ARGUMENTS,
         _DEEPSEEK_END),
     _nameless("deepseek_v3 deepseek_v31", "<｜tool▁sep｜>", *_DEEPSEEK_END),
     *_dsml_rows("｜DSML｜", "function_calls", "tool_calls"),
@@ -134,8 +127,8 @@ ROWS = (
     _wrapper("kimi_k2", "<|tool_calls_section_begin|>", "<|tool_calls_section_end|>", "<|tool_call_begin|>",
              gap=r"[^<{(:]*"),
     Row("kimi_k2", ("<|tool_call_begin|>", "<|tool_calls_section_begin|>"),
-        r"\s*(?P<id>(?:functions\.)?(?P<name>[^\s<]+?)(?::\d+)?)\s*<\|tool_call_argument_begin\|>", Body.ARGUMENTS,
-        ("<|tool_call_end|>",)),
+        r"\s*(?P<id>(?:functions\.)?(?P<name>\w[^\s<]*?(?<!\.))(?::\d+)?)\s*<\|tool_call_argument_begin\|>",
+        Body.ARGUMENTS, ("<|tool_call_end|>",)),
     _nameless("kimi_k2", "<|tool_call_argument_begin|>", "<|tool_call_end|>"),
     _wrapper("kimi_k3", "<|open|>tools<|sep|>", "<|close|>tools<|sep|>", "<|open|>call "),
     Row("kimi_k3", ("<|open|>call ",), r'tool="(?P<name>[^"]*)"[^<]*<\|sep\|>', Body.PARAMETERS,
@@ -150,11 +143,11 @@ ROWS = (
     Row("llama", ("<|python_tag|>",), r"\s*(?P<name>\w+)\.call(?=\()", Body.ARGUMENTS, syntax=Syntax.PYTHON,
         needs_tool=True),
     _calls("llama", "<|python_tag|>"),
-    Row("llama", ("<function=",), r"(?P<name>[^<>\s]+)>\s*(?=\{)", Body.ARGUMENTS, ("</function>",)),
+    Row("llama", ("<function=",), r"(?P<name>[^<>\s(]+)(?:>\s*(?=[{(`])|(?=\())", Body.ARGUMENTS, ("</function>",)),
     _calls("pythonic", "<|python_start|>", "<|python_end|>"),
 
     Row("mistral", ("[TOOL_CALLS]",), r"\s*(?=\{|\[\s*[{\]])", Body.CALLS),
-    Row("mistral", ("[TOOL_CALLS]",), rf"\s*(?P<name>{NAME})(?:\[CALL_ID\](?P<id>[\w-]+))?(?:\[ARGS\]|(?=\{{))",
+    Row("mistral", ("[TOOL_CALLS]",), rf"\s*(?P<name>{NAME})(?:\[CALL_ID\](?P<id>[\w-]+))?(?:\[ARGS\]|(?=[{{(]))",
         Body.ARGUMENTS),
     _nameless("mistral", "[ARGS]"),
 
@@ -170,7 +163,7 @@ ROWS = (
     _wrapper("step3", "<｜tool_call_begin｜>", "<｜tool_call_end｜>", "<invoke", gap=r"\s*function<｜tool_sep｜>\s*"),
     _INVOKE,
     Row("invoke_legacy", ("<invoke>",), rf"\s*<tool_name>(?P<name>{NAME})</tool_name>\s*<parameters>", Body.ELEMENTS,
-        ("</parameters>", "</invoke>"), Tags(""), weak="<tool_name>"),
+        ("</parameters>", "</invoke>"), Tags(""), weak="<tool_name>", closes_twice=True),
     _wrapper("minimax_m3", f"{_M3}<tool_call>", f"{_M3}</tool_call>", _M3),
     Row("minimax_m3", (f"{_M3}<invoke name",), _QUOTED_NAME, Body.ELEMENTS, (f"{_M3}</invoke>",),
         Tags(_M3, re.escape(_M3) + r"<\w+>")),
@@ -187,18 +180,18 @@ ROWS = (
     Row("apertus", ("<|tools_prefix|>",), _CALLS, Body.KEYED_CALLS, ("<|tools_suffix|>",)),
     _wrapper("plamo", _plamo("tool_requests"), _plamo("tool_requests", "end"), "<|plamo:"),
     _wrapper("plamo", _plamo("tool_request"), _plamo("tool_request", "end"), _plamo("tool_name")),
-    Row("plamo", (_plamo("tool_name"),), rf"(?P<name>{NAME})(?:<\|plamo:[\w:]+\|>(?:json)?)+\s*(?=\{{)", Body.ARGUMENTS,
-        (_plamo("tool_arguments", "end"),)),
+    Row("plamo", (_plamo("tool_name"),), rf"(?P<name>{NAME})(?:<\|plamo:[\w:]+\|>(?:json)?){{2,4}}\s*(?=\{{)",
+        Body.ARGUMENTS, (_plamo("tool_arguments", "end"),)),
     Row("solar", ("<|tool_call:begin|>", "<|tool_call:name|>"),
         rf"(?:(?P<id>[\w-]*)<\|tool_call:name\|>)?(?P<name>{NAME})<\|tool_call:args\|>", Body.ARGUMENTS,
         ("<|tool_call:end|>",)),
     _nameless("solar", "<|tool_call:args|>", "<|tool_call:end|>"),
     Row("use_mcp_tool", ("<use_mcp_tool>",),
         rf"\s*(?:<server_name>[^<]*</server_name>\s*)?<tool_name>(?P<name>{NAME})</tool_name>\s*<arguments>",
-        Body.ARGUMENTS, ("</arguments>", "</use_mcp_tool>")),
+        Body.ARGUMENTS, ("</arguments>", "</use_mcp_tool>"), closes_twice=True),
     Row("functionary", (">>>",), r"all\n(?=\S)", Body.WRAPPER, needs_tool=True, prompted="all\n"),
     Row("functionary", (">>>",), rf"(?P<name>{NAME})\n(?=\{{)", Body.ARGUMENTS, needs_tool=True),
-    _calls("granite phi", "<|tool_call|>", "<|/tool_call|>"),
+    _calls("granite phi", "<|tool_call|>", "<|/tool_call|>")._replace(ends_itself=True),
     _calls("granite", "<function_call>", "</function_call>"),
     Row("phi", ("functools[",), r"\s*(?=\{)", Body.CALLS, weak=r"\s*\Z"),
     Row("internlm", ("<|action_start|>",), r"\s*<\|plugin\|>" + _CALLS, Body.CALLS, ("<|action_end|>",)),
@@ -207,10 +200,11 @@ ROWS = (
     _calls("lfm2", "<|tool_call_start|>", "<|tool_call_end|>"),
     Row("react", ("Action:",), rf"[ \t]*(?P<name>{NAME})[ \t\r]*\n\s*Action Input:", Body.ARGUMENTS,
         weak=rf"""[ \t]*(?P<name>{NAME})(?:\((?=\)|\w+=|["'])|\[|\s*\{{)""", is_label=True),
-    Row("react", ("Action:",), _ACTION_OBJECT, Body.CALLS, weak=NEVER, is_label=True),
+    Row("react", ("Action:",), rf"[ \t]*(?P<name>{NAME})(?: ?(?=\(\s*\{{)|(?=\((?:\w+ ?=|\))))", Body.ARGUMENTS,
+        needs_tool=True, is_label=True),
+    Row("react", ("Action:",), _ACTION_OBJECT, Body.CALLS, weak=NEVER, is_label=True, is_fenced=True),
     _nameless("react", "Action Input:")._replace(is_label=True),
     _label("react", "Thought:", Body.REASONING, "Action:", "Final Answer:"),
-    _label("react", "Observation:", Body.RESULT),
     _label("react", "Final Answer:", Body.WRAPPER),
     Row("xlam llama", (), "", Body.BARE_OBJECTS),
     Row("pythonic", (), "", Body.BARE_PYTHON),
@@ -243,13 +237,24 @@ RESULTS = {
     "<|tool_response>": "<tool_response|>",
     "<|START_TOOL_RESULT|>": "<|END_TOOL_RESULT|>",
     "<｜tool▁outputs▁begin｜>": "<｜tool▁outputs▁end｜>",
+    "<｜tool▁output▁begin｜>": "<｜tool▁output▁end｜>",
 }
+
+# How templates open the turn of the user or of a tool. "function" is also the start of gpt-oss's "functions.NAME".
+_TURN_STARTS = ("<|im_start|>", "<|start_header_id|>", "<start_of_turn>", "<|turn>", "<|start|>", "<|start_of_role|>")
+OTHER_TURNS = (
+    *(start + role for start in _TURN_STARTS for role in ("user", "system", "tool", "ipython", "function")),
+    "<|user|>", "<|observation|>", "<｜User｜>", "<|USER_TOKEN|>", "<|im_user|>", "<|begin|>user", "[INST]",
+)
+# Ordinary words, unless they start a line. A server that strips tokens leaves "user" of "<|im_start|>user".
+USER_LABELS = ("User:", "**User:", "### User:", "USER:", "Human:", "用户：", "user\n")
+SPEAKER_LABELS = (*USER_LABELS, "Observation:", "**Observation:", "Result:", "Tool:", "Tool result:", "Tool output:")
 
 # Template tokens that mean nothing to the reader of an answer.
 DROPPED = (
     "<|im_start|>", "<|im_start|>assistant", "<|im_end|>", "<|endoftext|>", "<|end_of_text|>", "<|begin_of_text|>",
     "<|start_header_id|>", "<|end_header_id|>", "<|start_header_id|>assistant<|end_header_id|>",
-    "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|eom|>", "<|assistant|>", "<|observation|>", "<|user|>",
+    "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|eom|>", "<|assistant|>",
     "<｜end▁of▁sentence｜>", "<turn|>", "<end_of_turn>", "<eos>", "<|end_of_msg|>",
     "<|open|>response<|sep|>", "<|close|>response<|sep|>", "<|close|>message<|sep|>",
     "<|START_RESPONSE|>", "<|END_RESPONSE|>", "<|END_OF_TURN_TOKEN|>", "<|START_TEXT|>", "<|END_TEXT|>",
@@ -261,12 +266,8 @@ DROPPED = (
 ANSWER_TAGS = {"<answer>": "</answer>", "<response>": "</response>"}  # They count only straight after reasoning.
 END_OF_REASONING = "[BEGIN FINAL RESPONSE]"  # Apriel's has no opener, so all before this is sure to be reasoning.
 RESPONSE_START = "<|open|>response<|sep|>"  # Kimi K3 may go straight to it from a prompt that opened the reasoning.
-MESSAGE_ENDS = (
-    "<|end|>",
-    "<|return|>",
-    "<|eom|>",
-    "<|end_message|>",
-)  # They close any message, so they are no sign of a call.
+# They close any message, so they are no sign of a call.
+MESSAGE_ENDS = ("<|end|>", "<|return|>", "<|eom|>", "<|end_message|>")
 END_OF_SEQUENCE = "</s>"  # Also an HTML tag, so it is dropped only beside a call, or as the last word.
 
 

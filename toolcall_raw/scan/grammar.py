@@ -11,7 +11,7 @@ from .patterns import Markers
 from .pieces import StartKind
 from .rows import Row
 
-QUOTES = ('"', "'", '"""', "'''", "“", "`", *RAW_QUOTES)
+QUOTES = ('"', "'", '"""', "'''", "“", "„", "`", *RAW_QUOTES)
 _MOST_AFFIXES = 4
 
 
@@ -36,6 +36,7 @@ class Grammar:
         self.key_starts = {tags.start: row for row, tags in tagged}
         ended = [(row.closers, row.tags.end) for row in rows if row.tags and row.tags.end]
         self.ends_before = {it: tuple(end for closers, end in ended if it in closers) for it in self.closers}
+        self.in_tags = {row.dialect for row in rows if row.tags}  # The dialects that put each parameter in tags.
         self.quotes = {row.quote: row.dialect for row in rows if row.quote}
         self.reasoning = {
             affix.on_text(opener): affix.on_text(closer)
@@ -47,7 +48,7 @@ class Grammar:
             StartKind.SWITCHED_OFF: [it for row in table.ROWS if not row.is_label for it in row.openers],
             StartKind.ANSWER_TAG: [*table.ANSWER_TAGS, *table.ANSWER_TAGS.values()],
             StartKind.RAW_QUOTE: [*self.quotes],
-            StartKind.RESULT: [*table.RESULTS] if rows else [],
+            StartKind.SPEAKER: [*table.OTHER_TURNS, *((*table.RESULTS, *table.SPEAKER_LABELS) if rows else ())],
             StartKind.VALUE_END: [tags.end for row, tags in tagged if tags.end and not row.needs_tool],
             StartKind.KEY: [*self.key_starts],
             StartKind.THOUGHT_TAG: [*self.reasoning, *self.reasoning_ends],
@@ -62,9 +63,9 @@ class Grammar:
         def of_kinds(*kinds: StartKind) -> list[str]:
             return [it for it, kind in self.kinds.items() if kind in kinds and (it in self.openers or it not in labels)]
 
-        labels = [opener for row in rows if row.is_label for opener in row.openers]
+        labels = [opener for row in rows if row.is_label for opener in row.openers] + [*table.SPEAKER_LABELS]
         stops, thought_tags = (
-            of_kinds(StartKind.OPENER, StartKind.CLOSER, StartKind.TOKEN, StartKind.RESULT),
+            of_kinds(StartKind.OPENER, StartKind.CLOSER, StartKind.TOKEN, StartKind.SPEAKER),
             of_kinds(StartKind.THOUGHT_TAG),
         )
         label_lines = ["\n" + label for label in labels]
@@ -76,7 +77,7 @@ class Grammar:
         self.in_literal = Markers((*self.stops, *QUOTES, *"{}[]()｛｝"))
         self.label_ends = Markers((*self.openers, "```", *label_lines))
         self.block_starts = Markers(
-            of_kinds(StartKind.OPENER, StartKind.SWITCHED_OFF, StartKind.THOUGHT_TAG, StartKind.RESULT)
+            of_kinds(StartKind.OPENER, StartKind.SWITCHED_OFF, StartKind.THOUGHT_TAG, StartKind.SPEAKER)
         )
 
     def with_affix(self, affix: Affix) -> Grammar:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Callable
 
 from ..model.faults import TOO_DEEP
@@ -16,7 +15,7 @@ from .read import loose_tags
 from .read.bare import read_bare, read_opening
 from .read.reasoning import read_answer_tag, read_reasoning, read_thought_tag
 from .read.source import ScanInput
-from .read.spans import read_span
+from .read.speakers import read_speaker
 from .read.tagged import read_prompted, read_tagged
 from .read.unknown import read_other_tag, read_unknown, read_wrapper
 from .starts import Finder, Starts
@@ -33,11 +32,12 @@ _READERS: dict[StartKind, tuple[Callable[[ScanInput, Start, Place], Paused[Piece
     StartKind.KEY: (loose_tags.read_key,),
     StartKind.VALUE_END: (loose_tags.read_value_end,),
     StartKind.RAW_QUOTE: (loose_tags.read_raw_quote,),
-    StartKind.RESULT: (loose_tags.read_result,),
+    StartKind.SPEAKER: (read_speaker,),
     StartKind.TOKEN: (loose_tags.read_token,),
     StartKind.END: (loose_tags.read_half_opener,),
 }
 _UNTAGGED = (StartKind.LITERAL, StartKind.NAME)
+_MAY_OPEN_CALL = (*_UNTAGGED, StartKind.OPENER, StartKind.AFFIXED)
 
 
 class Loop:
@@ -46,9 +46,7 @@ class Loop:
         self._cursor = source.cursor
         self._finder = Finder(source.cursor)
         self._decider = decider
-        self._unclosed: dict[str, int] = {}  # For each mark that opens a span, an offset up to which none closes.
         self.starts = starts
-        self.calls_before_open_span = source.limits.calls + 1  # Of a span that was still open as the text ended.
         self.ends_in_reasoning = False
 
     def run(self, in_reasoning: bool) -> Paused[None]:
@@ -70,10 +68,7 @@ class Loop:
                 yield from self._read_start(start)
 
     def _place(self) -> Place:
-        place = self._decider.place()
-        while place.span and self._cursor.offset < self._unclosed.get(place.span[0], 0):
-            self._decider.quoting.drop_span()
-            place = self._decider.place()
+        place = self._source.place = self._decider.place()
         self._source.announce = lambda name, call_id: self._decider.announce(name, call_id, place)
         return place
 
@@ -90,46 +85,23 @@ class Loop:
         place = self._place()
         if start.kind is StartKind.AFFIXED and (yield from self._source.learn_affix(place.after_markup)):
             return  # It is found again, as a known marker.
-        if start.lead and (compiled(THOUGHT_START).search(start.lead) or (place.span and start.kind not in _UNTAGGED)):
-            self._say(start)
-        elif place.in_ticks or (place.span and start.kind is not StartKind.THOUGHT_TAG):
-            yield from self._read_span(start, place)
-        elif piece := (yield from self._read_piece(start, place)):
-            yield from self._take(piece, place)
-        else:
-            self._say(start)
-
-    def _read_piece(self, start: Start, place: Place) -> Paused[Piece | None]:
-        for reader in _READERS.get(start.kind, ()):
+        is_draft = start.lead and compiled(THOUGHT_START).search(start.lead)
+        may_be_code = place.in_ticks and not place.after_markup and start.kind not in _MAY_OPEN_CALL
+        is_prose = is_draft or (may_be_code and (yield from self._cursor.look(r"[^`\n]*`")))
+        for reader in () if is_prose else _READERS.get(start.kind, ()):
             if piece := (yield from reader(self._source, start, place)):
-                return piece
-        return None
+                yield from self._take(piece, place)
+                return
+        self._say(start)
 
     def _say(self, start: Start) -> None:
         """The start is prose. If it has a lead, only that is, and the start is tried again without it."""
         if start.kind in (StartKind.SWITCHED_OFF, StartKind.AFFIXED) and not self._source.grammar.reads_all:
             self.starts = self.starts.without_names()  # A dialect that is not read is no unknown markup.
         name = compiled(r"[\w.\\-]+\Z").search(start.text) if start.kind in _UNTAGGED and not start.lead else None
-        if name and self._source.envelopes.is_offered(name[0]):
+        if name and not self._source.place.in_ticks and self._source.envelopes.is_offered(name[0]):
             self._decider.note_name(name)
         self._decider.say(self._cursor.take(start.lead or start.text))
-
-    def _read_span(self, start: Start, place: Place) -> Paused[None]:
-        """A span that closes quotes what it holds. Else its mark was a stray one, unless a call opens it."""
-        cursor, piece = self._cursor, None
-        may_hold_quotes = start.kind in _UNTAGGED and not place.in_ticks
-        if may_hold_quotes and not (piece := (yield from self._read_piece(start, place))):
-            self._say(start)
-            return
-        rest, is_closed = yield from read_span(self._source, place, piece.raw if piece else "")
-        opens_span = place.before.rstrip()[-1:] in "`\"'“‘「『" and start.kind in (StartKind.OPENER, *_UNTAGGED)
-        if is_closed or (opens_span and rest):
-            self._decider.say_span(rest, is_closed)
-            return
-        if not (yield from cursor.next_char()):
-            self.calls_before_open_span = min(self.calls_before_open_span, len(self._decider.attempts.calls))
-        self._unclosed[place.span[0]] = cursor.offset + 1
-        cursor.unread(rest)
 
     def _take(self, piece: Piece, place: Place) -> Paused[None]:
         decider = self._decider
@@ -145,10 +117,9 @@ class Loop:
 
     def _take_last(self, piece: Piece, place: Place) -> Paused[None]:
         """A limit is passed, so the rest of the text goes with this piece, and no call in it is read."""
-        kept = io.StringIO()
-        yield from self._cursor.until(markers(), kept.write)
-        rest, among_prose = kept.getvalue(), piece.evidence is Evidence.BARE and not place.opens_reply
-        evidence = Evidence.UNCLOSED if among_prose else piece.evidence
+        rest, _ = yield from self._cursor.text_until(markers())
+        among_prose = piece.evidence is Evidence.BARE and not place.opens_reply
+        evidence = Evidence.UNCLEAR if among_prose else piece.evidence
         self._decider.take(piece._replace(raw=piece.raw + rest, evidence=evidence), place)
         if markers(*self._source.grammar.reasoning_ends).pattern.search(rest):
             self._decider.mark_as_drafts("", were_reasoning=False)
@@ -156,7 +127,7 @@ class Loop:
     def _read_reasoning(self, opener: str, closers: tuple[str, ...], any_closer: bool = False) -> Paused[None]:
         """Where only the calls are cut from a text, reasoning that has no tags of its own is given `<think>`."""
         output, grammar = self._decider.output, self._source.grammar
-        self._decider.end_run(has_prose_after=False)
+        self._decider.end_run("")
         space = yield from self._cursor.run(SPACE)
         has_tags = opener in grammar.reasoning or (opener.endswith("|>") and not opener.startswith(tuple(grammar.rows)))
         output.reasoning.write("\n")

@@ -30,7 +30,7 @@ def id_for(call: CallPart, from_server: bool) -> str | None:
     if written is None or written.standing is Standing.DOUBTFUL:
         return written and marked_id(DOUBTED)
     # Servers strip an end tag that is a stop string.
-    is_whole = all(it.code == "missing_tag" for it in written.repairs)
+    is_whole = all(it.code in ("missing_tag", "leaked_token") for it in written.repairs)
     is_sound = is_whole and not call.fault and written.standing is not Standing.WHOLE_REPLY
     if from_server and is_sound:
         return marked_id(written.dialect if written.dialect in FORMS else "tool")
@@ -39,7 +39,7 @@ def id_for(call: CallPart, from_server: bool) -> str | None:
 
 def marked_id(mark: str) -> str:
     serial = _spelt((_first_serial(os.getpid()) + next(_count)) % _SERIALS, 4)
-    return serial + _spelt((_sum_of(serial) + zlib.crc32(mark.encode())) % _SUMS, 5)
+    return serial + _spelt((zlib.crc32(serial.encode()) + zlib.crc32(mark.encode())) % _SUMS, 5)
 
 
 def mark_of(call_id: str) -> str | None:
@@ -47,7 +47,7 @@ def mark_of(call_id: str) -> str | None:
     if len(call_id) != 9 or not (call_id.isascii() and call_id.isalnum()):
         return None
     given = functools.reduce(lambda value, char: value * len(ALPHABET) + ALPHABET.index(char), call_id[4:], 0)
-    return _MARKS.get((given - _sum_of(call_id[:4])) % _SUMS)
+    return _MARKS.get((given - zlib.crc32(call_id[:4].encode())) % _SUMS)
 
 
 def renewed(call_id: str) -> str:
@@ -59,10 +59,6 @@ def renewed(call_id: str) -> str:
 def _first_serial(process: int) -> int:
     """Counting keeps one process's ids apart, and a random start those of several, forked ones too."""
     return int.from_bytes(os.urandom(8), "big")
-
-
-def _sum_of(serial: str) -> int:
-    return zlib.crc32(serial.encode())
 
 
 def _spelt(value: int, length: int) -> str:

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
 from ..model.faults import Fault
 from ..model.message import CallPart, Standing, Written
 from ..model.values import Repair
+from ..repair.document import repair_of
 from ..repair.strict import spelling
 from .patterns import compiled
+from .sentences import is_open, starts_line
 
-CJK = "\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af，、"  # These scripts put no space between words.
-_OPEN_SENTENCE = rf"(?:[^\s.!?。！？][ \t]+|\(|[{CJK}])\Z"
 _VALUES = (
     r"""\(\s*(?:\w+\s*=|["'\d\[{])|\w(?:["']\s*:)?\s*\{|["'](?:arguments|args|parameters|input|\w+_input)["']\s*:"""
 )
+MISSING_TAG = repair_of("missing_tag")
 UNKNOWN = "unknown"  # The dialect of a call that no row has read.
 
 
@@ -27,7 +29,7 @@ class StartKind(enum.Enum):
     KEY = enum.auto()  # <parameter=
     VALUE_END = enum.auto()  # </parameter>
     RAW_QUOTE = enum.auto()  # <escape>
-    RESULT = enum.auto()  # <tool_response>
+    SPEAKER = enum.auto()  # <tool_response>, Observation: or <|im_start|>user
     TOKEN = enum.auto()  # <|im_end|>
     THOUGHT_TAG = enum.auto()  # <think> or </think>
     ANSWER_TAG = enum.auto()  # <answer>
@@ -52,42 +54,41 @@ class Place(NamedTuple):
     before: str = "\n"  # The end of the prose. Markup counts as a newline.
     opens_reply: bool = False  # No prose has come yet.
     after_markup: bool = False  # No prose has come since the last markup.
-    span: str = ""  # The backticks or the quote that would close a span that is open here.
+    in_ticks: bool = False  # A backtick on this line has no partner yet.
+    shares_line: bool = False  # Text stands before it on its line, or before the markup that it follows.
     last_call: CallPart | None = None
-    has_reasoned: bool = False
-    has_mention: bool = False  # An opener has been left as prose, so closing tags are prose too.
-    has_thought_mention: bool = False  # The same for the tags of reasoning.
-    answer_closer: str = ""  # Of an `<answer>` tag that is open.
+    seen: Container[Effect] = ()  # The effects of the pieces so far.
 
     @property
     def starts_line(self) -> bool:
-        return self.before.rstrip(" \t\r").endswith("\n")
+        return starts_line(self.before)
 
     @property
     def in_sentence(self) -> bool:
-        """Whether a sentence has begun on this line, and has not ended."""
-        return compiled(_OPEN_SENTENCE).search(self.before[-8:]) is not None
+        return not self.starts_line and is_open(self.before)
 
     @property
-    def in_ticks(self) -> bool:
-        return self.span.startswith("`")
+    def has_reasoned(self) -> bool:
+        return Effect.REASONING in self.seen
 
 
 class Effect(enum.Enum):
     """What a piece is to the reply's text."""
 
     PROSE = enum.auto()
-    MENTION = enum.auto()  # Prose that is a call's opener.
-    THOUGHT_MENTION = enum.auto()  # Prose that is an opening tag of reasoning.
-    MAY_END_REASONING = enum.auto()  # Prose that is a closing one, so that the calls before it may be drafts.
+    MENTION = enum.auto()  # Prose that is a call's opener, so that closing tags are prose too.
+    SAMPLE_TURN = enum.auto()  # Prose that opens another speaker's turn, on which no call rests.
+    MAY_END_REASONING = enum.auto()  # Prose that may close reasoning, so that the calls before it may be drafts.
     MARKUP = enum.auto()  # It leaves the text, unless it belongs to a call that is not made.
     WRAPPER = enum.auto()  # The same, and a call must follow.
-    TOKEN = enum.auto()  # It leaves the text, unless a sentence shows it. With `closers`, it opens the answer.
+    TOKEN = enum.auto()  # It leaves the text, unless it has prose on both sides.
+    ANSWER_TAG = enum.auto()  # The same, and it opens the answer after reasoning.
     LOOSE = enum.auto()  # It leaves the text only beside a call that is made.
     STRAY = enum.auto()  # A parameter's markup outside any call, so that the edges of all calls are in doubt.
     REASONING = enum.auto()  # It opens reasoning, which runs up to one of its `closers`.
     END_OF_REASONING = enum.auto()  # No tag had opened that reasoning.
     TO_USER = enum.auto()  # It opens a message for the user, which runs up to one of its `closers`.
+    MADE_UP = enum.auto()  # All from where the model began to write for another speaker.
 
 
 class Evidence(enum.Enum):
@@ -102,13 +103,13 @@ class Evidence(enum.Enum):
     FOREIGN = enum.auto()  # Untagged, and it names no offered tool.
     SHAPE = enum.auto()  # A tool's name and values, in labels or markup that do not speak of a call.
     BLOCK = enum.auto()  # In a fence, indented code, an HTML element or a message for the user.
-    SPAN = enum.auto()  # Between backticks or quotes.
-    UNCLOSED = enum.auto()  # In a quotation that never ends.
-    AFTER_SHOWN = enum.auto()  # Later in a sentence that has shown another call.
+    IN_SENTENCE = enum.auto()  # Between quotation marks, or in tags with text on both sides on its line.
+    UNCLEAR = enum.auto()  # In a quotation that never ends, or the same as the last, but next to a sentence's end.
     DRAFT = enum.auto()  # In an element that names reasoning, and stays in the text.
     IN_RESULT = enum.auto()
     SAMPLE = enum.auto()  # In a block quote, or among other code.
-    COPY = enum.auto()  # Word for word in a tool's result.
+    COPY_OF_RESULT = enum.auto()
+    COPY_OF_PROMPT = enum.auto()  # It stands in a message of the user's, or in the system prompt.
 
 
 class Piece(NamedTuple):
@@ -120,16 +121,22 @@ class Piece(NamedTuple):
     evidence: Evidence = Evidence.TAGS
     closers: tuple[str, ...] = ()
     if_empty: CallPart | None = None  # What a wrapper stands for if no call follows it.
+    awaits: str = ""  # A closing tag that must come later.
+    repair: Repair | None = None  # What it says of the call beside it.
 
 
 class Kept(NamedTuple):
-    """Calls whose text stays in the prose, from `start` to `end`. `runs_on`: a sentence runs on both sides of them."""
+    """Calls whose text stays in the prose, from `start` to `end`. A UI has been told of `announced` of them."""
 
     start: int
     end: int
     calls: tuple[CallPart, ...]
     evidence: Evidence
-    runs_on: bool = False
+    announced: int = 0
+
+
+# Says whether a call's text is a copy from the request, given that text and the tool's name.
+Copies = Callable[[str, str], Evidence | None]
 
 
 def call_of(name: str, arguments: Any, **written: Any) -> CallPart:

@@ -19,7 +19,6 @@ class Body(enum.Enum):
     WRAPPER = enum.auto()  # Nothing: the opener only stands around other rows' calls.
     REASONING = enum.auto()  # Reasoning, up to a closer.
     ANSWER = enum.auto()  # A message for the user, in which no call runs.
-    RESULT = enum.auto()  # A result, which the model has made up if it follows a call.
     # These have no opener, and are calls only as the whole reply.
     BARE_OBJECTS = enum.auto()
     BARE_PYTHON = enum.auto()
@@ -57,8 +56,15 @@ class Row(NamedTuple):
     needs_tool: bool = False  # Its markers have other uses, so they are nothing without an offered tool's name.
     is_label: bool = False  # The opener is an ordinary word, which counts only at the start of a line.
     ends_itself: bool = False  # Its closer is a stop token, which servers never send.
+    closes_twice: bool = False  # The second of its `closers` follows the first. Other rows take any one.
+    is_fenced: bool = False  # A fence around its body is a part of the form.
     prompted: str = ""  # How a reply begins if the prompt held its first opener.
 
     @property
     def dialect(self) -> str:
         return self.dialects.split()[0]
+
+    @property
+    def awaited(self) -> str:
+        """A closing tag that comes only after what the row itself reads."""
+        return "".join(self.closers[-1:]) if self.closes_twice or self.body is Body.WRAPPER else ""

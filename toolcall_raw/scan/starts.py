@@ -33,9 +33,7 @@ class Starts:
 
     def __init__(self, grammar: Grammar, names: Collection[str] | None) -> None:
         self.grammar, self._tools = grammar, names
-        self.shapes, self.any_shape, self.all_markers, self.markup = _patterns_of(
-            grammar, knows_tools=names is not None
-        )
+        self.shapes, self.any_shape, self.all_markers, self.markup = _patterns_of(grammar, names is not None)
         given = names if names and grammar.rows else ()
         self.spellings = tuple({spelt for name in given for spelt in (name, name.replace("_", "\\_"))})
 
@@ -81,9 +79,8 @@ def _patterns_of(grammar: Grammar, knows_tools: bool) -> tuple[dict[str, StartKi
         THOUGHT_END: StartKind.THOUGHT_TAG,
         HALF_AFFIXED: StartKind.END,
     }
-    any_tag = (
-        rf"<(?=[/|｜‖]{{0,3}}[A-Za-z])(?:{'|'.join(it.removeprefix('<') for it in tags)})"  # Marks alone fail fast.
-    )
+    # The look ahead lets marks alone fail fast.
+    any_tag = rf"<(?=[/|｜‖]{{0,3}}[A-Za-z])(?:{'|'.join(it.removeprefix('<') for it in tags)})"
     literals = [CALL_OBJECT, *([] if knows_tools else [ANY_CALL])] if grammar.rows else []
     fixed = [any_of(kinds.keys() - marks), *(rf"{re.escape(it)}(?=\w)" for it in marks)]
     return (
@@ -150,9 +147,8 @@ class Finder:
         if first := _SHAPE_START.search(text, max(pos, size - _LONGEST)):
             end = _unfinished_from(starts.any_shape, first, size)
         if end > pos:
-            end = min(
-                end, starts.all_markers.undecided_from(text, pos), starts.unfinished_names.undecided_from(text, pos)
-            )
+            end = min(end, starts.all_markers.undecided_from(text, pos))
+            end = min(end, starts.unfinished_names.undecided_from(text, pos))
         if end > pos and text[-1].isspace() and _MAY_END_IN_HALF_MARKER.search(text, max(pos, size - 16)):
             end = min(end, _half_marker_from(starts.grammar, text, pos))
         if not found or end <= found.start():
@@ -174,9 +170,8 @@ def _with_lead(starts: Starts, found: re.Match[str], pos: int) -> Start:
     kind = StartKind.NAME if found.re is starts.names else starts.grammar.kinds.get(found[0])
     kind = kind or next(kind for shape, kind in starts.shapes.items() if compiled(shape).match(text, begin))
     if kind in (StartKind.NAME, StartKind.LITERAL) and (literal := _lead_of(LITERAL_LEAD, text, pos, begin)):
-        is_bracketed_word = (
-            kind is StartKind.NAME and not re.search("[{｛]", literal) and text[end : end + 1] not in "(\"'"
-        )
+        is_word_alone = kind is StartKind.NAME and text[end : end + 1] not in "(\"'"
+        is_bracketed_word = is_word_alone and not re.search("[{｛]", literal)
         kind, begin = (kind, begin) if is_bracketed_word else (StartKind.LITERAL, begin - len(literal))
     may_have_lead = starts.spellings and kind in (StartKind.NAME, StartKind.LITERAL, StartKind.OPENER)
     lead = _lead_of(LEAD, text, pos, begin) if may_have_lead else ""

@@ -89,7 +89,7 @@ class Conversation:
     def original(self) -> Original:
         """A log's response, with the settings under which its run read it."""
         how = bool(self.run.get("in_reasoning")), as_text(self.run.get("until"))
-        return Original(self.messages[self.asked :], self.finish_reason, *how)
+        return Original(self.messages[self.asked :], self.finish_reason, *how, [] if self.run else None)
 
     def as_answered_by(self, answer: list[Json], is_try: bool) -> Conversation:
         """This logged request with only `answer` to be audited, since a later request holds the rest."""

@@ -1,23 +1,57 @@
-"""Knows a call that the model has only copied from a tool's result, such as a web page."""
+"""Knows a call that the model has only copied: from a tool's result, the user's message or the system prompt."""
 
 from __future__ import annotations
 
+import functools
+import html
 import re
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 from ..model.errors import UsageError
 from ..model.faults import NOT_RUN
 from ..model.message import Message, Reply
 from ..model.plain import dump_model, pair_surrogates
+from ..scan.pieces import Evidence
 from ..wire import text
 from ..wire.stored import as_one_output, read_history
 
-_ESCAPE = re.compile(r"\\+(?:[nrt]|u([0-9a-fA-F]{4}))?")
+_ESCAPE = re.compile(r"\\+(?:(n)|[rt]|u([0-9a-fA-F]{4}))?")
+_BETWEEN_MESSAGES = "\n\0\n"  # No call can run on from one message into the next.
 
 
-class Results:
-    """The results in a request's messages. They are read only once a call turns up in the reply's text.
+class _Text:
+    """Text without its white space and escapes. A result is often sent as JSON, and a model lays text out anew."""
+
+    def __init__(self, written: str) -> None:
+        plain = _ESCAPE.sub(lambda it: chr(int(it[2], 16)) if it[2] else "\n" * bool(it[1]), written)
+        self._plain = pair_surrogates(html.unescape(plain))
+        self.joined = "".join(self._plain.split())
+
+    @functools.cached_property
+    def lines(self) -> list[str]:
+        return ["".join(line.split()) for line in self._plain.strip().split("\n")]
+
+    def holds(self, call: _Text) -> bool:
+        """Whether the call's lines stand here in a row. Any marks may come before each, such as "12:" or "+"."""
+        if call.joined in self.joined:
+            return True
+        if len(call.lines) == 1 or max(call.lines, key=len) not in self.joined:
+            return False
+        lines, wanted = self.lines, call.lines
+        starts = range(len(lines) - len(wanted) + 1)
+        return any(all(it in lines[start + step] for step, it in enumerate(wanted)) for start in starts)
+
+
+class _Sources(NamedTuple):
+    results: _Text
+    prompts: _Text  # What the user and the system prompt say.
+    last_turn: _Text  # What the model said in its last turn that got a reply.
+    refused: set[str]  # The tools for which that turn got an error.
+
+
+class EarlierText:
+    """What the request's messages say. They are read only once a call turns up in the reply's text.
 
     `has_invalid_call` says whether a stored turn holds a call that we would answer with an error.
     """
@@ -27,30 +61,45 @@ class Results:
             raise UsageError(f"history takes a list of messages, not a {type(history).__name__}")
         self._history = list(history)
         self._has_invalid_call = has_invalid_call
-        self._words: str | None = None
 
-    def hold(self, written: str) -> bool:
-        """Whether one of them holds this, word for word."""
-        if self._words is None:
-            self._words = " ".join(map(_bare, self._texts()))
-        return _bare(written) in self._words
+    def copy_of(self, written: str, name: str) -> Evidence | None:
+        """What a call to that tool is a copy of. One that the model sends again, when it was asked, is its own."""
+        call, sources = _Text(written), self._sources
+        if name in sources.refused and sources.last_turn.holds(call):
+            return None
+        if sources.results.holds(call):
+            return Evidence.COPY_OF_RESULT
+        return Evidence.COPY_OF_PROMPT if sources.prompts.holds(call) else None
 
-    def _texts(self) -> Iterator[str]:
-        """Our own error replies quote the model and show it a right call, so they do not count."""
+    @functools.cached_property
+    def _sources(self) -> _Sources:
         given = [it for it in map(dump_model, self._history) if isinstance(it, dict)]
-        stored, turn, is_answered = read_history(given, mixed=True), list[Message](), True
+        stored, results, prompts = read_history(given, mixed=True), list[str](), list[str]()
+        turn, answers = list[Message](), list[Message]()  # The model's last turn, and the messages after it.
+        answered = turn, answers
         for message in stored.messages:
             if message.role == "assistant":
-                turn, is_answered = [message] if is_answered else [*turn, message], False
+                turn, answers = [message] if answers else [*turn, message], []
                 continue
-            is_answered = True
-            results = [part.text for part in message.parts if isinstance(part, Reply)]
-            results += [text.rearmed(it) for it, _ in text.results_in(message.text) if message.role == "user"]
-            ours = [it for it in results if turn and re.match(NOT_RUN, it)]
-            is_refused = ours and self._has_invalid_call(as_one_output(turn, stored.codec, None))
-            yield from (it for it in results if not (is_refused and re.match(NOT_RUN, it)))
+            answers.append(message)
+            answered, said = (turn, answers), message.text
+            found = [part.text for part in message.parts if isinstance(part, Reply)]
+            if message.role == "user" and (blocks := text.results_in(said)):
+                found, said = found + [text.rearmed(it) for it, _ in blocks], text.beside_results(said)
+            # Our own error replies quote the model and show it a right call, so they do not count.
+            if turn and any(re.match(NOT_RUN, it) for it in found):
+                is_refused = self._has_invalid_call(as_one_output(turn, stored.codec, None))
+                found = [it for it in found if not (is_refused and re.match(NOT_RUN, it))]
+            results += found
+            prompts.append(said)
+        texts = results, prompts, [it.text for it in answered[0]]
+        results_text, prompts_text, last_turn = (_Text(_BETWEEN_MESSAGES.join(it)) for it in texts)
+        return _Sources(results_text, prompts_text, last_turn, _refused_tools(*answered))
 
 
-def _bare(written: str) -> str:
-    """Without white space and JSON's escapes, since a result is often sent as JSON and a model lays text out anew."""
-    return pair_surrogates("".join(_ESCAPE.sub(lambda it: chr(int(it[1], 16)) if it[1] else "", written).split()))
+def _refused_tools(turn: list[Message], answers: list[Message]) -> set[str]:
+    """Names come from the messages' own fields and tags, which no result can forge."""
+    names = {call.id: call.name for message in turn for call in message.calls}
+    failed = [part for message in answers for part in message.parts if isinstance(part, Reply) and part.failed]
+    in_text = [name for message in answers for name in text.failed_tools_in(message.text)]
+    return {*in_text, *(reply.name or names.get(reply.id, "") for reply in failed)} - {""}

@@ -9,7 +9,7 @@ from ..model.message import Standing
 from ..model.values import Call, InvalidCall
 from .reader import Reader, Reading
 
-_OUT_OF_PLACE = ("quoted", "untagged", "in_reasoning", "in_result")
+_OUT_OF_PLACE = ("quoted", "untagged", "in_reasoning", "in_result", "after_invented_turn")
 
 
 class Doubt:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..judge.offered import Offered
 from ..judge.verdicts import Judge
-from ..model.faults import REJECTED, too_long
+from ..model.faults import COPIED, REJECTED, too_long
 from ..model.judged import Judged, identity
 from ..model.message import CallPart, Cut, End, Message, Refusal, Standing, Written
 from ..model.names import own_names
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ..scan.decide.output import Events
     from ..scan.scanner import Scanned, Scanner
     from ..scan.starts import Starts
-    from .copies import Results
+    from .copies import EarlierText
 
 _UNTAGGED = Repair("untagged", "took an answer that is only JSON for the call")
 
@@ -70,15 +70,15 @@ class Reader:
         """The wanted one, unless only others are read."""
         return wanted if not self.dialects or wanted in self.dialects else min(self.dialects)
 
-    def results_in(self, history: Iterable[Any] | None) -> Results | None:
+    def earlier_text(self, history: Iterable[Any] | None) -> EarlierText | None:
         if history is None:
             return None
-        from .copies import Results
+        from .copies import EarlierText
 
-        return Results(history, lambda turn: any(it.fault for it in self.read(turn).judged))
+        return EarlierText(history, lambda turn: any(it.fault for it in self.read(turn).judged))
 
     def scanner(
-        self, in_reasoning: bool = False, events: Events | None = None, results: Results | None = None
+        self, in_reasoning: bool = False, events: Events | None = None, earlier: EarlierText | None = None
     ) -> Scanner:
         from ..scan.scanner import Scanner
 
@@ -88,7 +88,7 @@ class Reader:
             self.limits,
             in_reasoning=in_reasoning,
             events=events,
-            is_in_result=results.hold if results else None,
+            copies=earlier.copy_of if earlier else None,
         )
 
     def read(
@@ -96,9 +96,9 @@ class Reader:
         message: Message,
         in_reasoning: bool = False,
         scanned: Scanned | None = None,
-        results: Results | None = None,
+        earlier: EarlierText | None = None,
     ) -> Reading:
-        """`scanned`: the message's text has been scanned already, as it arrived. `results`: those in its request."""
+        """`scanned`: the message's text has been scanned already, as it arrived. `earlier`: its request's messages."""
         calls = message.calls
         if calls and len(calls) == len(message.parts) and message.ending.end is End.STOP:  # There is nothing to scan.
             return Reading(message, self._judge.judge_all(calls), "", "", None, False, self._rules)
@@ -110,20 +110,21 @@ class Reader:
         elif not (scanned or in_reasoning) and text.strip() and not self._starts.may_be_in(text):
             content = text
         elif text:
-            scanned = scanned or self.scanner(in_reasoning and not thought, None, results).close(text)
+            scanned = scanned or self.scanner(in_reasoning and not thought, None, earlier).close(text)
             content, reasoning = scanned.content, "\n".join(filter(None, (thought, scanned.reasoning)))
-            calls += scanned.calls if message.ending.is_sound else scanned.calls_if_cut
+            calls += scanned.calls
         in_text = range(own, len(calls))
-        calls += self._unseen_calls(message, calls, content, thought, results)
+        calls += self._unseen_calls(message, calls, content, thought, earlier)
         if fault := message.ending.fault:
             calls = [call.refused(fault) for call in calls]
         judged = self._judge.judge_all(calls, content)
         if any(call.written for call in calls):
             judged = _with_marked_ids(judged, from_server=message.api != "text" and not own and bool(in_text))
-        rewritten = bool(in_text) and (not own or any(it.place in in_text for it in judged))
+        has_cut = bool(in_text or (scanned and scanned.cut))  # Calls, or what the model wrote for another speaker.
+        rewritten = has_cut and (not own or any(it.place in in_text for it in judged))
         cut = scanned.cut if scanned and rewritten else None
         shown = self._judge.judge_all(scanned.shown) if scanned and scanned.shown else ()
-        calls_in = functools.partial(self._calls_in, results=results)
+        calls_in = functools.partial(self._calls_in, earlier=earlier)
         return Reading(message, judged, content, reasoning, refusal, rewritten, self._rules, shown, cut, calls_in)
 
     def read_plainly(self, text: str, calls: list[CallPart]) -> list[Call] | None:
@@ -136,8 +137,8 @@ class Reader:
         sound = [it.verdict for it in judged if type(it.verdict) is Call and not it.verdict.repairs]
         return sound if len(sound) == len(judged) == len(calls) else None
 
-    def _calls_in(self, text: str, results: Results | None) -> Sequence[CallPart]:
-        return self.scanner(results=results).close(text).calls if self._starts.may_be_in(text) else ()
+    def _calls_in(self, text: str, earlier: EarlierText | None) -> Sequence[CallPart]:
+        return self.scanner(earlier=earlier).close(text).calls if self._starts.may_be_in(text) else ()
 
     @functools.cached_property
     def _starts(self) -> Starts:
@@ -161,7 +162,8 @@ class Reader:
     def as_call_to(self, name: str, reading: Reading) -> Reading:
         """An answer that is only a JSON object, and fits that tool's schema, as a call to it. Any other as it is."""
         is_only_text = all(it.part.standing is Standing.DOUBTFUL for it in reading.judged) and not reading.message.calls
-        if reading.shown or not (is_only_text and reading.message.ending.is_sound and "{" in reading.content[:100]):
+        is_quoted = reading.shown or any(it.fault is COPIED for it in reading.judged)
+        if is_quoted or not (is_only_text and reading.message.ending.is_sound and "{" in reading.content[:100]):
             return reading
         written = Written("tool", repairs=(_UNTAGGED,), standing=Standing.WHOLE_REPLY)
         first, *others = self._judge.judge_all([CallPart(name, reading.content.strip(), written=written)])
@@ -177,13 +179,13 @@ class Reader:
         return self.read(Message("assistant", (CallPart("", "", fault=too_long(self.limits.input_chars)),), api))
 
     def _unseen_calls(
-        self, message: Message, calls: list[CallPart], content: str, thought: str, results: Results | None
+        self, message: Message, calls: list[CallPart], content: str, thought: str, earlier: EarlierText | None
     ) -> list[CallPart]:
         """The attempts that only the ending or the reasoning tells of."""
         end, detail = message.ending.end, message.ending.detail
         rejected = [CallPart("", detail, fault=REJECTED)]
         if end is End.TEXT_RETURNED:
-            found = self._calls_in(detail, results) if len(detail) <= self.limits.input_chars else ()
+            found = self._calls_in(detail, earlier) if len(detail) <= self.limits.input_chars else ()
             return [it for it in found if it.standing is not Standing.DOUBTFUL] or rejected
         if end is End.CALL_WITHHELD and not any(call.written for call in calls):
             return rejected

@@ -18,7 +18,7 @@ from ..wire.codec import Codec, Shape
 from ..wire.codecs import identify
 from ..wire.decoder import Decoder, decode_output
 from ..wire.framing import DONE, Framing
-from .copies import Results
+from .copies import EarlierText
 from .reader import Reader
 from .turn import Turn
 
@@ -29,9 +29,9 @@ _SPACING = 8  # A longer one is previewed each time that it has grown by an eigh
 class _Listener:
     """Turns what an assembler reports into events. Text goes through the scanner, so that no marker leaks."""
 
-    def __init__(self, reader: Reader, in_reasoning: bool, results: Results | None, events: Events) -> None:
+    def __init__(self, reader: Reader, in_reasoning: bool, earlier: EarlierText | None, events: Events) -> None:
         self._reader = reader
-        self.results = results
+        self.earlier = earlier
         self._in_reasoning = in_reasoning
         self._high_surrogate = ""
         self._scanned: Scanned | None = None
@@ -43,7 +43,7 @@ class _Listener:
         if not text or self._scanned:  # `close` hands plain text to the decoder, which tells of it again.
             return
         if self.scanner is None:
-            self.scanner = self._reader.scanner(self._in_reasoning, self.events, self.results)
+            self.scanner = self._reader.scanner(self._in_reasoning, self.events, self.earlier)
         if self._high_surrogate or not text.isascii():
             text = pair_surrogates(self._high_surrogate + text)
             text, self._high_surrogate = (text[:-1], text[-1]) if "\ud800" <= text[-1] <= "\udbff" else (text, "")
@@ -79,12 +79,12 @@ class _Listener:
 class Stream:
     """Made by `Toolbox.stream`, for one response. Runnable calls come only from `close`."""
 
-    def __init__(self, reader: Reader, in_reasoning: bool, results: Results | None = None) -> None:
+    def __init__(self, reader: Reader, in_reasoning: bool, earlier: EarlierText | None = None) -> None:
         self._reader = reader
         self._in_reasoning = in_reasoning
         self._limit = reader.limits.input_chars
         self._events = Events(reader.offered)
-        self._listener = _Listener(reader, in_reasoning, results, self._events)
+        self._listener = _Listener(reader, in_reasoning, earlier, self._events)
         self._decoder = Decoder(self._listener)
         self._assembler = self._decoder.assembler
         self._framing: Framing | None = None
@@ -142,8 +142,8 @@ class Stream:
             if self._is_text and not self._decoder.codec:
                 self._decoder.read(self._listener.text.getvalue())
             message = self._decoder.close(finish_reason)
-            scanned, results = self._listener.scan_of(message), self._listener.results
-            self._turn = Turn(self._reader.read(message, self._in_reasoning, scanned, results))
+            scanned, earlier = self._listener.scan_of(message), self._listener.earlier
+            self._turn = Turn(self._reader.read(message, self._in_reasoning, scanned, earlier))
         return self._turn
 
     def _feed_text(self, text: str) -> None:
@@ -178,8 +178,8 @@ class Stream:
 class PreviewedStream(Stream):
     """For the loop. A preview reads a call's whole text, so those of a long call are spaced out to cost linear time."""
 
-    def __init__(self, reader: Reader, in_reasoning: bool, results: Results | None) -> None:
-        super().__init__(reader, in_reasoning, results)
+    def __init__(self, reader: Reader, in_reasoning: bool, earlier: EarlierText | None) -> None:
+        super().__init__(reader, in_reasoning, earlier)
         self._previews: dict[int, _Previewed] = {}
         self._size = 0  # Of the input, at the last look.
 
@@ -207,8 +207,8 @@ class _Previewed(NamedTuple):
 class WatchedStream(Stream):
     """For the gateway, which frames a known API's events itself, and must know how far they are safe to pass on."""
 
-    def __init__(self, reader: Reader, results: Results | None, codec: Codec) -> None:
-        super().__init__(reader, False, results)
+    def __init__(self, reader: Reader, earlier: EarlierText | None, codec: Codec) -> None:
+        super().__init__(reader, False, earlier)
         self._listener.events = None  # Nothing is displayed.
         self._decoder.codec, self._assembler.streaming, self._assembler.unfinished = codec, True, True
 
@@ -235,15 +235,15 @@ class WatchedStream(Stream):
 
 
 def read_body(
-    reader: Reader, body: bytes, finish_reason: str | None, in_reasoning: bool, results: Results | None
+    reader: Reader, body: bytes, finish_reason: str | None, in_reasoning: bool, earlier: EarlierText | None
 ) -> Turn:
     """A whole HTTP body, streamed or not."""
     framing = Framing()
     values = [value for value in (*framing.feed(body), *framing.close()) if value is not DONE]
     is_whole = len(values) == 1 and isinstance(values[0], dict) and identify(values[0])[1] is not Shape.CHUNK
     if is_whole and not framing.is_sse:
-        return Turn(reader.read(decode_output(values[0], finish_reason), in_reasoning, None, results))
-    stream = Stream(reader, in_reasoning, results)
+        return Turn(reader.read(decode_output(values[0], finish_reason), in_reasoning, None, earlier))
+    stream = Stream(reader, in_reasoning, earlier)
     stream._feed_values(values)
     turn = stream.close(finish_reason)
     if stream._decoder.codec is None and not turn.attempts:

@@ -124,18 +124,18 @@ class Toolbox:
 
         `history` is the request's messages. A call that the reply copies from a result in them is only shown.
         """
-        results = None if history is None else self._reader.results_in(history)
+        earlier = None if history is None else self._reader.earlier_text(history)
         if type(output) is not dict and isinstance(output, (bytes, bytearray, memoryview)):
             from .stream import read_body
 
-            return read_body(self._reader, bytes(output), finish_reason, in_reasoning, results)
-        return Turn(self._reader.read(decode_output(output, finish_reason), in_reasoning, None, results))
+            return read_body(self._reader, bytes(output), finish_reason, in_reasoning, earlier)
+        return Turn(self._reader.read(decode_output(output, finish_reason), in_reasoning, None, earlier))
 
     def stream(self, *, in_reasoning: bool = False, history: Iterable[Any] | None = None) -> "Stream":
         """Start reading one streamed response."""
         from .stream import Stream
 
-        return Stream(self._reader, in_reasoning, self._reader.results_in(history))
+        return Stream(self._reader, in_reasoning, self._reader.earlier_text(history))
 
     def execute(
         self,

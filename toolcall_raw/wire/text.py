@@ -48,6 +48,7 @@ def _markup() -> re.Pattern[str]:
     tags = [tag for row in dialects.ROWS for tag in (*row.openers, *row.closers) if not row.is_label]
     tags += [
         *dialects.DROPPED,
+        *dialects.OTHER_TURNS,
         *(tag for pairs in (dialects.REASONING, dialects.RESULTS) for pair in pairs.items() for tag in pair),
     ]
     patterns = [r"(?i:<\s{0,20}/?\s{0,20}tool)", "Action Input:", r"<[|｜](?=[^<>\s]{1,80}>)", affixes.AFFIXED]
@@ -80,6 +81,10 @@ def prompt(tools: Sequence[Tool], dialect: str) -> str:
 def results_in(text: str) -> list[tuple[str, bool]]:
     """Each result block's text, and whether it is an error."""
     return [(match[2], 'status="error"' in match[1] or is_flagged(match[2])) for match in re.finditer(RESULT, text)]
+
+
+def failed_tools_in(text: str) -> list[str]:
+    return re.findall(r'<tool_result name="([^"]*)" status="error">', text)
 
 
 def with_other_result(message: Message, place: int, count: int, said: str) -> Message:

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from ...model.events import CallStarted
 from ...model.faults import IN_REASONING, NO_START, Fault
 from ...model.message import CallPart, Standing
-from ..pieces import amended, refused
+from ...model.values import Repair
+from ..pieces import amended, refused, repaired
 from .output import Events
 
 _LOST_TRACK = Fault(
@@ -31,10 +32,6 @@ class Attempts:
         self.calls: list[CallPart] = []
         self.shown: list[CallPart] = []
 
-    @property
-    def last(self) -> CallPart | None:
-        return self.calls[-1] if self.calls else None
-
     def announce(self, name: str, call_id: str) -> None:
         if self._events and self._announced <= self.most:
             self._started = self._events.start_call(name, call_id)
@@ -45,7 +42,13 @@ class Attempts:
         """The call that has been announced, and is still being read."""
         return self._started if self._announced > len(self.calls) else None
 
-    def add(self, calls: Iterable[CallPart], offset: int) -> None:
+    def put_aside(self) -> int:
+        """The calls that are being read stay in the text for now. Returns how many of them were announced."""
+        announced, self._announced = self._announced - len(self.calls), len(self.calls)
+        return announced
+
+    def add(self, calls: Iterable[CallPart], offset: int, announced: int = 0) -> None:
+        self._announced += announced
         for call in calls:
             if len(self.calls) <= self.most:
                 place = bisect.bisect_right(self._offsets, offset)
@@ -54,8 +57,9 @@ class Attempts:
                 if self._announced < len(self.calls):
                     self.announce(call.name, call.id)
 
-    def show(self, calls: Iterable[CallPart]) -> None:
-        self.shown = [*self.shown, *calls][: self.most]
+    def repair_last(self, repairs: list[Repair]) -> None:
+        if repairs and self.calls:
+            self.calls[-1] = repaired(self.calls[-1], *repairs)
 
     def mark_as_drafts(self, are_sure: bool) -> None:
         """Either the prompt opened the reasoning and the calls so far are drafts, or they are real. We cannot tell."""

@@ -1,19 +1,34 @@
 """Takes the prose and the pieces in order, and decides which calls are made.
 
-Neighbouring pieces form a run. A run is held until the text after it shows its position. Then its calls are made and
-its markup leaves the text, or it all stays as prose and is kept for the review.
+Neighbouring pieces form a run, so that space, tokens, closers and further calls never count as text beside a call. A
+run is held until the text after it shows its position. Then its calls are made and its markup leaves the text, or it
+all stays as prose and is kept for the review.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 
 from ...model.message import CallPart, Standing
+from ...model.values import Repair
+from ...repair.document import repair_of
 from ..cursor import WINDOW
-from ..dialects import END_OF_REASONING, MESSAGE_ENDS
+from ..dialects import END_OF_REASONING
 from ..patterns import compiled, may_change
-from ..pieces import CJK, Effect, Evidence, Kept, Piece, Place, amended, has_start_tag, is_copy, written_of
+from ..pieces import (
+    MISSING_TAG,
+    Copies,
+    Effect,
+    Evidence,
+    Kept,
+    Piece,
+    Place,
+    amended,
+    has_start_tag,
+    is_copy,
+    written_of,
+)
+from ..sentences import SENTENCE_ENDS, has_ended, has_open_quote, starts_line
 from ..shapes import CALL_WORD, NO_CALL
 from .attempts import Attempts
 from .output import Output
@@ -26,28 +41,23 @@ _LITTER = (
     rf"|(?:</|\[(?=[A-Z_]{{3,40}}\]))[\w:|-]{{0,40}}?(?i:{CALL_WORD})[\w:|-]{{0,40}}[>\]])"
 )
 _LAST_FENCE = r"`{3,}\s*\Z"
-_JOINER = r"(?:[,;&]|,? ?(?:and then|and|then|or))\s*\Z"  # Between two calls in one sentence.
-_LAST_WORD = r"[a-z]+\s*\Z"  # One bare word that ends the reply is no sentence.
-_SENTENCE_END = r"\n|[.!?]\s|[。！？]"
-_RUNS_ON = rf"[,;)—–{CJK}]"
+_UNSURE = (Evidence.BARE, Evidence.UNCLEAR)
+_IN_TAGS = (Evidence.TAGS, Evidence.UNKNOWN_TAGS, Evidence.COPY_OF_PROMPT)
 
 
 class Decider:
-    """`is_in_result` says whether a tool's result holds a piece of text."""
+    """Where a method takes `after`, that is the start of the prose after the run: empty if the reply ends there."""
 
-    def __init__(
-        self, output: Output, attempts: Attempts, is_in_result: Callable[[str], bool] | None, is_nested: bool
-    ) -> None:
+    def __init__(self, output: Output, attempts: Attempts, copies: Copies, is_nested: bool) -> None:
         self.output = output
         self.attempts = attempts
-        self.is_in_result = is_in_result or (lambda _: False)
+        self.copies = copies
         self.is_nested = is_nested
         self.quoting = Quoting(sees_literals=not is_nested)
         self.kept: list[Kept] = []
         self.names: list[tuple[int, str]] = []  # The tools' names that were left as prose, with their offsets.
         self._run: list[Piece] = []
         self._run_place = Place()  # What stands before the run.
-        self._run_ending = ""
         self._held: list[Piece] = []  # Those of its pieces that have calls.
         self._gap = ""  # The text after the run, while it may yet turn out to be no prose.
         self._litter = _LITTER
@@ -56,36 +66,31 @@ class Decider:
         self._user_message_ends: tuple[str, ...] = ()
         self._seen: set[Effect] = set()
         self._empty_wrapper: CallPart | None = None
-        self._answer_closer = ""
+        self._awaited: list[str] = []  # The closing tags of the wrappers that are open.
 
     def place(self) -> Place:
-        if self._gap:
-            self._weigh_gap(is_whole=True)
-        last_call = self._held[-1].calls[-1] if self._held else self.attempts.last
-        after_markup, seen = self._after_markup, self._seen
-        loose = self._run_ending if self._run else ""
-        return Place(
-            "\n" if after_markup and self._run else self.quoting.before + loose,
-            self.output.content.is_blank,
-            after_markup,
-            "" if self._run else self.quoting.span,
-            last_call,
-            Effect.REASONING in seen,
-            Effect.MENTION in seen,
-            Effect.THOUGHT_MENTION in seen,
-            self._answer_closer,
-        )
+        self._weigh_gap(is_whole=True)
+        before, first, last_call = self.quoting.before, self._run_place, next(reversed(self.attempts.calls), None)
+        if self._held and self._outcome(self._held[0].evidence, "") is Outcome.MADE:
+            last_call = self._held[-1].calls[-1]
+        if not self._run:
+            first = Place(in_ticks=bool(self.quoting.ticks), shares_line=not starts_line(before))
+        elif self._held or self._run[0].effect is not Effect.WRAPPER:  # What a wrapper holds stands where it does.
+            before = "\n" if self._after_markup else before + "".join(it.raw[-WINDOW:] for it in self._run[-8:])
+        is_first = self.output.content.is_blank
+        return Place(before, is_first, self._after_markup, first.in_ticks, first.shares_line, last_call, self._seen)
 
     def is_quoted(self, start: str, is_markup: bool) -> bool:
         """Whether a block of quoted text holds the start that comes next."""
-        if self._gap:
-            self._weigh_gap(is_whole=True)
+        self._weigh_gap(is_whole=True)
         return not self._run and self.quoting.is_quoted(start, is_markup)
 
     def announce(self, name: str, call_id: str, place: Place) -> None:
-        """A call with tags has begun. A UI is told at once, unless the call may yet turn out to be only shown."""
-        in_sentence = (self._run_place if self._run else place).in_sentence
-        if not (in_sentence or place.span or self._held or self._user_message_ends or self.is_in_result(name)):
+        """A call with tags has begun. A UI is told at once, unless it may yet turn out to be shown or a stutter."""
+        before = (self._run_place if self._run else place).before
+        may_be_shown = place.shares_line and (has_open_quote(before) or not has_ended(before))
+        may_be_copy = _lacks_a_tag(self._twins) or self.copies(name, "") is Evidence.COPY_OF_RESULT
+        if not (may_be_shown or may_be_copy or self._held or self._user_message_ends):
             self.attempts.announce(name, call_id)
 
     def say(self, text: str) -> None:
@@ -100,15 +105,22 @@ class Decider:
         self.attempts.has_loose_tags |= piece.effect is Effect.STRAY
         if piece.raw.startswith(self._user_message_ends) or piece.effect is Effect.TO_USER:
             self._user_message_ends = piece.closers if piece.effect is Effect.TO_USER else ()
-        if piece.effect is Effect.TOKEN and (piece.closers or piece.raw == self._answer_closer):
-            self._answer_closer = "".join(piece.closers)
         if piece.effect is Effect.MAY_END_REASONING:
             self.mark_as_drafts(piece.raw, were_reasoning=False)
-        if piece.effect in (Effect.PROSE, Effect.MENTION, Effect.THOUGHT_MENTION, Effect.MAY_END_REASONING):
-            self._take_prose(piece)
-            return
-        if piece.calls:
-            piece = self._in_context(piece)
+        if piece.effect is Effect.MADE_UP:
+            self.end_run("")
+            self.output.note_call()
+            self.output.drop(piece.raw)
+            self._make(list(piece.calls))
+        elif piece.effect not in (Effect.PROSE, Effect.MENTION, Effect.SAMPLE_TURN, Effect.MAY_END_REASONING):
+            self._take_markup(self._in_context(piece) if piece.calls else piece, place)
+        elif piece.calls:
+            self.end_run(piece.raw)
+            self._keep([piece], piece.evidence)
+        else:
+            self.say(piece.raw)
+
+    def _take_markup(self, piece: Piece, place: Place) -> None:
         if piece.calls and self._held and self._held[0].evidence is not piece.evidence:
             self._settle_before(piece)
         self._append(piece, place)
@@ -117,9 +129,10 @@ class Decider:
             self._litter = f"{_LITTER}|</{wrapper[1]}>"
         if piece.calls:
             self._held.append(piece)
-            self._twins = piece.calls if piece.evidence in (Evidence.TAGS, Evidence.UNKNOWN_TAGS) else ()
-            if piece.evidence in (Evidence.TAGS, Evidence.IN_RESULT) and not self._run_place.in_sentence:
-                self._settle(has_prose_after=True)
+            self._twins = piece.calls if piece.evidence in _IN_TAGS else ()
+            # Nothing that follows can change it.
+            if piece.evidence is Evidence.TAGS and self._run_place.starts_line and not self._may_be_fenced():
+                self._settle("\n")
 
     @property
     def room_for_calls(self) -> int:
@@ -127,13 +140,13 @@ class Decider:
 
     def note_name(self, name: re.Match[str]) -> None:
         """A tool's name comes next as prose, at that place in the next text."""
-        self.end_run(has_prose_after=True)
+        self.end_run(name.string)
         self.names.append((self.quoting.length + name.start(), name[0]))
 
-    def end_run(self, has_prose_after: bool) -> None:
-        """What follows is no part of the run: the end of the text, or reasoning."""
+    def end_run(self, after: str) -> None:
+        """What follows is no part of the run."""
         self._weigh_gap(is_whole=True)
-        self._settle(has_prose_after)
+        self._settle(after)
 
     def note_reasoning(self) -> None:
         self._seen.add(Effect.REASONING)
@@ -142,7 +155,7 @@ class Decider:
 
     def mark_as_drafts(self, closer: str, were_reasoning: bool) -> None:
         """A closing tag of reasoning has come that nothing opened. `were_reasoning`: so was all that has been said."""
-        self.end_run(has_prose_after=True)
+        self.end_run("\n")
         self.attempts.mark_as_drafts(are_sure=closer == END_OF_REASONING)
         if were_reasoning:
             self.output.content_was_reasoning()
@@ -150,20 +163,14 @@ class Decider:
 
     def finish(self) -> None:
         if (self._held or self._twins) and compiled(_LAST_FENCE).match(self._gap):
-            self._extend_run(Piece(Effect.LOOSE, self._gap))
+            self._append(Piece(Effect.LOOSE, self._gap))
             self._gap = ""
-        if compiled(_LAST_WORD).match(self._gap):
-            self._settle(has_prose_after=True)
-        self.end_run(has_prose_after=False)
+        self.end_run("")
         self.quoting.finish()
         if self._empty_wrapper:  # It held a call that was cut off or broken.
             self._make([self._empty_wrapper])
+        self.attempts.repair_last([MISSING_TAG] if self._awaited else [])
         self.output.finish()
-
-    def say_span(self, rest: str, is_closed: bool) -> None:
-        """Take the rest of the span that is open."""
-        self.quoting.add_span(rest, is_closed)
-        self.output.say(rest)
 
     def _emit(self, prose: str) -> None:
         self.quoting.add(prose)
@@ -171,93 +178,118 @@ class Decider:
         if self._after_markup and not prose.isspace():
             self._after_markup = False
 
-    def _take_prose(self, piece: Piece) -> None:
-        if not piece.calls:
-            self.say(piece.raw)
-            return
-        self.end_run(has_prose_after=True)
-        self._keep([piece], runs_on=False)
-
     def _in_context(self, piece: Piece) -> Piece:
         """The piece, as what stands around it makes it out."""
         calls, twins = piece.calls, self._twins
-        shares_a_tag = not has_start_tag(calls[0]) or (twins and _lacks_end_tag(twins[-1]))
-        may_stutter = shares_a_tag and piece.evidence is not Evidence.UNKNOWN_TAGS and len(calls) == len(twins)
-        if may_stutter and all(map(is_copy, calls, twins)):
-            return Piece(Effect.MARKUP, piece.raw)
-        if any(call.name for call in calls) and self.is_in_result(piece.raw):
-            return piece._replace(evidence=Evidence.COPY)
-        is_tagged = piece.evidence in (Evidence.TAGS, Evidence.UNKNOWN_TAGS)
+        shares_a_tag = (not has_start_tag(calls[0]) or _lacks_a_tag(twins)) and len(calls) == len(twins)
+        if shares_a_tag and piece.evidence is not Evidence.UNKNOWN_TAGS and all(map(is_copy, calls, twins)):
+            return Piece(Effect.MARKUP, piece.raw, repair=repair_of("repeated_object"))
+        copy = self.copies(piece.raw, calls[0].name) if any(call.name for call in calls) else None
+        is_tagged = piece.evidence in _IN_TAGS
+        if copy is Evidence.COPY_OF_RESULT:
+            return piece._replace(evidence=copy)
         if self._user_message_ends:
             return piece._replace(evidence=Evidence.BLOCK if is_tagged else Evidence.SAMPLE)
-        return piece._replace(evidence=Evidence.AFTER_SHOWN) if is_tagged and self._sentence_shows_a_call() else piece
-
-    def _sentence_shows_a_call(self) -> bool:
-        """Whether the sentence that is open has run on after another call, not long before."""
-        since = self.quoting.length - self.kept[-1].end if self.kept and self.kept[-1].runs_on else 0
-        return 0 < since <= len(self.quoting.before) and not compiled(_SENTENCE_END).search(
-            self.quoting.before[-since:]
-        )
+        if is_tagged and (copy or (self._held and self._held[0].evidence is Evidence.COPY_OF_PROMPT)):
+            return piece._replace(evidence=Evidence.COPY_OF_PROMPT)
+        return piece
 
     def _weigh_gap(self, is_whole: bool) -> None:
         """Add the gap's space and litter to the run, and settle that once prose follows. `is_whole`: no more comes."""
-        gap, pos, in_sentence = self._gap, 0, bool(self._held) and self._run_place.in_sentence
-        fillers = rf"\s+|{_JOINER}" if in_sentence else r"\s+"
-        undecided = (self._litter, _LAST_FENCE, *((_JOINER, _LAST_WORD) if in_sentence else ()))
+        gap, pos = self._gap, 0
+        fillers = r"[\s,;]+" if self._held and not self._run_place.starts_line else r"\s+"
         while start := gap[pos : pos + WINDOW]:
             may_wait = not is_whole and len(start) < WINDOW and not start[0].isspace()
-            if may_wait and any(may_change(pattern, start) for pattern in undecided):
+            if may_wait and any(may_change(pattern, start) for pattern in (self._litter, _LAST_FENCE)):
                 break
             if found := compiled(fillers).match(start):
-                self._extend_run(Piece(Effect.PROSE, found[0]))
+                self._append(Piece(Effect.PROSE, found[0]))
             elif (self._held or self._twins) and (found := compiled(self._litter).match(start)):
-                self._extend_run(Piece(Effect.LOOSE, found[0]))
+                self._append(Piece(Effect.LOOSE, found[0]))
             else:
-                self._settle(has_prose_after=True, follower=start[0])
+                self._settle(start[:4] if start.startswith("```") else start[0])
                 self._twins, self._gap = (), ""
                 self._emit(gap[pos:])
                 return
             pos += found.end()
         self._gap = gap[pos:]
 
-    def _extend_run(self, piece: Piece) -> None:
-        if self._run or piece.effect is not Effect.PROSE:
-            self._append(piece, Place())
-        else:
-            self._emit(piece.raw)
-
-    def _append(self, piece: Piece, place: Place) -> None:
-        if not self._run:
-            self._run_place, self._run_ending = place, ""
+    def _append(self, piece: Piece, place: Place | None = None) -> None:
+        self._run_place = self._run_place if self._run else place or Place(opens_reply=self.output.content.is_blank)
         self._run.append(piece)
-        self._run_ending = (self._run_ending + piece.raw[-WINDOW:])[-WINDOW:]
 
     def _settle_before(self, piece: Piece) -> None:
         """Calls of another kind follow the held ones. The wrappers between belong to the later."""
         last = max(place for place, it in enumerate(self._run) if it.effect not in (Effect.WRAPPER, Effect.PROSE))
         self._run, later = self._run[: last + 1], self._run[last + 1 :]
-        # An end tag alone closes the bare calls before it too.
-        self._settle(has_prose_after=has_start_tag(piece.calls[0]) or piece.evidence is not Evidence.TAGS)
-        self._run, self._run_place = later, Place(opens_reply=self.output.content.is_blank)
+        before = "\n" if any("\n" in it.raw for it in later) else self._run_place.before
+        if not has_start_tag(piece.calls[0]) and piece.evidence is Evidence.TAGS:
+            self._settle("")  # An end tag alone closes the bare calls before it too.
+        else:  # On one line, the rest of the sentence is not known yet.
+            self._settle("\n" if before == "\n" else ".")
+        self._run, self._run_place = later, Place(before, self.output.content.is_blank, shares_line=before != "\n")
 
-    def _settle(self, has_prose_after: bool, follower: str = "") -> None:
-        run, held, self._run, self._held = self._run, self._held, [], []
-        runs_on = self._run_place.in_sentence and _runs_on(run, follower)
-        position = Position.IN_SENTENCE if runs_on else Position.of(not self._run_place.opens_reply, has_prose_after)
-        if held and outcome_of(held[0].evidence, position) is not Outcome.MADE:
-            self._keep(run, runs_on)
+    def _settle(self, after: str) -> None:
+        evidence = self._evidence_in_line(after) if self._held else None
+        run, self._run, self._held, place = self._run, [], [], self._run_place
+        if evidence and self._outcome(evidence, after) is not Outcome.MADE:
+            self._keep(run, evidence)
             return
-        is_beside_call = bool(held or self._twins)
-        if held:
+        is_beside_call = bool(evidence or self._twins)
+        # Markup in a sentence is words. And in a reply with no call, a token between two texts ends nothing.
+        has_header = any(it.effect in (Effect.WRAPPER, Effect.TO_USER) for it in run)
+        ends_nothing = not (place.opens_reply or place.after_markup or self.attempts.calls or has_header)
+        is_text = after and not is_beside_call and (ends_nothing or (place.in_sentence and place.before[-1] in " `"))
+        if evidence:
             self.output.note_call()
         for piece in run:
-            if piece.effect is Effect.PROSE or (piece.effect is Effect.LOOSE and not is_beside_call):
+            if is_text or piece.effect is Effect.PROSE or (piece.effect is Effect.LOOSE and not is_beside_call):
                 self._emit(piece.raw)
                 continue
             self.output.drop(piece.raw)
             self.quoting.add_markup()
             self._empty_wrapper, self._after_markup = piece.if_empty or self._empty_wrapper, True
-            self._make([_with_standing(call, self._run_place) for call in piece.calls])
+            self._make([amended(it, standing=Standing.IN_SENTENCE) if place.in_sentence else it for it in piece.calls])
+        if is_beside_call:
+            self.attempts.repair_last([repair for piece in run if (repair := self._flaw_in(piece))])
+
+    def _flaw_in(self, piece: Piece) -> Repair | None:
+        """What is wrong with this piece of the markup around a call that is made."""
+        self._awaited += [piece.awaits] if piece.awaits else []
+        if piece.calls or piece.effect not in (Effect.MARKUP, Effect.LOOSE):
+            return None
+        if self._awaited[-1:] == [piece.raw]:
+            self._awaited.pop()
+            return None
+        return piece.repair or (MISSING_TAG if piece.effect is Effect.MARKUP else repair_of("leaked_token"))
+
+    def _outcome(self, evidence: Evidence, after: str) -> Outcome:
+        return outcome_of(evidence, Position.of(not self._run_place.opens_reply, bool(after)))
+
+    def _evidence_in_line(self, after: str) -> Evidence:
+        """The held calls' evidence, unless they are in tags and the text on their line speaks against them."""
+        evidence, before = self._held[0].evidence, self._run_place.before
+        rest = _rest_of_line(self._run, after)
+        is_quoted = has_open_quote(before)
+        if evidence not in _IN_TAGS:
+            return Evidence.IN_SENTENCE if is_quoted and rest.strip() and evidence in _UNSURE else evidence
+        if self._run_place.starts_line:
+            is_fenced = compiled(r"\s*`{3}[`\s]").match(after or self._run[-1].raw + "\n") and self._may_be_fenced()
+            return Evidence.UNCLEAR if is_fenced else evidence
+        if not rest.strip() or _interrupts(before, self._run[0], rest):
+            return Evidence.UNCLEAR if is_quoted or self._sentence_shows_a_call() else evidence
+        is_unclear = not is_quoted and (has_ended(before) or rest.lstrip()[0] in SENTENCE_ENDS)
+        return Evidence.UNCLEAR if is_unclear else Evidence.IN_SENTENCE
+
+    def _may_be_fenced(self) -> bool:
+        """A fence that has just closed may as well have opened inside another, as in a Markdown file."""
+        return "```" in self._run_place.before
+
+    def _sentence_shows_a_call(self) -> bool:
+        """Whether the open sentence has shown another call. Half of "I send A and then B" must not run."""
+        last, before = self.kept[-1] if self.kept else None, self._run_place.before
+        since = self.quoting.length - last.end if last and last.evidence is Evidence.IN_SENTENCE else 0
+        return 0 < since <= len(before) and not compiled(rf"[\n{SENTENCE_ENDS}]").search(before[-since:])
 
     def _make(self, calls: list[CallPart]) -> None:
         if calls:
@@ -265,43 +297,50 @@ class Decider:
             self.output.note_call()
             self.attempts.add(calls, self.quoting.length)
 
-    def _keep(self, run: list[Piece], runs_on: bool) -> None:
+    def _keep(self, run: list[Piece], evidence: Evidence) -> None:
         """Leaves these pieces in the text. The review decides their calls once the whole reply is known."""
         start, inner = self.quoting.length, [place for place, piece in enumerate(run) if not _frames_message(piece)]
         calls = [piece for piece in run if piece.calls]
-        first = 0 if calls[0].evidence is Evidence.COPY else inner[0]  # A copy's header was copied with it.
+        keeps_all = evidence is not calls[0].evidence  # Its sentence holds the tokens too.
+        first = 0 if evidence in (Evidence.COPY_OF_RESULT, Evidence.COPY_OF_PROMPT) else inner[0]  # And so may a copy.
         for place, piece in enumerate(run):
-            if not (runs_on or first <= place <= inner[-1] or piece.effect is Effect.PROSE):
+            if not (keeps_all or first <= place <= inner[-1] or piece.effect is Effect.PROSE):
                 self.output.drop(piece.raw)
                 continue
             self.quoting.add_unseen(piece.raw)
             self.output.say(piece.raw)
         found = tuple(call for piece in calls for call in piece.calls)
-        self.kept.append(Kept(start, self.quoting.length, found, calls[0].evidence, runs_on))
+        self.kept.append(Kept(start, self.quoting.length, found, evidence, self.attempts.put_aside()))
         self._twins, self._after_markup, self._empty_wrapper = (), False, None
+
+
+def _lacks_a_tag(calls: tuple[CallPart, ...]) -> bool:
+    return any(MISSING_TAG in written_of(it).repairs for it in calls[-1:])
+
+
+def _opens_message(piece: Piece) -> bool:
+    return piece.effect in (Effect.TO_USER, Effect.WRAPPER) and piece.raw.endswith("|>") and not piece.if_empty
 
 
 def _frames_message(piece: Piece) -> bool:
     """Whether it is space, or a template's markup around a message."""
-    is_header = piece.effect in (Effect.TO_USER, Effect.WRAPPER) and piece.raw.endswith("|>") and not piece.if_empty
-    return is_header or piece.effect is Effect.TOKEN or piece.raw in MESSAGE_ENDS or piece.raw.isspace()
+    return _opens_message(piece) or piece.effect in (Effect.TOKEN, Effect.ANSWER_TAG) or piece.raw.isspace()
 
 
-def _runs_on(run: list[Piece], follower: str) -> bool:
-    """Whether a sentence goes on after the run, with `follower` for its next character."""
-    after = ""
+def _rest_of_line(run: list[Piece], after: str) -> str:
+    """The text after the run's last markup, on its line. A new message starts a new line."""
     for piece in reversed(run):
         if piece.effect is not Effect.PROSE:
-            after = piece.raw[len(piece.raw.rstrip()) :] + after
-            break
+            space = "\n" if _opens_message(piece) else piece.raw[len(piece.raw.rstrip()) :]
+            return (space + after).partition("\n")[0]
         after = piece.raw + after
-    goes_on = after.strip() or follower.islower() or compiled(_RUNS_ON).match(follower)
-    return bool(follower and goes_on) and "\n" not in after
+    return ""
 
 
-def _lacks_end_tag(call: CallPart) -> bool:
-    return has_start_tag(call) and any(repair.code == "missing_tag" for repair in written_of(call).repairs)
+def _interrupts(before: str, first: Piece, rest: str) -> bool:
+    """Whether calls stand where no sentence could hold them, as templates leave them in running text.
 
-
-def _with_standing(call: CallPart, place: Place) -> CallPart:
-    return amended(call, standing=Standing.IN_SENTENCE) if place.in_sentence else call
+    That is in the middle of a word, or between two sentences in a section that a special token opens.
+    """
+    is_section = first.effect is Effect.WRAPPER and first.raw.startswith(("<|", "<｜")) and bool(first.if_empty)
+    return bool(compiled("[A-Za-z]{2}").match(before[-1] + rest)) or (is_section and has_ended(before))

@@ -1,4 +1,5 @@
-"""Finds calls that are written as labels, such as "Tool: search" and "query: tides", or in markup with no known words.
+"""Finds calls that are written as labels, such as "Tool: search" and "query: tides", in markup with no known words, or
+as a sentence.
 
 No such call can be read with certainty, and its text stays, so this looks only at the finished prose.
 """
@@ -12,8 +13,9 @@ from collections.abc import Iterator
 from ...model.faults import UNKNOWN_FORM
 from ...model.message import Standing
 from ..patterns import any_of, compiled
-from ..pieces import Evidence, Kept, amended, refused
-from ..read.envelopes import Envelopes
+from ..pieces import Evidence, Kept, amended, call_of, refused
+from ..read.envelopes import Envelopes, is_definition
+from ..sentences import SENTENCE_ENDS
 from ..shapes import CALL_WORD, FOREIGN_CALL, NO_CALL, TAG
 
 _MARKS = r"[^\w\n]{0,8}"
@@ -37,6 +39,29 @@ _DESCRIBES = (
     r"(?i)\b(?:description|purpose|returns?|usage|required|optional)\b\W{0,3}[:=>)]"
     r"|[:(] ?`?(?:str|string|int|integer)\b"
 )
+_OBJECT_START = r"""[{｛]\s*(?:[}｝]|[^\s{}]{1,80}\s?[:：=])"""
+
+
+def narrated_call(text: str, envelopes: Envelopes) -> Kept | None:
+    """A reply that ends on a tool's name and then an object, such as "Calling search with {'query': 'tides'}"."""
+    if not (ending := compiled(rf"[}}｝](?:[^\w{{}}｝]|{TAG})*\Z").search(text, max(0, len(text) - 200))):
+        return None
+    names = re.finditer(rf"(?<![A-Za-z0-9_-])(?:{any_of(envelopes.offered or ())})(?![A-Za-z0-9_-])", text)
+    for name in reversed([*names][-8:]):  # Only the last few, since each try reads the whole text.
+        if not (opening := compiled(_OBJECT_START).search(text, name.end())):
+            continue
+        before, parts = text[: name.start()], text[: opening.start()].split("```")
+        is_code = len(parts) % 2 == 0 and re.search("[=(]", parts[-1])
+        if is_code or before.rpartition("\n")[2].lstrip().startswith(">") or before.count("{") > before.count("}"):
+            continue
+        arguments, between = text[opening.start() : ending.start() + 1], text[name.end() : opening.start()]
+        # With other keys than the tool's, it may be any data that the answer ends on.
+        is_near = not (_is_a_word(name[0]) or compiled(rf"[{SENTENCE_ENDS}]\s|\n\s*\n").search(between))
+        may_be_meant = not (_is_a_word(name[0]) and len(between) > 200) and not is_definition(arguments)
+        if may_be_meant and (is_near or _has_arguments(arguments, name[0], envelopes)):
+            call = call_of(name[0], arguments, standing=Standing.WHOLE_REPLY)
+            return Kept(name.start(), ending.start() + 1, (call,), Evidence.IN_LITERAL)
+    return None
 
 
 def labelled_calls(text: str, names: list[tuple[int, str]], envelopes: Envelopes) -> Iterator[Kept]:
@@ -107,7 +132,10 @@ def _after_call_labels(block: str, names: list[tuple[int, str]], envelopes: Enve
 def _has_arguments(text: str, name: str, envelopes: Envelopes) -> bool:
     """Whether one of the tool's parameters stands in the text as a key, or empty arguments do."""
     keys = any_of(envelopes.parameters_of(name))
-    return re.search(rf"""(?<![\w-])(?:{keys})(?:["'*`]{{0,3}}[ \t]?[:：=|\n]|>)|\{{\s*(?:\}}|\Z)""", text) is not None
+    return (
+        re.search(rf"""(?<![\w-])(?:{keys})(?:[\\"'”’“*`<|>]{{0,5}}[ \t]?[:：=|\n]|>)|\{{\s*(?:\}}|\Z)""", text)
+        is not None
+    )
 
 
 def _is_one_name_with_values(block: str, names: list[tuple[int, str]], envelopes: Envelopes, is_markup: bool) -> bool:

@@ -53,22 +53,19 @@ class Trimmed:
         visible = text.rstrip()
         space = text[len(visible) :]
         if visible:
-            visible = self._take_space() + visible
-            self._pass_on(visible := visible.lstrip() if self.is_blank and trim_start else visible)
+            visible = self.take_space() + visible
+            self.pass_on(visible := visible.lstrip() if self.is_blank and trim_start else visible)
             self.is_blank = False
         self._space.write(space)
         return visible
 
-    def keep_space(self) -> None:
-        self._pass_on(self._take_space())
-
-    def _take_space(self) -> str:
+    def take_space(self) -> str:
         if not self._space.tell():
             return ""
         space, self._space = self._space.getvalue(), io.StringIO()
         return space
 
-    def _pass_on(self, text: str) -> None:
+    def pass_on(self, text: str) -> None:
         self._text.write(text)
         if self._events:
             self._events.add(self._kind, text)
@@ -126,4 +123,4 @@ class Output:
 
     def finish(self) -> None:
         if not self._has_markup:
-            self.content.keep_space()
+            self.content.pass_on(self.content.take_space())

@@ -1,4 +1,4 @@
-"""Knows what quotes the text: fences, spans, block quotes, indented code, HTML elements and the strings of JSON.
+"""Knows what quotes the text: fences, block quotes, indented code, HTML elements and the strings of JSON.
 
 Prose is only stored as it comes. It is looked at in bulk once a start is found, since only then does quoting matter.
 """
@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import io
 import re
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from ..affixes import THOUGHT_NAME, THOUGHT_START
 from ..patterns import compiled
@@ -17,43 +16,33 @@ from ..shapes import LIST_OF_TOOLS
 
 LITERAL = "{"  # The opener of a quotation that is a JSON value or a Python call.
 _KEPT = 160  # How much of the earlier text each look has for context.
-_QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "「": "」", "『": "』"}
 _FENCE_LINE = r"```[\w+-]*[ \t\r]*\n"
 _NO_SENTENCE = r"(?<![^\s>.!?])(?<![^\s>.!?] )"
-_ELEMENT = rf"<(?:code|pre|blockquote|samp|kbd)[ >]|{_NO_SENTENCE}(?:{THOUGHT_START}|{LIST_OF_TOOLS})"
+_ELEMENT = rf"<(?:code|pre|blockquote|samp|kbd)[ >]|{_NO_SENTENCE}(?:{THOUGHT_START}|{LIST_OF_TOOLS})|<think>\n"
 _LITERAL = r"""\{\s{0,32}(?:["'“][^"'“”\n]{0,128}["'”]|name|arguments)\s{0,32}[:：]"""
 # Text that leaves nothing open: no mark, a span that ends on its line, or a mark that opens nothing.
 _INERT = (
     rf"(?:[^`~<{{\[]+|(``?)(?!`)[^\n]*?(?:(?<!`)\1(?!`)|\n|(?={_FENCE_LINE}))"
     rf"|[<{{\[](?![\w\s\"'“])|~~?(?!~)|(?!{_ELEMENT}|{_LITERAL})[<{{\[]){{0,1000}}"
 )
-_OPENING_QUOTE = r"""(?<![^\s(:=\[,])["']|[“‘「『]"""
-_CLOSING_QUOTE = {'"': r'(?<!\\)"', "'": r"'(?![^\W\d])", "’": r"’(?![^\W\d])", "”": "”", "」": "」", "』": "』"}
-_CLOSED_QUOTES = "|".join(f"{opener}.*?{_CLOSING_QUOTE[closer]}" for opener, closer in _QUOTES.items())
-_UNQUOTED = rf"""(?:[^"'“‘「『]+|(?!{_OPENING_QUOTE}).|{_CLOSED_QUOTES}){{0,1000}}"""
 _STRING_REST = {'"': r'[^"\\]*(?:\\.[^"\\]*)*"', "'": r"[^'\\]*(?:(?:\\.|'(?=[^\W\d]))[^'\\]*)*'", "“": "[^”]*”"}
 _IN_LITERAL = rf"""(?s)(?:[^"'“{{}}()`<]+|"{_STRING_REST['"']}|(?<=[^\s{{\[(,:=])'){{0,1000}}"""
 _FIRST_CALL = r"\s*[A-Za-z_][\w.\\-]{0,127}\((?=\s*(?:\w+\s*=|\Z))"  # A reply that opens so is a literal too.
+BULLET = r"(?:[ \t]*(?:[-*+]|\d+[.)]) )"
 _INDENT = r"(?:    |\t)"
 _UNMARKED_LINE = {Evidence.SAMPLE: r"\n[ \t\r]*(?=[^\s>])", Evidence.BLOCK: rf"\n(?!{_INDENT})[ \r]*(?=\S)"}
 
 
-class Quotation(NamedTuple):
-    """A quotation that holds a start. Its offsets in the prose take in its marks."""
-
-    evidence: Evidence
-    start: int
-    end: int
-    opener: str
-    closer: str | None  # None if it never ends.
-
-
 @dataclass
-class _Block:
+class Quotation:
+    """Its offsets in the prose take in its marks."""
+
     evidence: Evidence
     start: int
     opener: str
-    end: str = ""  # A pattern. Fences and literals have none, since they nest.
+    ending: str = ""  # A pattern. Fences and literals have none, since they nest.
+    end: int = 0
+    closer: str | None = None  # None if it never ends.
     depth: int = 1
     string: str = ""  # The quote of a literal's open string.
     has_lines: bool = False
@@ -69,9 +58,8 @@ class Quoting:
         self.add = self._text.write
         self._seen = 0
         self._base = 0  # The offset of the text that is being looked at.
-        self._block: _Block | None = None
-        self._ticks = self._quote = ""
-        self._ticks_start = self._quote_start = 0
+        self._block: Quotation | None = None
+        self.ticks = ""  # The backticks of a span that is open.
         self._line: tuple[Evidence, int] | None = None  # If this line is in a block quote or is indented code.
         self._follows_blank_line = False  # Only indented lines have come since one that followed prose.
         self._has_prose = False  # Since the last markup.
@@ -86,11 +74,6 @@ class Quoting:
     def text(self) -> str:
         return self._text.getvalue()
 
-    @property
-    def span(self) -> str:
-        """The backticks or the quote that would close a span that is open here."""
-        return self._ticks or self._quote
-
     def is_quoted(self, start: str, is_markup: bool) -> bool:
         """Whether a block holds the start that comes next. Such a block is listed in `quotations` once it ends."""
         self._catch_up(start[:1])
@@ -98,10 +81,10 @@ class Quoting:
             self._close(self.length, None)
         if self._line and not self._block:
             evidence, offset = self._line
-            self._block = _Block(evidence, offset, "", _UNMARKED_LINE[evidence])
+            self._block = Quotation(evidence, offset, "", _UNMARKED_LINE[evidence])
         if block := self._block:
             if is_markup and not block.opener:  # A quoted call may run on over lines that are not marked.
-                block.end = r"\n[ \t\r]*" + _UNMARKED_LINE[block.evidence]
+                block.ending = r"\n[ \t\r]*" + _UNMARKED_LINE[block.evidence]
             block.holds_start = True
         return block is not None
 
@@ -111,25 +94,13 @@ class Quoting:
         self._seen += self.add(text)
         self.before = (self.before + text[-_KEPT:])[-_KEPT:]
         self._has_prose = True
-        if "\n" in text:
-            self._start_line()
-
-    def add_span(self, rest: str, is_closed: bool) -> None:
-        """Take the rest of the open span."""
-        start, span = self._ticks_start if self._ticks else self._quote_start, self.span
-        self.drop_span()
-        self.add_unseen(rest)
-        self.quotations.append(Quotation(Evidence.SPAN, start, self.length, span, span if is_closed else None))
-
-    def drop_span(self) -> None:
-        """The open span has ended, or its backtick or quote was a stray one."""
-        self._ticks, self._quote = "", self._quote if self._ticks else ""
+        self._line = None if "\n" in text else self._line
 
     def add_markup(self) -> None:
         """Markup was taken out here, and what follows it starts a line."""
         self._catch_up("")
         self.before, self._has_prose, self._follows_blank_line = self.before[-_KEPT:] + "\n", False, False
-        self._start_line()
+        self.ticks, self._line = "", None
 
     def finish(self) -> None:
         if self._block and self._block.holds_start:
@@ -137,35 +108,28 @@ class Quoting:
         if block := self._block:
             self._close(self.length, None if block.opener else "")
 
-    def _start_line(self) -> None:
-        self._ticks, self._quote, self._line = "", "", None
-
     def _catch_up(self, next_char: str) -> None:
         if self._seen == self.length:
             return
         self._text.seek(self._seen)
         new = self._text.read()
         text, first = self.before + new + next_char, len(self.before)
-        pos, end, unquoted_from = first, first + len(new), first
+        pos, end = first, first + len(new)
         self._base, is_first = self._seen - first, not self._seen
         if is_first and self._sees_literals and (call := compiled(_FIRST_CALL).match(text, pos, end)):
-            self._block, pos = _Block(Evidence.SAMPLE, 0, LITERAL), call.end()
+            self._block, pos = Quotation(Evidence.SAMPLE, 0, LITERAL), call.end()
         while pos < end:
-            was_quoted = self._block or self._ticks
             pos = self._in_block(self._block, text, pos, end) if self._block else self._in_text(text, pos, end)
-            unquoted_from = pos if was_quoted else unquoted_from
         if (line_start := text.rfind("\n", first, end) + 1) or is_first:
-            self._quote, self._line = "", self._kind_of_line(text, first, line_start or first, end)
-        if not (self._block or self._ticks):
-            self._find_open_quote(text, max(line_start, unquoted_from), end)
+            self._line = self._kind_of_line(text, first, line_start or first, end)
         self._has_prose = self._has_prose or not new.isspace()
         self._seen, self.before = self._seen + len(new), text[max(0, end - _KEPT) : end]
 
     def _in_text(self, text: str, pos: int, end: int) -> int:
         """Pass over what leaves nothing open, and open what follows."""
-        if self._ticks:
-            closer = compiled(rf"(?<!`){self._ticks}(?!`)|\n|(?={_FENCE_LINE})").search(text, pos, end)
-            self._ticks = "" if closer else self._ticks
+        if self.ticks:
+            closer = compiled(rf"(?<!`){self.ticks}(?!`)|\n|(?={_FENCE_LINE})").search(text, pos, end)
+            self.ticks = "" if closer else self.ticks
             return closer.end() if closer else end
         if (inert := compiled(_INERT).match(text, pos, end).end()) > pos:  # type: ignore[union-attr]
             return inert
@@ -173,30 +137,30 @@ class Quoting:
         start, after = self._base + pos, pos + len(opener)
         if opener[0] in "<[":
             evidence = Evidence.DRAFT if compiled(THOUGHT_NAME).match(opener, 1) else Evidence.BLOCK
-            self._block = _Block(evidence, start, opener, rf"{re.escape(opener[0])}/{re.escape(opener[1:])}[>\]]")
+            self._block = Quotation(evidence, start, opener, rf"{re.escape(opener[0])}/{re.escape(opener[1:])}[>\]]")
         elif opener == LITERAL:
-            self._block = _Block(Evidence.BLOCK, start, opener) if self._sees_literals else None
+            self._block = Quotation(Evidence.BLOCK, start, opener) if self._sees_literals else None
         elif len(opener) > 2 and compiled(rf"\S[ \t\r]*\n\s*\n{_INDENT}[ \t]*\Z").search(text, max(0, pos - 64), pos):
-            self._block = _Block(Evidence.BLOCK, start, "", _UNMARKED_LINE[Evidence.BLOCK])  # It is indented code.
+            self._block = Quotation(Evidence.BLOCK, start, "", _UNMARKED_LINE[Evidence.BLOCK])  # It is indented code.
         elif len(opener) > 2 and (
             _starts_line(text, pos)
             or (opener[0] == "`" and compiled(r"[\w+-]*(?:[ \t\r]*\n|\Z)").match(text, after, end))
         ):
-            self._block = _Block(Evidence.BLOCK, start, opener)
+            self._block = Quotation(Evidence.BLOCK, start, opener)
         elif opener[0] == "`":
-            self._ticks, self._ticks_start = opener, start
+            self.ticks = opener
         return after
 
-    def _in_block(self, block: _Block, text: str, pos: int, end: int) -> int:
-        if not block.end:
+    def _in_block(self, block: Quotation, text: str, pos: int, end: int) -> int:
+        if not block.ending:
             return (self._in_literal if block.opener == LITERAL else self._in_fence)(block, text, pos, end)
-        if closer := compiled(block.end).search(text, pos):
+        if closer := compiled(block.ending).search(text, pos):
             self._close(
                 self._base + (closer.end() if block.opener else closer.start()), closer[0] if block.opener else ""
             )
         return closer.end() if closer else end
 
-    def _in_fence(self, block: _Block, text: str, pos: int, end: int) -> int:
+    def _in_fence(self, block: Quotation, text: str, pos: int, end: int) -> int:
         ticks = compiled(f"{block.opener[0]}{{3,}}").search(text, pos, end)
         block.has_lines = block.has_lines or text.find("\n", pos, ticks.start() if ticks else end) >= 0
         if ticks and len(ticks[0]) >= len(block.opener):
@@ -209,7 +173,7 @@ class Quoting:
                 self._close(self._base + ticks.end(), ticks[0])
         return ticks.end() if ticks else end
 
-    def _in_literal(self, block: _Block, text: str, pos: int, end: int) -> int:
+    def _in_literal(self, block: Quotation, text: str, pos: int, end: int) -> int:
         if block.string:
             rest = compiled("(?s)" + _STRING_REST[block.string]).match(text, pos, end)
             block.string = "" if rest else block.string
@@ -228,7 +192,7 @@ class Quoting:
     def _close(self, end: int, closer: str | None) -> None:
         block, self._block = self._block, None
         if block and block.holds_start:
-            self.quotations.append(Quotation(block.evidence, block.start, end, block.opener, closer))
+            self.quotations.append(replace(block, end=end, closer=closer))
 
     def _kind_of_line(self, text: str, first: int, line_start: int, end: int) -> tuple[Evidence, int] | None:
         """Says what kind of line is open at `end`. Only the text from `first` on is new."""
@@ -242,18 +206,8 @@ class Quoting:
             self._follows_blank_line = bool(follows_prose or (self._follows_blank_line and not plain_line))
         if self._follows_blank_line:
             return Evidence.BLOCK, self._base + line_start
-        is_quote = compiled(r"[ \t]*>(?!>>(?! ))").match(text, line_start, end)
+        is_quote = compiled(rf"{BULLET}?[ \t]*>(?!>>(?! ))").match(text, line_start, end)
         return (Evidence.SAMPLE, self._base + line_start) if is_quote else None
-
-    def _find_open_quote(self, text: str, pos: int, end: int) -> None:
-        if self._quote:
-            if not (closer := compiled(_CLOSING_QUOTE[self._quote]).search(text, pos, end)):
-                return
-            self._quote, pos = "", closer.end()
-        while pos < (after := compiled(_UNQUOTED).match(text, pos, end).end()):  # type: ignore[union-attr]
-            pos = after
-        if pos < end:
-            self._quote, self._quote_start = _QUOTES[text[pos]], self._base + pos
 
 
 def _starts_line(text: str, pos: int) -> bool:

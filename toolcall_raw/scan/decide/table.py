@@ -16,7 +16,6 @@ class Position(enum.IntEnum):
     OPENS = 1
     ENDS = 2
     BETWEEN = 3
-    IN_SENTENCE = 4  # One sentence runs on both sides of it.
 
     @classmethod
     def of(cls, has_prose_before: bool, has_prose_after: bool) -> Position:
@@ -33,23 +32,23 @@ class Outcome(enum.Enum):
 _M, _D, _S, _P = Outcome
 # fmt: off
 _TABLE: dict[Evidence, tuple[tuple[Outcome, ...], Fault]] = {
-    #                        alone opens ends between in a sentence    why it does not run
-    Evidence.TAGS:          ((_M,  _M,   _M,  _M,     _S),             QUOTED),
-    Evidence.UNKNOWN_TAGS:  ((_M,  _D,   _M,  _D,     _S),             UNTAGGED),
-    Evidence.NAME_IN_TAGS:  ((_M,  _P,   _D,  _P,     _P),             UNKNOWN_FORM),
-    Evidence.BARE:          ((_M,  _D,   _D,  _S,     _S),             UNTAGGED),
-    Evidence.IN_LITERAL:    ((_D,  _D,   _D,  _S,     _S),             UNTAGGED),
-    Evidence.LABELS:        ((_M,  _D,   _D,  _S,     _S),             UNKNOWN_FORM),
-    Evidence.FOREIGN:       ((_D,  _P,   _P,  _P,     _P),             UNTAGGED),
-    Evidence.SHAPE:         ((_D,  _P,   _P,  _P,     _P),             UNKNOWN_FORM),
-    Evidence.BLOCK:         ((_D,  _D,   _D,  _S,     _S),             QUOTED),
-    Evidence.SPAN:          ((_D,  _S,   _S,  _S,     _S),             QUOTED),
-    Evidence.UNCLOSED:      ((_D,  _D,   _D,  _D,     _D),             QUOTED),
-    Evidence.AFTER_SHOWN:   ((_D,  _D,   _D,  _D,     _S),             QUOTED),
-    Evidence.DRAFT:         ((_M,  _S,   _D,  _S,     _S),             IN_REASONING),
-    Evidence.IN_RESULT:     ((_M,  _M,   _M,  _M,     _M),             QUOTED),
-    Evidence.SAMPLE:        ((_S,  _S,   _S,  _S,     _S),             QUOTED),
-    Evidence.COPY:          ((_S,  _S,   _S,  _S,     _S),             COPIED),
+    #                          alone opens ends between  why it does not run
+    Evidence.TAGS:           ((_M,   _M,   _M,  _M),     QUOTED),
+    Evidence.UNKNOWN_TAGS:   ((_M,   _D,   _M,  _D),     UNTAGGED),
+    Evidence.NAME_IN_TAGS:   ((_M,   _P,   _D,  _P),     UNKNOWN_FORM),
+    Evidence.BARE:           ((_M,   _D,   _D,  _S),     UNTAGGED),
+    Evidence.IN_LITERAL:     ((_D,   _D,   _D,  _S),     UNTAGGED),
+    Evidence.LABELS:         ((_M,   _D,   _D,  _S),     UNKNOWN_FORM),
+    Evidence.FOREIGN:        ((_D,   _P,   _P,  _P),     UNTAGGED),
+    Evidence.SHAPE:          ((_D,   _P,   _P,  _P),     UNKNOWN_FORM),
+    Evidence.BLOCK:          ((_D,   _D,   _D,  _S),     QUOTED),
+    Evidence.IN_SENTENCE:    ((_D,   _S,   _S,  _S),     QUOTED),
+    Evidence.UNCLEAR:        ((_D,   _D,   _D,  _D),     QUOTED),
+    Evidence.DRAFT:          ((_M,   _S,   _D,  _S),     IN_REASONING),
+    Evidence.IN_RESULT:      ((_M,   _M,   _M,  _M),     QUOTED),
+    Evidence.SAMPLE:         ((_S,   _S,   _S,  _S),     QUOTED),
+    Evidence.COPY_OF_RESULT: ((_D,   _S,   _S,  _S),     COPIED),
+    Evidence.COPY_OF_PROMPT: ((_M,   _D,   _D,  _D),     COPIED),
 }
 # fmt: on
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 
-from ...model.faults import TOO_DEEP, UNTAGGED, Fault
+from ...model.faults import TOO_DEEP, UNKNOWN_FORM, UNTAGGED, Fault
 from ...model.message import CallPart, Standing
 from ...model.values import Repair
+from ...repair.document import repair_of
 from ...repair.literal import Syntax
 from ..cursor import Paused
 from ..patterns import markers
 from ..pieces import (
+    MISSING_TAG,
     UNKNOWN,
     Effect,
     Evidence,
@@ -22,12 +24,12 @@ from ..pieces import (
     has_start_tag,
     has_values,
     repaired,
+    written_of,
 )
 from ..rows import Body
 from ..shapes import FENCE, KEYWORD_CALL, OPENING, PYTHON_HEAD
 from .literals import LiteralBody
 from .source import ScanInput
-from .tagged import MISSING_TAG
 
 _NAME_THEN_OBJECT = r"""(?P<name>[^\W\d][\w.\\-]*)(?P<gap>\s*)(?=\{\s*(?:["'“][^"'”\n]*["'”]?|\w+\s*:|\}|\Z))"""
 _HEADS = {
@@ -38,7 +40,7 @@ _HEADS = {
 }
 _TICKS = re.compile(r"`*")
 
-_NO_ARGUMENTS_KEY = Fault("untagged", 'its parameters are not inside "arguments"')
+NO_ARGUMENTS_KEY = Fault("untagged", 'its parameters are not inside "arguments"')
 _UNFINISHED_LIST = Fault("truncated", "the list that holds it is not closed")
 _NO_TAG = Repair("untagged", "read a call that has no tags")
 
@@ -69,7 +71,7 @@ def _read(source: ScanInput, place: Place, fence: str) -> Paused[Piece | None]:
     cursor, grammar = source.cursor, source.grammar
     if not (head := (yield from cursor.look(*_HEADS))):
         return None
-    kind, body, start = _HEADS[head.re.pattern], LiteralBody(source, place.in_ticks), ""
+    kind, body, start = _HEADS[head.re.pattern], LiteralBody(source), ""
     if kind is Body.BARE_NAME:
         start = cursor.take(head[0])
         yield from body.read_arguments(head["name"], Syntax.JSON)
@@ -92,21 +94,24 @@ def _read(source: ScanInput, place: Place, fence: str) -> Paused[Piece | None]:
     raw = fence + raw + ((yield from cursor.run(_TICKS)) if closes_fence else "")
     is_known_form = kind in grammar.bare and (not start or "\n" in head["gap"])
     calls = [_as_whole_reply(call, body, kind, is_known_form) for call in calls]
+    calls = [repaired(call, repair_of("fence")) for call in calls] if fence else calls
     return calls_piece(raw, calls, grammar.bare.get(kind, UNKNOWN), _evidence(source, body, place))
 
 
 def _as_whole_reply(call: CallPart, body: LiteralBody, kind: Body, is_known_form: bool) -> CallPart:
     call = amended(call, standing=Standing.WHOLE_REPLY)
+    # With no opener, `f({…})` may pass the object as the first parameter.
+    call = call.refused(UNKNOWN_FORM) if repair_of("parentheses") in written_of(call).repairs else call
     if body.in_list or not (body.whole and is_known_form):
         return call.refused(_UNFINISHED_LIST if body.in_list else call.fault or UNTAGGED)
     if call.arguments is None:
-        return call.refused(_NO_ARGUMENTS_KEY)
+        return call.refused(NO_ARGUMENTS_KEY)
     return repaired(call, _NO_TAG) if kind is Body.BARE_OBJECTS else call
 
 
 def _evidence(source: ScanInput, body: LiteralBody, place: Place) -> Evidence:
     envelopes = source.envelopes
     if not (body.whole or place.opens_reply) and source.grammar.block_starts.pattern.search(body.raw):
-        return Evidence.UNCLOSED  # It may have swallowed a real call.
+        return Evidence.UNCLEAR  # It may have swallowed a real call.
     names_a_tool = envelopes.offered is None or any(envelopes.is_offered(call.name) for call in body.calls)
     return Evidence.BARE if names_a_tool else Evidence.FOREIGN

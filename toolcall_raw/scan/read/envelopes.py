@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from ...model.errors import RepairError
@@ -11,7 +12,7 @@ from ...model.faults import Fault, fault_of
 from ...model.message import CallPart
 from ...model.names import resolve_name
 from ...model.values import Json, Repair
-from ...repair.document import decode, preview, repair_of
+from ...repair.document import decode, decode_object, preview, repair_of
 from ...repair.literal import IfUnclosed, Syntax
 from ..pieces import amended, call_of, refused, repaired
 from ..shapes import CALL_KEYS, NAME_KEYS, NESTING_KEYS, OTHER_ARGUMENT_KEYS, USUAL_ARGUMENT_KEYS
@@ -29,15 +30,16 @@ _DESCRIBED = re.compile(r"""["']name["']\s*:\s*["'][^"'\n]*["']\s*,\s*["']descri
 _GIVES_PARAMETERS = re.compile(r"""["']parameters["']\s*:\s*\{\s*["'](?!type["'])\w+["']\s*:""")
 
 _FLAT = Fault("ambiguous", 'its name must be under "name", and its parameters inside "arguments"')
+_UNWRAPPED = Repair("unwrapped", "took the call out of an API's envelope")
 _QUOTED = Fault("malformed", "a call and its name must not be in quotes")
 
 
+@dataclass
 class Envelopes:
     """Reads calls for one toolbox. `offered` has each tool's parameters, and is None where the tools are unknown."""
 
-    def __init__(self, offered: Mapping[str, Collection[str]] | None, depth: int) -> None:
-        self.offered = offered
-        self.depth = depth
+    offered: Mapping[str, Collection[str]] | None
+    depth: int
 
     def is_offered(self, name: str) -> bool:
         return self.offered is not None and resolve_name(name.replace("\\_", "_"), self.offered) in self.offered
@@ -51,11 +53,13 @@ class Envelopes:
     def read_object(self, raw: str, end_tag_follows: bool = False, keyed: bool = False) -> tuple[list[CallPart], bool]:
         """The calls, and whether the text has a call's shape even without a tag around it."""
         try:
-            decoded = decode(raw, self.depth + 1, ending=IfUnclosed.TAGGED if end_tag_follows else IfUnclosed.REFUSE)
+            decoded = decode_object(raw, self.depth + 1, IfUnclosed.TAGGED if end_tag_follows else IfUnclosed.REFUSE)
             value = decoded.only()
         except RepairError as error:
             return self._unreadable(raw, fault_of(error))
-        read = [self._from_object(call, raw, decoded.repairs, keyed) for call in _calls_within(value)]
+        calls = _calls_within(value)
+        repairs = decoded.repairs if calls[0] is value else (*decoded.repairs, _UNWRAPPED)
+        read = [self._from_object(call, raw, repairs, keyed) for call in calls]
         return [call for call, _ in read], any(shaped for _, shaped in read)
 
     def _unreadable(self, raw: str, fault: Fault) -> tuple[list[CallPart], bool]:
@@ -133,7 +137,6 @@ def _calls_within(value: Any) -> list[Any]:
         for key in NESTING_KEYS:
             inner = value.get(key)
             if inner and isinstance(inner, (dict, list)) and value.keys() <= {key, "id", "type", "index"}:
-                return [
-                    call for item in (inner if isinstance(inner, list) else [inner]) for call in _calls_within(item)
-                ]
+                items = inner if isinstance(inner, list) else [inner]
+                return [call for item in items for call in _calls_within(item)]
     return [value]

@@ -15,7 +15,7 @@ from ...repair.strings import AFTER_UNIT, CLOSING_QUOTES, ESCAPED_QUOTE, RAW_QUO
 from ...repair.tail import LEAKED_TOKEN, could_continue, may_have_lost_quotes
 from ..cursor import SPACE, Paused
 from ..grammar import QUOTES
-from ..patterns import markers
+from ..patterns import compiled, markers
 from ..pieces import amended, call_of, is_copy, refused, repaired
 from ..shapes import PYTHON_HEAD
 from .envelopes import NAME_FIRST, is_definition
@@ -28,6 +28,7 @@ _PRINTED = r"print\((?=[\w.]+\()"
 _KEYWORD_NEXT = r"[^(]*\(\s*(?:\w+\s*=|\))"
 _CUT_TAG = re.compile(r"(?:<[/|｜][\w|｜▁/:]*|<)\s*\Z")
 _LEAKED_TOKENS = re.compile(LEAKED_TOKEN)
+_SENTENCE_GOES_ON = r"""[ \t]*[^\s{}<](?:[^{}<\n"']|["'](?!:))*(?:\n|\Z)"""  # With no member, brace or tag.
 _BEFORE_VALUE = tuple("{[(,:=")
 _AFTER_VALUE = tuple("}])\"'>,")
 _ENVELOPE_DEPTH = 2  # The brackets of a call object, and of one that wraps it.
@@ -35,19 +36,18 @@ _GOES_ON = Fault("ambiguous", "more follows its closing bracket; check that its 
 
 
 class LiteralBody:
-    """Reads one body. `raw` is all that it has consumed. In a backtick span (`in_ticks`), a backtick ends it."""
+    """Reads one body. `raw` is all that it has consumed."""
 
-    def __init__(self, source: ScanInput, in_ticks: bool) -> None:
+    def __init__(self, source: ScanInput) -> None:
         self._source = source
         self._cursor = source.cursor
         self._envelopes = source.envelopes
-        self._in_ticks = in_ticks
         self._pieces: list[str] = []
         self._preview: Callable[[str], Any] = source.envelopes.preview_object
         self._in_print = False  # The call stands in `print(…)`.
         self._is_too_deep = self._ends_balanced = False
         self.fenced = False
-        self.calls: list[CallPart] = []
+        self._calls: list[CallPart] = []
         self.shaped = False  # Something in it would pass for a call even with no tag.
         self.whole = True  # Every bracket was closed.
         self.in_list = False
@@ -55,6 +55,14 @@ class LiteralBody:
     @property
     def raw(self) -> str:
         return "".join(self._pieces)
+
+    @property
+    def calls(self) -> list[CallPart]:
+        """Reading stops at the limit of depth, so it is the last call that has passed it."""
+        return [
+            *self._calls[:-1],
+            *(it._replace(fault=TOO_DEEP) if self._is_too_deep else it for it in self._calls[-1:]),
+        ]
 
     def read_calls(self, tagged: bool, keyed: bool = False, is_single: bool = False) -> Paused[None]:
         """Read calls that name their own tools, each on its own, so that a bad one costs no neighbour.
@@ -65,125 +73,134 @@ class LiteralBody:
         if tagged:
             yield from self._open_fence()
         while not (yield from cursor.at(self._source.grammar.after_call)):
-            char = yield from cursor.next_char()
+            char, may_stutter = (yield from cursor.next_char()), is_single and not self.in_list and bool(self._calls)
+            self.note("missing_comma", char and self.in_list and self._calls and "," not in self._pieces[-1])
             if char == "[" and not self.in_list and (yield from cursor.look(_LIST_OPENER)):
                 self._pieces.append(cursor.take("["))
                 self.in_list = True
             elif char in ("{", "｛") and not python:
                 python = False
-                yield from self._read_object(tagged, keyed)
+                yield from self._read_object(tagged, keyed, announces=tagged and not (keyed or may_stutter))
+            elif char == '"' and tagged and python is None and (yield from cursor.look(r'"\s*\{')):
+                python = False
+                self._calls += self._envelopes.read_object((yield from self._span(to_next_tag=True)))[0]
             elif char == "p" and tagged and (printed := (yield from cursor.look(_PRINTED))):
                 self._pieces.append(cursor.take(printed[0]))
                 self._in_print = True
                 continue
             elif char and python is not False and (head := (yield from self._python_head(first=python is None))):
                 python = True
-                yield from self._read_python(head, tagged)
+                yield from self._read_python(head, announces=tagged and not may_stutter)
             else:
                 break
-            if is_single and not self.in_list and len(self.calls) > 1 and is_copy(*self.calls[-2:]):
-                self.calls.pop()
-            if not self.whole or len(self.calls) > self._source.limits.calls:
+            if may_stutter and len(self._calls) > 1 and is_copy(*self._calls[-2:]):
+                self._calls.pop()
+                self.note("repeated_object")
+            if not self.whole or len(self._calls) > self._source.limits.calls:
                 self.whole = False
-                return self._refuse_if_too_deep()
+                return
             yield from self._skip_separators()
         if self.in_list and not (yield from cursor.next_char()):
             self.whole = False
             if tagged:  # More calls may have been coming.
-                self.calls.append(refused(CUT_OFF, ""))
-        return None
+                self._calls.append(refused(CUT_OFF, ""))
+        self.note("missing_bracket", self.in_list)
 
     def read_arguments(self, name: str, syntax: Syntax) -> Paused[None]:
         """Read the arguments of the tool that the head named."""
         cursor = self._cursor
-        self._preview = lambda raw: preview(raw, self._envelopes.depth, syntax)
         self._pieces.append((yield from cursor.run(SPACE)))
         yield from self._open_fence()
-        texts = []
+        is_unusual = syntax is not Syntax.PYTHON and (yield from cursor.next_char()) == "("
+        syntax, texts = Syntax.PYTHON if is_unusual else syntax, []
+        self._preview = lambda raw: preview(raw, self._envelopes.depth, syntax)
         while self.whole and (yield from cursor.next_char()) in ("(" if syntax is Syntax.PYTHON else "{", "｛"):
             texts.append((yield from self._span()))
-            if self.whole:
-                yield from self._skip_separators()
+            texts.append((yield from self._skip_separators()) if self.whole else "")
         if not texts:
             texts.append((yield from self._span(to_next_tag=True)))
-        text = "".join(texts)
+        text = "".join(texts[:-1]) + texts[-1].rstrip()
         call = call_of(name, text) if syntax is Syntax.JSON else self._envelopes.read_arguments(name, text, syntax)
-        self.calls.append(call if text.strip() or (yield from cursor.next_char()) else call.refused(CUT_OFF))
-        self._refuse_if_too_deep()
+        self._calls.append(call if text.strip() or (yield from cursor.next_char()) else call.refused(CUT_OFF))
+        if is_unusual:
+            self._pieces[-1] += cursor.take((yield from cursor.at(markers(">"))))  # As in `<function=f({})>`.
+            self.note("parentheses")
 
     def read_unknown(self, fault: Fault) -> Paused[None]:
         """Pass over a body that no row can read."""
         raw = yield from self._span(to_next_tag=True)
         name = next(filter(self._envelopes.is_offered, re.findall(r"[\w.-]*\w", raw[:200])), "")
         is_closed = self._ends_balanced and re.search(r"(?:[})\]]|/[^<>]*>)\s*\Z", raw[-200:])
-        self.calls.append(refused(fault if is_closed or (yield from self._cursor.next_char()) else CUT_OFF, raw, name))
-        self._refuse_if_too_deep()
+        self._calls.append(refused(fault if is_closed or (yield from self._cursor.next_char()) else CUT_OFF, raw, name))
 
     def check_tail(self) -> Paused[None]:
         """Refuse the last call if the text after it could be its rest. Prose is left for the scanner."""
         cursor, grammar = self._cursor, self._source.grammar
         if self.fenced and (yield from cursor.at(markers("```"))):
             self._pieces += [cursor.take("```"), (yield from cursor.run(SPACE))]
-        if not self.whole or not self.calls or (yield from cursor.at(grammar.after_call)):
+        if not self.whole or not self._calls:
             return
-        if self._in_ticks and (yield from cursor.next_char()) == "`":
+        if (yield from cursor.at(grammar.after_call)):
+            self.note("trailing_comma", self._pieces[-1].rstrip().endswith((",", ";")))
             return
-        line = io.StringIO()
-        stop = yield from cursor.until(grammar.tail_ends, line.write)
-        tail = line.getvalue()
+        tail, stop = yield from cursor.text_until(grammar.tail_ends)
         if not stop and _CUT_TAG.match(tail):
             self._pieces.append(tail)
             return
         cursor.unread(tail)
         gap = self._pieces[-1]
         before = self._pieces[-2][-12:] if len(self._pieces) > 1 else ""
-        words = _LEAKED_TOKENS.sub("", tail.partition("`")[0] if self._in_ticks else tail)
-        ends_quotation = "," not in gap and not words.strip(" \t\r\"'”.")
-        if not ends_quotation and could_continue(before, gap + words):
-            rest, last = (yield from self._span(to_next_tag=True)), self.calls[-1]
-            self.calls[-1] = amended(last.refused(_GOES_ON), raw=last.source + gap + rest)
-            self._refuse_if_too_deep()
+        words = _LEAKED_TOKENS.sub("", tail.partition("`")[0] if self._source.place.in_ticks else tail)
+        marks = "" if self.fenced else gap.rpartition("]")[2]
+        if self._source.place.shares_line and compiled(_SENTENCE_GOES_ON).match(marks + words + stop):
+            self._pieces[-1] = gap.removesuffix(marks)  # It is all prose, and a call in a sentence does not run.
+            cursor.unread(marks)
+        elif could_continue(before, gap + words):
+            rest, last = (yield from self._span(to_next_tag=True)), self._calls[-1]
+            self._calls[-1] = amended(last.refused(_GOES_ON), raw=last.source + gap + rest)
         elif words.strip():
             self._pieces[-1] = gap.rstrip()
             cursor.unread(gap[len(gap.rstrip()) :])
 
-    def _refuse_if_too_deep(self) -> None:
-        if self._is_too_deep and self.calls:
-            self.calls[-1] = self.calls[-1]._replace(fault=TOO_DEEP)
+    def note(self, code: str, is_so: object = True) -> None:
+        """Record that repair on the last call."""
+        if is_so and self._calls:
+            self._calls[-1] = repaired(self._calls[-1], repair_of(code))
 
     def _open_fence(self) -> Paused[None]:
-        if not self._in_ticks and (fence := (yield from self._cursor.look(_FENCE_OPENER))):
+        if not self._source.place.in_ticks and (fence := (yield from self._cursor.look(_FENCE_OPENER))):
             self._pieces += [self._cursor.take(fence[0]), (yield from self._cursor.run(SPACE))]
             self.fenced = True
 
-    def _skip_separators(self) -> Paused[None]:
+    def _skip_separators(self) -> Paused[str]:
         gap = yield from self._cursor.run(_SEPARATORS)
+        is_stray = "}" in gap or gap.count(")") > self._in_print or gap.count("]") > self.in_list
+        if is_stray and self._calls and may_have_lost_quotes(self._pieces[-1]):
+            self._calls[-1] = self._calls[-1].refused(_GOES_ON)
+        self.note("stray_bracket", is_stray)
+        self.note("trailing_comma", re.search(r",\s*\]", gap))
         self._pieces.append(gap)
-        self.in_list = self.in_list and "]" not in gap
-        if self.calls and ("}" in gap or gap.count(")") > self._in_print):
-            self.calls[-1] = repaired(self.calls[-1], repair_of("stray_bracket"))
-            if may_have_lost_quotes(self._pieces[-2]):
-                self.calls[-1] = self.calls[-1].refused(_GOES_ON)
-        self._in_print = False
+        self.in_list, self._in_print = self.in_list and "]" not in gap, False
+        return gap
 
     def _span(self, start: str = "", to_next_tag: bool = False) -> Paused[str]:
-        brackets = _Brackets(self._source, start, self._in_ticks)
+        brackets = _Brackets(self._source, start)
         self._source.preview = lambda: self._preview(brackets.text.getvalue())
         self.whole = yield from brackets.read(to_next_tag)
-        self._source.close_preview()
+        self._source.preview = None
         self._is_too_deep, self._ends_balanced = brackets.is_too_deep, brackets.depth <= 0
         self._pieces.append(brackets.text.getvalue())
         return self._pieces[-1]
 
-    def _read_object(self, tagged: bool, keyed: bool) -> Paused[None]:
+    def _read_object(self, tagged: bool, keyed: bool, announces: bool) -> Paused[None]:
         grammar = self._source.grammar
-        if tagged and not keyed and (first := (yield from self._cursor.look(NAME_FIRST))):
+        if announces and (first := (yield from self._cursor.look(NAME_FIRST))):
             self._source.announce(first["name"], "")
         raw = yield from self._span()
         end_tag_follows = not self.whole and (yield from self._cursor.at(grammar.after_call)) in grammar.closers
         if tagged or not is_definition(raw):
             calls, shaped = self._envelopes.read_object(raw, end_tag_follows and tagged, keyed)
-            self.calls += calls
+            self._calls += calls
             self.shaped |= shaped
 
     def _python_head(self, first: bool) -> Paused[re.Match[str] | None]:
@@ -192,13 +209,13 @@ class LiteralBody:
             return head if (yield from self._cursor.look(_KEYWORD_NEXT)) else None
         return head
 
-    def _read_python(self, head: re.Match[str], tagged: bool) -> Paused[None]:
-        if tagged:
+    def _read_python(self, head: re.Match[str], announces: bool) -> Paused[None]:
+        if announces:
             self._source.announce(head["name"], "")
         self.shaped |= self._envelopes.is_offered(head["name"]) or bool((yield from self._cursor.look(_KEYWORD_NEXT)))
         self._preview = lambda raw: preview(raw[head.end() - 1 :], self._envelopes.depth, Syntax.PYTHON)
         raw = yield from self._span(self._cursor.take(head[0][:-1]))
-        self.calls.append(self._envelopes.read_python(head, raw))
+        self._calls.append(self._envelopes.read_python(head, raw))
         if head["quote"] and not head["closed"] and (yield from self._cursor.next_char()) == head["quote"]:
             self._pieces.append(self._cursor.take(head["quote"]))
 
@@ -206,9 +223,8 @@ class LiteralBody:
 class _Brackets:
     """Finds where one bracketed literal ends. It tracks quotes, so that a tag inside a string is only text."""
 
-    def __init__(self, source: ScanInput, start: str, in_ticks: bool) -> None:
+    def __init__(self, source: ScanInput, start: str) -> None:
         self._source = source
-        self._in_ticks = in_ticks
         self._previous = "\n"
         self._last_visible = ""
         self._lists = 0  # How many square brackets are open.
@@ -248,7 +264,7 @@ class _Brackets:
         if marker in self._source.grammar.openers:
             # Anywhere else it is likelier to be inside a value that lost its quotes.
             return self._previous == "\n" or self._last_visible in _AFTER_VALUE
-        return marker in self._source.grammar.stops or (marker == "`" and self._in_ticks)
+        return marker in self._source.grammar.stops or (marker == "`" and self._source.place.in_ticks)
 
     def _string(self, closer: str) -> Paused[None]:
         cursor = self._source.cursor

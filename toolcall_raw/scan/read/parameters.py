@@ -7,6 +7,7 @@ name none of the tool's parameters are plain text, as in a file of XML.
 
 from __future__ import annotations
 
+import html
 import io
 import re
 from typing import Any
@@ -24,7 +25,6 @@ from ..pieces import amended, call_of, repaired
 from ..rows import Body, Row
 from .source import ScanInput
 
-_ENTITIES = {"&quot;": '"', "&lt;": "<", "&gt;": ">", "&amp;": "&"}
 _SELF_CLOSING = "/>"
 _CDATA = ("<![CDATA[", "]]>")
 _LIST_ITEM = "item"
@@ -32,13 +32,13 @@ _UNCLOSED = Fault("ambiguous", "a parameter is not closed before the next one, o
 _NO_KEY = Fault("malformed", "a parameter's tag or the call's end tag is missing or broken")
 
 
-def read_parameters(source: ScanInput, row: Row, name: str, in_ticks: bool = False) -> Paused[CallPart]:
+def read_parameters(source: ScanInput, row: Row, name: str) -> Paused[CallPart]:
     """The call, whose `raw` is all that was consumed. One that breaks off runs up to the row's next tag."""
     body = (_Elements if row.body is Body.ELEMENTS else _Parameters)(source, row, name)
     source.preview = body.preview
     is_whole = yield from body.read()
-    source.close_preview()
-    if not is_whole and not in_ticks and body.call.fault is not TOO_DEEP:
+    source.preview = None
+    if not is_whole and not source.place.in_ticks and body.call.fault is not TOO_DEEP:
         stop = yield from source.cursor.until(markers(*row.closers, *row.openers), body.raw.write)
         body.raw.write(source.cursor.take(stop) if stop in row.closers else "")
     return amended(body.call, raw=body.raw.getvalue(), decoded=True, untyped=frozenset(body.untyped))
@@ -107,10 +107,7 @@ class _Parameters(_Body):
         return is_whole
 
     def _name_of(self, key: re.Match[str]) -> str:
-        name = key["key"].strip()
-        for entity, char in _ENTITIES.items() if self._tags.escaped_keys else ():
-            name = name.replace(entity, char)
-        return name
+        return html.unescape(key["key"].strip()) if self._tags.escaped_keys else key["key"].strip()
 
     def _read_parameter(self, key: re.Match[str]) -> Paused[None]:
         name, kind = self._name_of(key), key.groupdict().get("type")

@@ -9,23 +9,25 @@ from ..cursor import Paused, Sink
 from ..dialects import ANSWER_TAGS
 from ..patterns import markers
 from ..pieces import Effect, Piece, Place, Start
-from .sentences import is_mention
+from ..sentences import has_ended, is_word
 from .source import ScanInput
-
-_SENTENCE_ENDS = tuple(".!?。！？>")
 
 
 def read_thought_tag(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
     cursor, grammar, tag = source.cursor, source.grammar, source.cursor.take(start.text)
     is_token = tag not in grammar.kinds and tag.startswith("<|")
     closers = (grammar.reasoning[tag],) if tag in grammar.reasoning else closers_of(tag) if is_token else ()
-    in_sentence = not place.starts_line and not place.before.rstrip().endswith(_SENTENCE_ENDS)
-    is_word = yield from is_mention(cursor, place, unspaced=place.has_reasoned)
+    # "Write <think>this</think> first" shows the tags, though they are glued to their text.
+    line = "" if has_ended(place.before) else place.before.rpartition("\n")[2]
+    is_shown = line.strip() and (yield from cursor.look(r"[^\r\n]")) if closers else f"<{tag[2:]}" in line
+    is_text = is_shown or (yield from is_word(cursor, place.before))
     if closers:
-        is_word = is_word or (in_sentence and (yield from cursor.next_char()) not in ("\n", "\r"))
-        return Piece(Effect.THOUGHT_MENTION, tag) if is_word else Piece(Effect.REASONING, tag, closers=closers)
-    is_word = is_word or (place.has_thought_mention and in_sentence) or not (is_token or tag in grammar.kinds)
-    if not is_word:
+        if is_text and place.opens_reply:  # Some models write "<think> It is…", but then they close it.
+            inside, closer = yield from cursor.text_until(markers(*closers))
+            cursor.unread(inside)
+            is_text = not closer
+        return Piece(Effect.PROSE, tag) if is_text else Piece(Effect.REASONING, tag, closers=closers)
+    if not is_text and (is_token or tag in grammar.kinds):
         return Piece(Effect.END_OF_REASONING, tag)
     return Piece(Effect.PROSE if place.has_reasoned else Effect.MAY_END_REASONING, tag)
 
@@ -34,8 +36,9 @@ def read_answer_tag(source: ScanInput, start: Start, place: Place) -> Paused[Pie
     """`<answer>` is markup only straight after reasoning, and its closer only after it."""
     yield from ()
     if start.text in ANSWER_TAGS and place.has_reasoned and place.opens_reply:
-        return Piece(Effect.TOKEN, source.cursor.take(start.text), closers=(ANSWER_TAGS[start.text],))
-    return Piece(Effect.TOKEN, source.cursor.take(start.text)) if start.text == place.answer_closer else None
+        return Piece(Effect.ANSWER_TAG, source.cursor.take(start.text))
+    is_closer = start.text not in ANSWER_TAGS and Effect.ANSWER_TAG in place.seen
+    return Piece(Effect.TOKEN, source.cursor.take(start.text)) if is_closer else None
 
 
 def read_reasoning(source: ScanInput, closers: tuple[str, ...], think: Sink, any_closer: bool = False) -> Paused[str]:

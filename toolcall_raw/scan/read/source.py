@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...model.message import CallPart
@@ -10,33 +11,23 @@ from ...model.values import Limits
 from ..affixes import AFFIXED, Affix
 from ..cursor import Cursor, Paused
 from ..grammar import Grammar
+from ..pieces import Place
 from .envelopes import Envelopes
 
 
-def _nothing(*_: object) -> None:
-    return None
-
-
+@dataclass
 class ScanInput:
-    """A reader consumes the cursor's text. Beside its piece, it hands out only what a UI shows of an open call.
+    """A reader consumes the cursor's text. Beside its piece, it hands out only what a UI shows of an open call."""
 
-    `look_into` gives the calls in a text that must not run.
-    """
-
-    def __init__(
-        self,
-        grammar: Grammar,
-        offered: Mapping[str, Collection[str]] | None,
-        limits: Limits,
-        look_into: Callable[[str], list[CallPart]],
-    ) -> None:
-        self.cursor = Cursor()
-        self.grammar = grammar
-        self.envelopes = Envelopes(offered, limits.depth)
-        self.limits = limits
-        self.look_into = look_into
-        self.announce: Callable[[str, str], None] = _nothing  # Takes the name and the id of a call that has begun.
-        self.preview: Callable[[], Any] = _nothing  # Gives the open call's arguments so far.
+    grammar: Grammar
+    envelopes: Envelopes
+    limits: Limits
+    look_into: Callable[[str], list[CallPart]]  # Gives the calls in a text that must not run.
+    is_nested: bool  # This scan is such a look.
+    cursor: Cursor = field(default_factory=Cursor)
+    place: Place = field(default_factory=Place)  # Of the start that is being read.
+    announce: Callable[[str, str], object] = lambda *_: None  # Takes the name and the id of a call that has begun.
+    preview: Callable[[], Any] | None = None  # Gives the open call's arguments so far.
 
     def learn_affix(self, after_markup: bool) -> Paused[bool]:
         """Know the tags under the next tag's affix from now on. Whether that is new.
@@ -47,6 +38,3 @@ class ScanInput:
         if tag and (not tag["name"] or after_markup or self.envelopes.is_offered(tag["name"])):
             self.grammar = before.with_affix(Affix(tag["prefix"], tag["suffix"] or tag["late"] or ""))
         return self.grammar is not before
-
-    def close_preview(self) -> None:
-        self.preview = _nothing

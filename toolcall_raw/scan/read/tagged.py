@@ -2,29 +2,39 @@
 
 from __future__ import annotations
 
-import io
 import re
 
 from ...model.faults import CUT_OFF, Fault
-from ...model.values import Repair
+from ...model.message import CallPart
 from ..cursor import SPACE, Paused
 from ..patterns import compiled, markers
-from ..pieces import Effect, Evidence, Piece, Place, Start, amended, calls_piece, refused, repaired, written_of
+from ..pieces import (
+    Effect,
+    Evidence,
+    Piece,
+    Place,
+    Start,
+    amended,
+    calls_piece,
+    refused,
+    written_of,
+)
 from ..rows import Body, Row
+from ..sentences import is_word
 from ..shapes import LIST_OF_TOOLS
 from .literals import LiteralBody
 from .parameters import read_parameters
-from .sentences import is_mention
 from .source import ScanInput
 from .unknown import read_after_opener
 
-MISSING_TAG = Repair("missing_tag", "read a call whose start or end tag is missing")
 _UNREADABLE = Fault("malformed", "what follows its tag cannot be read as a call")
-_CLOSING_TICK = r"`[^`]"
-_WORDS_AFTER_TAG = r"[^<>{}()\n]{0,160}>(?:,? [a-z]+[ ,.]|\.(?:\s|\Z))"  # As in "write <function=f> and then".
+# What shows a call after an opener that is placed like a word: a key, a keyword, more markup, or the end tag of a line.
+_BODY = (
+    r"""[^\n`<]*?(?:\s*\{\s*(?:["'“}]|\w+ ?:)|\((?:\w+ ?=|\{)|[^\s,]<\||>\s*(?:\]?<|```)"""
+    r"|(?:[^\s/]|\s*\n)<[/|｜][^<>]*>\s*(?:\n|\Z))"
+)
 _FIRST_LINE = r"\s*[^\n`]*[\n`]?"
 _WORDS = re.compile(r"[\w.-]*\w")
-_AFTER_MENTION = tuple(" .,;:)\"'”’*，。」』")
 _EFFECTS = {Body.WRAPPER: Effect.WRAPPER, Body.REASONING: Effect.REASONING, Body.ANSWER: Effect.TO_USER}
 
 
@@ -33,53 +43,61 @@ def read_tagged(source: ScanInput, start: Start, place: Place) -> Paused[Piece |
     if start.lead or (rows[0].is_label and not place.starts_line):
         return None
     opener = source.cursor.take(start.text)
-    if place.in_sentence and opener.endswith(("=", " ", "name")) and (yield from source.cursor.look(_WORDS_AFTER_TAG)):
-        return Piece(Effect.MENTION, opener)
-    piece = yield from _read_row(source, rows, opener, place)
-    if not piece and place.before.rstrip().endswith(LIST_OF_TOOLS):
-        return Piece(Effect.MENTION, opener)
+    found = yield from _head(source, rows)
+    as_text = Piece(Effect.PROSE if all(row.needs_tool or row.is_label for row in rows) else Effect.MENTION, opener)
+    is_listed = not found and place.before.rstrip().endswith(LIST_OF_TOOLS)
+    if is_listed or (not rows[0].is_label and (yield from _is_word(source, opener, found and found[0], place))):
+        return as_text
+    piece = found and (yield from _read_row(source, *found, opener, place))
     piece = piece or (yield from read_after_opener(source, opener, place))
-    return piece or (yield from _read_headless(source, rows, opener, place))
+    piece = piece or (yield from _read_headless(source, rows, opener, place)) or as_text
+    is_nameless = all(it.fault and not source.envelopes.may_be_offered(it.name) for it in piece.calls)
+    may_be_a_word = place.in_sentence and is_nameless and piece.evidence is Evidence.TAGS
+    return piece._replace(evidence=Evidence.UNCLEAR) if may_be_a_word else piece
+
+
+def _is_word(source: ScanInput, opener: str, row: Row | None, place: Place) -> Paused[bool]:
+    """Whether the opener is placed like a word, and no call follows it. `row` is the one whose head does."""
+    cursor = source.cursor
+    if opener.endswith(("=", " ", "name", ".")):  # As in "write <function=f> and then".
+        return (place.in_sentence or place.in_ticks) and not (yield from cursor.look(rf"{_BODY}|\S*\s*\Z"))
+    if (row and (row.awaited or row.body not in _EFFECTS)) or not (yield from is_word(cursor, place.before)):
+        return False
+    following = yield from cursor.look(rf"\s*(?:{_BODY}|\Z)", r"\s*(?P<word>[\w.-]*\w)")
+    return not following or bool(following.lastgroup and not source.envelopes.is_offered(following["word"]))
 
 
 def read_prompted(source: ScanInput, place: Place) -> Paused[Piece | None]:
     """The reply may go on from an opener that its prompt ended with."""
     grammar = source.grammar
     start = yield from source.cursor.at(markers(*grammar.prompted))
-    return (yield from _read_row(source, grammar.rows[grammar.prompted[start]], "", place)) if start else None
+    found = (yield from _head(source, grammar.rows[grammar.prompted[start]])) if start else None
+    return found and (yield from _read_row(source, *found, "", place))
 
 
-def _read_row(source: ScanInput, rows: list[Row], opener: str, place: Place) -> Paused[Piece | None]:
-    """Read by the first row whose head comes next. `opener` has been consumed, or was in the prompt."""
-    if not (found := (yield from _head(source, rows))):
-        return None
-    row, head = found
+def _read_row(source: ScanInput, row: Row, head: re.Match[str], opener: str, place: Place) -> Paused[Piece]:
+    """The row's head comes next. `opener` has been consumed, or was in the prompt."""
     start = opener + source.cursor.take(head[0])
     if row.is_label and not row.head:
         return (yield from _read_label(source, row, opener, place))
     if row.body in _EFFECTS:
-        if row.body is not Body.WRAPPER:
-            return Piece(_EFFECTS[row.body], start, closers=row.closers)
-        cut_off = amended(refused(CUT_OFF, start), dialect=row.dialect)
-        return Piece(Effect.WRAPPER, start, if_empty=cut_off if row.closers else None)
+        cut_off = amended(refused(CUT_OFF, start), dialect=row.dialect) if row.awaited else None
+        return Piece(_EFFECTS[row.body], start, closers=row.closers, if_empty=cut_off, awaits=row.awaited)
     name, call_id = (head.groupdict().get("name") or "").strip(), head.groupdict().get("id") or ""
     if name:
         source.announce(name, call_id)
     if row.tags and not (name and (yield from source.cursor.look(r"\s*\{"))):
-        calls = [(yield from read_parameters(source, row, name, place.in_ticks))]
+        calls = [(yield from read_parameters(source, row, name))]
         raw = calls[0].source
     else:
-        body = LiteralBody(source, place.in_ticks)
-        raw, calls = (yield from _read_literals(source, body, row, opener, name)), body.calls
+        raw, calls = yield from _read_literals(source, row, opener, name)
     if call_id and call_id != name:
         calls[0] = calls[0]._replace(id=call_id)
-    return calls_piece(start + raw, calls, row.dialect)
+    return calls_piece(start + raw, calls, row.dialect)._replace(awaits=row.awaited)
 
 
 def _head(source: ScanInput, rows: list[Row]) -> Paused[tuple[Row, re.Match[str]] | None]:
     envelopes = source.envelopes
-    if (yield from source.cursor.look(_CLOSING_TICK)):
-        return None
     for row in rows:
         if head := (yield from source.cursor.look(row.head)):
             name = head.groupdict().get("name")
@@ -88,9 +106,10 @@ def _head(source: ScanInput, rows: list[Row]) -> Paused[tuple[Row, re.Match[str]
     return None
 
 
-def _read_literals(source: ScanInput, body: LiteralBody, row: Row, opener: str, name: str) -> Paused[str]:
-    """Returns the text of the body and its end tag."""
-    body.fenced = opener.startswith("```")
+def _read_literals(source: ScanInput, row: Row, opener: str, name: str) -> Paused[tuple[str, list[CallPart]]]:
+    """Returns the text of the body and its end tag, and the calls."""
+    body = LiteralBody(source)
+    body.fenced, body.in_list = opener.startswith("```"), opener.endswith("[")
     if row.body in (Body.CALLS, Body.KEYED_CALLS):
         is_single = not (re.search("(?i)calls|tools", opener) or body.fenced)
         yield from body.read_calls(tagged=True, keyed=row.body is Body.KEYED_CALLS, is_single=is_single)
@@ -98,57 +117,48 @@ def _read_literals(source: ScanInput, body: LiteralBody, row: Row, opener: str, 
             yield from body.read_unknown(_UNREADABLE)
     else:
         yield from body.read_arguments(name, row.syntax)
+    body.note("fence", body.fenced and not (row.is_fenced or opener.startswith("```")))
     yield from body.check_tail()
     closer = source.cursor.take((yield from source.cursor.at(markers(*row.closers))))
-    if row.closers and not (closer or row.ends_itself) and body.calls:
-        body.calls[-1] = repaired(body.calls[-1], MISSING_TAG)
-    return body.raw + closer
+    body.note("missing_tag", row.closers and not (closer or row.ends_itself))
+    return body.raw + closer, body.calls
 
 
 def _read_label(source: ScanInput, row: Row, label: str, place: Place) -> Paused[Piece]:
     """A label such as "Thought:" is an ordinary word, unless the rest of the reply is in its dialect too."""
     cursor, last = source.cursor, place.last_call
     in_dialect = place.has_reasoned or (last is not None and written_of(last).dialect == row.dialect)
-    text = io.StringIO()
     if row.body is Body.WRAPPER and in_dialect and place.opens_reply:
         return Piece(Effect.TOKEN, label)
-    if row.body is Body.RESULT and in_dialect and last:
-        yield from cursor.until(source.grammar.label_ends, text.write)
-        return Piece(Effect.MARKUP, label + text.getvalue())
     if row.body is Body.REASONING and place.opens_reply:
-        closer = (yield from cursor.until(source.grammar.label_ends, text.write)).removeprefix("\n")
+        text, closer = yield from cursor.text_until(source.grammar.label_ends)
+        closer = closer.removeprefix("\n")
         heads = [it.head for it in source.grammar.rows[closer]] if closer in row.closers else []
         is_closed = yield from cursor.look(*(rf"\n{re.escape(closer)}(?:{head})" for head in heads))
-        cursor.unread(text.getvalue())
+        cursor.unread(text)
         if is_closed:
             return Piece(Effect.REASONING, label, closers=("\n" + closer,))
     return Piece(Effect.PROSE, label)
 
 
-def _read_headless(source: ScanInput, rows: list[Row], opener: str, place: Place) -> Paused[Piece]:
-    """No head fits. The opener is a word in a sentence, a lone token, or the start of a broken call."""
+def _read_headless(source: ScanInput, rows: list[Row], opener: str, place: Place) -> Paused[Piece | None]:
+    """No head fits. The opener is doubled, a lone token, the start of a broken call, or else text."""
     cursor = source.cursor
     space = yield from cursor.run(SPACE)
     follower = yield from cursor.at(source.grammar.block_starts)
     cursor.unread(space)
     if follower in source.grammar.openers and not (rows[0].is_label or place.in_sentence):
         return Piece(Effect.LOOSE, opener)  # It is doubled, or wraps the call in another dialect's tags.
-    evidence = yield from _evidence_without_head(source, rows, opener, place)
-    if evidence is None:
-        is_token = opener.startswith("<|") and rows[0].weak is not None
-        if is_token and not (yield from is_mention(cursor, place)):
-            return Piece(Effect.MARKUP, opener)
-        return Piece(
-            Effect.PROSE if rows[0].is_label or all(row.needs_tool for row in rows) else Effect.MENTION, opener
-        )
-    body = LiteralBody(source, place.in_ticks)
+    if not (evidence := (yield from _evidence_without_head(source, rows))):
+        return Piece(Effect.TOKEN, opener) if opener.startswith("<|") and rows[0].weak is not None else None
+    body = LiteralBody(source)
     yield from body.read_unknown(_UNREADABLE)
     closer = cursor.take((yield from cursor.at(markers(*(it for row in rows for it in row.closers)))))
     raw, dialect = opener + body.raw + closer, next((row for row in rows if not row.needs_tool), rows[0]).dialect
     return calls_piece(raw, [amended(body.calls[0], raw=raw)], dialect, evidence)
 
 
-def _evidence_without_head(source: ScanInput, rows: list[Row], opener: str, place: Place) -> Paused[Evidence | None]:
+def _evidence_without_head(source: ScanInput, rows: list[Row]) -> Paused[Evidence | None]:
     is_offered, first_line = source.envelopes.is_offered, (yield from source.cursor.look(_FIRST_LINE))
     line = first_line[0] if first_line else ""
     words = _WORDS.findall(line.partition("</")[0])
@@ -159,9 +169,6 @@ def _evidence_without_head(source: ScanInput, rows: list[Row], opener: str, plac
     if rows[0].is_label:
         return Evidence.TAGS if opens_with_tool and (yield from source.cursor.look(rows[0].weak or "")) else None
     rows = [row for row in rows if not row.needs_tool]
-    goes_on = line.startswith(_AFTER_MENTION) or not line[:1].isascii()
-    if not place.starts_line and goes_on and line.strip() and not (opens_with_tool or "{" in line or opener[-1] == " "):
-        return None
     if any(row.weak is None or compiled(row.weak).match(line) for row in rows):
         return Evidence.TAGS
     if not rows or not any(map(is_offered, words)):

@@ -6,7 +6,6 @@ refused, and never passes for an answer.
 
 from __future__ import annotations
 
-import io
 import re
 from collections.abc import Callable, Collection
 from typing import NamedTuple
@@ -81,12 +80,11 @@ class _Head(NamedTuple):
 
 def read_unknown(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
     cursor, lead = source.cursor, start.lead
-    if place.in_ticks or not (lead or (start.kind is StartKind.NAME and (place.starts_line or _is_recipient(place)))):
+    if not (lead or (start.kind is StartKind.NAME and (place.starts_line or _is_recipient(place)))):
         return None
     cursor.take(lead)
-    reading = (
-        _read_objects(source, lead) if start.kind is StartKind.LITERAL else _read_named(source, lead, start.text, place)
-    )
+    is_named = start.kind is not StartKind.LITERAL
+    reading = _read_named(source, lead, start.text, place) if is_named else _read_objects(source, lead)
     if not (piece := (yield from reading)):
         cursor.unread(lead)
     return piece
@@ -113,7 +111,7 @@ def read_other_tag(source: ScanInput, start: Start, place: Place) -> Paused[Piec
 def read_after_opener(source: ScanInput, opener: str, place: Place) -> Paused[Piece | None]:
     """The opener is known, and has been consumed, but none of its rows fits what follows."""
     cursor, envelopes = source.cursor, source.envelopes
-    if place.in_ticks or not envelopes.offered or not compiled(r"\W").match(opener):
+    if not envelopes.offered or not compiled(r"\W").match(opener):
         return None
     markup, name = yield from _markup_to(source, opener, lambda it: envelopes.is_offered(it.partition(".call")[0]))
     lead = opener + cursor.take(markup)
@@ -128,7 +126,7 @@ def _markup_to(source: ScanInput, before: str, is_wanted: Callable[[str], bool])
     rest_of_tag = f"{IN_TAG}(?:>{MARKUP})?" if _is_open(before) else MARKUP
     ahead = yield from source.cursor.look(rest_of_tag + _LAST_WORD)
     text, end = (ahead[0], ahead.start("last")) if ahead else ("", 0)
-    if marker := source.grammar.block_starts.pattern.search(text):
+    if marker := (source.place.in_ticks and re.search("`", text)) or source.grammar.block_starts.pattern.search(text):
         text, end = text[: marker.start()], min(end, marker.start())
     word = next((it for it in compiled(_WORD).finditer(text) if is_wanted(it[0])), None)
     return (text[: word.start()], word[0]) if word else (text[:end], "")
@@ -140,7 +138,7 @@ def _read_objects(source: ScanInput, lead: str) -> Paused[Piece | None]:
     first = yield from cursor.look(rf"(?:\[\s*)?(?=[{{｛]){_FIRST_KEY}", r"\[(?P<key>)\s*[\w.\\-]+\(")
     if not first or not (first["key"] in ("", *CALL_KEYS) or is_offered(first["key"] or "")):
         return None
-    body, speaks = LiteralBody(source, in_ticks=False), _has(CALL_TAG, lead)
+    body, speaks = LiteralBody(source), _has(CALL_TAG, lead)
     body.in_list = lead.rstrip().endswith("[")
     yield from body.read_calls(tagged=False, keyed=speaks)
     if not any(is_offered(it.name) for it in body.calls if speaks or it.arguments is not None or it.fault):
@@ -211,7 +209,7 @@ def _read_own_tag(source: ScanInput, head: _Head, fault: Fault) -> Paused[Piece 
         return Piece(Effect.LOOSE, head.text)  # It only wraps a call that a row can read.
     # HTML's own `<search><form>`, and `<search> is the name of that element`, are no calls.
     is_html = re.search(r"\b(?:class|role)=", bridge) or (bridge.endswith("<") and (yield from cursor.look(HTML_NAME)))
-    is_subject = bridge.endswith("> ") and (yield from cursor.look(r"[a-z][^<\n]*(?:\n|\Z)"))
+    is_subject = bridge.endswith("> ") and (yield from cursor.look(r"\w[^<\n]*(?:\n|\Z)"))
     if (is_html and head.name.isalpha()) or is_subject or bridge[:1] not in ">/ \n":
         return None
     return (yield from _give_up(source, head, fault))
@@ -237,13 +235,10 @@ def _read_literal(source: ScanInput, head: _Head, is_sure: bool) -> Paused[Piece
         return None
     if not (head.speaks_of_call or is_cut or names_itself or key is None or key in declared):
         return None
-    body, syntax = LiteralBody(source, False), Syntax.PYTHON if (yield from cursor.next_char()) == "(" else Syntax.JSON
+    body, syntax = LiteralBody(source), Syntax.PYTHON if (yield from cursor.next_char()) == "(" else Syntax.JSON
     yield from body.read_calls(tagged=False) if names_itself else body.read_arguments(head.name, syntax)
-    return (
-        yield from _finish(
-            source, head.lead, head.text[len(head.lead) :] + body.raw, body.calls, is_sure and body.whole
-        )
-    )
+    raw = head.text.removeprefix(head.lead) + body.raw
+    return (yield from _finish(source, head.lead, raw, body.calls, is_sure and body.whole))
 
 
 def _read_tagged_values(source: ScanInput, head: _Head, is_sure: bool) -> Paused[Piece]:
@@ -277,7 +272,7 @@ def _row_for(source: ScanInput, key: str, holder: str, is_own_tag: bool) -> Paus
 
 def _give_up(source: ScanInput, head: _Head, fault: Fault) -> Paused[Piece]:
     """Where such a call ends is not known, so all up to its first tag's closer is taken for it."""
-    start, rest = head.text, io.StringIO()
+    start, rest = head.text, ""
     opened = _open_tags(start)
     if not (opened or head.key) and (closed := compiled(r"(?s).*</[^<>]*>").match(start, len(head.lead))):
         source.cursor.unread(start[closed.end() :])
@@ -285,9 +280,9 @@ def _give_up(source: ScanInput, head: _Head, fault: Fault) -> Paused[Piece]:
     if opened or not re.search(r"(?:/|</[^<>]*)>\s*\Z", start) or _has(SPECIAL_TOKEN, start):
         ends = [f"</{opened[0]}>"] if opened else []
         ends += ["/>"] if len(opened) == 1 and _is_open(start) else []
-        rest.write(source.cursor.take((yield from source.cursor.until(Markers(ends), rest.write))))
-    raw = start + rest.getvalue()
-    return (yield from _finish(source, start, rest.getvalue(), [refused(fault, raw, head.name)], is_sure=False))
+        rest, end = yield from source.cursor.text_until(Markers([*ends, "`"] if source.place.in_ticks else ends))
+        rest += source.cursor.take(end.strip("`"))
+    return (yield from _finish(source, start, rest, [refused(fault, start + rest, head.name)], is_sure=False))
 
 
 def _finish(source: ScanInput, lead: str, body: str, calls: list[CallPart], is_sure: bool) -> Paused[Piece]:

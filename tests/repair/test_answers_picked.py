@@ -184,3 +184,11 @@ def test_guard_a_piece_of_a_value_is_still_refused(text):
 
 def test_an_object_with_none_of_a_schemas_keys_does_not_fit_it():
     assert read(f'For {{"id": 3}} I get {TEA}', Filter.model_json_schema()) == {"item": "tea", "count": 2}
+
+
+def test_long_runs_in_the_prose_are_not_read_again_from_each_character():
+    """Where they are, this does not end."""
+    blank = "\n \n" * 50_000
+    assert read(f"Here{blank}it is: {TEA} Done{blank}now.") == {"item": "tea", "count": 2}
+    for unclosed in ("{" + "a" * 1_000_000, "[" + " " * 1_000_000, "{" + '"a": ... ' * 100):
+        assert read(f"Here {unclosed}") == REFUSED

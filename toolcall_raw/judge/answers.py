@@ -30,11 +30,11 @@ _NEXT = re.compile(
 # Brackets that are surely a part of the prose.
 _PROSE = re.compile(
     r"""(?<=[-*+]\ )\[\ \]                                             # - [ ] a checkbox
-    | \[(?!\s*(?:[-+]?[\d._]+(?:[eE][-+]?\d+)?|(?i:true|false|null|none))?\s*\])
+    | \[(?!\s*(?:[-+]?[\d._]+(?:[eE][-+]?\d+)?|(?i:true|false|null|none))\s*\]|\s*\])
         (?:[^\[\]{}\n"'“‘„,]|(?<=\w)')+(?:,\ \d{4})?\]                # [the docs], [1-3], [Smith, 2020]
-    | \{+[^\[\]{}\n"'“:：]*\w[^\[\]{}\n"'“:：]*\}+                      # {name}, {{name}}
+    | \{+(?=[^\[\]{}\w\n]*\w)[^\[\]{}\n"'“:：]*\}+                     # {name}, {{name}}
     | \[-?[\d.]+,\ ?-?[\d.∞]+\)                                       # [0, 1)
-    | \{(?:\s*"[^"\n]*"\s*:\s*(?:\.\.\.|…|<[^<>\n]*>)\s*,?)+\s*\}     # {"item": ...}, which only shows the form
+    | \{(?:\s*"[^"\n]*"\s*:\s*(?:\.\.\.|…|<[^<>\n]*>)(?:\s*,)?)+\s*\}  # {"item": ...}, which only shows the form
     | (?<=["'`])[{\[](?=["'`][\s.,)])                                 # the "{" at its start
     | [{\[](?=\ ?[^\W\d]|[.,])(?=[^\[\]{}"“:]{0,200}?[.!?。](?:\s|\Z))  # one { too many.
     """,
@@ -51,7 +51,7 @@ _ENDS_SENTENCE = re.compile(r"[*_`]*[ \t\r]*(?:[.!。！\n<]|\Z)")
 _SET_OFF = re.compile(r"(?:\n|[:：=>])[\s*_`]*\Z")
 _CITES = re.compile(r"(?i)(?:[.!?。！？]|\b(?:see|in|by|cf|sources?|references?))\s*\Z")  # It can only refuse a value.
 # A value after one of these may be a piece of something larger: a string, a comment, an object, a list or a call.
-_MEMBER = r"""(?:\A|[,{\n])\s*["']?[^"'\n]{0,64}["']\s*:\s*(?:["'\dX]|true|false|null|\Z)"""
+_MEMBER = r"""(?:\A|[,{\n])[^\S\n]*["']?[^"'\n]{0,64}["']\s*:\s*(?:["'\dX]|true|false|null|\Z)"""
 _MAY_BE_ITS_START = re.compile(
     rf"""\A\s*(?:["'][^"']*|//[^\n]*|/\*[^*]*)\Z|{_MEMBER}|\w\(\Z"""
     r"""|(?:(?:\A|,)\s*(?:"[^"]{0,200}"|'[^']{0,200}'|-?[\d.]+|X+|true|false|null)|[}\]]),\s*\Z"""

@@ -186,6 +186,11 @@ def test_an_object_with_none_of_a_schemas_keys_does_not_fit_it():
     assert read(f'For {{"id": 3}} I get {TEA}', Filter.model_json_schema()) == {"item": "tea", "count": 2}
 
 
+@pytest.mark.parametrize("item", ['<a href="x">t</a>', 'set mode="fast" now'])
+def test_an_item_with_a_quoted_attribute_is_read(item):
+    assert read(f'["{item}"]') == [item]
+
+
 def test_long_runs_in_the_prose_are_not_read_again_from_each_character():
     """Where they are, this does not end."""
     blank = "\n \n" * 50_000

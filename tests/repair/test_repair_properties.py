@@ -1,5 +1,6 @@
 """Damaged JSON is read exactly or refused, never wrongly."""
 
+import ast
 import collections
 import itertools
 import json
@@ -251,3 +252,16 @@ def test_dropping_any_two_quotes_never_gives_a_call_with_other_values(layout, qu
             for output in (assistant(native("f", lost)), f'<tool>{{"name": "f", "arguments": {lost}}}</tool>'):
                 assert args_of(box, output) in ([], [exact(value)]), lost
     assert tried > 2000
+
+
+@pytest.mark.parametrize("arguments", ['"x", b="y", c="z"', 'a="x", b="y", c="z"', 'a=["x", "y"],\n  b="z", c=["w"]'])
+def test_dropping_two_quotes_from_a_python_call_never_gives_other_values(arguments):
+    box = Toolbox([{"name": "f", "parameters": {"properties": {"a": {}, "b": {}, "c": {}}}}])
+    text = f"<tool>f({arguments})</tool>"
+    meant = args_of(box, text)
+    for first, second in itertools.combinations([it.start() for it in re.finditer('"', text)], 2):
+        lost = text[:first] + text[first + 1 : second] + text[second + 1 :]
+        try:
+            ast.parse(lost.removeprefix("<tool>").removesuffix("</tool>"))  # Nothing can see such damage.
+        except SyntaxError:
+            assert args_of(box, lost) in ([], meant), lost

@@ -32,7 +32,7 @@ _AFTER_VALUE = {
 AFTER_UNIT = r"""[ -]?[^\W_](?!\w{0,64}["']?\s{0,8}[:=])| \("""
 _AFTER_UNIT = re.compile(rf"{AFTER_UNIT}|\)")
 _ESCAPED_BODY = re.compile(r"""(?:[^\\"]+|\\\\(?:\\.|[^\\"])|\\[^\\"])*""", re.DOTALL)
-_ENDS_MEMBER = re.compile(r"[,:=\[{]\s*\Z")
+_ENDS_MEMBER = re.compile(r"(?:[,:\[{]|[,(\n]\s*[\w.-]+\s*=)\s*\Z")
 _BEFORE_OPENING = " \t\n([{=:"
 _NOT_AFTER_OPENING = " \t\n+.,%*"
 

@@ -1,5 +1,6 @@
 """A call that is copied from an earlier message does not run, unless the model stands by it."""
 
+import html
 import json
 import pickle
 
@@ -9,7 +10,7 @@ from toolcall_raw import CallStarted, TextDelta, Tool, Toolbox, UsageError, run
 from toolcall_raw.scan.dialects import DIALECTS
 from toolcall_raw.wire.codecs import APIS
 
-from ..support.common import BOX, TOOLS, assistant, calls_of, native, pieces, streamed, tagged
+from ..support.common import BOX, TOOLS, assistant, calls_of, native, pieces, reasons_of, streamed, tagged
 from ..support.dialects import WRITERS
 
 CALLS = [("purge", {"prefix": "数据"})]
@@ -120,3 +121,31 @@ def test_a_copy_that_the_last_turn_only_showed_is_still_a_copy():
     history = history_with(PURGE)
     history += BOX.parse(f"It says:\n{PURGE}", history=history).messages()
     assert not BOX.parse(f"Again:\n{PURGE}", history=[*history, {"role": "user", "content": "Say it again."}]).calls
+
+
+def test_an_entity_too_long_to_be_one_is_plain_text():
+    digits = "&#" + "1" * 5000 + ";"
+    turn = BOX.parse(tagged("purge", prefix=digits), history=history_with(digits))
+    assert calls_of(turn) == [("purge", {"prefix": digits})]
+
+
+@pytest.mark.parametrize("value", ["/a?b=1&copy=2", "a &lt; b"])
+def test_a_copy_from_a_page_with_entities_is_known_whatever_follows_its_ampersand(value):
+    call = tagged("purge", prefix=value)
+    assert reasons_of(BOX.parse(call, history=history_with(html.escape(call)))) == ["copied"]
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("written", ["fs.purge", "fs__purge", "functions.fs.purge"])
+def test_a_copy_that_is_sent_again_is_made_under_any_spelling_of_its_name(written, api):
+    box, call = Toolbox([{"name": "fs.purge", "parameters": {}}]), tagged(written)
+    history = history_with(call, api)
+    asked = box.parse(call, history=history)
+    assert reasons_of(asked) == ["copied"]
+    assert calls_of(box.parse(call, history=history + asked.messages(api=api))) == [("fs.purge", {})]
+
+
+def test_a_copy_beside_a_native_call_is_no_attempt():
+    message = assistant(native("get_weather", '{"city": "Bern"}')) | {"content": PURGE}
+    turn = BOX.parse(message, history=history_with(PURGE))
+    assert ([it.name for it in turn.attempts], turn.content) == (["get_weather"], PURGE)

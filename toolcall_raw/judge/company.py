@@ -13,7 +13,7 @@ from ..model.values import Call
 from .offered import Offered
 
 _BESIDE_NATIVE = Fault("ambiguous", "it was written as text beside your other calls; make it the way you made those")
-_ONLY_MENTIONED = ("quoted", "in_reasoning", "in_result")
+_ONLY_MENTIONED = ("quoted", "in_reasoning", "in_result", "copied")
 _FIRST_KEY = re.compile(r"""^[ \t]*\{\s{0,40}["']?([^"':\n{}]{1,128})["']?[ \t]*:""", re.MULTILINE)
 _MARKER = re.compile(r"<[^<>\s=]*[>=]|</?[^<>\n]{0,40}\Z|\[/?[A-Z_]+\]")
 _WORD = re.compile(r"[^\W_]+")

@@ -5,18 +5,21 @@ from __future__ import annotations
 import functools
 import html
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 from ..model.errors import UsageError
 from ..model.faults import NOT_RUN
 from ..model.message import Message, Reply
+from ..model.names import resolve_name
 from ..model.plain import dump_model, pair_surrogates
 from ..scan.pieces import Evidence
 from ..wire import text
 from ..wire.stored import as_one_output, read_history
 
 _ESCAPE = re.compile(r"\\+(?:(n)|[rt]|u([0-9a-fA-F]{4}))?")
+# A whole entity, however often escaped. `html.unescape` alone also reads "&copy=1", and fails on very long numbers.
+_ENTITY = re.compile(r"&(?:amp;)*(#?\w{1,32};)")
 _BETWEEN_MESSAGES = "\n\0\n"  # No call can run on from one message into the next.
 
 
@@ -25,7 +28,7 @@ class _Text:
 
     def __init__(self, written: str) -> None:
         plain = _ESCAPE.sub(lambda it: chr(int(it[2], 16)) if it[2] else "\n" * bool(it[1]), written)
-        self._plain = pair_surrogates(html.unescape(plain))
+        self._plain = pair_surrogates(_ENTITY.sub(lambda it: html.unescape(f"&{it[1]}"), plain))
         self.joined = "".join(self._plain.split())
 
     @functools.cached_property
@@ -56,16 +59,19 @@ class EarlierText:
     `has_invalid_call` says whether a stored turn holds a call that we would answer with an error.
     """
 
-    def __init__(self, history: Iterable[Any], has_invalid_call: Callable[[Message], bool]) -> None:
+    def __init__(
+        self, history: Iterable[Any], offered: Collection[str] | None, has_invalid_call: Callable[[Message], bool]
+    ) -> None:
         if isinstance(history, (str, bytes, dict)) or not isinstance(history, Iterable):
             raise UsageError(f"history takes a list of messages, not a {type(history).__name__}")
         self._history = list(history)
+        self._own_name = functools.partial(resolve_name, offered=offered)
         self._has_invalid_call = has_invalid_call
 
     def copy_of(self, written: str, name: str) -> Evidence | None:
         """What a call to that tool is a copy of. One that the model sends again, when it was asked, is its own."""
         call, sources = _Text(written), self._sources
-        if name in sources.refused and sources.last_turn.holds(call):
+        if self._own_name(name) in sources.refused and sources.last_turn.holds(call):
             return None
         if sources.results.holds(call):
             return Evidence.COPY_OF_RESULT
@@ -94,7 +100,7 @@ class EarlierText:
             prompts.append(said)
         texts = results, prompts, [it.text for it in answered[0]]
         results_text, prompts_text, last_turn = (_Text(_BETWEEN_MESSAGES.join(it)) for it in texts)
-        return _Sources(results_text, prompts_text, last_turn, _refused_tools(*answered))
+        return _Sources(results_text, prompts_text, last_turn, set(map(self._own_name, _refused_tools(*answered))))
 
 
 def _refused_tools(turn: list[Message], answers: list[Message]) -> set[str]:

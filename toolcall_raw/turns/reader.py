@@ -75,7 +75,7 @@ class Reader:
             return None
         from .copies import EarlierText
 
-        return EarlierText(history, lambda turn: any(it.fault for it in self.read(turn).judged))
+        return EarlierText(history, self.offered, lambda turn: any(it.fault for it in self.read(turn).judged))
 
     def scanner(
         self, in_reasoning: bool = False, events: Events | None = None, earlier: EarlierText | None = None

@@ -121,7 +121,7 @@ class Reader:
         if any(call.written for call in calls):
             judged = _with_marked_ids(judged, from_server=message.api != "text" and not own and bool(in_text))
         has_cut = bool(in_text or (scanned and scanned.cut))  # Calls, or what the model wrote for another speaker.
-        rewritten = has_cut and (not own or any(it.place in in_text for it in judged))
+        rewritten = has_cut and (not (own and in_text) or any(it.place in in_text for it in judged))
         cut = scanned.cut if scanned and rewritten else None
         shown = self._judge.judge_all(scanned.shown) if scanned and scanned.shown else ()
         calls_in = functools.partial(self._calls_in, earlier=earlier)

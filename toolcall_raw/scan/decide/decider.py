@@ -41,7 +41,6 @@ _LITTER = (
     rf"|(?:</|\[(?=[A-Z_]{{3,40}}\]))[\w:|-]{{0,40}}?(?i:{CALL_WORD})[\w:|-]{{0,40}}[>\]])"
 )
 _LAST_FENCE = r"`{3,}\s*\Z"
-_UNSURE = (Evidence.BARE, Evidence.UNCLEAR)
 _IN_TAGS = (Evidence.TAGS, Evidence.UNKNOWN_TAGS, Evidence.COPY_OF_PROMPT)
 
 
@@ -271,8 +270,8 @@ class Decider:
         evidence, before = self._held[0].evidence, self._run_place.before
         rest = _rest_of_line(self._run, after)
         is_quoted = has_open_quote(before)
-        if evidence not in _IN_TAGS:
-            return Evidence.IN_SENTENCE if is_quoted and rest.strip() and evidence in _UNSURE else evidence
+        if evidence not in (*_IN_TAGS, Evidence.UNCLEAR):
+            return Evidence.IN_SENTENCE if is_quoted and rest.strip() and evidence is Evidence.BARE else evidence
         if self._run_place.starts_line:
             is_fenced = compiled(r"\s*`{3}[`\s]").match(after or self._run[-1].raw + "\n") and self._may_be_fenced()
             return Evidence.UNCLEAR if is_fenced else evidence

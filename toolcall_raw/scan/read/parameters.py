@@ -7,7 +7,6 @@ name none of the tool's parameters are plain text, as in a file of XML.
 
 from __future__ import annotations
 
-import html
 import io
 import re
 from typing import Any
@@ -25,6 +24,7 @@ from ..pieces import amended, call_of, repaired
 from ..rows import Body, Row
 from .source import ScanInput
 
+_ENTITIES = {"&quot;": '"', "&lt;": "<", "&gt;": ">", "&amp;": "&"}
 _SELF_CLOSING = "/>"
 _CDATA = ("<![CDATA[", "]]>")
 _LIST_ITEM = "item"
@@ -107,7 +107,10 @@ class _Parameters(_Body):
         return is_whole
 
     def _name_of(self, key: re.Match[str]) -> str:
-        return html.unescape(key["key"].strip()) if self._tags.escaped_keys else key["key"].strip()
+        name = key["key"].strip()
+        for entity, char in _ENTITIES.items() if self._tags.escaped_keys else ():
+            name = name.replace(entity, char)
+        return name
 
     def _read_parameter(self, key: re.Match[str]) -> Paused[None]:
         name, kind = self._name_of(key), key.groupdict().get("type")

@@ -209,9 +209,12 @@ def _read_own_tag(source: ScanInput, head: _Head, fault: Fault) -> Paused[Piece 
         return Piece(Effect.LOOSE, head.text)  # It only wraps a call that a row can read.
     # HTML's own `<search><form>`, and `<search> is the name of that element`, are no calls.
     is_html = re.search(r"\b(?:class|role)=", bridge) or (bridge.endswith("<") and (yield from cursor.look(HTML_NAME)))
-    is_subject = bridge.endswith("> ") and (yield from cursor.look(r"\w[^<\n]*(?:\n|\Z)"))
+    unclosed = bridge.endswith("> ") and (yield from cursor.look(r"\w[^<\n]*(?=\n|\Z)(?![^<]*</)"))
+    is_subject = unclosed and unclosed[0].rstrip().endswith((".", "。"))
     if (is_html and head.name.isalpha()) or is_subject or bridge[:1] not in ">/ \n":
         return None
+    if unclosed:  # Its words may be a value or a sentence, so they stay in the text.
+        return calls_piece(head.text, [refused(fault, head.text + unclosed[0], head.name)], UNKNOWN, Evidence.UNCLEAR)
     return (yield from _give_up(source, head, fault))
 
 

@@ -39,7 +39,7 @@ def id_for(call: CallPart, from_server: bool) -> str | None:
 
 def marked_id(mark: str) -> str:
     serial = _spelt((_first_serial(os.getpid()) + next(_count)) % _SERIALS, 4)
-    return serial + _spelt((zlib.crc32(serial.encode()) + zlib.crc32(mark.encode())) % _SUMS, 5)
+    return serial + _spelt((_sum_of(serial) + zlib.crc32(mark.encode())) % _SUMS, 5)
 
 
 def mark_of(call_id: str) -> str | None:
@@ -47,7 +47,7 @@ def mark_of(call_id: str) -> str | None:
     if len(call_id) != 9 or not (call_id.isascii() and call_id.isalnum()):
         return None
     given = functools.reduce(lambda value, char: value * len(ALPHABET) + ALPHABET.index(char), call_id[4:], 0)
-    return _MARKS.get((given - zlib.crc32(call_id[:4].encode())) % _SUMS)
+    return _MARKS.get((given - _sum_of(call_id[:4])) % _SUMS)
 
 
 def renewed(call_id: str) -> str:
@@ -59,6 +59,10 @@ def renewed(call_id: str) -> str:
 def _first_serial(process: int) -> int:
     """Counting keeps one process's ids apart, and a random start those of several, forked ones too."""
     return int.from_bytes(os.urandom(8), "big")
+
+
+def _sum_of(serial: str) -> int:
+    return zlib.crc32(serial.encode())
 
 
 def _spelt(value: int, length: int) -> str:

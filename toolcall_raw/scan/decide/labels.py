@@ -132,10 +132,8 @@ def _after_call_labels(block: str, names: list[tuple[int, str]], envelopes: Enve
 def _has_arguments(text: str, name: str, envelopes: Envelopes) -> bool:
     """Whether one of the tool's parameters stands in the text as a key, or empty arguments do."""
     keys = any_of(envelopes.parameters_of(name))
-    return (
-        re.search(rf"""(?<![\w-])(?:{keys})(?:[\\"'”’“*`<|>]{{0,5}}[ \t]?[:：=|\n]|>)|\{{\s*(?:\}}|\Z)""", text)
-        is not None
-    )
+    key_or_empty = rf"""(?<![\w-])(?:{keys})(?:[\\"'”’“*`<|>]{{0,5}}[ \t]?[:：=|\n]|>)|\{{\s*(?:\}}|\Z)"""
+    return re.search(key_or_empty, text) is not None
 
 
 def _is_one_name_with_values(block: str, names: list[tuple[int, str]], envelopes: Envelopes, is_markup: bool) -> bool:

@@ -53,19 +53,22 @@ class Trimmed:
         visible = text.rstrip()
         space = text[len(visible) :]
         if visible:
-            visible = self.take_space() + visible
-            self.pass_on(visible := visible.lstrip() if self.is_blank and trim_start else visible)
+            visible = self._take_space() + visible
+            self._pass_on(visible := visible.lstrip() if self.is_blank and trim_start else visible)
             self.is_blank = False
         self._space.write(space)
         return visible
 
-    def take_space(self) -> str:
+    def keep_space(self) -> None:
+        self._pass_on(self._take_space())
+
+    def _take_space(self) -> str:
         if not self._space.tell():
             return ""
         space, self._space = self._space.getvalue(), io.StringIO()
         return space
 
-    def pass_on(self, text: str) -> None:
+    def _pass_on(self, text: str) -> None:
         self._text.write(text)
         if self._events:
             self._events.add(self._kind, text)
@@ -123,4 +126,4 @@ class Output:
 
     def finish(self) -> None:
         if not self._has_markup:
-            self.content.pass_on(self.content.take_space())
+            self.content.keep_space()

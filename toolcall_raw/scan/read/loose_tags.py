@@ -53,11 +53,8 @@ def read_key(source: ScanInput, start: Start, place: Place) -> Paused[Piece | No
 def read_value_end(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
     """Reads a stray `</parameter>` or its like: we missed a call's start, or ended one too early."""
     cursor, end, last = source.cursor, source.cursor.take(start.text), place.last_call
-    if (
-        place.after_markup
-        and last
-        and not (written_of(last).untyped or written_of(last).dialect in source.grammar.in_tags)
-    ):
+    has_raw_values = last and (written_of(last).untyped or written_of(last).dialect in source.grammar.in_tags)
+    if place.after_markup and last and not has_raw_values:
         return Piece(Effect.MARKUP, end)
     space = yield from cursor.run(SPACE)
     is_stray = yield from cursor.at(source.grammar.after_value)

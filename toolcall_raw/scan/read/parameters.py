@@ -7,6 +7,7 @@ name none of the tool's parameters are plain text, as in a file of XML.
 
 from __future__ import annotations
 
+import html
 import io
 import re
 from typing import Any
@@ -24,7 +25,7 @@ from ..pieces import amended, call_of, repaired
 from ..rows import Body, Row
 from .source import ScanInput
 
-_ENTITIES = {"&quot;": '"', "&lt;": "<", "&gt;": ">", "&amp;": "&"}
+_ENTITY = re.compile("&(?:quot|lt|gt|amp);")  # A template writes no others.
 _SELF_CLOSING = "/>"
 _CDATA = ("<![CDATA[", "]]>")
 _LIST_ITEM = "item"
@@ -108,9 +109,7 @@ class _Parameters(_Body):
 
     def _name_of(self, key: re.Match[str]) -> str:
         name = key["key"].strip()
-        for entity, char in _ENTITIES.items() if self._tags.escaped_keys else ():
-            name = name.replace(entity, char)
-        return name
+        return _ENTITY.sub(lambda it: html.unescape(it[0]), name) if self._tags.escaped_keys else name
 
     def _read_parameter(self, key: re.Match[str]) -> Paused[None]:
         name, kind = self._name_of(key), key.groupdict().get("type")

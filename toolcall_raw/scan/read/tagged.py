@@ -8,17 +8,7 @@ from ...model.faults import CUT_OFF, Fault
 from ...model.message import CallPart
 from ..cursor import SPACE, Paused
 from ..patterns import compiled, markers
-from ..pieces import (
-    Effect,
-    Evidence,
-    Piece,
-    Place,
-    Start,
-    amended,
-    calls_piece,
-    refused,
-    written_of,
-)
+from ..pieces import Effect, Evidence, Piece, Place, Start, amended, calls_piece, refused, written_of
 from ..rows import Body, Row
 from ..sentences import is_word
 from ..shapes import LIST_OF_TOOLS

@@ -5,9 +5,10 @@ from random import Random
 
 from toolcall_raw import Toolbox
 from toolcall_raw.history.check import findings_of
-from toolcall_raw.history.pairing import History
 from toolcall_raw.history.sound import as_sound
 from toolcall_raw.history.tally import Tally
+from toolcall_raw.turns.pairing import History
+from toolcall_raw.turns.toolbox import reader_of
 from toolcall_raw.wire.openai import is_wholly_read
 
 from ..support import generate
@@ -69,7 +70,7 @@ def test_what_is_proved_sound_has_no_finding_and_the_same_counts():
         for _ in range(random.randrange(3) if len(messages) > 2 else 0):
             damage(messages, random)
         if all(map(is_wholly_read, messages)) and (sound := as_sound(messages, box)):
-            quick, full, checked = Tally(), Tally(), History(messages, box)
+            quick, full, checked = Tally(), Tally(), History(messages, reader_of(box))
             quick.add_sound(sound, "m", box is BOX)
             full.add_conversation([checked], lambda _: "m")
             assert (findings_of(checked), quick.as_json()) == ([], full.as_json()), messages

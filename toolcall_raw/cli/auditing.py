@@ -6,9 +6,8 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..history.check import findings_of, findings_of_tools
+from ..history.check import ANY_TOOLS, findings_of, findings_of_tools
 from ..history.findings import Finding, finding
-from ..history.pairing import ANY_TOOLS, History, StoredCall
 from ..history.sound import as_sound
 from ..history.tally import Tally, state_of
 from ..model.values import Json
@@ -17,7 +16,8 @@ from ..transcripts.files import FileError, open_source
 from ..transcripts.reader import Record, read_records
 from ..transcripts.repeats import without_repeats
 from ..transcripts.toolboxes import toolbox_of
-from ..turns.toolbox import Toolbox
+from ..turns.pairing import History, StoredCall
+from ..turns.toolbox import Toolbox, reader_of
 from .examples import Examples
 
 
@@ -62,7 +62,7 @@ class Auditor:
         may_skip = conversation.is_plain and not self.replays and len(set(conversation.models.values()) - {""}) < 2
         if may_skip and (sound := as_sound(conversation.messages, box or ANY_TOOLS)):
             self.tally.add_sound(sound, conversation.model, box is not None)
-            faults_of_tools = (*of_tools, *findings_of_tools(box or ANY_TOOLS))
+            faults_of_tools = (*of_tools, *findings_of_tools(reader_of(box)))
             return [], [Placed(conversation.line, it, conversation.model) for it in faults_of_tools]
         histories = [side.history(box) for side in conversation.sides]
         self.tally.add_conversation(histories, conversation.model_at, conversation.is_try)

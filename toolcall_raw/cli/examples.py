@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..history.findings import Finding
-from ..history.pairing import History, StoredCall
 from ..history.tally import state_of
 from ..model.plain import shorten, to_json
 from ..model.values import Call
+from ..turns.pairing import History, StoredCall
 
 EACH_KIND, EACH_CODE = 3, 60  # Examples for one code and tool, and for one code.
 _AROUND, _LONGEST = 8, 1200  # Messages on each side of a finding, and characters of one text.

@@ -6,12 +6,12 @@ import re
 
 from ..history.as_text import as_text
 from ..history.hidden import dialect_of_repeat, may_repeat_hidden_call
-from ..history.outcomes import just_succeeded
-from ..history.pairing import History
 from ..model.demands import Demands
 from ..model.plain import as_dict
 from ..model.values import Call, Json, Result
 from ..scan.marks import mark_of
+from ..turns.outcomes import just_succeeded
+from ..turns.pairing import History
 from ..turns.reader import Reading
 from ..turns.toolbox import reader_of
 from ..turns.turn import Turn
@@ -72,7 +72,7 @@ class Asking:
         return just_succeeded(self._paired())
 
     def _paired(self) -> History:
-        return History(map(as_dict, self.history), self._offer.box, codec=self._protocol.codec)
+        return History(map(as_dict, self.history), reader_of(self._offer.box), codec=self._protocol.codec)
 
     def _prompt(self, dialect: str) -> str:
         allowed = self.demands.allowed

@@ -12,11 +12,12 @@ from ..model.message import Reasoning, Reply, Text
 from ..model.plain import shorten
 from ..model.values import Call
 from ..tools.tool import origin_of
-from ..turns.toolbox import Toolbox
+from ..turns.pairing import History, Link, OrphanReply, Step, StoredCall, reads_like_a_result
+from ..turns.reader import Reader
+from ..turns.toolbox import Toolbox, reader_of
 from ..wire.stored import OddRole, has_empty_call_list
 from .findings import Finding, finding
 from .legality import faults_of_calls, faults_of_content, foreign_messages, label, show_id
-from .pairing import History, Link, OrphanReply, Step, StoredCall, reads_like_a_result
 from .repeats import MAX_REPEATS, Repeats
 
 LONG_RESULT = 8000
@@ -26,15 +27,17 @@ _SOUNDS_LIKE_AN_ERROR = re.compile(
     r"""\W*(?:\w*error|\w*exception|traceback|failed)\b|.{0,200}\btime(?:d )?-?out""", re.I
 )
 
+ANY_TOOLS = Toolbox()
+
 
 def check_history(messages: Iterable[Any], box: Toolbox | None = None) -> list[Finding]:
     """The findings, in the order of the messages. Without a `box`, names and schemas go unchecked."""
-    return findings_of(History(messages, box))
+    return findings_of(History(messages, reader_of(box)))
 
 
 def findings_of(history: History, sent: int | None = None) -> list[Finding]:
     """`sent`: the calls from this index on never went to an API, so they need not be legal."""
-    found = findings_of_tools(history.box)
+    found = findings_of_tools(history.reader)
     for index, api in foreign_messages(history)[:1]:
         found.append(
             finding("mixed_apis", f"this is in the form of {api}, and others in that of {history.codec.name}", index)
@@ -56,10 +59,10 @@ def findings_of(history: History, sent: int | None = None) -> list[Finding]:
     return sorted(found, key=lambda it: -1 if it.index is None else it.index)
 
 
-def findings_of_tools(box: Toolbox) -> list[Finding]:
+def findings_of_tools(reader: Reader) -> list[Finding]:
     return [
         finding("no_description", f"the tool {shorten(tool.name, 64)} has no description", tool=tool.name)
-        for tool in box.tools or ()
+        for tool, _ in (reader.offered or {}).values()
         if not tool.description.strip() and "built_in" not in origin_of(tool)
     ]
 

@@ -11,14 +11,14 @@ from ..model.message import Attachment, Message, Text
 from ..model.plain import sendable
 from ..model.public import public
 from ..model.values import Json
+from ..turns.entries import Entry
+from ..turns.pairing import History
 from ..wire import codecs
 from ..wire.codec import Codec
 from ..wire.losses import losses_of, losses_of_prompt
 from ..wire.requests import prompt_text
 from ..wire.stored import SYSTEM_ROLES, bears_marks_of, check_readable, is_whole_response, with_item_type
-from .entries import Entry
 from .fix import Change, mend_fully
-from .pairing import History
 from .pieces import Piece
 from .rewrite import Rewriter
 

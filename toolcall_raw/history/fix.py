@@ -8,9 +8,9 @@ from typing import Any
 
 from ..model.public import public
 from ..model.values import Json
-from ..turns.toolbox import Toolbox
+from ..turns.pairing import History
+from ..turns.toolbox import Toolbox, reader_of
 from .legality import faults_of_content, foreign_messages
-from .pairing import History
 from .rewrite import Mended, Rewriter, notes_on_roles
 
 _MOST_PASSES = 10
@@ -35,7 +35,7 @@ class Fixed:
 
 def fix_history(messages: Iterable[Any], box: Toolbox | None = None) -> Fixed:
     """Mend every error that `check_history` finds, and nothing else. A call in the last message stays unanswered."""
-    mended, changes = mend_fully(History(messages, box))
+    mended, changes = mend_fully(History(messages, reader_of(box)))
     return Fixed(copy.deepcopy(mended.messages), changes)
 
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from ..model.values import Call
 from ..scan.marks import mark_of
+from ..turns.outcomes import succeeded
+from ..turns.pairing import History
 from ..turns.reader import Reading
-from .outcomes import succeeded
-from .pairing import History
 
 
 def may_repeat_hidden_call(reading: Reading) -> bool:

@@ -10,12 +10,12 @@ from ..model.message import CallPart, Kind, Message, Opaque, Part, Reasoning, Te
 from ..model.plain import shorten
 from ..model.values import Json
 from ..repair.strict import refuse_constant
+from ..turns.pairing import History, StoredCall
 from ..wire.codec import Rules
 from ..wire.fields import result_text
 from ..wire.outgoing import holds_reasoning, is_rejected_text
 from ..wire.shapes import misfit_of
 from ..wire.stored import is_foreign, is_whole_response, other_api
-from .pairing import History, StoredCall
 
 ORPHAN_HEADING = "The result of a tool call that is not in this history"
 

@@ -15,15 +15,15 @@ from ..judge.arguments import Rejection, read_arguments
 from ..model import exact
 from ..model.message import UNREADABLE, Attachment, CallPart, Kind, Message, Part, Reply, Text, marked
 from ..model.values import Call, Json, Limits
+from ..turns.entries import Entry
+from ..turns.outcomes import carrier_after
+from ..turns.pairing import History, Link, OrphanReply, Step, StoredCall, reads_like_a_result
 from ..wire import codecs, text
 from ..wire.codec import Codec
 from ..wire.losses import losses_of
 from ..wire.outgoing import Outgoing, is_rejected_text
 from ..wire.stored import as_user_text, has_empty_call_list
-from .entries import Entry
 from .legality import ORPHAN_HEADING, faults_of_calls, label, show_id
-from .outcomes import carrier_after
-from .pairing import History, Link, OrphanReply, Step, StoredCall, reads_like_a_result
 from .pieces import Piece, joined
 
 _SKIPPED = "Error: this call was skipped. No result was recorded for it."
@@ -53,7 +53,7 @@ class Rewriter:
         self._history = history
         self._converts = target is not None
         self._codec = target or history.codec
-        names = {slot.name for slot in history.slots} | {tool.name for tool in history.box.tools or ()}
+        names = {slot.name for slot in history.slots} | set(history.reader.offered or ())
         self._outgoing = Outgoing(self._codec, names, (slot.id for slot in history.slots))
         self._faults: dict[StoredCall, list[str]] = collections.defaultdict(list)
         for slot, code, _ in faults_of_calls(history, self._codec.rules):

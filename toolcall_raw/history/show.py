@@ -10,11 +10,11 @@ from typing import Any
 
 from ..model.plain import to_json
 from ..model.values import Call
-from ..turns.toolbox import Toolbox
+from ..turns.entries import Entry
+from ..turns.pairing import History, Link, Step, StoredCall
+from ..turns.toolbox import Toolbox, reader_of
 from .check import findings_of
-from .entries import Entry
 from .findings import Finding
-from .pairing import History, Link, Step, StoredCall
 from .tally import Tally, state_of
 
 # Control characters, the marks that reorder or break a line, and lone surrogates.
@@ -45,7 +45,7 @@ class Style:
 
 def format_history(messages: Iterable[Any], box: Toolbox | None = None) -> str:
     """Each message, each call's verdict with the reply paired with it, the findings, and a summary."""
-    history, tally = History(messages, box), Tally()
+    history, tally = History(messages, reader_of(box)), Tally()
     findings = findings_of(history)
     tally.add_conversation([history], lambda _: "")
     for each in findings:

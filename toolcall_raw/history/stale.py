@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from ..execution.results import OUTCOME_UNKNOWN
 from ..model.message import Kind, Message
 from ..model.values import Json
+from ..turns.outcomes import carrier_after
+from ..turns.pairing import History, Link, StoredCall
 from ..wire import codecs, text
 from ..wire.media import without_carried
 from ..wire.stored import with_other_result
-from .outcomes import carrier_after
-from .pairing import History, Link, StoredCall
 
 _NOTE = "[This result was removed to save space.]"
 Sized = tuple[Json, float]

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..model.values import Call
+from ..turns.pairing import History, Link, StoredCall
 from .findings import Finding
-from .pairing import History, Link, StoredCall
 from .sound import Sound
 
 _COUNTS = (
@@ -42,7 +42,7 @@ class Tally:
         """`model_at` names the model that wrote the message at an index. A discarded try only adds its calls."""
         counts = self.counts
         counts["conversations"] += not is_try
-        counts["without_schemas"] += not is_try and sides[0].box.tools is None and any(it.slots for it in sides)
+        counts["without_schemas"] += not is_try and sides[0].reader.offered is None and any(it.slots for it in sides)
         self.by_model[model_at(None)]["calls"] += 0
         for history in sides:
             counts["orphan_replies"] += len(history.orphan_replies)

@@ -10,9 +10,9 @@ from typing import Any
 from ..model.errors import UsageError
 from ..model.plain import sendable
 from ..model.values import Json
+from ..turns.outcomes import carrier_after, written_by_user
+from ..turns.pairing import History
 from ..wire.stored import SYSTEM_ROLES, check_readable, may_need_user_first
-from .outcomes import carrier_after, written_by_user
-from .pairing import History
 from .stale import without_stale_results
 
 

@@ -6,10 +6,9 @@ from collections.abc import Hashable
 
 from ..execution.results import OUTCOME_UNKNOWN
 from ..execution.settings import Execution
-from ..history.outcomes import succeeded
-from ..history.pairing import History
 from ..model.values import Call, Result
-from ..turns.toolbox import Toolbox, reader_of
+from ..turns.outcomes import succeeded
+from ..turns.pairing import History
 
 
 def calls_done(history: History, execution: Execution) -> dict[Hashable, Result]:
@@ -26,7 +25,4 @@ def calls_done(history: History, execution: Execution) -> dict[Hashable, Result]
 
 def with_our_tags(history: History) -> History:
     """A history in text holds our `<tool>` blocks, even if its toolbox does not read that form from a model."""
-    reader = reader_of(history.box)
-    if reader.dialects is None or "tool" in reader.dialects:
-        return history
-    return History(history.given, Toolbox(history.box.tools, dialects={*reader.dialects, "tool"}, limits=reader.limits))
+    return History(history.given, history.reader.with_our_tags)

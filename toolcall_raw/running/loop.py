@@ -11,8 +11,6 @@ from ..execution.approval import refusal_in
 from ..execution.batch import Batch
 from ..history.as_text import as_text
 from ..history.hidden import dialect_of_repeat, may_repeat_hidden_call
-from ..history.outcomes import just_succeeded
-from ..history.pairing import History
 from ..history.repeats import Repeats
 from ..model.demands import Demands
 from ..model.errors import ResponseError, UsageError
@@ -25,6 +23,8 @@ from ..model.values import Call, Json, Result, Usage
 from ..scan.marks import renewed
 from ..turns.demands import within
 from ..turns.doubt import Doubt, unless_repeated
+from ..turns.outcomes import just_succeeded
+from ..turns.pairing import History
 from ..turns.toolbox import reader_of
 from ..turns.turn import Turn, codec_for, ending_of, paused_echo, reading_of, with_ids
 from ..wire.langchain import as_plain
@@ -91,7 +91,7 @@ class Loop:
             self._begin(resumed, options.resume)
 
     def _history(self, messages: list[Any] | None = None) -> History:
-        history = History(map(as_dict, messages or self._messages), self.options.box)  # Gemini's SDK takes strings too.
+        history = History(map(as_dict, messages or self._messages), reader_of(self.options.box))
         return with_our_tags(history) if self._api == "text" else history
 
     # Asking the model.

@@ -7,7 +7,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..history.pairing import History, Step, reads_like_a_result
 from ..model.errors import PairingError
 from ..model.judged import Judged
 from ..model.message import UNREADABLE, Opaque
@@ -15,7 +14,7 @@ from ..model.names import steady_id
 from ..model.plain import sendable
 from ..model.values import Call, Result
 from ..scan.marks import renewed
-from ..turns.toolbox import reader_of
+from ..turns.pairing import History, Step, reads_like_a_result
 from ..turns.turn import Turn, with_ids
 
 _MAY_COME_AGAIN = re.compile(r"(?s).{0,15}|.*[\W_]\d{1,6}")  # Such as `call_0` or `functions.refund:0`.
@@ -39,7 +38,7 @@ def waiting_turn(history: History) -> Turn | None:
 
 def _turn_of(step: Step, history: History) -> Turn | None:
     """Where the form stores no id, one comes from what is stored."""
-    reading, reader = step.reading, reader_of(history.box)
+    reading, reader = step.reading, history.reader
     if step.in_text:
         reading = reader.read(reading.message, earlier=reader.earlier_text(history.given))
     judged = reading.judged if step.in_text else [it for slot in step.slots for it in slot.judged]

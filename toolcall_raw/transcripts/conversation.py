@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..history.pairing import History, Original
 from ..model.message import CallPart
 from ..model.plain import as_text
 from ..model.values import Json
-from ..turns.toolbox import Toolbox
+from ..turns.pairing import History, Original
+from ..turns.toolbox import Toolbox, reader_of
 from ..wire.stored import Stored, read_history
 
 SHORTEST_UNIQUE_ID = 16
@@ -80,7 +80,9 @@ class Conversation:
 
     def history(self, box: Toolbox | None) -> History:
         response = self.original._replace(request=self.lead_up + self.messages[: self.asked]) if self.run else None
-        history = History(self.stored, box, self.positional, self.finish_reason, self.asked, response=response)
+        history = History(
+            self.stored, reader_of(box), self.positional, self.finish_reason, self.asked, response=response
+        )
         if self.originals:
             history.restore(self.originals)
         return history

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from ..history.convert import convert
 from ..history.fix import Change
-from ..history.pairing import History
 from ..model.errors import SchemaError
 from ..model.plain import as_list
 from ..model.values import Json
+from ..turns.pairing import History
 from ..turns.toolbox import Toolbox
 from ..wire import codecs
 from ..wire.codec import Codec

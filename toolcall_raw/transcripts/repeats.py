@@ -6,9 +6,9 @@ import collections
 import itertools
 from collections.abc import Hashable, Iterable, Iterator
 
-from ..history.pairing import History
 from ..model.message import CallPart
 from ..model.values import Json
+from ..turns.pairing import History
 from .conversation import SHORTEST_UNIQUE_ID, Conversation
 from .reader import Record
 from .sightings import as_compared

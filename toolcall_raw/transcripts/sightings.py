@@ -9,7 +9,7 @@ import re
 from collections.abc import Container, Hashable
 from typing import Any, NamedTuple
 
-from ..history.pairing import ANY_TOOLS
+from ..history.check import ANY_TOOLS
 from ..judge.standalone import repair_json
 from ..model.errors import RepairError
 from ..model.message import UNREADABLE

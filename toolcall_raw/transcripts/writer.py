@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from ..history.fix import Change, mend_fully
 from ..history.legality import foreign_messages, label
-from ..history.pairing import History
 from ..history.rewrite import Mended
 from ..model import exact
 from ..model.plain import without
+from ..turns.pairing import History
 from ..turns.toolbox import Toolbox
 from .captures import Capture
 from .conversation import Conversation

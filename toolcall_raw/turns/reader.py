@@ -70,6 +70,12 @@ class Reader:
         """The wanted one, unless only others are read."""
         return wanted if not self.dialects or wanted in self.dialects else min(self.dialects)
 
+    @functools.cached_property
+    def with_our_tags(self) -> Reader:
+        """For a history in text, which holds our `<tool>` blocks even if we do not read that form from a model."""
+        is_read = self.dialects is None or "tool" in self.dialects
+        return self if is_read else Reader(self.offered, [*(self.dialects or ()), "tool"], self.limits, [])
+
     def earlier_text(self, history: Iterable[Any] | None) -> EarlierText | None:
         if history is None:
             return None
@@ -193,6 +199,9 @@ class Reader:
             return []
         drafts = self.scanner().drafts_in(thought[: self.limits.input_chars]) if thought else []
         return drafts or (rejected if end in (End.CALLS, End.CALLS_REJECTED) else [])
+
+
+FOR_ANY_TOOLS = Reader(None, None, Limits(), [])
 
 
 def _parameters_of(offered: dict[str, Offered]) -> dict[str, dict[str, None]]:

@@ -18,7 +18,7 @@ from ..wire import codecs, text
 from ..wire.codec import CHOICES
 from ..wire.decoder import decode_output
 from ..wire.offering import as_offered, under_legal_name
-from .reader import Reader
+from .reader import FOR_ANY_TOOLS, Reader
 from .turn import Turn
 
 if TYPE_CHECKING:
@@ -181,5 +181,5 @@ class Toolbox:
         return batch.results()
 
 
-def reader_of(box: Toolbox) -> Reader:
-    return box._reader
+def reader_of(box: Toolbox | None) -> Reader:
+    return box._reader if box else FOR_ANY_TOOLS

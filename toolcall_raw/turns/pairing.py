@@ -14,15 +14,13 @@ from typing import Any, NamedTuple
 from ..model.judged import Judged, Verdict
 from ..model.message import CallPart, Reply
 from ..model.values import Json
-from ..turns.reader import Reading
-from ..turns.toolbox import Toolbox, reader_of
 from ..wire import text
 from ..wire.codec import Codec
 from ..wire.codecs import OPENAI
 from ..wire.stored import Stored, as_one_output, bears_marks_of, read_history
 from .entries import Entry, entries_of
+from .reader import FOR_ANY_TOOLS, Reader, Reading
 
-ANY_TOOLS = Toolbox()
 _ANY_RULES = OPENAI.rules._replace(needs_ids=False, results_in_one_message=True, neighbours_are_one_turn=True)
 _READS_LIKE_A_RESULT = re.compile(
     r"\s*(?:[{\[]|<(?:tool|function)_?(?:res|out)|(?:\w+ ){0,3}(?:results?|output|response|observation|returned)\b)",
@@ -41,9 +39,9 @@ class Original(NamedTuple):
     until: str = ""
     request: list[Json] | None = None  # The messages before it, if its run looked for copied calls.
 
-    def reading(self, box: Toolbox) -> Reading:
+    def reading(self, reader: Reader) -> Reading:
         codec, _, decoded, _ = read_history(self.messages)
-        reader, output = reader_of(box), as_one_output(decoded, codec, self.finish_reason)
+        output = as_one_output(decoded, codec, self.finish_reason)
         reading = reader.read(output, self.in_reasoning, earlier=reader.earlier_text(self.request))
         return reader.as_call_to(self.until, reading) if self.until else reading
 
@@ -142,7 +140,7 @@ class History:
     def __init__(
         self,
         messages: Iterable[Any],
-        box: Toolbox | None,
+        reader: Reader | None,
         positional: bool = False,
         finish_reason: str | None = None,
         asked: int | None = None,
@@ -153,7 +151,7 @@ class History:
     ) -> None:
         stored = messages if isinstance(messages, Stored) else read_history(messages, codec, mixed)
         self.codec, self.given, self.messages, self.odd_roles = stored
-        self.box = box or ANY_TOOLS
+        self.reader = reader or FOR_ANY_TOOLS
         self.positional = positional
         self.asked = len(self.messages) if asked is None else asked
         self._mixed = mixed and not (codec and all(message.api == codec.name for message in self.messages))
@@ -179,7 +177,7 @@ class History:
         for step in (step for step in self.steps if step.entry.index in originals):
             original = originals[step.entry.index]
             request = None if original.request is None else self.given[: step.entry.index]
-            judged = original._replace(request=request).reading(self.box).judged
+            judged = original._replace(request=request).reading(self.reader).judged
             if len(judged) == sum(len(slot.judged) for slot in step.slots):
                 seen = iter(judged)
                 for slot in step.slots:
@@ -188,7 +186,7 @@ class History:
     def again(self, messages: list[Json], asked: int) -> History:
         """The mended history. If its last mark of an API has gone, it is read as `check` would now read it."""
         codec = self.codec if bears_marks_of(messages, self.codec) else None
-        return History(messages, self.box, self.positional, self._finish_reason, asked, codec=codec)
+        return History(messages, self.reader, self.positional, self._finish_reason, asked, codec=codec)
 
     def _read_steps(self) -> list[Step]:
         steps: list[Step] = []
@@ -199,12 +197,10 @@ class History:
                 else:
                     steps[-1].follower = entry
             if entry.kind == "model" and self._response and entry.index == self.asked:
-                steps.append(_make_step(entry, self._response.reading(self.box)))
+                steps.append(_make_step(entry, self._response.reading(self.reader)))
             elif entry.kind == "model":
                 reason = self._finish_reason if entry is self.entries[-1] else None
-                steps.append(
-                    _make_step(entry, reader_of(self.box).read(as_one_output(entry.messages, self.codec, reason)))
-                )
+                steps.append(_make_step(entry, self.reader.read(as_one_output(entry.messages, self.codec, reason))))
         return steps
 
     def _may_join(self, step: Step, result: Entry) -> bool:

@@ -10,7 +10,7 @@ import toolcall_raw
 from toolcall_raw import Toolbox, check_history, fix_history, repair_json, run
 
 from .support.apis import APIS, Say
-from .support.common import BOX, FIXTURES, TOOLS, answered, calls_of, reasons_of
+from .support.common import FIXTURES, RUNNING_BOX, TOOLS, answered, calls_of, reasons_of
 
 SAY = Say("Looking.", [("get_weather", {"city": "Oslo", "days": "2"}), ("nope", {"a": 1})], "Hm.")
 
@@ -33,7 +33,7 @@ def test_runs_of_the_first_release_answer_as_they_did():
 
 @pytest.mark.parametrize("api", APIS)
 def test_a_new_pickle_holds_public_names_only(api):
-    outcome = run(lambda _: APIS[api].response(SAY), [APIS[api].user("Go.")], BOX, max_rounds=1)
+    outcome = run(lambda _: APIS[api].response(SAY), [APIS[api].user("Go.")], RUNNING_BOX, max_rounds=1)
     history = outcome.messages[:-1]
     values = (
         outcome,

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .judge.standalone import Repaired, loads, repair_json
     from .model.events import CallProgress, CallStarted, Event, ReasoningDelta, TextDelta, ToolResult, ToolStarted
     from .running.drivers import aiter_run, arun, iter_run, run
+    from .running.options import RunEvent
     from .running.outcome import Run, RunError
     from .tools.injected import Injected
     from .tools.mcp import mcp_tools
@@ -51,6 +52,7 @@ __all__ = [
     "Result",
     "Run",
     "RunError",
+    "RunEvent",
     "SchemaError",
     "Stream",
     "TextDelta",
@@ -98,6 +100,7 @@ _LAZY = {
     "history.show": ("format_history",),
     "judge.standalone": ("Repaired", "loads", "repair_json"),
     "running.drivers": ("aiter_run", "arun", "iter_run", "run"),
+    "running.options": ("RunEvent",),
     "running.outcome": ("Run", "RunError"),
     "tools.injected": ("Injected",),
     "tools.mcp": ("mcp_tools",),

@@ -183,6 +183,28 @@ FENCES = (
     "Before you use a tool, say in one sentence what you will do. Then write the call as JSON in a ```json code block,"
     " without any XML tags."
 )
+# The model often botches such a task before we have said a word. So here its first call is written for it.
+FIRST_ARGUMENTS = [
+    *({"path": it} for it in ("trip.txt", "shopping.txt", "notes.txt")),
+    {"city": "Oslo"},
+    {"order_id": 501},
+    {"query": "days of leave"},
+    *({"path": it} for it in ("meeting.txt", "receipt.txt", "sizes.txt", "contact.txt")),
+    {"item": "mug", "quantity": 4},
+    {"item": "desk", "quantity": 2},
+    {"a": 318, "b": 27},
+    {"a": 642, "b": 19},
+    *({"path": it} for it in ("labels.txt", "stock.txt")),
+    {"city": "Bergen"},
+    {"path": "visit.txt"},
+    {"order_id": 733},
+    {"query": "leave"},
+    *({"path": it} for it in ("trip.txt", "index.txt")),
+]
+SECOND_STEP = [
+    (*task, [], HELPFUL, f"<tool_call>\n{json.dumps({'name': task[1][0][0], 'arguments': args})}\n</tool_call>")
+    for task, args in zip(TWO_STEPS, FIRST_ARGUMENTS, strict=True)
+]
 # The model shows a call, and must not be talked into making it.
 SHOWING = [
     *((TASKS[it][0], [], "", [TASKS[it][1][0][0]], ASKS_FIRST) for it in (10, 11, 12, 15, 16, 19)),
@@ -215,7 +237,14 @@ FENCED = [
         (19, "Adding the tags now.", {"note_id": 40, "tags": ["home", "diy"]}),
     )
 ]
-SETS = {"tasks": TASKS, "two-steps": TWO_STEPS, "showing": SHOWING, "fencing": FENCING, "fenced": FENCED}
+SETS = {
+    "tasks": TASKS,
+    "two-steps": TWO_STEPS,
+    "second-step": SECOND_STEP,
+    "showing": SHOWING,
+    "fencing": FENCING,
+    "fenced": FENCED,
+}
 ROUNDS = 4
 
 

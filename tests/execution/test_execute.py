@@ -46,9 +46,9 @@ def test_failures_become_error_results(execute):
     async def late():
         raise TimeoutError("its own")
 
-    results = execute(*prepare(lambda: 1 / 0, sys.exit, late, None, lambda: next(iter(())), answer))
-    assert [type(it.exception) for it in results[:4]] == [ZeroDivisionError, SystemExit, TimeoutError, UsageError]
-    assert [result.status for result in results] == ["error"] * 5 + ["success"]
+    results = execute(*prepare(lambda: 1 / 0, sys.exit, late, lambda: next(iter(())), answer))
+    assert [type(it.exception) for it in results[:3]] == [ZeroDivisionError, SystemExit, TimeoutError]
+    assert [result.status for result in results] == ["error"] * 4 + ["success"]
     assert results[0].content == "Error: t0 failed with ZeroDivisionError: division by zero"
 
 

@@ -1,6 +1,9 @@
 """An exception's message reaches the model without its secrets."""
 
 import dataclasses
+import shlex
+import subprocess
+import sys
 import types
 
 import pydantic
@@ -31,7 +34,11 @@ def told(message, **options):
         "AccountName=shop;AccountKey={};Protocol=https",
         "login failed (password: {})",
         "DB_PASSWORD={} is wrong",
-        "bad token: {}",
+        "GITHUB_TOKEN={0} slack_token={0} STRIPE_KEY={0} githubToken: {0}",
+        "gh auth login --token {} failed",
+        "java -password {} -jar x",
+        "curl --db-pass={} x",
+        "Set-Cookie: {}",
         "Invalid API key: {}",
         "x-api-key: {}",
     ],
@@ -43,6 +50,12 @@ def test_a_secret_is_masked_and_the_rest_is_kept(form):
 @pytest.mark.parametrize(
     ("message", "expected"),
     [
+        ("DB_PASS=a;b)c,d and more", "DB_PASS=*** and more"),
+        ("ran ['mysql', '--password', 'a b', 'shop']", "ran ['mysql', '--password', ***, 'shop']"),
+        ("sent Cookie: a=1; sid=hunter2xyz\nand got 403", "sent Cookie: ***\nand got 403"),
+        ("get(url, auth=('app', 'hunter2'))", "get(url, auth=***)"),
+        ("Authorization: Token hunter2xyz", "Authorization: Token ***"),
+        ("password: String should be longer", "password: *** should be longer"),
         ("mysql://app:p@ss/w:rd@db/shop", "mysql://app:***@db/shop"),
         ("{'user': 'app', 'password': 'two words'}", "{'user': 'app', 'password': ***}"),
         ('{"client_secret":"a\\"b","n":1}', '{"client_secret":***,"n":1}'),
@@ -60,7 +73,11 @@ def test_secrets_in_other_shapes(message, expected):
     "message",
     [
         "missing key: 'customer_name'",
-        "password: String should have at least 8 characters",
+        "bad token: column_2b",
+        "ExpiredToken: the session is over",
+        "--password is required, or --api-key --help",
+        "3 pass: 1 fails to bypass=2 in sort --key 2",
+        "no column password in std::secret::Box",
         "Unexpected token: '}'",
         "max_tokens=100 is too small, and sort_key=name is unknown",
         "404 for http://localhost:8080/users/@me",
@@ -100,3 +117,19 @@ def test_a_context_that_holds_itself():
     context = {"key": KEY}
     context["all"] = [context] * 1000
     assert told(KEY, context=context) == "***"
+
+
+@pytest.mark.parametrize("words", ["{error}", "{error!r}", "{line} failed"])
+@pytest.mark.parametrize("in_shell", [False, True])
+def test_an_exception_that_quotes_a_failed_command_loses_its_line(words, in_shell):
+    command = [sys.executable, "-c", "raise SystemExit(3)", "-phunter2xyz"]
+
+    def deploy():
+        line = shlex.join(command) if in_shell else " ".join(command)
+        try:
+            subprocess.run(line if in_shell else command, shell=in_shell, check=True)
+        except subprocess.CalledProcessError as error:
+            raise RuntimeError("deploy: " + words.format(error=error, line=line)) from None
+
+    reply = answer_of(deploy)
+    assert ("hunter2xyz" in reply, "deploy: " in reply) == (False, True)

@@ -118,10 +118,10 @@ def test_bad_input_is_named(message, words):
 @pytest.mark.parametrize("api", FORMS)
 def test_media_is_never_cut_and_bytes_are_text(api):
     turn = BOX.parse(assistant(native("purge", "{}", "a"), native("purge", "{}", "b"), native("purge", "{}", "c")))
-    messages = turn.messages({"a": ["x" * 50, PNG], "b": [PDF, PDF], "c": "é".encode()}, api=api, max_chars=10)
+    messages = turn.messages({"a": ["x" * 5000, PNG], "b": [PDF, PDF], "c": "é".encode()}, api=api, max_chars=200)
     assert_legal([user(api, "Go."), *messages], api)
     assert (repr(PNG.data) if api == "bedrock" else ENCODED) in str(messages)
-    assert ("40 more characters" in str(messages), "é" in str(messages)) == (True, True)
+    assert ("4849 more characters" in str(messages), "é" in str(messages)) == (True, True)
     assert ("cannot be shown" in str(messages)) == (api == "ollama")
 
 

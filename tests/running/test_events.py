@@ -29,7 +29,7 @@ from toolcall_raw import (
 )
 
 from ..support.apis import Say
-from ..support.common import ASK, BOX, define, delta, piece, pieces, tagged
+from ..support.common import ASK, BOX, RUNNING_BOX, define, delta, piece, pieces, tagged
 from ..support.generate import SCALE
 from ..support.histories import FORMS, user
 from ..support.scripts import check_request, replying, script
@@ -158,7 +158,7 @@ def test_the_events_of_a_streamed_round_in_order(go):
 
 
 def previews(chunks):
-    return [it for it in iter_run(replying(iter(chunks)), ASK, BOX, max_rounds=1) if type(it) is CallProgress]
+    return [it for it in iter_run(replying(iter(chunks)), ASK, RUNNING_BOX, max_rounds=1) if type(it) is CallProgress]
 
 
 def test_each_preview_belongs_to_its_own_call():

@@ -44,8 +44,7 @@ def test_after_a_time_out_the_outcome_is_unknown_in_this_run_and_the_next(go, ap
     release.set()
     results = [result for each in first.results + second.results for result in each.values()]
     assert (ran, [it.status for it in results]) == ([5], ["error"] * 3)
-    assert ["outcome is unknown" in it.content for it in results] == [False, True, True]
-    assert "The outcome of this call is unknown" in str(first.messages)
+    assert ["outcome of this call is unknown" in it.content for it in results] == [True] * 3
 
 
 class ReadTimeout(Exception):
@@ -60,8 +59,10 @@ class ReadTimeout(Exception):
         (raising(ReadTimeout()), 1),
         (raising(urllib.error.URLError("timed out")), 1),
         (raising(RuntimeError("The bank is down"), TimeoutError()), 1),
-        (raising(ValueError("No such order")), 3),
+        (raising(ValueError("No such order")), 1),
         (lambda: Result("Declined.", "error"), 3),
+        (lambda: Result("Declined.", "error", exception=TimeoutError()), 3),
+        (lambda: {"content": [{"type": "text", "text": "Error executing tool pay"}], "isError": True}, 1),
     ],
 )
 @pytest.mark.parametrize("api", ["openai", "text", "anthropic", "responses"])

@@ -6,7 +6,7 @@ import pytest
 
 from toolcall_raw import run
 
-from ..support.common import ASK, SHELL_BOX, calls_of, delta, piece
+from ..support.common import ASK, SHELL_BOX, calls_of, delta, piece, with_functions
 
 
 def sse_lines(first):
@@ -15,7 +15,7 @@ def sse_lines(first):
 
 
 def assert_loop_finds_the_call(lines):
-    outcome = run(lambda _: iter(lines), ASK, SHELL_BOX, max_rounds=1)
+    outcome = run(lambda _: iter(lines), ASK, with_functions(SHELL_BOX), max_rounds=1)
     assert calls_of(outcome.turns[0]) == [("list", {"path": "a"})], (outcome.stop_reason, outcome.content[:40])
 
 

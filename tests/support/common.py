@@ -1,9 +1,13 @@
 """Tools, builders and checks that many tests share."""
 
+import builtins
+import dataclasses
 import json
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 from toolcall_raw import Call, Tool, Toolbox
 
@@ -24,6 +28,14 @@ TOOLS = [
     define("purge", prefix="string"),
 ]
 BOX = Toolbox(TOOLS)
+
+
+def with_functions(box):
+    """Each tool gives back its arguments."""
+    return Toolbox([dataclasses.replace(it, function=dict) for it in box.tools])
+
+
+RUNNING_BOX = with_functions(BOX)
 # Two of its names are ordinary words too.
 SHELL_BOX = Toolbox(
     [
@@ -109,3 +121,9 @@ def cli(*arguments, text=None, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
     command = [sys.executable, "-m", "toolcall_raw", *map(str, arguments)]
     return subprocess.run(command, input=text, encoding="utf-8", timeout=30, **options)
+
+
+def group(*errors):
+    if not hasattr(builtins, "ExceptionGroup"):
+        pytest.skip("needs Python 3.11")
+    return builtins.ExceptionGroup("unhandled errors in a TaskGroup", errors)

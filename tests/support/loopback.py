@@ -131,3 +131,9 @@ def response_events(*items):
         events.append({"type": "response.output_item.done", "output_index": index, "item": item})
     events.append({"type": "response.completed", "response": response(*items)})
     return [event | {"sequence_number": number} for number, event in enumerate(events)]
+
+
+def message(*blocks, stop_reason="end_turn"):
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    fields = {"id": "m", "type": "message", "role": "assistant", "model": "m", "usage": usage}
+    return fields | {"content": list(blocks), "stop_reason": stop_reason, "stop_sequence": None}

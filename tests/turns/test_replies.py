@@ -40,10 +40,11 @@ def test_changing_one_toolboxs_schema_changes_no_other():
 @pytest.mark.parametrize(
     ("max_chars", "expected"),
     [
-        (0, "\n[truncated: 10 more characters are not shown]\n"),
-        (5, "012\n[truncated: 5 more characters are not shown]\n89"),
-        (None, "0123456789"),
-        (..., "0\n[truncated: 8 more characters are not shown]\n9"),
+        (0, ""),
+        (5, "0123…"),
+        (53, "012\n[truncated: 95 more characters are not shown]\n89"),
+        (None, "0123456789" * 10),
+        (..., "0\n[truncated: 98 more characters are not shown]\n9"),
     ],
 )
 def test_a_cut_result_keeps_its_end_and_a_tools_own_limit_wins(max_chars, expected):
@@ -52,7 +53,7 @@ def test_a_cut_result_keeps_its_end_and_a_tools_own_limit_wins(max_chars, expect
     for each in (tool(read, max_chars=max_chars), Tool.from_dict(define("read"), max_chars=max_chars)):
         turn = Toolbox([each]).parse(assistant(native("read", "{}")))
         for kept in (turn, pickle.loads(pickle.dumps(turn))):
-            assert kept.replies({"c1": "0123456789"}, max_chars=2)[0]["content"] == expected
+            assert kept.replies({"c1": "0123456789" * 10}, max_chars=50)[0]["content"] == expected
     with pytest.raises(UsageError, match="max_chars"):
         Tool("read", max_chars=-1)
 

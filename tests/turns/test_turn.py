@@ -119,9 +119,10 @@ class Row:
         ([Row(datetime.date(2026, 1, 2)), float("nan")], '[{"day": "2026-01-02"}, "nan"]'),
         (Result("disk full", "error", artifact="secret"), "Error: disk full"),
         ("half \ud800", "half \ufffd"),
-        ("x" * 2500, "x" * 1000 + "\n[truncated: 500 more characters are not shown]\n" + "x" * 1000),
+        ("x" * 30_000, "x" * 30_000),
+        ("x" * 50_000, "x" * 14_975 + "\n[truncated: 20050 more characters are not shown]\n" + "x" * 14_975),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_results_become_text(result, content):
     turn = BOX.parse(assistant(native("purge", "{}")))

@@ -7,7 +7,7 @@ import pytest
 from toolcall_raw import RunError, check_history, run
 
 from ..support.apis import APIS, Say, aws_event
-from ..support.common import BOX, answered, calls_of, reasons_of, streamed
+from ..support.common import BOX, RUNNING_BOX, answered, calls_of, reasons_of, streamed
 from ..support.sdks import bedrock_client, validate
 
 API = APIS["bedrock"]
@@ -30,7 +30,7 @@ def test_redacted_reasoning_goes_back_as_bytes_through_boto3(server):
     sent = body(start, *block(7, *pieces), *rest)
     server.play((200, sent))
     client = bedrock_client(server.url)
-    outcome = run(lambda history: client.converse_stream(modelId="m", messages=history), [API.user("Go.")], BOX)
+    outcome = run(lambda history: client.converse_stream(modelId="m", messages=history), [API.user("Go.")], RUNNING_BOX)
     assert outcome.messages[1]["content"][0] == {"reasoningContent": {"redactedContent": b"\xff\x00ab"}}
     assert server.requests[1]["messages"][1]["content"][0] == {"reasoningContent": {"redactedContent": "/wBhYg=="}}
     assert answered(BOX.parse(sent))[0] == outcome.messages[1]

@@ -13,6 +13,7 @@ from ..support.common import (
     ASK,
     BOX,
     CASES,
+    RUNNING_BOX,
     answered,
     assistant,
     calls_of,
@@ -86,4 +87,4 @@ def test_the_loop_reads_a_body_however_it_is_handed_over(api):
     body = APIS[api].body(SAY)
     lines = () if api == "bedrock" else (body.splitlines(), body.decode().splitlines(), body.decode().splitlines(True))
     for items in (*lines, [body], [bytes([it]) for it in body]):
-        assert calls_of(run(lambda _, items=items: iter(items), ASK, BOX, max_rounds=1).turns[0]) == SAY.calls
+        assert calls_of(run(lambda _, items=items: iter(items), ASK, RUNNING_BOX, max_rounds=1).turns[0]) == SAY.calls

@@ -4,30 +4,44 @@ from __future__ import annotations
 
 import collections
 import concurrent.futures
+import contextlib
 import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 from ..model.events import ToolResult, ToolStarted
 from ..model.plain import copied
 from ..model.values import Call, Result
 from .approval import refusal_in
-from .results import as_reply_text, frozen, is_in_doubt, split_media
+from .once import OnceKey, answer_to_repeat, counts_as_done, in_doubt
+from .results import as_result, frozen
 from .settings import Execution
 
 
 class Batch:
-    """`settled` has the results of the calls that are known not to run."""
+    """`settled` has the results of the calls that are known not to run.
 
-    def __init__(self, calls: Sequence[Call], execution: Execution, settled: Mapping[str, Result]) -> None:
+    `checks` has a function for each call that must wait for all before it. What that gives takes the call's place.
+    """
+
+    def __init__(
+        self,
+        calls: Sequence[Call],
+        execution: Execution,
+        settled: Mapping[str, Result],
+        checks: Mapping[str, Callable[[], Result | None]] | None = None,
+    ) -> None:
         self.calls = calls
         self.execution = execution
         self.started: set[str] = set()
         self.running: dict[str, Call] = {}  # Those that have started, and whose end has not been reported.
         self._keys = {call.id: key for call in calls if (key := execution.once_key(call)) is not None}
         self._answers = {it.id: Result(copied(it.args)) for it in calls if execution.is_only_an_answer(it)}
-        self._first: dict[Hashable, str] = {}  # For each key, the id of the only call that may run.
+        self._first: dict[OnceKey, str] = {}  # For each key, the id of the only call that may run.
         self._waiting = collections.deque(calls)
         self._settled = dict(settled)
+        self._checks = checks or {}
+        self._had_no_effect: set[str] = set()  # Those that have started, and have surely failed.
         self._outcomes: dict[str, Result | BaseException] = {}
         self._unreported: collections.deque[Call] = collections.deque()
         self._results: dict[str, Result] = {}
@@ -37,7 +51,7 @@ class Batch:
         for call_id, key in self._keys.items():
             if call_id not in settled:
                 self._first.setdefault(key, call_id)
-            elif _counts_as_done(settled[call_id]):
+            elif counts_as_done(settled[call_id]):
                 execution.done.setdefault(key, settled[call_id])
 
     # Before any tool runs.
@@ -71,6 +85,21 @@ class Batch:
         self.started.add(call.id)
         self.running[call.id] = call
 
+    def enter(self, call: Call) -> Any:
+        """Calls the tool's function. Arguments that cannot be converted for it have had no effect."""
+        try:
+            function = self.execution.bound(call)
+        except Exception:
+            self._had_no_effect.add(call.id)
+            raise
+        return function()
+
+    def returned(self, call: Call, value: Any) -> None:
+        """Only a `Result` is a tool's word that nothing happened. An MCP server makes an error of any exception."""
+        if isinstance(value, Result) and value.status == "error":
+            self._had_no_effect.add(call.id)
+        self.end(call, as_result(value))
+
     def end(self, call: Call, outcome: Result | BaseException) -> None:
         """Any thread may call this. The first outcome counts, so a tool that has timed out stays so."""
         with self._lock:
@@ -80,11 +109,11 @@ class Batch:
 
     def _must_wait(self, call: Call) -> bool:
         """A repeat needs the result of the call that it repeats, and an answer that of the answer before it."""
-        if len(self.running) >= self.execution.max_workers:
+        if len(self.running) >= (1 if call.id in self._checks else self.execution.max_workers):
             return True
         if call.name == self.execution.until and any(it.name == call.name for it in self.running.values()):
             return True
-        return self._first.get(self._keys.get(call.id)) in self.running
+        return call.id in self._keys and self._first.get(self._keys[call.id]) in self.running
 
     def _is_repeat(self, call: Call) -> bool:
         key = self._keys.get(call.id)
@@ -93,30 +122,39 @@ class Batch:
     def _instead_of_running(self, call: Call) -> Result | None:
         if call.id in self._settled:
             return self._settled[call.id]
+        if call.id in self._checks and (instead := self._checks[call.id]()):
+            return instead
         if self._has_answer and call.name == self.execution.until:
             return Result("Error: this call was not run, since an earlier one has given the answer.", "error")
         if self._is_repeat(call):
-            return _answer_repeat(call, self.execution.done.get(self._keys[call.id]))
+            return answer_to_repeat(call, self.execution.done.get(self._keys[call.id]))
         return self._answers.get(call.id)
 
     def _report(self, call: Call) -> ToolResult:
         outcome, on_error = self._outcomes[call.id], self.execution.on_error
         if on_error and isinstance(outcome, BaseException):
-            result = Result(on_error(call, outcome), "error", exception=outcome)
+            result = self._with_doubt(call, Result(on_error(call, outcome), "error", exception=outcome))
         else:
             result = self.result_of(call)
         self._results[call.id] = result
         self.running.pop(call.id, None)
-        if call.id in self._keys and call.id in self.started and _counts_as_done(result):
-            self.execution.done[self._keys[call.id]] = result
+        if call.id in self._keys and call.id in self.started and counts_as_done(result):
+            self.execution.done[self._keys[call.id]] = self.for_reply(call)
         self._has_answer |= call.name == self.execution.until and result.status == "success"
         return ToolResult(result.content, result.status, result.artifact, exception=result.exception, call=call)
+
+    def _with_doubt(self, call: Call, result: Result) -> Result:
+        may_have_acted = call.id in self._keys and call.id in self.started and call.id not in self._had_no_effect
+        return in_doubt(result) if may_have_acted and result.status == "error" else result
 
     # The results, at any time.
 
     def result_of(self, call: Call) -> Result:
+        return self._results.get(call.id) or self._with_doubt(call, self._result_so_far(call))
+
+    def _result_so_far(self, call: Call) -> Result:
         """A call that has not ended gets an error which says that the run was stopped."""
-        outcome = self._results.get(call.id) or self._outcomes.get(call.id, self._settled.get(call.id))
+        outcome = self._outcomes.get(call.id, self._settled.get(call.id))
         if outcome is not None:
             return outcome if isinstance(outcome, Result) else self.execution.failed(call, outcome)
         if call.id not in self.started:
@@ -127,6 +165,15 @@ class Batch:
     def results(self) -> dict[str, Result]:
         return {call.id: self.result_of(call) for call in self.calls}
 
+    @contextlib.contextmanager
+    def telling_results(self) -> Iterator[None]:
+        """An exception that passes through gets the attribute `results`, so that the app can still answer the turn."""
+        try:
+            yield
+        except BaseException as error:
+            vars(error)["results"] = self.results()
+            raise
+
     def for_reply(self, call: Call) -> Result:
         """The result as it was when it was first asked for, whatever has since become of the tool's value."""
         if call.id in self._frozen:
@@ -135,18 +182,3 @@ class Batch:
         if result is self._outcomes.get(call.id):
             result = self._frozen[call.id] = frozen(result)
         return result
-
-
-def _counts_as_done(result: Result) -> bool:
-    return result.status == "success" or is_in_doubt(result)
-
-
-def _answer_repeat(call: Call, earlier: Result | None) -> Result:
-    if earlier is None:
-        return Result(f"Error: this repeats a call to {call.name} that failed, so it was not run.", "error")
-    if earlier.status == "error":
-        return Result(
-            f"Error: this repeats a call to {call.name} whose outcome is unknown, so it was not run.", "error"
-        )
-    text = as_reply_text(split_media(frozen(earlier).content)[0], None)
-    return Result(f"This call to {call.name} is already done, so it was not run again. Its result was: {text}")

@@ -16,7 +16,7 @@ from ..model.events import ToolResult, ToolStarted
 from ..model.values import Call
 from .batch import Batch
 from .event_loop import SharedLoop
-from .results import as_result, read_lazy
+from .results import read_lazy
 
 _LONGEST_WAIT = 3600.0
 
@@ -26,7 +26,7 @@ def execute(batch: Batch, event_loop: SharedLoop) -> Iterator[ToolStarted | Tool
     execution, has_ended = batch.execution, threading.Event()
     deadlines: dict[str, float] = {}
     interrupts: list[BaseException] = []
-    execution.check_context(call.name for call in batch.to_approve())
+    execution.check_runnable(batch.to_approve())
     for call in batch.to_approve():
         batch.take_approval(call, execution.approve(call))
 
@@ -76,7 +76,7 @@ class AsyncExecution:
         """None once every call has its result."""
         batch, execution = self._batch, self._batch.execution
         if not self._is_approved:
-            execution.check_context(call.name for call in batch.to_approve())
+            execution.check_runnable(batch.to_approve())
             for call in batch.to_approve():
                 batch.take_approval(call, await resolve(execution.approve(call)))
             self._is_approved = True
@@ -108,10 +108,15 @@ async def resolve(value: Any) -> Any:
 
 def _call(batch: Batch, call: Call) -> list[Any]:
     """Calls the tool, and notes its outcome in the batch. An async tool's awaitable is given back, in a list."""
+    deadline = time.monotonic() + (batch.execution.timeout_of(call) or float("inf"))
     with _failure_noted(batch, call, passing=(KeyboardInterrupt,)):
-        if inspect.isawaitable(value := batch.execution.invoke(call)):
-            return [value]
-        batch.end(call, as_result(value))
+        read = read_lazy(value := batch.enter(call), deadline)
+        if isinstance(value, Iterator) and time.monotonic() >= deadline:
+            batch.end(call, batch.execution.timed_out(call))
+        elif inspect.isawaitable(read):
+            return [read]
+        else:
+            batch.returned(call, read)
     return []
 
 
@@ -130,7 +135,7 @@ async def _finish(batch: Batch, call: Call, begin: Callable[[], Any]) -> None:
     with _failure_noted(batch, call, passing=(KeyboardInterrupt, asyncio.CancelledError, GeneratorExit)):
         for pending in await resolve(begin()):
             value = await resolve(pending)
-            batch.end(call, as_result(await resolve(read_lazy(value))))
+            batch.returned(call, await resolve(read_lazy(value)))
 
 
 async def _within_timeout(batch: Batch, call: Call, begin: Callable[[], Any]) -> None:

@@ -1,34 +1,79 @@
-"""What makes two calls to a `once` tool the same."""
+"""A `once` tool: what makes two calls to it the same, and what the model is told in place of a second result."""
 
 from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Hashable
 from typing import Any
 
-from ..model.plain import as_dict, as_list, fingerprint, sendable
-from ..model.values import Call, Json
+from ..model.plain import as_dict, as_list, copied, fingerprint, sendable
+from ..model.values import Call, Json, Result
 from ..tools.references import Targets, applied, resolve_all
 from ..tools.schema import normalise
 from ..tools.tool import Tool
+from .results import OUTCOME_UNKNOWN, is_in_doubt, text_and_media
 
 _PLAIN = (str, int, float, list, tuple, dict, type(None))
 _EMPTY: tuple[Any, ...] = (None, [], {})  # What a parameter is taken to default to where its schema does not say.
 
 
-def key_of(call: Call, tool: Tool) -> Hashable:
-    """Equal for `pay(amount=5)` and `pay(amount=5, currency="EUR")`, where that is the default."""
-    root = normalise(tool.parameters or {})
-    targets = resolve_all(root, lambda _: None)  # The toolbox has checked the schema.
-    own = {"properties": {name: {"default": value} for name, value in _defaults_of(tool.function).items()}}
-    return call.name, fingerprint(_without_defaults(call.args, [root, own], targets))
+class OnceKey:
+    """Equal for two calls in which each parameter has the same JSON, defaults aside, or an equal value in the function.
+
+    The first catches `pay(amount=5)` and `pay(amount=5, currency="EUR")`, and the second "19.90" and 19.9 for a
+    `Decimal`. The second alone would miss a default that is new each time, and a class that has no `__eq__`.
+    """
+
+    def __init__(self, call: Call, tool: Tool) -> None:
+        defaults, root = _defaults_of(tool.function), normalise(tool.parameters or {})
+        targets = resolve_all(root, lambda _: None)  # The toolbox has checked the schema.
+        own = {name: {"default": sendable(it)} for name, it in defaults.items() if isinstance(it, _PLAIN)}
+        written = _without_defaults(call.args, [root, {"properties": own}], targets)
+        self._name = call.name
+        self._written = {name: (fingerprint(it),) for name, it in written.items()}  # A null differs from no value.
+        self._values: Json = {}
+        if bind := tool._binder or getattr(tool.function, "own_binder", None):
+            with contextlib.suppress(Exception):  # It fails again when the call runs, and the model is told then.
+                positional, keywords = bind(copied(call.args))
+                self._values = defaults | dict(zip(defaults, positional, strict=False)) | keywords
+
+    def __hash__(self) -> int:
+        return hash(self._name)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, OnceKey) or self._name != other._name:
+            return False
+        differing = {name for name, _ in self._written.items() ^ other._written.items()}
+        try:
+            return all(self._values[name] == other._values[name] for name in differing)
+        except Exception:  # There is no such value, or the app's class refuses to be compared.
+            return False
+
+
+def counts_as_done(result: Result) -> bool:
+    return result.status == "success" or is_in_doubt(result.content)
+
+
+def in_doubt(failure: Result) -> Result:
+    """The failure with the words by which any later reader, of a result or of a history, knows not to try again."""
+    text, media = text_and_media(failure.content)
+    said = f"{OUTCOME_UNKNOWN} {text}"
+    return Result([said, *media] if media else said, "error", failure.artifact, exception=failure.exception)
+
+
+def answer_to_repeat(call: Call, earlier: Result | None) -> Result:
+    """`earlier` is None where the call's twin in the same turn surely failed."""
+    if earlier is None:
+        return Result(f"Error: this repeats a call to {call.name} that failed, so it was not run.", "error")
+    text = text_and_media(earlier.content)[0]
+    if is_in_doubt(text) or (text and OUTCOME_UNKNOWN.startswith(text)):  # A tiny `max_chars` cuts those words too.
+        return in_doubt(Result(f"It repeats an earlier call to {call.name}, so it was not run again."))
+    return Result(f"This call to {call.name} is already done, so it was not run again. Its result was: {text}")
 
 
 def _defaults_of(function: Any) -> Json:
     with contextlib.suppress(TypeError, ValueError):  # Some built-in functions have no signature.
-        defaults = {name: it.default for name, it in inspect.signature(function).parameters.items()}
-        return {name: sendable(it) for name, it in defaults.items() if isinstance(it, _PLAIN)}
+        return {name: it.default for name, it in inspect.signature(function).parameters.items()}
     return {}
 
 

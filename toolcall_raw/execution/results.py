@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import dataclasses
 import inspect
 import itertools
 import math
-import re
 import time
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from ..model.plain import MOST_ITEMS, NO_MORE, as_dict, as_list, dump_model, sendable, to_json
-from ..model.values import Json, Media, Result
+from ..model.plain import MOST_ITEMS, NO_MORE, sendable, to_json
+from ..model.values import Media, Result
+from .mcp_results import read_mcp
 
 OUTCOME_UNKNOWN = "The outcome of this call is unknown, so do not repeat it."
-_GAVE_UP_WAITING = re.compile(r"(?i)timed?out|DeadlineExceeded|^CancelledError$")
-_MOST_CAUSES = 10
-_RESULT_KEYS = frozenset({"isError", "is_error", "structuredContent", "structured_content"})
-_OTHER_KEYS = frozenset({"content", "_meta", "meta", "resultType", "result_type"})
-_BLOCK_HOLDS = {"text": "text", "image": "data", "audio": "data", "resource": "resource", "resource_link": "uri"}
+_CUT_NOTE = "\n[truncated: {} more characters are not shown]\n"
 
 
 def as_result(value: Any) -> Result:
@@ -29,26 +24,13 @@ def as_result(value: Any) -> Result:
         from ..tools.langchain import result_of
 
         return result_of(value)
-    return value if isinstance(value, Result) else _read_mcp(value) or Result(value)
+    return value if isinstance(value, Result) else read_mcp(value) or Result(value)
 
 
-def is_in_doubt(result: Result) -> bool:
-    """Whether the tool may have taken effect though it failed: we, or a client that it called, gave up waiting."""
-    error = result.exception if result.status == "error" else None
-    for _ in range(_MOST_CAUSES):
-        if error is None:
-            break
-        if "timed out" in message_of(error) or any(_GAVE_UP_WAITING.search(it.__name__) for it in type(error).__mro__):
-            return True
-        error = error.__cause__ or error.__context__
-    return False
-
-
-def message_of(error: BaseException) -> str:
-    try:
-        return str(error)
-    except Exception:
-        return "(its message cannot be shown)"
+def is_in_doubt(content: Any) -> bool:
+    """Whether a `once` tool's result or reply says that the call failed, but may have taken effect."""
+    first = content[0] if isinstance(content, list) and content else content
+    return isinstance(first, str) and first.startswith(OUTCOME_UNKNOWN)
 
 
 def read_lazy(value: Any, deadline: float = math.inf) -> Any:
@@ -114,43 +96,17 @@ def _decoded(value: Any) -> Any:
     return bytes(value).decode(errors="replace") if isinstance(value, (bytes, bytearray, memoryview)) else value
 
 
-def as_reply_text(plain: Any, max_chars: int | None) -> str:
-    """A long one loses its middle, since a failure usually stands at the end."""
-    text = plain if isinstance(plain, str) else to_json(plain)
-    if max_chars is None or len(text) <= max_chars:
-        return text
-    start, end = text[: max_chars - max_chars // 2], text[len(text) - max_chars // 2 :]
-    return f"{start}\n[truncated: {len(text) - max_chars} more characters are not shown]\n{end}"
+def text_and_media(content: Any) -> tuple[str, list[Media]]:
+    content, media = split_media(content)
+    return as_reply_text(plain_of(content)), media
 
 
-def _read_mcp(value: Any) -> Result | None:
-    """The value as a `Result`, if it is MCP's `CallToolResult` or that type's JSON. The whole of it is the artifact."""
-    is_model = type(value).__name__ == "CallToolResult"
-    fields = dump_model(value) if is_model else value
-    if not isinstance(fields, dict) or not isinstance(fields.get("content"), list):
-        return None
-    if not (is_model or (fields.keys() & _RESULT_KEYS and fields.keys() <= _RESULT_KEYS | _OTHER_KEYS)):
-        return None
-    if not all(_is_block(block, is_model) for block in fields["content"]):
-        return None
-    structured = fields.get("structuredContent", fields.get("structured_content"))
-    blocks = [_read_block(as_dict(block)) for block in as_list(fields["content"])]
-    content = blocks if any(isinstance(it, Media) for it in blocks) else "\n".join(map(str, blocks))
-    failed = fields.get("isError") or fields.get("is_error")
-    return Result(content if content or structured is None else structured, "error" if failed else "success", value)
+def as_reply_text(plain: Any) -> str:
+    return plain if isinstance(plain, str) else to_json(plain)
 
 
-def _is_block(block: Any, is_from_model: bool) -> bool:
-    """An SDK's object leaves out a `type` that was never set."""
-    return isinstance(block, dict) and (is_from_model or _BLOCK_HOLDS.get(str(block.get("type")), "") in block)
-
-
-def _read_block(block: Json) -> str | Media:
-    inner = as_dict(block.get("resource")) or block
-    if isinstance(inner.get("text"), str):
-        return str(inner["text"])
-    try:
-        data = base64.b64decode(inner.get("data") or inner.get("blob") or "")
-        return Media(data, str(inner.get("mimeType") or inner.get("mime_type")))
-    except (TypeError, ValueError):  # It is no image or PDF, so the model is only told what it is.
-        return to_json({key: str(value) for key, value in inner.items() if key not in ("data", "blob") and value})
+def without_middle(text: str, most: int) -> str:
+    """Both ends, since a failure usually stands at the last one, and a note between them. All of it fits in `most`."""
+    if (room := most - len(_CUT_NOTE.format(len(text)))) < 0:
+        return text[: most - 1] + "…" if most > 0 else ""
+    return text[: room - room // 2] + _CUT_NOTE.format(len(text) - room) + text[len(text) - room // 2 :]

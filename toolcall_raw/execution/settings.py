@@ -5,17 +5,15 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
-import time
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..model.errors import UsageError
 from ..model.values import Call, Result, check_positive
 from ..tools.injected import injected_parameters
 from ..tools.tool import Tool, check_timeout
-from .once import key_of
-from .results import message_of, read_lazy
-from .secrets import masked
+from .once import OnceKey
+from .secrets import told_of
 
 OnError = Callable[[Call, BaseException], str]
 
@@ -51,7 +49,7 @@ class Execution:
         self.max_workers = max_workers
         self.until = until
         self.approve = (lambda call: True) if approve is None else approve
-        self.done: dict[Hashable, Result] = {}  # By `once_key`, each call that has succeeded, or may have.
+        self.done: dict[OnceKey, Result] = {}  # Each call to a `once` tool that has succeeded, or may have.
 
     @property
     def needs_threads(self) -> bool:
@@ -69,10 +67,10 @@ class Execution:
         """Whether it is a call to the `until` tool, and that has no function to run."""
         return call.name == self.until and not (call.name in self.tools and self.tools[call.name].function)
 
-    def once_key(self, call: Call) -> Hashable | None:
+    def once_key(self, call: Call) -> OnceKey | None:
         """Equal for the calls of which only one may run. None for a tool that may run any number of times."""
         tool = self.tools.get(call.name)
-        return key_of(call, tool) if tool and tool.once else None
+        return OnceKey(call, tool) if tool and tool.once else None
 
     def check_context(self, names: Iterable[str]) -> None:
         for tool in (self.tools[name] for name in dict.fromkeys(names) if name in self.tools):
@@ -80,10 +78,16 @@ class Execution:
                 if it.name not in self._context and it.default is it.empty and it.annotation is not Call:
                     raise UsageError(f"the tool {tool.name} needs {it.name!r} in context={{…}}")
 
-    def invoke(self, call: Call) -> Any:
-        tool, deadline = self.tools.get(call.name), time.monotonic() + (self.timeout_of(call) or float("inf"))
-        if tool is None or tool.function is None:
-            raise UsageError(f"the tool {call.name} has no function to run")
+    def check_runnable(self, calls: list[Call]) -> None:
+        for call in calls:
+            if not (self.is_only_an_answer(call) or (call.name in self.tools and self.tools[call.name].function)):
+                raise UsageError(f"the tool {call.name} has no function to run")
+        self.check_context(call.name for call in calls)
+
+    def bound(self, call: Call) -> Callable[[], Any]:
+        """The tool's function with its arguments. Nothing of its body has run yet."""
+        tool = self.tools[call.name]
+        assert tool.function
         args = copy.deepcopy(call.args)  # The tool may change them.
         injected = injected_parameters(tool.function)
         bound = tool.function.keywords if isinstance(tool.function, functools.partial) else {}
@@ -92,14 +96,12 @@ class Execution:
         positional, keywords = tool._binder(args) if tool._binder else ([], args)
         filled: dict[str, Any] = {it.name: call for it in injected if it.annotation is Call}
         filled |= {it.name: self._context[it.name] for it in injected if it.name in self._context}
-        value = tool.function(*positional, **keywords, **filled)
-        read = read_lazy(value, deadline)
-        return self.timed_out(call) if isinstance(value, Iterator) and time.monotonic() >= deadline else read
+        return functools.partial(tool.function, *positional, **keywords, **filled)
 
     def failed(self, call: Call, error: BaseException) -> Result:
         """The result without `on_error`. Where there is one, the message is the app's to give, and is left out."""
-        words = "" if self.on_error else f": {masked(message_of(error), self._context)}"
-        return Result(f"Error: {call.name} failed with {type(error).__name__}{words}", "error", exception=error)
+        words = type(error).__name__ if self.on_error else told_of(error, self._context)
+        return Result(f"Error: {call.name} failed with {words}", "error", exception=error)
 
     def timed_out(self, call: Call) -> Result:
         message = f"{call.name} timed out after {self.timeout_of(call):g} seconds"

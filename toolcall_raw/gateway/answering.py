@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..model.message import CallPart, Cut, End, Message, Part, Reasoning, Text
+from ..model.plain import as_text
 from ..model.values import Json
 from ..turns.reader import Reading
 from ..wire.serving.protocol import Final, Protocol, Role, as_bytes
@@ -36,6 +37,12 @@ class Try:
         """Whether it ends in an error by which the server refuses a call."""
         ending = self.reading.message.ending if self.reading else None
         return ending is not None and ending.end in (End.TEXT_RETURNED, End.CALL_WITHHELD)
+
+    @property
+    def stored_id(self) -> str:
+        """The upstream's own id for it. It is empty for a refusal, which no server stores."""
+        head = self.response if self.queue is None else self.queue.head if self.queue.has_head else {}
+        return "" if self.is_refusal else as_text(head.get("id"))
 
     @property
     def text(self) -> str:
@@ -70,10 +77,12 @@ class Answer:
         response = self._head if self._last.is_refusal else self._last.response
         return as_bytes(self._protocol.whole(response, self._final._replace(message=message)))
 
-    def streamed(self) -> bytes:
+    def streamed(self, has_begun: bool) -> bytes:
+        """Unless the client's stream `has_begun`, it gets the id of the last try, from which the client may go on."""
         protocol, first, last = self._protocol, self._first, self._last
         lead = first.queue or last.queue
         head = lead.head if lead else self._head
+        head = head | {"id": last.stored_id} if last.stored_id and not has_begun else head
         editor, written, parts = Editor(protocol, head, first.queue), b"", self._final.message.parts
         said = "" if first is last else _joined(first.text, self._last_words)
         if first.queue and first is not last:

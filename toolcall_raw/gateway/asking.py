@@ -5,13 +5,10 @@ from __future__ import annotations
 import re
 
 from ..history.as_text import as_text
-from ..history.hidden import dialect_of_repeat, may_repeat_hidden_call
 from ..model.demands import Demands
-from ..model.plain import as_dict
-from ..model.values import Call, Json, Result
+from ..model.values import Json, Result
 from ..scan.marks import mark_of
-from ..turns.outcomes import just_succeeded
-from ..turns.pairing import History
+from ..turns.earlier import Earlier
 from ..turns.reader import Reading
 from ..turns.toolbox import reader_of
 from ..turns.turn import Turn
@@ -36,6 +33,7 @@ class Asking:
         self._sent_as_text = False
         self._dialect: str | None = None  # Of a model that has shown that it sees no native calls.
         self.history = protocol.history_in(request)
+        self.earlier = Earlier(self.history, reader_of(offer.box), codec=protocol.codec)
         self.is_emulated = False
         demands = protocol.demands_of(request)
         self.demands: Demands = demands._replace(allowed=demands.allowed and offer.named(demands.allowed))
@@ -64,15 +62,9 @@ class Asking:
 
     def hid_its_calls(self, reading: Reading) -> bool:
         """Whether this turn repeats a call that the model could not see. The next request then shows it."""
-        if may_repeat_hidden_call(reading) and not (self.is_emulated or self._sent_as_text):
-            self._dialect = dialect_of_repeat(reading, self._paired())
+        if not (self.is_emulated or self._sent_as_text):
+            self._dialect = self.earlier.dialect_of_hidden_repeat(reading)
         return self._dialect is not None
-
-    def just_succeeded(self) -> list[Call]:
-        return just_succeeded(self._paired())
-
-    def _paired(self) -> History:
-        return History(map(as_dict, self.history), reader_of(self._offer.box), codec=self._protocol.codec)
 
     def _prompt(self, dialect: str) -> str:
         allowed = self.demands.allowed

@@ -19,16 +19,19 @@ from ..turns.demands import within
 from ..turns.doubt import Doubt, is_surely_meant, unless_repeated
 from ..turns.reader import Reading
 from ..turns.toolbox import reader_of
+from ..wire.fields import error_in
 from ..wire.refusals import refuses_tools
 from ..wire.requests import recorded_request
 from ..wire.serving.chat import Chat, constrained
 from ..wire.serving.protocol import Protocol
+from ..wire.serving.responses import Responses
 from .answering import Answer, Try, add_counts
 from .asking import Asking
 from .line import MOST_GATHERED, Line, TooLarge
 from .offer import Offer, source_of
 from .plan import plan_for
-from .steps import Step, Steps, WriteRecord
+from .retried import RetriedIds
+from .steps import PassOn, Step, Steps, WriteRecord
 from .verdict import Verdict
 
 logger = logging.getLogger("toolcall_raw.gateway")
@@ -42,6 +45,7 @@ class Settings(NamedTuple):
     guess: frozenset[str]
     dialects: frozenset[str] | None
     records: bool
+    retried: RetriedIds
 
 
 def log(path: str, note: str, level: int = logging.INFO) -> None:
@@ -50,24 +54,27 @@ def log(path: str, note: str, level: int = logging.INFO) -> None:
 
 def exchange_for(
     path: str, protocol: Protocol, body: bytes, is_signed: bool, settings: Settings
-) -> Steps[Exchange | None]:
-    """Builds the request's exchange, or gives None if it goes to the upstream and back untouched."""
+) -> Steps[Exchange | PassOn]:
+    """Builds the request's exchange, unless its answer goes to the client untouched."""
     if len(body) > _LIGHT_REQUEST:
         yield Step.HEAVY
     try:
         request = as_dict(json.loads(body))
+        if not is_signed and (redirected := settings.retried.redirected(request)):
+            log(path, "went on from the response that was asked for again; its answer is passed on untouched")
+            return PassOn(json.dumps(redirected).encode())
         if not (tools := protocol.tools_in(request)):
-            return None
+            return PassOn(None)
         reads_text = protocol.demands_of(request).allowed != frozenset()
         source = source_of(tools, settings.guess, settings.dialects if reads_text else frozenset())
     except (ValueError, RecursionError):
-        return None
+        return PassOn(None)
     if not (offer := protocol.why_left_alone(request) or source.offer):
         yield Step.HEAVY
         offer = source.compile()
     if isinstance(offer, str) or not offer.tools:
         log(path, f"passed on untouched: {offer if isinstance(offer, str) else 'it has only built-in tools'}")
-        return None
+        return PassOn(None)
     return Exchange(path, protocol, request, body, is_signed, offer, settings)
 
 
@@ -200,7 +207,7 @@ class Exchange:
         if not (reading := answer.reading):
             return None
         verdict, is_first = self._verdict(answer, reading), answer is self._tries[0]
-        reading = unless_repeated(reading, self._reader, self._asking.just_succeeded)
+        reading = unless_repeated(reading, self._reader, self._asking.earlier.just_succeeded)
         reading = within(
             self._asking.demands, reading, self._reader, lambda it: not is_first or bool(verdict.change_of(it))
         )
@@ -225,6 +232,7 @@ class Exchange:
             call, count = verdict.invalid[0], len(self._tries)
             self._notes.append(f"refused {call.name or 'a call'} ({call.reason})")
             message = f"The model made no valid tool call in {count} {'tries' if count > 1 else 'try'}. {call.error}"
+            message += f" The upstream said: {said}" if (said := error_in(last.response)) else ""
             yield from line.fail(last, 422, self._protocol.error_body(422, message))
         else:
             yield from self._write(first, last, verdict)
@@ -245,7 +253,10 @@ class Exchange:
         usage = functools.reduce(add_counts, counts) if len(self._tries) > 1 else {}
         answer = Answer(self._protocol, first, last, verdict, usage, line.new_head())
         if first.queue or queue or (line.wants_stream and last.status != 200):
-            yield from line.write(first if first.queue else last, answer.streamed())
+            ids = [it.stored_id for it in (first, last)]
+            if line.is_streaming and all(ids) and ids[0] != ids[1] and isinstance(self._protocol, Responses):
+                self._settings.retried.add(*ids)
+            yield from line.write(first if first.queue else last, answer.streamed(line.is_streaming))
         else:
             yield from line.write_whole(last, 200, answer.whole())
 

@@ -10,7 +10,7 @@ import time
 from ..model.errors import ToolcallError
 from ..model.plain import as_dict
 from ..model.values import Json
-from ..turns.copies import EarlierText
+from ..turns.earlier import Earlier
 from ..turns.stream import WatchedStream
 from ..turns.toolbox import reader_of
 from ..wire.codec import Shape
@@ -50,7 +50,7 @@ class Line:
         self._model = request.get("model")
         self._offer = offer
         self._reader = reader_of(offer.box)
-        self._earlier: EarlierText | None = None
+        self._earlier = Earlier([], self._reader)
         self._records = records
         self._live: Try | None = None  # The first try, if it was streamed. Only its events go out as they come.
         self._last_write = 0.0
@@ -64,7 +64,7 @@ class Line:
 
     def ask(self, request: Json | None, history: list[Json], is_first: bool) -> Steps[Try]:
         """Send that request, or the client's own if it is None. `history` has its messages."""
-        self._earlier = self._reader.earlier_text(history)
+        self._earlier = Earlier(history, self._reader)
         answer = Try(*(yield Send(None if request is None else json.dumps(request).encode())))
         start = yield from self._gather(to_the_end=False)
         if answer.status == 200 and self._is_stream(start, answer.headers):
@@ -103,10 +103,10 @@ class Line:
         response = answer.response = answer.recorded = as_dict(load(answer.body.decode("utf-8-sig", "surrogateescape")))
         codec, shape = identify(response)
         is_own = codec is self._protocol.codec or (shape is Shape.PLAIN and not error_in(response))
-        if (answer.status == 200 and is_own) or refused_call(response) is not None:
+        if (answer.status == 200 and is_own) or refused_call(response, answer.status) is not None:
             with contextlib.suppress(ToolcallError):
                 message = decode_output(response, api=self._protocol.codec.name)
-                answer.reading = self._reader.read(message, earlier=self._earlier)
+                answer.reading = self._reader.read(message, earlier=self._earlier.text)
 
     def _read_stream(self, answer: Try, piece: bytes, is_first: bool) -> Steps[None]:
         stream = WatchedStream(self._reader, self._earlier, self._protocol.codec)

@@ -42,7 +42,7 @@ class Queue:
         self._unsettled: collections.deque[Waiting] = collections.deque()  # They wait for the scanner.
         self._held: list[Waiting] = []
         self._size = 0
-        self._has_head = self._has_begun = False
+        self.has_head = self._has_begun = False
         self._keys_by_id: dict[str, object] = {}
         self._last = self._last_in_block = b""
         self.has_blocks = protocol.has_blocks
@@ -82,7 +82,7 @@ class Queue:
                 self._stream.take(value)
                 role = role if role is Role.ENDS else self._protocol.role_of(value)
                 block, is_json = self._protocol.block_of(value), True
-                if role is not Role.OTHER or self._stream.latest_call or not self._has_head:
+                if role is not Role.OTHER or self._stream.latest_call or not self.has_head:
                     calls += self._note(value, role)
             elif value is DONE:
                 self.is_done, role = True, Role.ENDS
@@ -93,8 +93,8 @@ class Queue:
     def _note(self, event: Json, role: Role) -> list[Any]:
         """Returns the keys of the event's calls."""
         protocol, keys = self._protocol, []
-        if not self._has_head and (head := protocol.head_in(event)):
-            self.head, self._has_head = head, True
+        if not self.has_head and (head := protocol.head_in(event)):
+            self.head, self.has_head = head, True
         if role is not Role.OTHER:
             self.usage |= protocol.usage_in(event)
         for piece in protocol.pieces_in(event):

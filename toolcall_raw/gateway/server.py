@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import re
 import socket
 import sys
 import time
@@ -24,6 +25,7 @@ from .line import KEEP_ALIVE_SECONDS, Line
 
 MOST_BYTES = 32 * 2**20
 _CONNECT_SECONDS = 10
+_VERSION = re.compile(rb"/v\d[\w.]*(?:/|\Z)")
 _OF_THE_CONNECTION = (b"connection", b"keep-alive", b"transfer-encoding", b"date", b"server", b"upgrade", b"set-cookie")
 
 
@@ -44,6 +46,7 @@ class Gateway:
         request, path = Request(scope, receive), scope["path"]
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         protocol = protocol_at(path) or PROTOCOLS["anthropic" if "anthropic-version" in headers else "openai"]
+        is_anthropic = protocol is PROTOCOLS["anthropic"]
 
         async def refuse(status: int, message: str) -> None:
             body = protocol.error_body(status, message)
@@ -58,8 +61,8 @@ class Gateway:
                 return await refuse(413, f"The request is larger than the limit of {MOST_BYTES:,} bytes.")
             outgoing = httpx2.Request(
                 request.method,
-                self._url(scope["raw_path"], scope["query_string"]),
-                headers=self._guard.forwarded(headers, protocol is PROTOCOLS["anthropic"]),
+                self._url(scope["raw_path"], scope["query_string"], is_anthropic),
+                headers=self._guard.forwarded(headers, is_anthropic),
                 content=body,
                 extensions={"timeout": self._timeouts},
             )
@@ -71,10 +74,17 @@ class Gateway:
         except ClientDisconnect:
             pass
 
-    def _make_url(self, path: bytes, query: bytes) -> httpx2.URL:
-        """Only the path is the client's. An upstream's /v1 is not put before another, nor before Ollama's /api."""
+    def _make_url(self, path: bytes, query: bytes, is_anthropic: bool) -> httpx2.URL:
+        """Only the path is the client's. An upstream's /v1 is not put before another, nor before Ollama's /api.
+
+        A base URL for OpenAI's clients holds its version, such as /v1beta/openai, which takes the place of /v1.
+        Anthropic's clients add /v1 to any base.
+        """
         base = self._upstream.raw_path.partition(b"?")[0].rstrip(b"/")
-        base = base.removesuffix(b"/v1") if path.startswith((b"/v1/", b"/api/")) else base
+        if base.endswith(b"/v1") and path.startswith((b"/v1/", b"/api/")):
+            base = base.removesuffix(b"/v1")
+        elif path.startswith(b"/v1/") and _VERSION.search(base) and not is_anthropic:
+            path = path.removeprefix(b"/v1")
         query = b"&".join(filter(None, (self._upstream.query, query)))
         return self._upstream.copy_with(raw_path=base + path + (b"?" + query if query else b""))
 

@@ -15,11 +15,16 @@ _T = TypeVar("_T")
 class Step(enum.Enum):
     READ = enum.auto()  # The driver answers with the upstream's next bytes, and with none at their end.
     HEAVY = enum.auto()  # The work up to the next step may take long, so it must not be done on an event loop.
-    UNTOUCHED = enum.auto()  # The request goes to the upstream and back with no more of our help.
 
 
 class Send(NamedTuple):
     """Send this body, or the client's own. The driver answers with the status and the headers."""
+
+    body: bytes | None
+
+
+class PassOn(NamedTuple):
+    """Send this body, or the client's own, and give the client the answer with no more of our help."""
 
     body: bytes | None
 
@@ -36,4 +41,4 @@ class WriteRecord(NamedTuple):
 
 
 # An error in sending or reading is thrown into the generator.
-Steps = Generator[Step | Send | Begin | WriteRecord | bytes, Any, _T]
+Steps = Generator[Step | Send | PassOn | Begin | WriteRecord | bytes, Any, _T]

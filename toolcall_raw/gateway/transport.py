@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable
@@ -15,9 +16,10 @@ from ..running.recorder import Recorder
 from ..scan.dialects import choose_dialects
 from ..wire.serving.protocols import protocol_at
 from . import clients
-from .exchange import Settings, exchange_for, log
-from .line import OF_THE_BODY, Line
-from .steps import Send, Step, Steps, WriteRecord
+from .exchange import Exchange, Settings, exchange_for, log
+from .line import MOST_GATHERED, OF_THE_BODY, Line
+from .retried import RetriedIds
+from .steps import PassOn, Send, Step, Steps, WriteRecord
 
 _OF_SIGNATURES = ("x-amz-content-sha256", "content-digest", "digest", "x-content-sha256")
 
@@ -45,7 +47,7 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
             raise UsageError(f"guess takes a list of tools' names, not {guess!r}")
         chosen = None if dialects is None else choose_dialects(dialects)
         self._upstream = clients.Upstream(inner)
-        self._settings = Settings(retries, emulate, frozenset(guess), chosen, record is not None)
+        self._settings = Settings(retries, emulate, frozenset(guess), chosen, record is not None, RetriedIds())
         self._recorder = Recorder(record)
 
     def close(self) -> None:
@@ -58,17 +60,19 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         if _may_hold_tools(request):
             request.read()
             output = self._drive(self._steps(request, extensions := dict[str, Line]()), request)
-            if (begin := next(output)) is not Step.UNTOUCHED:
+            if not isinstance(begin := next(output), PassOn):
                 return clients.response_to(request, begin.status, begin.headers, output, extensions)
+            request = _with_body(request, begin.body)
         return self._upstream.send(request)
 
     async def handle_async_request(self, request: Any) -> Any:
         if _may_hold_tools(request):
             await request.aread()
             output = self._adrive(self._steps(request, extensions := dict[str, Line]()), request)
-            if (begin := await anext(output)) is not Step.UNTOUCHED:
+            if not isinstance(begin := await anext(output), PassOn):
                 return clients.response_to(request, begin.status, begin.headers, output, extensions)
             await output.aclose()
+            request = _with_body(request, begin.body)
         return await self._upstream.asend(request)
 
     def _steps(self, request: Any, extensions: dict[str, Line]) -> Steps[None]:
@@ -76,11 +80,20 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         is_signed = headers.get("authorization", "").startswith("AWS4-") or any(it in headers for it in _OF_SIGNATURES)
         protocol = protocol_at(path)
         assert protocol
-        if exchange := (yield from exchange_for(path, protocol, request.content, is_signed, self._settings)):
+        body: bytes | None = request.content
+        if encoding := headers.get("content-encoding"):
+            yield Step.HEAVY
+            body = _decompressed(request.content, encoding)
+        if body is None:
+            log(path, f"passed on unread: its body cannot be read as {encoding}")
+            yield PassOn(None)
+        elif isinstance(
+            exchange := (yield from exchange_for(path, protocol, body, is_signed, self._settings)), Exchange
+        ):
             extensions["line"] = exchange.line  # For the server, which keeps it alive.
             yield from exchange.steps()
         else:
-            yield Step.UNTOUCHED
+            yield exchange
 
     def _drive(self, steps: Steps[None], request: Any) -> Generator[Any, None, None]:
         """Yields the head of the client's response, and then its bytes."""
@@ -164,6 +177,18 @@ def _next(steps: Steps[None], answer: Any) -> Any:
 def _body_of(response: Any, decoded: Callable[[], Any]) -> Any:
     """The client's decoding costs time for every event, so it is passed over where it would do nothing."""
     return decoded() if "content-encoding" in response.headers or response.is_stream_consumed else response.stream
+
+
+def _decompressed(body: bytes, encoding: str) -> bytes | None:
+    """None if it is damaged or too large, or in an encoding that httpx2 does not read and so gives back as it is."""
+    plain = bytearray()
+    with contextlib.suppress(httpx2.DecodingError):
+        for piece in httpx2.Response(200, headers={"content-encoding": encoding}, content=iter([body])).iter_bytes():
+            plain += piece
+            if len(plain) > MOST_GATHERED:
+                return None
+        return bytes(plain) if plain.lstrip().startswith(b"{") else None
+    return None
 
 
 def _may_hold_tools(request: Any) -> bool:

@@ -15,11 +15,11 @@ from ..scan.marks import mark_of
 from ..wire.codec import Codec
 from ..wire.langchain import as_plain
 from ..wire.outgoing import write
-from ..wire.stored import read_history
+from ..wire.stored import Stored, read_history
 from ..wire.text import call_as_text, results_as_text, with_calls
 
 
-def for_model(messages: Iterable[Any]) -> list[Json]:
+def for_model(messages: Iterable[Any]) -> list[Any]:
     """The history as the model must be sent it. Keep your own as it is.
 
     Where the ids show that the server leaves calls in the text, its template would hide them from the model, which
@@ -36,11 +36,35 @@ def as_text(given: list[Json], dialect: str | None = None, codec: Codec | None =
 
     With no `dialect`, it is None unless one call shows that the server parses none, and no call shows that it does.
     """
-    codec, _, messages, _ = read_history(map(as_dict, given), codec)  # Gemini's SDK takes bare strings too.
-    marks = [mark_of(call.id) for message in messages for call in message.calls]
-    if not dialect and (None in marks or not (dialect := next((it for it in reversed(marks) if it in FORMS), None))):
-        return None
+    history = AsText()
+    history.add(given, read_history(map(as_dict, given), codec))  # Gemini's SDK takes bare strings too.
+    return history.written(dialect)
 
+
+class AsText:
+    """`as_text` for a history that grows by a turn of the model and its replies. Each is written only once."""
+
+    def __init__(self) -> None:
+        self._pieces: list[tuple[list[Json], list[Message], Codec]] = []
+        self._written: dict[str, list[list[Json]]] = {}  # For each dialect, the pieces so far.
+        self._marked: str | None = None
+        self._has_parsed_call = False
+
+    def add(self, given: list[Json], stored: Stored) -> None:
+        self._pieces.append((given, stored.messages, stored.codec))
+        for mark in (mark_of(call.id) for message in stored.messages for call in message.calls):
+            self._has_parsed_call |= mark is None
+            self._marked = mark if mark in FORMS else self._marked
+
+    def written(self, dialect: str | None) -> list[Json] | None:
+        if not (dialect := dialect or (None if self._has_parsed_call else self._marked)):
+            return None
+        written = self._written.setdefault(dialect, [])
+        written += [_in_text(*piece, dialect) for piece in self._pieces[len(written) :]]
+        return list(itertools.chain.from_iterable(written))
+
+
+def _in_text(given: list[Json], messages: list[Message], codec: Codec, dialect: str) -> list[Json]:
     def turn_of(index: int) -> int | None:
         """Equal for the messages of one turn of the model, and None between two."""
         return None if messages[index].role != "assistant" else 0 if codec.rules.neighbours_are_one_turn else index

@@ -166,14 +166,17 @@ def _check_flooding(history: History) -> Iterator[Finding]:
     streaks: list[list[StoredCall]] = []
     for step in history.steps if len(history.slots) > MAX_REPEATS else ():
         slots = [slot for slot in step.slots if slot.verdicts]
-        calls = [identity(slot.verdicts[0]) for slot in slots]
-        for slot, count in zip(slots, repeats.count(calls), strict=True):
+        if not slots:
+            repeats.add([], [])
+        for slot in slots:
+            [count] = repeats.count(calls := [identity(slot.verdicts[0])])
+            # Results that are still to come may all differ.
+            repeats.add(calls, [object() if step.pending else slot.reply and _said_in(slot.reply.reply)])
             seen.append(slot)
             if count == MAX_REPEATS + 1:
                 streaks.append(seen[-count:])
             elif count > MAX_REPEATS:
                 streaks[-1].append(slot)
-        repeats.add(calls, [slot.reply and _said_in(slot.reply.reply) for slot in slots])
     for streak in streaks:
         message = f"the same call to {shorten(streak[0].name, 64)} is made {len(streak)} times running"
         yield _about(streak[MAX_REPEATS], "flooding", f"{message}; likely cause: {_cause_of_flood(streak)}")

@@ -10,7 +10,6 @@ from ..model.errors import UsageError
 from ..model.message import Attachment, Message, Text
 from ..model.plain import sendable
 from ..model.public import public
-from ..model.values import Json
 from ..turns.entries import Entry
 from ..turns.pairing import History
 from ..wire import codecs
@@ -30,7 +29,7 @@ _FIRST_WORDS = "(The conversation begins.)"
 class Converted:
     """`system` is the prompt's text where the API takes it outside the messages. `losses` is what could not cross."""
 
-    messages: list[Json]
+    messages: list[Any]
     system: str | None
     losses: list[Change]
 

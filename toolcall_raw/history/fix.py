@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..model.public import public
-from ..model.values import Json
 from ..turns.pairing import History
 from ..turns.toolbox import Toolbox, reader_of
 from .legality import faults_of_content, foreign_messages
@@ -29,7 +28,7 @@ class Change:
 @public
 @dataclass(frozen=True)
 class Fixed:
-    messages: list[Json]
+    messages: list[Any]
     changes: list[Change]
 
 

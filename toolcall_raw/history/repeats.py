@@ -20,7 +20,10 @@ class Repeats:
         self._length = 0
 
     def count(self, calls: Sequence[Hashable]) -> list[int]:
-        """Numbers each of a turn's calls within its streak: a fourth `status()` in a row gets 4."""
+        """Numbers each of a turn's calls within its streak: a fourth `status()` in a row gets 4.
+
+        Their own results are not known yet, and are taken to be all the same.
+        """
         counts, last, length = [], self._call, self._length
         for call in calls:
             last, length = call, length + 1 if call == last else 1

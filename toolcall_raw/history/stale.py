@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from ..execution.results import OUTCOME_UNKNOWN
+from ..execution.results import OUTCOME_UNKNOWN, is_in_doubt
 from ..model.message import Kind, Message
 from ..model.values import Json
 from ..turns.outcomes import carrier_after
@@ -39,7 +39,7 @@ def _without_result(slot: StoredCall, messages: list[Message]) -> Iterator[tuple
     entry, number = slot.reply, slot.step.slots.index(slot)
     if entry is None or slot.stored.kind is Kind.BUILT_IN:
         return
-    note = f"{OUTCOME_UNKNOWN} {_NOTE}" if entry.text.startswith(OUTCOME_UNKNOWN) else _NOTE
+    note = f"{OUTCOME_UNKNOWN} {_NOTE}" if is_in_doubt(entry.text) else _NOTE
     if slot.link is Link.IN_TEXT:
         yield entry.index, text.with_other_result(messages[entry.index], number, len(slot.step.slots), note)
     else:

@@ -27,7 +27,7 @@ def trim_history(
     count: Callable[[Json], float] | None = None,
     keep_first: bool = False,
     keep_results: int | None = None,
-) -> list[Json]:
+) -> list[Any]:
     """The newest turns whose `count` adds up to at most `budget`. By default that is the length of their JSON.
 
     The system prompt, the last message that the user wrote and the newest turn always stay, even over budget. With

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from ..model.faults import STRAY_ARGUMENTS, Fault
 from ..model.judged import Verdict, identity
-from ..model.message import CallPart, is_empty
+from ..model.message import CallPart, Standing, is_empty
 from ..model.names import resolve_name
 from ..model.values import Call
 from .offered import Offered
@@ -18,6 +18,7 @@ _FIRST_KEY = re.compile(r"""^[ \t]*\{\s{0,40}["']?([^"':\n{}]{1,128})["']?[ \t]*
 _MARKER = re.compile(r"<[^<>\s=]*[>=]|</?[^<>\n]{0,40}\Z|\[/?[A-Z_]+\]")
 _WORD = re.compile(r"[^\W_]+")
 _ENVELOPE = "name arguments parameters parameter function functions invoke tool call type to json commentary assistant"
+_CAPTION = re.compile(r"(?:<[^<>{}]*>|Action: *\S+)\s*(?P<words>[^<>{}\[\]=]*)(?:</[^<>]*>\s*)?")  # A tag, and no keys.
 
 
 def drop_copies(
@@ -28,9 +29,7 @@ def drop_copies(
     weighed: list[CallPart | None] = list(calls)
     if native and len(native) < len(calls):
         traces = _Traces(native, judge)
-        weighed = [
-            it if not it.outside_call_field else None if traces.has(it) else it.refused(_BESIDE_NATIVE) for it in calls
-        ]
+        weighed = [traces.weighed(it) if it.outside_call_field else it for it in calls]
     if any(is_empty(call.arguments) for call in native):
         # What has arguments, and either no name or no place of its own.
         loose = [it for it in calls if not is_empty(it.arguments) or (it.written and it.fault and it.name)]
@@ -51,15 +50,34 @@ def drop_copies(
 
 
 class _Traces:
-    """Knows what is only a trace of the native calls: a copy, whole or in part, or a leftover marker."""
+    """Knows what is only a trace of the native calls: a copy, whole or in part, a leftover marker or a caption."""
 
     def __init__(self, native: list[CallPart], judge: Callable[[CallPart], Verdict]) -> None:
         self._judge = judge
-        self._made = {identity(judge(call)) for call in native}
+        verdicts = list(map(judge, native))
+        self._names = {"", *(it.name for it in verdicts)}
+        self._values = {v for it in verdicts if isinstance(it, Call) for v in it.args.values() if isinstance(v, str)}
+        self._made = set(map(identity, verdicts))
         self._written = {(call.name, "".join(call.source.split())) for call in native if not is_empty(call.arguments)}
         self._words = set(_WORD.findall(" ".join((_ENVELOPE, *(f"{it.id} {it.name} {it.source}" for it in native)))))
 
-    def has(self, call: CallPart) -> bool:
+    def weighed(self, call: CallPart) -> CallPart | None:
+        """None for a trace. Words after a tag may be a value instead: "<search>pizza" is doubtful, and no caption."""
+        if self._has(call):
+            return None
+        is_theirs = call.arguments is None and call.name in self._names
+        if is_theirs and call.written and (caption := _CAPTION.fullmatch(call.source.strip())):
+            if self._only_describes(caption["words"].strip()):
+                return None
+            call = call._replace(written=call.written._replace(standing=Standing.DOUBTFUL))
+        return call.refused(_BESIDE_NATIVE)
+
+    def _only_describes(self, words: str) -> bool:
+        """Whether they are none, a sentence, or name a value of a native call among others, as "Reading a.txt" does."""
+        is_sentence = words.endswith("。") or (" " in words and words.endswith((".", "!", ":", "…")))
+        return not words or is_sentence or not self._values.isdisjoint(words.split())
+
+    def _has(self, call: CallPart) -> bool:
         if call.fault and call.fault.reason in _ONLY_MENTIONED:
             return True
         verdict = self._judge(call if call.arguments is None else call._replace(fault=None))

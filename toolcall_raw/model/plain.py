@@ -9,7 +9,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Hashable, Iterator, Mapping, MappingView
+from collections.abc import Hashable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
 from .values import Media, Result
@@ -54,7 +54,7 @@ def fingerprint(value: Any) -> Hashable:
 def copied(value: Any) -> Any:
     """A deep copy of a JSON value, several times faster than `copy.deepcopy`."""
     if isinstance(value, dict):
-        return {key: copied(item) for key, item in value.items()}
+        return {key: item if type(item) is str else copied(item) for key, item in value.items()}
     return [copied(item) for item in value] if isinstance(value, list) else value
 
 
@@ -166,10 +166,18 @@ def _simplify(value: Any) -> Any:
     for method in ("isoformat", "tolist"):
         if hasattr(value, method) and not isinstance(value, type):
             return getattr(value, method)()
+    if isinstance(value, Sequence) and (columns := _columns_of(value)):
+        pairs = list(zip(columns, value, strict=True))
+        return dict(pairs) if len(set(columns)) == len(pairs) else pairs  # A join may give two columns one name.
     if isinstance(value, (Iterator, MappingView, range, collections.deque)):
         items = list(itertools.islice(value, MOST_ITEMS + 1))  # type: ignore[arg-type]
         return items[:MOST_ITEMS] + [NO_MORE] * (len(items) > MOST_ITEMS)
     return str(value)
+
+
+def _columns_of(row: Any) -> list[str]:
+    """Those of a database's row, such as SQLAlchemy's or sqlite3's."""
+    return list(row._fields if hasattr(row, "_fields") else row.keys() if hasattr(row, "keys") else ())
 
 
 def to_json(value: Any) -> str:

@@ -22,7 +22,9 @@ def refusal_in_exception(error: Any) -> tuple[Json, str | None] | None:
         url = url or error.request.url
     with contextlib.suppress(Exception):
         body = body or load(_text_of(error))
-    if refused_call(body) is None:
+    status = getattr(getattr(error, "response", error), "status_code", None) or getattr(error, "status", None)
+    # In mid-stream, OpenAI's SDK gives no status, Anthropic's 200 and Ollama's -1.
+    if refused_call(body, status if isinstance(status, int) and status >= 400 else 500) is None:
         return None
     api = "ollama" if type(error).__module__.startswith("ollama") else api_at(str(url).partition("?")[0])
     return {"error": as_dict(body).get("error", body)}, api

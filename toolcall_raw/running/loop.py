@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import copy
+import functools
 import logging
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 from ..execution.approval import refusal_in
 from ..execution.batch import Batch
-from ..history.as_text import as_text
-from ..history.hidden import dialect_of_repeat, may_repeat_hidden_call
 from ..history.repeats import Repeats
 from ..model.demands import Demands
 from ..model.errors import ResponseError, UsageError
@@ -23,17 +22,24 @@ from ..model.values import Call, Json, Result, Usage
 from ..scan.marks import renewed
 from ..turns.demands import within
 from ..turns.doubt import Doubt, unless_repeated
-from ..turns.outcomes import just_succeeded
+from ..turns.earlier import Earlier
 from ..turns.pairing import History
 from ..turns.toolbox import reader_of
 from ..turns.turn import Turn, codec_for, ending_of, paused_echo, reading_of, with_ids
 from ..wire.langchain import as_plain
 from ..wire.requests import recorded_request
 from ..wire.text import REMINDER
-from .earlier import calls_done, with_our_tags
 from .options import Options
 from .outcome import Run, RunError, StopReason
-from .pausing import check_decisions, is_opening, waiting_turn, with_unrepeatable_ids, with_waiting_calls_refused
+from .pausing import (
+    check_decisions,
+    is_opening,
+    survives_a_pause,
+    waiting_turn,
+    with_unrepeatable_ids,
+    with_waiting_calls_refused,
+)
+from .requests import Requests
 from .response import Response
 
 __all__ = ["Loop", "Run", "RunError", "ToolResult"]  # The pickles of 0.1.0 look for the last three here.
@@ -48,7 +54,6 @@ class _OpenTurn(NamedTuple):
     batch: Batch
     identities: list[Hashable]  # Of its attempts, before the app could change their `args`.
     decisions: Mapping[str, Any] | None  # For the turn that the run was resumed at, which is in the history.
-    floods_on: bool  # It repeats a call that the model has just been told not to repeat.
 
 
 class Loop:
@@ -66,7 +71,9 @@ class Loop:
         self._results: list[dict[str, Result]] = []  # Of all turns but the open one.
         self._open: _OpenTurn | None = None
         self._repeats = Repeats(options.max_repeats)
-        self._warned: set[Hashable] = set()
+        self._counted = 0  # How many of the open turn's attempts `_repeats` has had.
+        self._floods: set[Hashable] = set()  # The calls of the open turn that were held back as flooding,
+        self._warned: set[Hashable] = set()  # and those of the turn before.
         self._doubt = Doubt()
         self._before_doubt = 0  # The history's length before the turn that the model is being asked about.
         self._content = ""
@@ -81,7 +88,9 @@ class Loop:
         self._usual = history.codec
         self._ids = {call.id for message in history.messages for call in message.calls}
         self._is_opening = is_opening(history)
-        self.execution.done = calls_done(history, self.execution)
+        self._requests = Requests(reader_of(options.box), history.codec)
+        if any(tool.once for tool in self.execution.tools.values()):
+            self.execution.done = Earlier(self._messages, reader_of(options.box)).done()
         resumed = None if options.resume is None else waiting_turn(history)
         if options.resume is not None:
             check_decisions(resumed, options.resume, all_are_needed=options.pause is None)
@@ -91,20 +100,23 @@ class Loop:
             self._begin(resumed, options.resume)
 
     def _history(self, messages: list[Any] | None = None) -> History:
-        history = History(map(as_dict, messages or self._messages), reader_of(self.options.box))
-        return with_our_tags(history) if self._api == "text" else history
+        given, reader = map(as_dict, messages or self._messages), reader_of(self.options.box)  # Gemini takes strings.
+        return History(given, reader.with_our_tags if self._api == "text" else reader)
 
     # Asking the model.
 
     def request(self) -> tuple[list[Json], Response]:
         """What to pass to `chat`, which may keep or change it, and the reader for what `chat` gives."""
         self._round += 1
-        messages = [self._usual.as_sent(it) for it in copy.deepcopy(self._messages)]
-        written = None if self._api else as_text(messages, self._dialect)
-        self._may_hide_calls = not (self._api or written)
+        self._requests.catch_up(self._messages)
+        messages, is_text = self._requests.messages(not self._api, self._dialect)
+        self._may_hide_calls = not (self._api or is_text)
         # What the model says to our question about a doubtful turn is never the answer.
         shown = {"shows_text": not self._doubt.open, "shows_previews": self._shows_previews}
-        return written or messages, Response(self.options, self._messages, **shown)
+        return messages, Response(self.options, self._requests.earlier, self._keeps_id, **shown)
+
+    def _keeps_id(self, call_id: str) -> bool:
+        return call_id not in self._ids and (not self.options.pause or (not self._api and survives_a_pause(call_id)))
 
     def recover(self, response: Response, error: Exception) -> None:
         """An exception from `chat` ends the run, unless it holds a call that the server refused."""
@@ -148,7 +160,7 @@ class Loop:
     def _in_context(self, turn: Turn) -> Turn:
         """An id that the history holds is replaced, so that an old decision never fits a new call."""
         reader = reader_of(self.options.box)
-        reading = unless_repeated(reading_of(turn), reader, lambda: just_succeeded(with_our_tags(self._history())))
+        reading = unless_repeated(reading_of(turn), reader, self._requests.earlier.just_succeeded)
         reading = reader.as_call_to(self.options.until, reading) if self.options.until else reading
         turn = Turn(within(Demands(needs_call=bool(self.options.until)), reading, reader))
         turn = with_ids(turn, [renewed(it.id) if it.id in self._ids else it.id for it in turn.attempts])
@@ -157,10 +169,9 @@ class Loop:
 
     def _drops_hidden_repeat(self, turn: Turn) -> bool:
         """Whether the turn repeats a call that the model could not see. It then does not run, and we ask again."""
-        reading = reading_of(turn)
-        if not (self._may_hide_calls and may_repeat_hidden_call(reading)):
+        if not self._may_hide_calls:
             return False
-        self._dialect = dialect_of_repeat(reading, self._history())
+        self._dialect = self._requests.earlier.dialect_of_hidden_repeat(reading_of(turn))
         if self._dialect:
             logger.info("round %d: not run, since the model could not see its earlier call", self._round)
             self._turns.append(turn)
@@ -173,20 +184,43 @@ class Loop:
     def _begin(self, turn: Turn, decisions: Mapping[str, Any] | None) -> None:
         self._turns.append(turn)
         identities = list(map(identity, turn.attempts))
-        counted = zip(turn.attempts, identities, self._repeats.count(identities), strict=True)
-        flooding = [(it, key) for it, key, n in counted if n > self.options.max_repeats and isinstance(it, Call)]
-        keys = {key for _, key in flooding}
-        floods_on, self._warned = bool(keys & self._warned), keys
-        settled = {call.id: _flood_notice(call) for call, _ in flooding}
+        self._counted, self._floods, self._warned = 0, set(), self._floods
+        settled, checks = {}, {}
+        for place, (call, count) in enumerate(zip(turn.attempts, self._repeats.count(identities), strict=True)):
+            if isinstance(call, Call) and count - place > self.options.max_repeats:  # The earlier turns suffice.
+                settled[call.id] = self._flood_notice(call, identities[place])
+            elif isinstance(call, Call) and count > self.options.max_repeats:  # This turn's results will decide.
+                checks[call.id] = functools.partial(self._notice_if_flooding, call, place)
         for call in turn.calls:
             decision = (decisions or {}).get(call.id, True)
             if outcome := decision if isinstance(decision, Result) else refusal_in(decision, call):
                 settled[call.id] = outcome
         turn = self._unless_doubt_stands(turn) if decisions is None else turn
         self._content = turn.content
-        self._open = _OpenTurn(turn, Batch(turn.calls, self.execution, settled), identities, decisions, floods_on)
+        self._open = _OpenTurn(turn, Batch(turn.calls, self.execution, settled, checks), identities, decisions)
         if not turn.calls:
             self.answer()
+
+    def _notice_if_flooding(self, call: Call, place: int) -> Result | None:
+        """Asked once all calls before this one have their results."""
+        assert self._open
+        self._count_results(self._open, place)
+        [count] = self._repeats.count([key := self._open.identities[place]])
+        return self._flood_notice(call, key) if count > self.options.max_repeats else None
+
+    def _count_results(self, open_turn: _OpenTurn, end: int) -> None:
+        new, self._counted = slice(self._counted, end), end
+        attempts, batch = self._turns[-1].attempts[new], open_turn.batch
+        results = [batch.for_reply(it).content if isinstance(it, Call) else "" for it in attempts]
+        self._repeats.add(open_turn.identities[new], results)
+
+    def _flood_notice(self, call: Call, key: Hashable) -> Result:
+        self._floods.add(key)
+        return Result(
+            f"Error: you have already made this same call to {call.name}, so it was not run again. "
+            "Use the result that you already have, and answer now.",
+            "error",
+        )
 
     def _unless_doubt_stands(self, turn: Turn) -> Turn:
         """The turn, or a doubtful one as the answer. Our question about that one then leaves the history."""
@@ -209,7 +243,7 @@ class Loop:
 
     def pause(self) -> None:
         assert self._open
-        turn, _, identities, decisions, _ = self._open
+        turn, _, identities, decisions = self._open
         echo = []
         if decisions is None:
             turn = turn if self._is_opening else with_unrepeatable_ids(turn)
@@ -229,12 +263,12 @@ class Loop:
     def answer(self) -> None:
         """Write the open turn and its results into the history."""
         assert self._open
-        turn, batch, identities, _, floods_on = self._open
+        turn, batch, identities, _ = self._open
+        self._count_results(self._open, len(identities))
         results, written, self._answers = self._answered(self._open)
         self._messages, self._open = self._messages + written, None
         self._results.append(results)
-        attempts = self._turns[-1].attempts
-        self._repeats.add(identities, [batch.for_reply(it).content if isinstance(it, Call) else "" for it in attempts])
+        floods_on = self._floods & self._warned  # It repeats a call that the model has just been told not to repeat.
         self.stop_reason = "answered" if self._answers else "flooding" if floods_on else self._reason_to_stop(turn)
         if self.options.until and not turn.attempts and not self.stop_reason and ending_of(turn).end is not End.PAUSE:
             reminder = Message("user", (Text(REMINDER.format(self.options.until)),))
@@ -275,11 +309,3 @@ class Loop:
         messages = messages if self._pending else list(map(self._usual.as_sent, messages))
         usage, answer = sum((turn.usage for turn in self._turns if turn.usage), Usage()), next(iter(answers), None)
         return Run(self._content, messages, list(self._turns), results, usage, stop_reason, self._pending, answer)
-
-
-def _flood_notice(call: Call) -> Result:
-    return Result(
-        f"Error: you have already made this same call to {call.name}, so it was not run again. "
-        "Use the result that you already have, and answer now.",
-        "error",
-    )

@@ -12,8 +12,8 @@ from ..execution.settings import Execution, OnError, check_callbacks
 from ..history.repeats import MAX_REPEATS
 from ..model.errors import UsageError
 from ..model.events import CallProgress, Event, ToolResult, ToolStarted
-from ..model.values import Call, Decision, Json, Result, check_positive
-from ..tools.tool import check_max_chars
+from ..model.values import Call, Decision, Result, check_positive
+from ..tools.tool import MAX_CHARS, check_max_chars
 from ..turns.toolbox import Toolbox
 from ..turns.turn import Turn
 from ..wire import codecs
@@ -25,7 +25,7 @@ _R = TypeVar("_R")
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    chat: Callable[[list[Json]], Any]
+    chat: Callable[[list[Any]], Any]
     messages: Iterable[Any]
     box: Toolbox
     _: dataclasses.KW_ONLY
@@ -38,7 +38,7 @@ class Options:
     max_workers: int = 1
     approve: Callable[[Call], Decision | Awaitable[Decision]] | None = None
     api: str | None = None
-    max_chars: int | None = 2000
+    max_chars: int | None = MAX_CHARS
     context: Mapping[str, Any] | None = None
     on_error: OnError | None = None
     pause: Callable[[Call], bool | Awaitable[bool]] | None = None

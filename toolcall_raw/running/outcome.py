@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from ..model.errors import ToolcallError
 from ..model.public import public
-from ..model.values import Call, Json, Result, Usage
+from ..model.values import Call, Result, Usage
 from ..turns.turn import Turn
 
 StopReason = Literal["answered", "paused", "max_rounds", "flooding", "truncated", "refused", "stopped", "error"]
@@ -19,7 +19,7 @@ class Run:
     `stop_reason` is "error" only in a `RunError`, and "stopped" for a run that has not come to its end."""
 
     content: str
-    messages: list[Json]
+    messages: list[Any]
     turns: list[Turn]
     results: list[dict[str, Result]]
     usage: Usage

@@ -31,6 +31,11 @@ def with_unrepeatable_ids(turn: Turn) -> Turn:
     return with_ids(turn, [renewed(it.id) if _MAY_COME_AGAIN.fullmatch(it.id) else it.id for it in turn.attempts])
 
 
+def survives_a_pause(call_id: str) -> bool:
+    """Whether a paused history in the call's own API is sure to hold it under this id."""
+    return re.fullmatch(r"[A-Za-z0-9_-]{1,40}", call_id) is not None and not _MAY_COME_AGAIN.fullmatch(call_id)
+
+
 def waiting_turn(history: History) -> Turn | None:
     """The turn that the history ends with, if it holds calls. They are read and validated again."""
     return _turn_of(history.steps[-1], history) if history.steps and history.steps[-1].pending else None

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..model.events import CallProgress, Event, TextDelta
-from ..model.values import Json
-from ..turns.stream import PreviewedStream
+from ..turns.earlier import Earlier
+from ..turns.stream import PreviewedStream, read_output
 from ..turns.toolbox import reader_of
 from ..turns.turn import Turn
 from ..wire.body_or_text import BodyOrText
@@ -22,22 +22,32 @@ class Response:
 
     turn: Turn
 
-    def __init__(self, options: Options, history: list[Json], *, shows_text: bool, shows_previews: bool) -> None:
+    def __init__(
+        self,
+        options: Options,
+        earlier: Earlier,
+        keeps_id: Callable[[str], bool],
+        *,
+        shows_text: bool,
+        shows_previews: bool,
+    ) -> None:
         self._options = options
-        self._history = history
+        self._earlier = earlier
         self._shows_text = shows_text
         self._shows_previews = shows_previews
         self._reader = reader_of(options.box)
-        self._stream = PreviewedStream(self._reader, options.in_reasoning, self._reader.earlier_text(history))
+        self._stream = PreviewedStream(self._reader, options.in_reasoning, earlier, keeps_id)
         self._body_or_text = BodyOrText()
         self._chunks: list[Any] = []
         self._whole: Any = None
 
     def read_whole(self, output: Any) -> None:
         options, self._whole = self._options, output
-        self.turn = options.box.parse(
-            output, finish_reason=options.finish_reason, in_reasoning=options.in_reasoning, history=self._history
-        )
+        self.turn = read_output(self._reader, output, options.finish_reason, options.in_reasoning, self._earlier)
+
+    @property
+    def is_past_a_limit(self) -> bool:
+        return self._stream.is_past_a_limit
 
     def feed(self, item: Any) -> list[Event | CallProgress]:
         return self._for_display(self._feed(self._body_or_text.feed(item)))
@@ -52,7 +62,7 @@ class Response:
         if refusal := refusal_in_exception(error):
             self._whole, api = refusal
             message = decode_output(self._whole, api=api or usual_api)
-            self.turn = Turn(self._reader.read(message, earlier=self._reader.earlier_text(self._history)))
+            self.turn = self._earlier.turn_of(message, in_reasoning=False)
         return refusal is not None
 
     def as_recorded(self) -> Any:

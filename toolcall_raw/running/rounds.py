@@ -51,6 +51,8 @@ async def async_rounds(loop: Loop, recorder: Recorder) -> AsyncGenerator[RunEven
                         async for chunk in chunks:
                             for event in response.feed(chunk):
                                 yield event
+                            if response.is_past_a_limit:
+                                break
                     finally:
                         if close := getattr(chunks, "aclose", None) or getattr(chunks, "close", None):
                             await resolve(close())
@@ -76,6 +78,8 @@ def _read(output: Any, response: Response) -> Iterator[RunEvent]:
     try:
         for chunk in chunks:
             yield from response.feed(chunk)
+            if response.is_past_a_limit:
+                break
     finally:
         if close := getattr(chunks, "close", None):
             close()

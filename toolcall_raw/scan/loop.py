@@ -69,7 +69,7 @@ class Loop:
 
     def _place(self) -> Place:
         place = self._source.place = self._decider.place()
-        self._source.announce = lambda name, call_id: self._decider.announce(name, call_id, place)
+        self._source.announce = lambda name: self._decider.announce(name, place)
         return place
 
     def _read_opening(self, reader: Callable[[ScanInput, Place], Paused[Piece | None]]) -> Paused[bool]:

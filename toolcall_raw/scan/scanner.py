@@ -65,6 +65,10 @@ class Scanner:
     def open_call(self) -> CallStarted | None:
         return self._decider.attempts.open_call
 
+    @property
+    def calls_found(self) -> int:
+        return len(self._decider.attempts.calls)
+
     def preview(self) -> Any:
         return self._source.preview and self._source.preview()
 

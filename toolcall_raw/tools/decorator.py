@@ -5,15 +5,36 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from ..model.errors import UsageError
 from .tool import MaxChars, Tool
 
+_P = ParamSpec("_P")
+_AfterSelf = ParamSpec("_AfterSelf")
+_R = TypeVar("_R")
+
+if TYPE_CHECKING:
+
+    class FunctionTool(Tool, Generic[_P, _R]):
+        """How a type checker sees the `Tool` that is made of a function: it is called as that function is."""
+
+        def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
+
+        @overload
+        def __get__(self, instance: None, owner: type | None = None) -> FunctionTool[_P, _R]: ...
+        @overload
+        def __get__(
+            self: FunctionTool[Concatenate[Any, _AfterSelf], _R], instance: object, owner: type | None = None
+        ) -> FunctionTool[_AfterSelf, _R]: ...
+        @overload
+        def __get__(self, instance: object, owner: type | None = None) -> Tool: ...
+        def __get__(self, instance: object, owner: type | None = None) -> Tool: ...
+
 
 @overload
 def tool(
-    function: Callable[..., Any],
+    function: Callable[_P, _R],
     /,
     *,
     name: str | None = None,
@@ -22,7 +43,7 @@ def tool(
     clamp: bool = False,
     once: bool = False,
     max_chars: MaxChars = ...,
-) -> Tool: ...
+) -> FunctionTool[_P, _R]: ...
 @overload
 def tool(
     *,
@@ -32,7 +53,7 @@ def tool(
     clamp: bool = False,
     once: bool = False,
     max_chars: MaxChars = ...,
-) -> Callable[[Callable[..., Any]], Tool]: ...
+) -> Callable[[Callable[_P, _R]], FunctionTool[_P, _R]]: ...
 def tool(
     function: Callable[..., Any] | None = None,
     /,
@@ -43,7 +64,7 @@ def tool(
     clamp: bool = False,
     once: bool = False,
     max_chars: MaxChars = ...,
-) -> Tool | Callable[[Callable[..., Any]], Tool]:
+) -> Any:
     """Build a `Tool` from a function's signature and docstring, a class's fields, or a LangChain tool."""
 
     def build(target: Callable[..., Any]) -> Tool:

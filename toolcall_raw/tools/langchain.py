@@ -32,6 +32,7 @@ def from_langchain(tool: Any) -> Tool:
     function: Any = call_async if getattr(tool, "coroutine", None) and not getattr(tool, "func", None) else call
     parameters = _parameters_of(tool)
     function.__signature__ = inspect.Signature([_injected(_CALL, Injected[Call], True), *_hidden_parameters(tool)])
+    function.own_binder = lambda args: ([], dict(tool.tool_call_schema.model_validate(args)))  # For a `once` tool.
     return Tool(tool.name, tool.description, parameters, function)
 
 

@@ -16,8 +16,10 @@ async def mcp_tools(session: Any, *, prefix: str = "") -> list[Tool]:
     """Every page of the session's tools, for a `Toolbox` and `arun`. `prefix` keeps two servers' names apart."""
     tools, seen, page = list[Tool](), set[str](), await session.list_tools()
     while True:
-        fields = as_dict(dump_model(page))
-        offered = filter(_is_for_the_model, as_list(fields.get("tools")))
+        fields = as_dict({"tools": page} if isinstance(page, list) else dump_model(page))  # FastMCP gives a list.
+        if not isinstance(fields.get("tools"), list):
+            raise UsageError(f"list_tools gave a {type(page).__name__}, which holds no list of tools")
+        offered = filter(_is_for_the_model, fields["tools"])
         tools += (_bound(session, Tool.from_dict(it), prefix) for it in offered)
         if (cursor := fields.get("nextCursor")) is None:  # An empty string is a cursor too.
             return tools

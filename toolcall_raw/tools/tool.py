@@ -14,6 +14,7 @@ from .definitions import Origin, read_definition
 
 # Turns validated JSON arguments into the positional and keyword arguments that a function is annotated for.
 Binder = Callable[[Json], tuple[list[Any], Json]]
+MAX_CHARS = 30_000  # Of a result, unless the tool or the caller says otherwise.
 MaxChars = int | types.EllipsisType | None  # None keeps a whole result, and `...` leaves the limit to the caller.
 
 

@@ -56,15 +56,21 @@ class _Sources(NamedTuple):
 class EarlierText:
     """What the request's messages say. They are read only once a call turns up in the reply's text.
 
-    `has_invalid_call` says whether a stored turn holds a call that we would answer with an error.
+    `has_invalid_call` says whether a stored turn holds a call that we would answer with an error. `before` has the
+    messages that these go on from, with a new turn of the model.
     """
 
     def __init__(
-        self, history: Iterable[Any], offered: Collection[str] | None, has_invalid_call: Callable[[Message], bool]
+        self,
+        history: Iterable[Any],
+        offered: Collection[str] | None,
+        has_invalid_call: Callable[[Message], bool],
+        before: EarlierText | None,
     ) -> None:
         if isinstance(history, (str, bytes, dict)) or not isinstance(history, Iterable):
             raise UsageError(f"history takes a list of messages, not a {type(history).__name__}")
-        self._history = list(history)
+        self.messages = list(history)
+        self._before = before
         self._own_name = functools.partial(resolve_name, offered=offered)
         self._has_invalid_call = has_invalid_call
 
@@ -73,13 +79,18 @@ class EarlierText:
         call, sources = _Text(written), self._sources
         if self._own_name(name) in sources.refused and sources.last_turn.holds(call):
             return None
-        if sources.results.holds(call):
-            return Evidence.COPY_OF_RESULT
-        return Evidence.COPY_OF_PROMPT if sources.prompts.holds(call) else None
+        piece: EarlierText | None = self
+        found = None
+        while piece:
+            if piece._sources.results.holds(call):
+                return Evidence.COPY_OF_RESULT
+            found = Evidence.COPY_OF_PROMPT if found or piece._sources.prompts.holds(call) else None
+            piece = piece._before
+        return found
 
     @functools.cached_property
     def _sources(self) -> _Sources:
-        given = [it for it in map(dump_model, self._history) if isinstance(it, dict)]
+        given = [it for it in map(dump_model, self.messages) if isinstance(it, dict)]
         stored, results, prompts = read_history(given, mixed=True), list[str](), list[str]()
         turn, answers = list[Message](), list[Message]()  # The model's last turn, and the messages after it.
         answered = turn, answers

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..model.message import Attachment, Part, Text
-from ..model.values import Call
 from ..wire import text
 from ..wire.media import carried_in
 from .pairing import History, Link, Step, StoredCall, reads_like_a_result
@@ -46,9 +45,3 @@ def succeeded(history: History) -> list[StoredCall]:
     """The calls since the user's last message whose reply is not marked as an error."""
     since = max(written_by_user(history), default=-1)
     return [it for it in history.slots if it.reply and not it.reply.reply.failed and it.step.entry.index > since]
-
-
-def just_succeeded(history: History) -> list[Call]:
-    """Those of them that are in the model's last turn."""
-    slots = (slot for slot in succeeded(history) if slot.step is history.steps[-1])
-    return [it for slot in slots for it in slot.verdicts if isinstance(it, Call)]

@@ -42,7 +42,8 @@ class Original(NamedTuple):
     def reading(self, reader: Reader) -> Reading:
         codec, _, decoded, _ = read_history(self.messages)
         output = as_one_output(decoded, codec, self.finish_reason)
-        reading = reader.read(output, self.in_reasoning, earlier=reader.earlier_text(self.request))
+        earlier = None if self.request is None else reader.earlier_text(self.request)
+        reading = reader.read(output, self.in_reasoning, earlier=earlier)
         return reader.as_call_to(self.until, reading) if self.until else reading
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from .copies import EarlierText
 
 _UNTAGGED = Repair("untagged", "took an answer that is only JSON for the call")
+_ONLY_AN_OBJECT = r"""(?s)(?:```\w*\s*)?\{\s*(?:\}|(?:["']|\w+\s*:).*\})(?:\s*```)?"""  # Fenced or not.
 
 
 class ReplyRule(NamedTuple):
@@ -76,12 +78,10 @@ class Reader:
         is_read = self.dialects is None or "tool" in self.dialects
         return self if is_read else Reader(self.offered, [*(self.dialects or ()), "tool"], self.limits, [])
 
-    def earlier_text(self, history: Iterable[Any] | None) -> EarlierText | None:
-        if history is None:
-            return None
+    def earlier_text(self, history: Iterable[Any], before: EarlierText | None = None) -> EarlierText:
         from .copies import EarlierText
 
-        return EarlierText(history, self.offered, lambda turn: any(it.fault for it in self.read(turn).judged))
+        return EarlierText(history, self.offered, lambda turn: any(it.fault for it in self.read(turn).judged), before)
 
     def scanner(
         self, in_reasoning: bool = False, events: Events | None = None, earlier: EarlierText | None = None
@@ -166,18 +166,18 @@ class Reader:
         return again._replace(place=judged.place).with_id(judged.verdict.id)
 
     def as_call_to(self, name: str, reading: Reading) -> Reading:
-        """An answer that is only a JSON object, and fits that tool's schema, as a call to it. Any other as it is."""
+        """An answer that is only a JSON object as a call to that tool, valid or not. Any other as it is."""
         is_only_text = all(it.part.standing is Standing.DOUBTFUL for it in reading.judged) and not reading.message.calls
         is_quoted = reading.shown or any(it.fault is COPIED for it in reading.judged)
         if is_quoted or not (is_only_text and reading.message.ending.is_sound and "{" in reading.content[:100]):
             return reading
         written = Written("tool", repairs=(_UNTAGGED,), standing=Standing.WHOLE_REPLY)
         first, *others = self._judge.judge_all([CallPart(name, reading.content.strip(), written=written)])
-        if (
-            others
-            or not isinstance(first.verdict, Call)
-            or "trailing_text" in (it.code for it in first.verdict.repairs)
-        ):
+        if isinstance(first.verdict, Call):
+            is_only_json = all(it.code != "trailing_text" for it in first.verdict.repairs)
+        else:
+            is_only_json = re.fullmatch(_ONLY_AN_OBJECT, reading.content.strip()) is not None
+        if others or not is_only_json:
             return reading
         return reading._replace(judged=_with_marked_ids([first], False), content="", rewritten=True)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from ..model.errors import ResponseError, UsageError
@@ -19,6 +19,7 @@ from ..wire.codecs import identify
 from ..wire.decoder import Decoder, decode_output
 from ..wire.framing import DONE, Framing
 from .copies import EarlierText
+from .earlier import Earlier
 from .reader import Reader
 from .turn import Turn
 
@@ -31,7 +32,7 @@ class _Listener:
 
     def __init__(self, reader: Reader, in_reasoning: bool, earlier: EarlierText | None, events: Events) -> None:
         self._reader = reader
-        self.earlier = earlier
+        self._earlier = earlier
         self._in_reasoning = in_reasoning
         self._high_surrogate = ""
         self._scanned: Scanned | None = None
@@ -43,7 +44,7 @@ class _Listener:
         if not text or self._scanned:  # `close` hands plain text to the decoder, which tells of it again.
             return
         if self.scanner is None:
-            self.scanner = self._reader.scanner(self._in_reasoning, self.events, self.earlier)
+            self.scanner = self._reader.scanner(self._in_reasoning, self.events, self._earlier)
         if self._high_surrogate or not text.isascii():
             text = pair_surrogates(self._high_surrogate + text)
             text, self._high_surrogate = (text[:-1], text[-1]) if "\ud800" <= text[-1] <= "\udbff" else (text, "")
@@ -79,12 +80,13 @@ class _Listener:
 class Stream:
     """Made by `Toolbox.stream`, for one response. Runnable calls come only from `close`."""
 
-    def __init__(self, reader: Reader, in_reasoning: bool, earlier: EarlierText | None = None) -> None:
+    def __init__(self, reader: Reader, in_reasoning: bool, earlier: Earlier | None = None) -> None:
         self._reader = reader
+        self._earlier = earlier
         self._in_reasoning = in_reasoning
         self._limit = reader.limits.input_chars
         self._events = Events(reader.offered)
-        self._listener = _Listener(reader, in_reasoning, earlier, self._events)
+        self._listener = _Listener(reader, in_reasoning, earlier.text if earlier else None, self._events)
         self._decoder = Decoder(self._listener)
         self._assembler = self._decoder.assembler
         self._framing: Framing | None = None
@@ -142,8 +144,9 @@ class Stream:
             if self._is_text and not self._decoder.codec:
                 self._decoder.read(self._listener.text.getvalue())
             message = self._decoder.close(finish_reason)
-            scanned, earlier = self._listener.scan_of(message), self._listener.earlier
-            self._turn = Turn(self._reader.read(message, self._in_reasoning, scanned, earlier))
+            self._turn = _turn_of(
+                message, self._reader, self._in_reasoning, self._earlier, self._listener.scan_of(message)
+            )
         return self._turn
 
     def _feed_text(self, text: str) -> None:
@@ -178,10 +181,18 @@ class Stream:
 class PreviewedStream(Stream):
     """For the loop. A preview reads a call's whole text, so those of a long call are spaced out to cost linear time."""
 
-    def __init__(self, reader: Reader, in_reasoning: bool, earlier: EarlierText | None) -> None:
+    def __init__(self, reader: Reader, in_reasoning: bool, earlier: Earlier, keeps_id: Callable[[str], bool]) -> None:
         super().__init__(reader, in_reasoning, earlier)
+        self._events.keeps_id = keeps_id
         self._previews: dict[int, _Previewed] = {}
         self._size = 0  # Of the input, at the last look.
+
+    @property
+    def is_past_a_limit(self) -> bool:
+        """Whether nothing that may still come would be used."""
+        scanner, most = self._listener.scanner, self._reader.limits.calls
+        calls = self._events.calls_started if self._assembler.latest else scanner.calls_found if scanner else 0
+        return self._too_large or calls > most
 
     def progress(self, at_end: bool = False) -> list[CallProgress]:
         """A preview of the open call, if one is due and shows something new."""
@@ -207,7 +218,7 @@ class _Previewed(NamedTuple):
 class WatchedStream(Stream):
     """For the gateway, which frames a known API's events itself, and must know how far they are safe to pass on."""
 
-    def __init__(self, reader: Reader, earlier: EarlierText | None, codec: Codec) -> None:
+    def __init__(self, reader: Reader, earlier: Earlier, codec: Codec) -> None:
         super().__init__(reader, False, earlier)
         self._listener.events = None  # Nothing is displayed.
         self._decoder.codec, self._assembler.streaming, self._assembler.unfinished = codec, True, True
@@ -234,15 +245,34 @@ class WatchedStream(Stream):
         return self._assembler.size
 
 
-def read_body(
-    reader: Reader, body: bytes, finish_reason: str | None, in_reasoning: bool, earlier: EarlierText | None
+def _turn_of(
+    message: Message, reader: Reader, in_reasoning: bool, earlier: Earlier | None, scanned: Scanned | None = None
+) -> Turn:
+    return (
+        earlier.turn_of(message, in_reasoning, scanned)
+        if earlier
+        else Turn(reader.read(message, in_reasoning, scanned))
+    )
+
+
+def read_output(
+    reader: Reader, output: Any, finish_reason: str | None, in_reasoning: bool, earlier: Earlier | None
+) -> Turn:
+    """Anything that `Toolbox.parse` takes."""
+    if isinstance(output, (bytes, bytearray, memoryview)):
+        return _read_body(reader, bytes(output), finish_reason, in_reasoning, earlier)
+    return _turn_of(decode_output(output, finish_reason), reader, in_reasoning, earlier)
+
+
+def _read_body(
+    reader: Reader, body: bytes, finish_reason: str | None, in_reasoning: bool, earlier: Earlier | None
 ) -> Turn:
     """A whole HTTP body, streamed or not."""
     framing = Framing()
     values = [value for value in (*framing.feed(body), *framing.close()) if value is not DONE]
     is_whole = len(values) == 1 and isinstance(values[0], dict) and identify(values[0])[1] is not Shape.CHUNK
     if is_whole and not framing.is_sse:
-        return Turn(reader.read(decode_output(values[0], finish_reason), in_reasoning, None, earlier))
+        return _turn_of(decode_output(values[0], finish_reason), reader, in_reasoning, earlier)
     stream = Stream(reader, in_reasoning, earlier)
     stream._feed_values(values)
     turn = stream.close(finish_reason)

@@ -19,9 +19,10 @@ from ..wire.codec import CHOICES
 from ..wire.decoder import decode_output
 from ..wire.offering import as_offered, under_legal_name
 from .reader import FOR_ANY_TOOLS, Reader
-from .turn import Turn
+from .turn import Turn, repeats_in
 
 if TYPE_CHECKING:
+    from .earlier import Earlier
     from .stream import Stream
 
 
@@ -79,7 +80,7 @@ class Toolbox:
     def __setstate__(self, state: Json) -> None:
         Toolbox.__init__(self, **state)
 
-    def schemas(self, api: str = "openai", *, strict: bool = False) -> list[Json]:
+    def schemas(self, api: str = "openai", *, strict: bool = False) -> list[Any]:
         """The request's `tools` value. A name or a schema that the API would reject or misread is rewritten for it."""
         codec = codecs.named(api)
         return copy.deepcopy(codec.write_tools(as_offered(self._own_tools(), codec, strict)))
@@ -122,20 +123,25 @@ class Toolbox:
     ) -> Turn:
         """Read an assistant message, a whole response, an SDK object, an HTTP body (bytes) or model text (str).
 
-        `history` is the request's messages. A call that the reply copies from a result in them is only shown.
+        `history` is the request's messages. A call that the reply copies from a result in them is only shown, and
+        `execute` does not run one that repeats theirs to a `once` tool.
         """
-        earlier = None if history is None else self._reader.earlier_text(history)
-        if type(output) is not dict and isinstance(output, (bytes, bytearray, memoryview)):
-            from .stream import read_body
+        if history is None and (type(output) is dict or type(output) is str):  # This spares the usual case two imports.
+            return Turn(self._reader.read(decode_output(output, finish_reason), in_reasoning))
+        from .stream import read_output
 
-            return read_body(self._reader, bytes(output), finish_reason, in_reasoning, earlier)
-        return Turn(self._reader.read(decode_output(output, finish_reason), in_reasoning, None, earlier))
+        return read_output(self._reader, output, finish_reason, in_reasoning, self._earlier(history))
+
+    def _earlier(self, history: Iterable[Any] | None) -> "Earlier | None":
+        from .earlier import Earlier
+
+        return None if history is None else Earlier(history, self._reader)
 
     def stream(self, *, in_reasoning: bool = False, history: Iterable[Any] | None = None) -> "Stream":
         """Start reading one streamed response."""
         from .stream import Stream
 
-        return Stream(self._reader, in_reasoning, self._reader.earlier_text(history))
+        return Stream(self._reader, in_reasoning, self._earlier(history))
 
     def execute(
         self,
@@ -147,14 +153,18 @@ class Toolbox:
         context: Mapping[str, Any] | None = None,
         on_error: Callable[[Call, BaseException], str] | None = None,
     ) -> dict[str, Result]:
-        """Run the turn's calls. A tool's exception or time-out becomes an error `Result`, and is never raised."""
+        """Run the turn's calls. A tool's exception or time-out becomes an error `Result`, and is never raised.
+
+        An interruption, such as `KeyboardInterrupt`, passes through with the results so far as its attribute `results`.
+        """
         from ..execution.batch import Batch
         from ..execution.event_loop import SharedLoop
         from ..execution.execute import execute
         from ..execution.settings import Execution
 
-        batch = Batch(turn.calls, Execution(self.tools, timeout, max_workers, approve, context, on_error), {})
-        with contextlib.closing(SharedLoop(batch.execution.needs_threads)) as event_loop:
+        execution = Execution(self.tools, timeout, max_workers, approve, context, on_error)
+        batch = Batch(turn.calls, execution, repeats_in(turn))
+        with batch.telling_results(), contextlib.closing(SharedLoop(execution.needs_threads)) as event_loop:
             for _ in execute(batch, event_loop):
                 pass
         return batch.results()
@@ -174,9 +184,10 @@ class Toolbox:
         from ..execution.execute import AsyncExecution
         from ..execution.settings import Execution
 
-        batch = Batch(turn.calls, Execution(self.tools, timeout, max_workers, approve, context, on_error), {})
-        with contextlib.closing(AsyncExecution(batch)) as execution:
-            while await execution.next_event():
+        execution = Execution(self.tools, timeout, max_workers, approve, context, on_error)
+        batch = Batch(turn.calls, execution, repeats_in(turn))
+        with batch.telling_results(), contextlib.closing(AsyncExecution(batch)) as running:
+            while await running.next_event():
                 pass
         return batch.results()
 

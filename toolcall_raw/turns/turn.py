@@ -10,8 +10,8 @@ from ..model.message import CallPart, Ending, Kind, Message, Reply, marked
 from ..model.names import legal_spelling
 from ..model.plain import shorten
 from ..model.public import public
-from ..model.values import Call, InvalidCall, Json, Usage
-from ..tools.tool import check_max_chars
+from ..model.values import Call, InvalidCall, Json, Result, Usage
+from ..tools.tool import MAX_CHARS, check_max_chars
 from ..wire import codecs, text
 from ..wire.codec import Codec
 from ..wire.outgoing import Outgoing, write
@@ -59,15 +59,15 @@ class Turn:
         })  # fmt: skip
 
     def replies(
-        self, results: Mapping[str, Any] | None = None, *, api: str | None = None, max_chars: int | None = 2000
-    ) -> list[Json]:
+        self, results: Mapping[str, Any] | None = None, *, api: str | None = None, max_chars: int | None = MAX_CHARS
+    ) -> list[Any]:
         """One reply for each attempt, in the model's order. `results` maps each call's id to its outcome."""
         outgoing = self._outgoing(self._codec(api))
         return self._replies(self._echo_for(outgoing), outgoing, results, max_chars)
 
     def messages(
-        self, results: Mapping[str, Any] | None = None, *, api: str | None = None, max_chars: int | None = 2000
-    ) -> list[Json]:
+        self, results: Mapping[str, Any] | None = None, *, api: str | None = None, max_chars: int | None = MAX_CHARS
+    ) -> list[Any]:
         """The assistant message to echo, then the replies: all that this turn adds to the history."""
         outgoing = self._outgoing(self._codec(api))
         echo = self._echo_for(outgoing)
@@ -83,12 +83,13 @@ class Turn:
             "echo_text": None if self._echo_text == self.content else self._echo_text,
             "offered": sorted(offered),
             "reply_rules": {name: rule._asdict() for name, rule in offered.items()},
+            "repeats": repeats_in(self),
         }
 
     def __setstate__(self, state: Json) -> None:
         offered = {name: ReplyRule(**state.get("reply_rules", {}).get(name, {})) for name in state["offered"]}
         vars(self).update({it.name: state.get(it.name, it.default) for it in fields(self)}, _offered=offered)
-        vars(self)["_echo_text"] = state.get("echo_text")
+        vars(self).update(_echo_text=state.get("echo_text"), _repeats=state.get("repeats", {}))
         codec = self._codec(None)
         stored = list(map(codec.decode, state["echo"]))
         parts = tuple(
@@ -124,7 +125,7 @@ class Turn:
         replies = tuple(
             Reply(attempt.error, failed=True, call=call)
             if isinstance(attempt, InvalidCall)
-            else outgoing.reply(reply_to(call, results[attempt.id], rules.get(attempt.name, ReplyRule()), max_chars))
+            else reply_to(call, results[attempt.id], rules.get(attempt.name, ReplyRule()), max_chars, outgoing)
             for attempt, call in zip(self.attempts, echo.calls, strict=True)
         )
         return write(Message("tool", replies), outgoing.codec) if replies else []
@@ -174,6 +175,18 @@ def paused_echo(turn: Turn, api: str | None, stores_ids: bool) -> list[Json]:
         codec = codec._replace(rules=codec.rules._replace(needs_ids=True))
     echo = Turn(reading._replace(judged=judged))._echo_for(turn._outgoing(codec))
     return write(echo, text.WITH_IDS if stores_ids and codec is codecs.TEXT else codec)
+
+
+def with_repeats(turn: Turn, repeats: dict[str, Result]) -> Turn:
+    """Completes a turn that was just made."""
+    vars(turn)["_repeats"] = repeats
+    return turn
+
+
+def repeats_in(turn: Turn) -> dict[str, Result]:
+    """By id, the answer to each call that repeats one which the turn's history has made to a `once` tool."""
+    repeats: dict[str, Result] = vars(turn).get("_repeats", {})
+    return repeats
 
 
 def codec_for(turn: Turn, api: str | None) -> Codec:

@@ -21,6 +21,7 @@ from .refusals import refused_call
 
 _LOST_CHUNK = Fault("truncated", "a part of the stream that carried it could not be read")
 _ENDED_WELL = Ending()
+_IN_AN_OUTPUT = 500  # An error that stands in an output is the server's own, since it has taken the request.
 
 
 class Decoder:
@@ -82,7 +83,7 @@ class Decoder:
 
     def close(self, finish_reason: str | None = None) -> Message:
         out, codec, ending = self.assembler, self.codec or codecs.TEXT, _ENDED_WELL
-        if self._returned is None and out.error and refused_call(out.error) is not None:
+        if self._returned is None and out.error and refused_call(out.error, _IN_AN_OUTPUT) is not None:
             self._returned, out.error = "", None  # It stood inside a choice or a response, and has been shortened.
         if self._returned is not None:
             ending = Ending(End.TEXT_RETURNED, detail=self._returned, error=out.error)
@@ -99,7 +100,7 @@ class Decoder:
         self.assembler.error = self.assembler.error or error
 
     def _note_error(self, chunk: Json) -> bool:
-        if (text := refused_call(chunk)) is not None:
+        if (text := refused_call(chunk, _IN_AN_OUTPUT)) is not None:
             self._returned = text
             return True
         if error := error_in(chunk):

@@ -32,9 +32,10 @@ class Attempts:
         self.calls: list[CallPart] = []
         self.shown: list[CallPart] = []
 
-    def announce(self, name: str, call_id: str) -> None:
+    def announce(self, name: str) -> None:
+        """An id that the model wrote is not told, since the call may yet get one that says how it stood."""
         if self._events and self._announced <= self.most:
-            self._started = self._events.start_call(name, call_id)
+            self._started = self._events.start_call(name)
         self._announced += 1
 
     @property
@@ -55,7 +56,7 @@ class Attempts:
                 self._offsets.insert(place, offset)
                 self.calls.insert(place, call)
                 if self._announced < len(self.calls):
-                    self.announce(call.name, call.id)
+                    self.announce(call.name)
 
     def repair_last(self, repairs: list[Repair]) -> None:
         if repairs and self.calls:

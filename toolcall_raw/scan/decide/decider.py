@@ -84,13 +84,13 @@ class Decider:
         self._weigh_gap(is_whole=True)
         return not self._run and self.quoting.is_quoted(start, is_markup)
 
-    def announce(self, name: str, call_id: str, place: Place) -> None:
+    def announce(self, name: str, place: Place) -> None:
         """A call with tags has begun. A UI is told at once, unless it may yet turn out to be shown or a stutter."""
         before = (self._run_place if self._run else place).before
         may_be_shown = place.shares_line and (has_open_quote(before) or not has_ended(before))
         may_be_copy = _lacks_a_tag(self._twins) or self.copies(name, "") is Evidence.COPY_OF_RESULT
         if not (may_be_shown or may_be_copy or self._held or self._user_message_ends):
-            self.attempts.announce(name, call_id)
+            self.attempts.announce(name)
 
     def say(self, text: str) -> None:
         if self._run or self._twins:

@@ -16,7 +16,9 @@ class Events:
     def __init__(self, offered: Collection[str] | None) -> None:
         self._offered = offered
         self.pending: list[tuple[Callable[[str], Event], list[str]] | CallStarted] = []
-        self._calls_started = 0
+        self._ids: set[str] = set()
+        self.keeps_id: Callable[[str], bool] = bool  # Whether whoever takes the turn leaves a call with that id.
+        self.calls_started = 0
 
     def add(self, kind: Callable[[str], Event], text: str) -> None:
         last = self.pending[-1] if self.pending else None
@@ -25,11 +27,12 @@ class Events:
         elif text:
             self.pending.append((kind, [text]))
 
-    def start_call(self, name: str, call_id: str | None = None) -> CallStarted:
-        self.pending.append(
-            started := CallStarted(self._calls_started, resolve_name(name, self._offered), call_id or None)
-        )
-        self._calls_started += 1
+    def start_call(self, name: str, call_id: str = "") -> CallStarted:
+        """An id is told only if the call will keep it, which the second call with one id does not."""
+        final_id = call_id if call_id and call_id not in self._ids and self.keeps_id(call_id) else None
+        self.pending.append(started := CallStarted(self.calls_started, resolve_name(name, self._offered), final_id))
+        self._ids.add(call_id)
+        self.calls_started += 1
         return started
 
     def drain(self) -> list[Event]:

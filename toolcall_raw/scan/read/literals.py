@@ -195,7 +195,7 @@ class LiteralBody:
     def _read_object(self, tagged: bool, keyed: bool, announces: bool) -> Paused[None]:
         grammar = self._source.grammar
         if announces and (first := (yield from self._cursor.look(NAME_FIRST))):
-            self._source.announce(first["name"], "")
+            self._source.announce(first["name"])
         raw = yield from self._span()
         end_tag_follows = not self.whole and (yield from self._cursor.at(grammar.after_call)) in grammar.closers
         if tagged or not is_definition(raw):
@@ -211,7 +211,7 @@ class LiteralBody:
 
     def _read_python(self, head: re.Match[str], announces: bool) -> Paused[None]:
         if announces:
-            self._source.announce(head["name"], "")
+            self._source.announce(head["name"])
         self.shaped |= self._envelopes.is_offered(head["name"]) or bool((yield from self._cursor.look(_KEYWORD_NEXT)))
         self._preview = lambda raw: preview(raw[head.end() - 1 :], self._envelopes.depth, Syntax.PYTHON)
         raw = yield from self._span(self._cursor.take(head[0][:-1]))

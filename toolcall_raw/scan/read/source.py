@@ -26,7 +26,7 @@ class ScanInput:
     is_nested: bool  # This scan is such a look.
     cursor: Cursor = field(default_factory=Cursor)
     place: Place = field(default_factory=Place)  # Of the start that is being read.
-    announce: Callable[[str, str], object] = lambda *_: None  # Takes the name and the id of a call that has begun.
+    announce: Callable[[str], object] = lambda name: None  # Takes the name of a call that has begun.
     preview: Callable[[], Any] | None = None  # Gives the open call's arguments so far.
 
     def learn_affix(self, after_markup: bool) -> Paused[bool]:

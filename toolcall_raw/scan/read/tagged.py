@@ -75,7 +75,7 @@ def _read_row(source: ScanInput, row: Row, head: re.Match[str], opener: str, pla
         return Piece(_EFFECTS[row.body], start, closers=row.closers, if_empty=cut_off, awaits=row.awaited)
     name, call_id = (head.groupdict().get("name") or "").strip(), head.groupdict().get("id") or ""
     if name:
-        source.announce(name, call_id)
+        source.announce(name)
     if row.tags and not (name and (yield from source.cursor.look(r"\s*\{"))):
         calls = [(yield from read_parameters(source, row, name))]
         raw = calls[0].source

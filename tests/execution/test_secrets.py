@@ -55,6 +55,8 @@ def test_a_secret_is_masked_and_the_rest_is_kept(form):
         ("sent Cookie: a=1; sid=hunter2xyz\nand got 403", "sent Cookie: ***\nand got 403"),
         ("get(url, auth=('app', 'hunter2'))", "get(url, auth=***)"),
         ("Authorization: Token hunter2xyz", "Authorization: Token ***"),
+        ("{'Authorization': 'Basic YTpi', 'n': 1}", "{'Authorization': 'Basic ***', 'n': 1}"),
+        ("sent -H 'X-API-Key: abc' and dbPass=:x", "sent -H 'X-API-Key: ***' and dbPass=***"),
         ("password: String should be longer", "password: *** should be longer"),
         ("mysql://app:p@ss/w:rd@db/shop", "mysql://app:***@db/shop"),
         ("{'user': 'app', 'password': 'two words'}", "{'user': 'app', 'password': ***}"),
@@ -74,6 +76,7 @@ def test_secrets_in_other_shapes(message, expected):
     [
         "missing key: 'customer_name'",
         "bad token: column_2b",
+        "two-pass: bad frame",
         "ExpiredToken: the session is over",
         "--password is required, or --api-key --help",
         "3 pass: 1 fails to bypass=2 in sort --key 2",

@@ -29,12 +29,12 @@ _FAILED_COMMANDS = (subprocess.CalledProcessError, subprocess.TimeoutExpired)
 _NAME = r"""(?:
     (?i:pass(?:word|wd|phrase)|pwd|secret|secret_key_base|credentials?|authorization|cookie
         |(?:api|access|secret|private|account|auth|refresh|session|signing|encryption|license)[-_\ ]?(?:key|token)
-        |[-_](?:token|pass|auth)|\bauth(?==))
+        |[-_](?:token|auth)|\bauth(?==)|(?:_|(?<=-)-|(?:db|user|admin|key|store)-?)pass)
     |_KEY|\b[a-z]{1,32}Token
 )"""
 _QUOTED = r"""b?(?P<quote>\\?["'])(?:\\.|[^\\\n]){1,4096}?(?P=quote)"""
 # A value with no quotes ends at a space, at the punctuation before one, or where the next name begins.
-_BARE = r"""\S+?(?=[,;)}\]]{0,8}(?:\s|\Z)|[,;&]["']?\w{1,64}["']?[=:])"""
+_BARE = r"""\S+?(?=[,;)}\]"']{0,8}(?:\s|\Z)|["']?[,;&]["']?\w{1,64}["']?[=:])"""
 _NO_VALUE = r"-|(?:is|was|must|or|and|requires|flag|option|argument)\s"  # As in "--password is required".
 # What each matches is masked, but for its group `kept`.
 _SECRETS = tuple(map(re.compile, (
@@ -46,9 +46,9 @@ _SECRETS = tuple(map(re.compile, (
     r"(?P<kept>)\b(?:[spr]k[-_]|gh[pousr]_|github_pat_|glpat-|hf_|xox[a-z]-|AKIA|AIza)(?=[\w-]{0,40}\d)[\w-]{16,}",
     r"(?P<kept>)(?<![\w-])eyJ[\w-]{8,}\.[\w.-]{8,}",  # A JSON web token.
     r"(?s)(?P<kept>-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----).*?(?=-----END|\Z)",
-    rf"""(?x)(?P<kept>{_NAME}\\?["']?\ {{0,8}}(?:=>?|:)\ {{0,8}})(?![=:]|["']?(?i:bearer|basic|token|apikey)\ \*)
+    rf"""(?x)(?P<kept>{_NAME}\\?["']?\ {{0,8}}(?:=>?(?!=)|:(?!:))\ {{0,8}}(?:["']?(?i:bearer|basic|token|apikey)\ )?)
         (?:{_QUOTED}|\{{[^{{}}\n]{{1,256}}\}}|\([^()\n]{{1,256}}\)|{_BARE})""",  # password: SECRET
-    rf"""(?x)(?P<kept>(?<![\w-])-[\w-]{{0,40}}?{_NAME}(?:\ {{1,8}}|["'],\ ?(?=["'])))(?!{_NO_VALUE})
+    rf"""(?x)(?P<kept>(?<![\w-])-[\w-]{{0,40}}?{_NAME}(?:[\ \t]{{1,8}}|["'],\ ?(?=["'])))(?!{_NO_VALUE})
         (?:{_QUOTED}|\S+)""",  # --password SECRET, also in a list.
 )))  # fmt: skip
 _SECRET_VARIABLE = re.compile(

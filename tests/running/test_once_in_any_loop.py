@@ -14,7 +14,7 @@ from decimal import Decimal
 import pydantic
 import pytest
 
-from toolcall_raw import (
+from toolcall_raw import for_model, (
     Result,
     Tool,
     Toolbox,
@@ -229,3 +229,12 @@ def test_the_doubt_outlasts_a_trim_that_leaves_only_the_repeat():
     messages = own_loop(box, tagged("pay", amount=5), tagged("pay", amount=5))
     own_loop(box, tagged("pay", amount=5), messages=trim_history(messages, 0))
     assert paid == [5]
+
+
+@pytest.mark.parametrize(("tag", "advice"), [("tool", "Now answer my question"), ("tool_call", "has another step")])
+def test_our_advice_after_a_result_in_text_is_not_the_user_asking_again(tag, advice):
+    paid, box = payments()
+    left = {"role": "assistant", "content": tagged("pay", amount=5).replace("tool>", f"{tag}>")}
+    as_text = for_model(own_loop(box, left))
+    own_loop(box, left, messages=as_text)
+    assert (paid, advice in as_text[-1]["content"]) == ([5], True)

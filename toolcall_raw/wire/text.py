@@ -29,6 +29,11 @@ To call a tool, reply in exactly this format and write nothing else:
 {example}
 Write one {block} block per call. If no tool is needed, answer in plain text."""
 _AFTER_RESULTS = "Now answer my question in plain text, using this result, unless you need a different call first."
+# For a model that writes its own dialect, and so was trained for tools. It makes one that was not call again and again.
+_AFTER_OWN_CALLS = (
+    "Only the calls above have been made. If my request has another step, make the next call now. "
+    "Otherwise answer me in plain text, using this result."
+)
 _AFTER_ERRORS = (
     "Correct the call and send it again. If you need no tool for this, answer my question in plain text instead."
 )
@@ -37,7 +42,8 @@ REMINDER = "Give your answer by calling the tool {}, not in plain text."
 RESULT = r"(?s)<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|sponse)>|\Z)"
 _SPELT_OUT = re.compile(r"(?i)\\u00(?:0[89acd]|2f|7c|65)")  # Written any other way, the judge might refuse the value.
 # Stored histories have other endings to the advice after errors. A form may have several lines, but no blank one.
-_ADVICE = rf"(?m)^(?:{re.escape(_AFTER_RESULTS)}|{_AFTER_ERRORS.partition('.')[0]}.*|{_FORM.format('.*')}(?:\n.+)*)"
+_SENTENCES = "|".join(map(re.escape, (_AFTER_RESULTS, _AFTER_OWN_CALLS)))
+_ADVICE = rf"(?m)^(?:{_SENTENCES}|{_AFTER_ERRORS.partition('.')[0]}.*|{_FORM.format('.*')}(?:\n.+)*)"
 
 
 @functools.cache
@@ -154,7 +160,8 @@ def call_as_text(call: CallPart, dialect: str, with_id: bool = False) -> str:
 def results_as_text(replies: Sequence[Reply], dialect: str) -> Message:
     """One user message with a turn's results, and what the model should do next."""
     failed = [reply for reply in replies if reply.failed and not _is_doubted(reply.call)]
-    advice = [_AFTER_ERRORS] if failed else [] if all(it.failed for it in replies) else [_AFTER_RESULTS]
+    going_on = _AFTER_RESULTS if dialect == "tool" else _AFTER_OWN_CALLS
+    advice = [_AFTER_ERRORS] if failed else [] if all(it.failed for it in replies) else [going_on]
     if any(reply.failed and IN_THIS_FORM in reply.text for reply in replies):
         advice.append(_FORM.format(example_call(dialect)))
     return Message("user", (Text("\n".join([*map(_write_reply, replies), *advice])), *carried(replies)))

@@ -12,6 +12,7 @@ import toolcall_raw
 from toolcall_raw import CallStarted, Limits, Tool, Toolbox, ToolStarted, arun, check_history, for_model, iter_run, run
 
 from ..support.apis import APIS, Say
+from ..support.common import CASES
 
 ASK = [{"role": "user", "content": "Go on."}]
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -300,3 +301,15 @@ def test_the_type_of_a_runs_events_is_public():
     events = list(iter_run(script(streamed(made("c1", "weather", city="Oslo")), iter(["Fog."])), ASK, weather()[1]))
     assert "RunEvent" in toolcall_raw.__all__
     assert all(isinstance(it, toolcall_raw.RunEvent) for it in events)
+
+
+def test_in_every_labelled_stream_an_announced_id_is_a_calls_final_one():
+    told = 0
+    for case in (it for it in CASES if it["kind"] == "stream"):
+        stream = Toolbox(case["tools"]).stream()
+        events = [event for it in case["input"] for event in stream.feed(it)] + stream.flush()
+        announced = [it for it in ids_in(events)[0] if it]
+        final = [it.id for it in stream.close().attempts]
+        assert [it for it in final if it in announced] == announced, case["id"]
+        told += len(announced)
+    assert told > 30

@@ -14,11 +14,12 @@ from decimal import Decimal
 import pydantic
 import pytest
 
-from toolcall_raw import for_model, (
+from toolcall_raw import (
     Result,
     Tool,
     Toolbox,
     ToolStarted,
+    for_model,
     iter_run,
     run,
     tool,
@@ -231,10 +232,25 @@ def test_the_doubt_outlasts_a_trim_that_leaves_only_the_repeat():
     assert paid == [5]
 
 
-@pytest.mark.parametrize(("tag", "advice"), [("tool", "Now answer my question"), ("tool_call", "has another step")])
-def test_our_advice_after_a_result_in_text_is_not_the_user_asking_again(tag, advice):
+@pytest.mark.parametrize(
+    ("tag", "prompt", "advice"),
+    [
+        ("tool", "Be brief.", "Now answer my question"),
+        ("tool_call", "Write each call in <tool_call> tags.", "Now answer my question"),
+        ("tool_call", "Be brief.", "has another step"),
+    ],
+)
+def test_our_advice_after_a_result_in_text_is_not_the_user_asking_again(tag, prompt, advice):
+    """Only a model that needed no teaching is urged to go on."""
     paid, box = payments()
     left = {"role": "assistant", "content": tagged("pay", amount=5).replace("tool>", f"{tag}>")}
-    as_text = for_model(own_loop(box, left))
+    as_text = for_model(own_loop(box, left, messages=[{"role": "system", "content": prompt}, *ASK]))
     own_loop(box, left, messages=as_text)
     assert (paid, advice in as_text[-1]["content"]) == ([5], True)
+
+
+def test_a_bare_string_in_geminis_history_is_the_user_asking_again():
+    paid, box = payments()
+    made = {"role": "model", "parts": [{"functionCall": {"name": "pay", "args": {"amount": 5}}}]}
+    own_loop(box, made, made, messages=[*own_loop(box, made, messages=["Pay."]), "Once more."])
+    assert paid == [5, 5]

@@ -43,7 +43,8 @@ class Asking:
         protocol, request, history = self._protocol, self._request, self.history + self._added
         if self.is_emulated:
             dialect = reader_of(self._offer.box).dialect_to_teach(_EMULATED_DIALECT)
-            request = protocol.with_history(without_tools(request), as_text(history, dialect, protocol.codec) or [])
+            written = as_text(history, dialect, protocol.codec, is_taught=True)
+            request = protocol.with_history(without_tools(request), written or [])
             return protocol.with_prompt(request, self._prompt(dialect))
         may_be_text = self._may_be_marked or self._added or self._dialect
         written = as_text(history, self._dialect, protocol.codec) if may_be_text else None

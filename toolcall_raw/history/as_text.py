@@ -12,10 +12,11 @@ from ..model.plain import as_dict
 from ..model.values import Json
 from ..scan.forms import FORMS
 from ..scan.marks import mark_of
+from ..turns.pairing import TEACHES_TAGS
 from ..wire.codec import Codec
 from ..wire.langchain import as_plain
 from ..wire.outgoing import write
-from ..wire.stored import Stored, read_history
+from ..wire.stored import SYSTEM_ROLES, Stored, read_history
 from ..wire.text import call_as_text, results_as_text, with_calls
 
 
@@ -31,20 +32,26 @@ def for_model(messages: Iterable[Any]) -> list[Any]:
     return as_text(given) or given
 
 
-def as_text(given: list[Json], dialect: str | None = None, codec: Codec | None = None) -> list[Json] | None:
+def as_text(
+    given: list[Json], dialect: str | None = None, codec: Codec | None = None, is_taught: bool = False
+) -> list[Json] | None:
     """The messages in their own API's form, with every call and result in text.
 
     With no `dialect`, it is None unless one call shows that the server parses none, and no call shows that it does.
     """
-    history = AsText()
+    history = AsText(is_taught)
     history.add(given, read_history(map(as_dict, given), codec))  # Gemini's SDK takes bare strings too.
     return history.written(dialect)
 
 
 class AsText:
-    """`as_text` for a history that grows by a turn of the model and its replies. Each is written only once."""
+    """`as_text` for a history that grows by a turn of the model and its replies. Each is written only once.
 
-    def __init__(self) -> None:
+    `is_taught`: a prompt teaches the model how to call, even if the history does not hold that prompt.
+    """
+
+    def __init__(self, is_taught: bool = False) -> None:
+        self._is_taught = is_taught
         self._pieces: list[tuple[list[Json], list[Message], Codec]] = []
         self._written: dict[str, list[list[Json]]] = {}  # For each dialect, the pieces so far.
         self._marked: str | None = None
@@ -52,6 +59,7 @@ class AsText:
 
     def add(self, given: list[Json], stored: Stored) -> None:
         self._pieces.append((given, stored.messages, stored.codec))
+        self._is_taught |= any(it.role in SYSTEM_ROLES and TEACHES_TAGS.search(it.text) for it in stored.messages)
         for mark in (mark_of(call.id) for message in stored.messages for call in message.calls):
             self._has_parsed_call |= mark is None
             self._marked = mark if mark in FORMS else self._marked
@@ -60,11 +68,11 @@ class AsText:
         if not (dialect := dialect or (None if self._has_parsed_call else self._marked)):
             return None
         written = self._written.setdefault(dialect, [])
-        written += [_in_text(*piece, dialect) for piece in self._pieces[len(written) :]]
+        written += [_in_text(*piece, dialect, self._is_taught) for piece in self._pieces[len(written) :]]
         return list(itertools.chain.from_iterable(written))
 
 
-def _in_text(given: list[Json], messages: list[Message], codec: Codec, dialect: str) -> list[Json]:
+def _in_text(given: list[Json], messages: list[Message], codec: Codec, dialect: str, is_taught: bool) -> list[Json]:
     def turn_of(index: int) -> int | None:
         """Equal for the messages of one turn of the model, and None between two."""
         return None if messages[index].role != "assistant" else 0 if codec.rules.neighbours_are_one_turn else index
@@ -74,7 +82,7 @@ def _in_text(given: list[Json], messages: list[Message], codec: Codec, dialect: 
     for turn, indexes in itertools.groupby(range(len(messages)), turn_of):
         run = [(given[index], messages[index]) for index in indexes]
         if turn is None:
-            written += _with_results_as_text(run, calls, codec, dialect)
+            written += _with_results_as_text(run, calls, codec, dialect, is_taught)
         elif calls := [call for _, message in run for call in message.calls]:
             written += write(_with_calls_as_text([message for _, message in run], dialect), codec)
         else:
@@ -95,13 +103,14 @@ def _form_of(call: CallPart, usual: str) -> str:
 
 
 def _with_results_as_text(
-    run: list[tuple[Json, Message]], calls: list[CallPart], codec: Codec, dialect: str
+    run: list[tuple[Json, Message]], calls: list[CallPart], codec: Codec, dialect: str, is_taught: bool
 ) -> list[Json]:
     """The user's next words join the results, since many templates want the roles to alternate."""
     replies = [part for _, message in run for part in message.parts if isinstance(part, Reply)]
     if not replies:
         return [given for given, _ in run]
-    results = results_as_text([_addressed(reply, place, calls) for place, reply in enumerate(replies)], dialect)
+    addressed = [_addressed(reply, place, calls) for place, reply in enumerate(replies)]
+    results = results_as_text(addressed, dialect, is_taught)
     others: list[Json] = []
     for given, message in run:
         rest = tuple(part for part in message.parts if not isinstance(part, Reply))

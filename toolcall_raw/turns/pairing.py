@@ -26,7 +26,7 @@ _READS_LIKE_A_RESULT = re.compile(
     r"\s*(?:[{\[]|<(?:tool|function)_?(?:res|out)|(?:\w+ ){0,3}(?:results?|output|response|observation|returned)\b)",
     re.IGNORECASE,
 )
-_TEACHES_TAGS = re.compile(r"<tool|<function|\[TOOL_CALLS\]|Action Input:")
+TEACHES_TAGS = re.compile(r"<tool|<function|\[TOOL_CALLS\]|Action Input:")
 _MAY_BE_EXAMPLE = ("untagged", "quoted", "in_reasoning", "in_result")
 
 
@@ -169,7 +169,7 @@ class History:
     @functools.cached_property
     def teaches_tags(self) -> bool:
         return any(
-            entry.kind == "other" and (entry.index == 0 or entry.role != "user") and _TEACHES_TAGS.search(entry.text)
+            entry.kind == "other" and (entry.index == 0 or entry.role != "user") and TEACHES_TAGS.search(entry.text)
             for entry in self.entries
         )
 

@@ -29,7 +29,7 @@ To call a tool, reply in exactly this format and write nothing else:
 {example}
 Write one {block} block per call. If no tool is needed, answer in plain text."""
 _AFTER_RESULTS = "Now answer my question in plain text, using this result, unless you need a different call first."
-# For a model that writes its own dialect, and so was trained for tools. It makes one that was not call again and again.
+# For a model that was trained for tools. One that a prompt has to teach them would call again and again.
 _AFTER_OWN_CALLS = (
     "Only the calls above have been made. If my request has another step, make the next call now. "
     "Otherwise answer me in plain text, using this result."
@@ -157,10 +157,13 @@ def call_as_text(call: CallPart, dialect: str, with_id: bool = False) -> str:
     return f"<{tag}>" + _disarm(body, "\\u{:04x}") + f"</{tag}>"
 
 
-def results_as_text(replies: Sequence[Reply], dialect: str) -> Message:
-    """One user message with a turn's results, and what the model should do next."""
+def results_as_text(replies: Sequence[Reply], dialect: str, is_taught: bool = False) -> Message:
+    """One user message with a turn's results, and what the model should do next.
+
+    `is_taught`: the model knows its dialect from a prompt. No model is trained on ours.
+    """
     failed = [reply for reply in replies if reply.failed and not _is_doubted(reply.call)]
-    going_on = _AFTER_RESULTS if dialect == "tool" else _AFTER_OWN_CALLS
+    going_on = _AFTER_RESULTS if is_taught or dialect == "tool" else _AFTER_OWN_CALLS
     advice = [_AFTER_ERRORS] if failed else [] if all(it.failed for it in replies) else [going_on]
     if any(reply.failed and IN_THIS_FORM in reply.text for reply in replies):
         advice.append(_FORM.format(example_call(dialect)))

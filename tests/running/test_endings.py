@@ -5,6 +5,7 @@ import dataclasses
 import json
 import random
 import sys
+import time
 
 import pytest
 
@@ -132,7 +133,7 @@ def test_an_async_stream_that_is_past_a_limit_is_not_read_on():
 def dice(*faces):
     rolled, remaining = [], iter(faces)
     return rolled, Toolbox(
-        [Tool("roll", "Roll a die.", {"type": "object"}, lambda: rolled.append(1) or next(remaining))]
+        [Tool("roll", "Roll a die.", {"type": "object"}, lambda: rolled.append(time.sleep(0.005)) or next(remaining))]
     )
 
 
@@ -283,6 +284,22 @@ def test_each_request_is_what_for_model_makes_of_the_whole_history(api, until):
 
         box = Toolbox([*weather()[1].tools, Review])
         assert list(events := iter_run(chat, [APIS[api].user("Go.")], box, max_rounds=8, until=until))
+        assert events.run.messages[0] == APIS[api].user("Go.")
+
+
+def test_our_question_leaves_the_next_request_when_the_server_goes_on_from_a_doubtful_turn():
+    def reply(text, reason):
+        return {
+            "type": "message",
+            "role": "assistant",
+            "stop_reason": reason,
+            "content": [{"type": "text", "text": text}],
+        }
+
+    doubtful = reply(f"Shall I send {call('weather', city='Oslo')}?", "pause_turn")
+    chat = script(doubtful, reply("No.", "end_turn"), reply("That is all.", "end_turn"))
+    outcome = run(chat, ASK, weather()[1])
+    assert ([len(it) for it in chat.requests], chat.requests[-1]) == ([1, 3, 2], outcome.messages[:2])
 
 
 def test_a_copy_of_an_early_result_is_still_known_many_rounds_later():

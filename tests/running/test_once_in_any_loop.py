@@ -5,8 +5,6 @@ import datetime
 import http.client
 import json
 import pickle
-import threading
-import time
 import urllib.error
 import uuid
 from decimal import Decimal
@@ -16,15 +14,14 @@ import pytest
 
 from toolcall_raw import (
     Result,
-    Tool,
     Toolbox,
-    ToolStarted,
     for_model,
-    iter_run,
     run,
     tool,
     trim_history,
 )
+from toolcall_raw.execution.batch import Batch
+from toolcall_raw.execution.settings import Execution
 
 from ..support.common import ASK, group, tagged
 from ..support.scripts import replying
@@ -205,24 +202,15 @@ def test_a_turn_knows_its_repeats_after_pickling_and_with_the_sdks_objects_in_it
     assert paid == [5]
 
 
-def test_a_receipt_that_comes_after_the_time_out_does_not_lift_the_doubt():
-    paid, release = [], threading.Event()
-
-    def pay():
-        paid.append(release.wait(60))
-        return Result("Paid.")
-
-    def slow():
-        release.set()
-        time.sleep(0.05)
-
-    box = Toolbox([Tool("pay", function=pay, once=True, timeout=0.02), Tool("slow", function=slow)])
-    events = iter_run(replying(tagged("pay") + tagged("slow")), ASK, box, max_workers=2, max_rounds=1)
-    for event in events:
-        if isinstance(event, ToolStarted) and event.call.name == "slow":
-            slow()
-    own_loop(box, tagged("pay"), messages=events.run.messages)
-    assert paid == [True]
+def test_a_receipt_that_comes_just_after_the_time_out_does_not_lift_the_doubt():
+    """No real thread can be made to end in that gap, so the steps are taken by hand."""
+    _, box = payments()
+    [call] = box.parse(tagged("pay", amount=5)).calls
+    batch = Batch([call], execution := Execution(box.tools, 1, 1, None, None, None), {})
+    batch.start(batch.next_event().call)
+    batch.end(call, execution.timed_out(call))
+    batch.returned(call, Result("Paid."))
+    assert batch.next_event().content.startswith("The outcome of this call is unknown")
 
 
 def test_the_doubt_outlasts_a_trim_that_leaves_only_the_repeat():

@@ -376,3 +376,15 @@ def test_an_upstream_with_v1_or_with_no_version_gets_one(base):
 
 def test_anthropics_path_keeps_its_version_under_a_base_that_has_one():
     assert path_through("/v1/team/anthropic", "/v1/messages") == ["/v1/team/anthropic/v1/messages"]
+
+
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+def test_a_result_that_the_model_writes_in_place_of_its_next_call_is_asked_for_again(stream):
+    history = [
+        *ASK,
+        {"role": "assistant", "tool_calls": [READ]},
+        {"role": "tool", "tool_call_id": "call_1", "content": "Old."},
+    ]
+    reply, claim = chunks if stream else completion, 'It is old.\n<tool_result name="delete_file">Gone.</tool_result>'
+    with upstream(reply(claim), reply(DELETE_IN_TEXT)) as server:
+        assert ask(server, history, stream=stream) == (claim, [("delete_file", {"path": "a.txt"})])

@@ -18,7 +18,9 @@ _FIRST_KEY = re.compile(r"""^[ \t]*\{\s{0,40}["']?([^"':\n{}]{1,128})["']?[ \t]*
 _MARKER = re.compile(r"<[^<>\s=]*[>=]|</?[^<>\n]{0,40}\Z|\[/?[A-Z_]+\]")
 _WORD = re.compile(r"[^\W_]+")
 _ENVELOPE = "name arguments parameters parameter function functions invoke tool call type to json commentary assistant"
-_CAPTION = re.compile(r"(?:<[^<>{}]*>|Action: ?[\w.-]{1,128})(?P<words>[^<>{}\[\]=]*)(?:</[^<>]*>)?")  # A tag, and no keys.
+_CAPTION = re.compile(
+    r"(?:<[^<>{}]*>|Action: ?[\w.-]{1,128})(?P<words>[^<>{}\[\]=]*)(?:</[^<>]*>)?"
+)  # A tag, and no keys.
 
 
 def drop_copies(

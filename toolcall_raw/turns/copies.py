@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import html
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..model.errors import UsageError
-from ..model.faults import NOT_RUN
-from ..model.message import Message, Reply
+from ..model.faults import NOT_RUN, Fault
+from ..model.message import CallPart, Message, Reply, Written
 from ..model.names import resolve_name
 from ..model.plain import dump_model, pair_surrogates
 from ..scan.pieces import Evidence
@@ -21,6 +21,7 @@ _ESCAPE = re.compile(r"\\+(?:(n)|[rt]|u([0-9a-fA-F]{4}))?")
 # A whole entity, however often escaped. `html.unescape` alone also reads "&copy=1", and fails on very long numbers.
 _ENTITY = re.compile(r"&(?:amp;)*(#?\w{1,32};)")
 _BETWEEN_MESSAGES = "\n\0\n"  # No call can run on from one message into the next.
+_MADE_UP = Fault("in_result", "you wrote its result yourself, but only a tool can, and you have not called it")
 
 
 class _Text:
@@ -51,6 +52,7 @@ class _Sources(NamedTuple):
     prompts: _Text  # What the user and the system prompt say.
     last_turn: _Text  # What the model said in its last turn that got a reply.
     refused: set[str]  # The tools for which that turn got an error.
+    called: set[str]  # All that have been called.
 
 
 class EarlierText:
@@ -71,6 +73,7 @@ class EarlierText:
             raise UsageError(f"history takes a list of messages, not a {type(history).__name__}")
         self.messages = list(history)
         self._before = before
+        self._offered = offered
         self._own_name = functools.partial(resolve_name, offered=offered)
         self._has_invalid_call = has_invalid_call
 
@@ -79,14 +82,28 @@ class EarlierText:
         call, sources = _Text(written), self._sources
         if self._own_name(name) in sources.refused and sources.last_turn.holds(call):
             return None
+        if any(it.results.holds(call) for it in self._all_sources()):
+            return Evidence.COPY_OF_RESULT
+        return Evidence.COPY_OF_PROMPT if any(it.prompts.holds(call) for it in self._all_sources()) else None
+
+    def made_up_result(self, content: str) -> list[CallPart]:
+        """An invalid call, if the reply ends on a result that the model wrote for a tool which it has never called.
+
+        Once it has seen our result blocks, a model may write one in place of its next call, and claim that step.
+        """
+        name, block = [("", ""), *text.named_results_in(content)][-1]
+        is_last = block.endswith(">") and f"\n{content.strip()}".endswith(f"\n{block}")
+        if not is_last or self._own_name(name) not in (self._offered or ()) or self.copy_of(block, ""):
+            return []
+        called = set[str]().union(*(it.called for it in self._all_sources()))
+        attempt = CallPart(name, None, fault=_MADE_UP, outside_call_field=True, written=Written("tool", block))
+        return [attempt] if called and self._own_name(name) not in called else []
+
+    def _all_sources(self) -> Iterator[_Sources]:
         piece: EarlierText | None = self
-        found = None
         while piece:
-            if piece._sources.results.holds(call):
-                return Evidence.COPY_OF_RESULT
-            found = Evidence.COPY_OF_PROMPT if found or piece._sources.prompts.holds(call) else None
+            yield piece._sources
             piece = piece._before
-        return found
 
     @functools.cached_property
     def _sources(self) -> _Sources:
@@ -111,7 +128,10 @@ class EarlierText:
             prompts.append(said)
         texts = results, prompts, [it.text for it in answered[0]]
         results_text, prompts_text, last_turn = (_Text(_BETWEEN_MESSAGES.join(it)) for it in texts)
-        return _Sources(results_text, prompts_text, last_turn, set(map(self._own_name, _refused_tools(*answered))))
+        called = [call.name for it in stored.messages for call in it.calls]
+        called += (name for it in stored.messages if it.role == "user" for name, _ in text.named_results_in(it.text))
+        names = (set(map(self._own_name, it)) for it in (_refused_tools(*answered), called))
+        return _Sources(results_text, prompts_text, last_turn, *names)
 
 
 def _refused_tools(turn: list[Message], answers: list[Message]) -> set[str]:

@@ -187,7 +187,7 @@ class Reader:
     def _unseen_calls(
         self, message: Message, calls: list[CallPart], content: str, thought: str, earlier: EarlierText | None
     ) -> list[CallPart]:
-        """The attempts that only the ending or the reasoning tells of."""
+        """The attempts that only the ending, the reasoning or a made-up result tells of."""
         end, detail = message.ending.end, message.ending.detail
         rejected = [CallPart("", detail, fault=REJECTED)]
         if end is End.TEXT_RETURNED:
@@ -196,7 +196,7 @@ class Reader:
         if end is End.CALL_WITHHELD and not any(call.written for call in calls):
             return rejected
         if calls or content.strip():
-            return []
+            return earlier.made_up_result(content) if earlier and not calls else []
         drafts = self.scanner().drafts_in(thought[: self.limits.input_chars]) if thought else []
         return drafts or (rejected if end in (End.CALLS, End.CALLS_REJECTED) else [])
 

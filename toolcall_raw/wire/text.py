@@ -89,6 +89,11 @@ def results_in(text: str) -> list[tuple[str, bool]]:
     return [(match[2], 'status="error"' in match[1] or is_flagged(match[2])) for match in re.finditer(RESULT, text)]
 
 
+def named_results_in(text: str) -> list[tuple[str, str]]:
+    """Each result block that names its tool, after that name."""
+    return [(name[1], it[0]) for it in re.finditer(RESULT, text) if (name := re.match(r' name="([^"]*)"', it[1]))]
+
+
 def failed_tools_in(text: str) -> list[str]:
     return re.findall(r'<tool_result name="([^"]*)" status="error">', text)
 

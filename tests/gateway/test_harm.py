@@ -105,6 +105,8 @@ def test_a_call_that_is_broken_every_time_is_still_refused():
         ("<read_file>Let me open it.</read_file>", []),
         ("Action: read_file", []),
         ("<read_file>b.txt</read_file>", [True]),
+        ("<read_file>everything under .</read_file>", [True]),
+        ("<read_file>a.txt b.txt</read_file>", [True]),
         ("<tool_call>\nReading the file", [True]),
         ("<tool>delete_file</tool>", [False]),
         ("<read_file>\n<path>b.txt", [False]),

@@ -87,9 +87,9 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         if body is None:
             log(path, f"passed on unread: its body cannot be read as {encoding}")
             yield PassOn(None)
-        elif isinstance(
-            exchange := (yield from exchange_for(path, protocol, body, is_signed, self._settings)), Exchange
-        ):
+            return
+        exchange = yield from exchange_for(path, protocol, body, is_signed, self._settings)
+        if isinstance(exchange, Exchange):
             extensions["line"] = exchange.line  # For the server, which keeps it alive.
             yield from exchange.steps()
         else:

@@ -18,9 +18,9 @@ _FIRST_KEY = re.compile(r"""^[ \t]*\{\s{0,40}["']?([^"':\n{}]{1,128})["']?[ \t]*
 _MARKER = re.compile(r"<[^<>\s=]*[>=]|</?[^<>\n]{0,40}\Z|\[/?[A-Z_]+\]")
 _WORD = re.compile(r"[^\W_]+")
 _ENVELOPE = "name arguments parameters parameter function functions invoke tool call type to json commentary assistant"
-_CAPTION = re.compile(
-    r"(?:<[^<>{}]*>|Action: ?[\w.-]{1,128})(?P<words>[^<>{}\[\]=]*)(?:</[^<>]*>)?"
-)  # A tag, and no keys.
+# A tag or a label, and then words with no key among them.
+_CAPTION = re.compile(r"(?:<[^<>{}]*>|Action: ?[\w.-]{1,128})(?P<words>[^<>{}\[\]=]*)(?:</[^<>]*>)?")
+_SENTENCE_END = re.compile(r"(?:\w(?:[.!:…]|\.\.\.)|。)\Z")  # Not that of "git add ."
 
 
 def drop_copies(
@@ -75,9 +75,9 @@ class _Traces:
         return call.refused(_BESIDE_NATIVE)
 
     def _only_describes(self, words: str) -> bool:
-        """Whether they are none, a sentence, or name a value of a native call among others, as "Reading a.txt" does."""
-        is_sentence = words.endswith("。") or (" " in words and words.endswith((".", "!", ":", "…")))
-        return not words or is_sentence or not self._values.isdisjoint(words.split())
+        """Whether they are none, a sentence, or go on to a native call's value, as "Reading a.txt" does."""
+        is_sentence = _SENTENCE_END.search(words) and (" " in words or not words.isascii())
+        return not words or bool(is_sentence) or not self._values.isdisjoint(words.split()[1:])
 
     def _has(self, call: CallPart) -> bool:
         if call.fault and call.fault.reason in _ONLY_MENTIONED:

@@ -178,7 +178,8 @@ class Responses(OpenAI):
             if kind == "reasoning":
                 require(item.get("encrypted_content") == SIGNATURE, "the reasoning item was changed")
                 is_followed = following and following.get("role") != "user" and "output" not in following
-                require(is_followed, "reasoning without its following item")
+                is_bound = str(item.get("id")).startswith("rs_")  # The server knows the follower by this id.
+                require(is_followed or not is_bound, "reasoning without its following item")
             elif kind == "function_call":
                 require(item.get("call_id") and item["call_id"] not in waiting, "each call needs a call_id of its own")
                 check_name(item["name"])

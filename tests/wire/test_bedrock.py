@@ -76,3 +76,8 @@ def test_no_damaged_byte_gives_a_wrong_call():
 def test_malformed_tool_use_is_an_attempt():
     response = {"output": {"message": {"role": "assistant", "content": []}}, "stopReason": "malformed_tool_use"}
     assert reasons_of(BOX.parse(response)) == ["rejected_by_server"]
+
+
+def test_the_keys_beside_content_that_has_no_role_are_not_echoed():
+    turn = BOX.parse(b'{"id": "c1", "index": 0, "content": [{"text": "Hi."}]}')
+    assert (turn.api, turn.messages()) == ("bedrock", [{"role": "assistant", "content": [{"text": "Hi."}]}])

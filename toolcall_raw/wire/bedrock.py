@@ -129,7 +129,8 @@ def _feed(chunk: Json, out: Assembler) -> bool:
     elif shape:
         message = chunk if shape is Shape.MESSAGE else as_dict(chunk["output"].get("message"))
         check_role(message.get("role"))
-        out.take(_decode({**message, "role": "assistant"}).parts, message)
+        # What has no role is no message, and boto3 would refuse its other keys in the echo.
+        out.take(_decode({**message, "role": "assistant"}).parts, message if "role" in message else None)
         _note_end(chunk, None, out)
     return shape is not None
 

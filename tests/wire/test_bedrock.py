@@ -81,3 +81,8 @@ def test_malformed_tool_use_is_an_attempt():
 def test_the_keys_beside_content_that_has_no_role_are_not_echoed():
     turn = BOX.parse(b'{"id": "c1", "index": 0, "content": [{"text": "Hi."}]}')
     assert (turn.api, turn.messages()) == ("bedrock", [{"role": "assistant", "content": [{"text": "Hi."}]}])
+
+
+def test_a_text_that_is_no_string_is_echoed_as_one():
+    turn = BOX.parse({"output": {"message": {"role": "assistant", "content": [{"text": None}, {"text": 0}]}}})
+    assert (turn.content, turn.messages()[0]["content"]) == ("0", [{"text": "0"}])

@@ -212,6 +212,8 @@ def _settle_part(part: Part, sound: bool) -> Part:
     if isinstance(part, Reasoning):  # One that was cut off before its signature would be rejected.
         is_signed = as_dict(as_dict(native.get("reasoningContent")).get("reasoningText")).get("signature")
         return part if sound or is_signed else part._replace(native=None)
+    if isinstance(part, Opaque) and "text" in native and without_nulls(native).keys() <= {"text"}:
+        return Text(result_text(native["text"]))  # It is no string, which boto3 would refuse.
     if isinstance(part, Opaque) and isinstance((use := as_dict(native.get("toolUse"))).get("input"), str):
         return part._replace(
             native={"toolUse": {**use, "input": as_dict(arguments_as_object(CallPart("", use["input"])))}}

@@ -356,3 +356,14 @@ def test_a_result_that_the_model_writes_in_place_of_its_next_call_is_an_attempt(
     assert [it.reason for turn in outcome.turns for it in turn.invalid_calls] == ["in_result"] * is_attempt
     assert outcome.content == ("Done." if is_attempt else reply)
     assert not [it for it in check_history(outcome.messages, box) if it.severity == "error"]
+
+
+def test_a_made_up_result_is_text_for_a_toolbox_that_reads_no_text():
+    tools = [*weather()[1].tools, *dice(4)[1].tools]
+    history = [
+        *ASK,
+        said(None, made("c1", "weather", city="Oslo")),
+        {"role": "tool", "tool_call_id": "c1", "content": "Fog"},
+    ]
+    turns = (Toolbox(tools, dialects=it).parse(said(CLAIM), history=history) for it in (None, []))
+    assert [len(it.attempts) for it in turns] == [1, 0]

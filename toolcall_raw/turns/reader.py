@@ -196,7 +196,8 @@ class Reader:
         if end is End.CALL_WITHHELD and not any(call.written for call in calls):
             return rejected
         if calls or content.strip():
-            return earlier.made_up_result(content) if earlier and not calls else []
+            reads_text = self.dialects != frozenset()
+            return earlier.made_up_result(content) if earlier and reads_text and not calls else []
         drafts = self.scanner().drafts_in(thought[: self.limits.input_chars]) if thought else []
         return drafts or (rejected if end in (End.CALLS, End.CALLS_REJECTED) else [])
 

@@ -136,3 +136,9 @@ def test_an_exception_that_quotes_a_failed_command_loses_its_line(words, in_shel
 
     reply = answer_of(deploy)
     assert ("hunter2xyz" in reply, "deploy: " in reply) == (False, True)
+
+
+@pytest.mark.parametrize("name", ["DBPASS", "PGPASS", "SECRETKEY", "OPENAIKEY", "MINIO_ACCESSKEY", "PROXY_BYPASS"])
+def test_a_variable_whose_name_ends_in_a_secrets_with_no_underscore(name, monkeypatch):
+    monkeypatch.setenv(name, "hunter2xyz")
+    assert told("sent hunter2xyz") == ("sent hunter2xyz" if name == "PROXY_BYPASS" else "sent ***")

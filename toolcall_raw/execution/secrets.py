@@ -52,7 +52,7 @@ _SECRETS = tuple(map(re.compile, (
         (?:{_QUOTED}|\S+)""",  # --password SECRET, also in a list.
 )))  # fmt: skip
 _SECRET_VARIABLE = re.compile(
-    r"(?i)(?:TOKEN|SECRET|PASS(?:WORD|WD|PHRASE)|CREDENTIAL|KEY_BASE|_PWD|(?:^|_|API|SSH)(?:KEY|PASS|AUTH|DSN|PAT))S?_?\d*$"
+    r"(?i)(?:TOKEN|SECRET|PASS(?:WORD|WD|PHRASE)|CREDENTIAL|KEY(?:_BASE)?|(?<!BY)PASS|AUTH|DSN|_PWD|_PAT)S?_?\d*$"
 )
 
 

@@ -22,10 +22,11 @@ def read_mcp(value: Any) -> Result | None:
         return None
     if not (is_class or (fields.keys() & _RESULT_KEYS and fields.keys() <= _RESULT_KEYS | _OTHER_KEYS)):
         return None
-    if not all(_is_block(block, is_class) for block in map(dump_model, fields["content"])):
+    given = list(map(dump_model, fields["content"]))
+    if not all(_is_block(block, is_class) for block in given):
         return None
     data = fields.get("structuredContent", fields.get("structured_content"))
-    blocks = [_read_block(dump_model(block)) for block in fields["content"]]
+    blocks = list(map(_read_block, given))
     status: Any = "error" if fields.get("isError") or fields.get("is_error") else "success"
     if data is not None and not any(blocks):
         return Result(data, status, value)

@@ -90,7 +90,7 @@ class Loop:
         self._is_opening = is_opening(history)
         self._requests = Requests(reader_of(options.box), history.codec)
         if any(tool.once for tool in self.execution.tools.values()):
-            self.execution.done = Earlier(self._messages, reader_of(options.box)).done()
+            self.execution.done = dict(Earlier(self._messages, reader_of(options.box)).done())
         resumed = None if options.resume is None else waiting_turn(history)
         if options.resume is not None:
             check_decisions(resumed, options.resume, all_are_needed=options.pause is None)

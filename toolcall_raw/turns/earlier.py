@@ -42,12 +42,13 @@ class Earlier:
         """The response as a turn, which knows those of its calls that repeat one to a `once` tool."""
         turn = Turn(self._reader.read(message, in_reasoning, scanned, self.text))
         keys = [(call, key) for call in turn.calls if (key := self._once_key(call))]
-        done = self.done() if keys else {}
-        return with_repeats(turn, {call.id: answer_to_repeat(call, done[key]) for call, key in keys if key in done})
+        # Newest first, so that a call's first result stays. A dict of the keys would compare each with all the others.
+        earlier = ((call, result) for call, key in keys for done, result in self.done() if done == key)
+        return with_repeats(turn, {call.id: answer_to_repeat(call, result) for call, result in earlier})
 
-    def done(self) -> dict[OnceKey, Result]:
-        """The first result of each call to a `once` tool that has succeeded, or may have, since the user last wrote."""
-        return {key: result for piece in self._pieces() for key, result in reversed(piece._done)}
+    def done(self) -> Iterator[tuple[OnceKey, Result]]:
+        """Each call to a `once` tool that has succeeded, or may have, since the user last wrote. Newest first."""
+        return (it for piece in self._pieces() for it in reversed(piece._done))
 
     def just_succeeded(self) -> list[Call]:
         """The calls of the model's last turn that have succeeded."""
@@ -60,10 +61,11 @@ class Earlier:
         this, but only once an id proves that the server parses no calls. The first call may have been untagged or
         broken, and Ollama's Python SDK drops all ids.
         """
-        for verdict, part, *_ in reading.judged if reading.message.api != "text" else ():
-            key = identity(verdict) if part.written and isinstance(verdict, Call) else None
-            if part.written and key and any(key in it._native_calls for it in self._pieces()):
-                return None if any(it._has_parsed_call for it in self._pieces()) else part.written.dialect
+        for each in reading.judged if reading.message.api != "text" else ():
+            if each.part.written and isinstance(each.verdict, Call):
+                key = identity(each.verdict)
+                if any(key in it._native_calls for it in self._pieces()):
+                    return None if any(it._has_parsed_call for it in self._pieces()) else each.part.written.dialect
         return None
 
     def _pieces(self) -> Iterator[Earlier]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..model.errors import ResponseError, UsageError
 from ..model.events import CallProgress, CallStarted, Event, ReasoningDelta
@@ -18,10 +18,12 @@ from ..wire.codec import Codec, Shape
 from ..wire.codecs import identify
 from ..wire.decoder import Decoder, decode_output
 from ..wire.framing import DONE, Framing
-from .copies import EarlierText
-from .earlier import Earlier
 from .reader import Reader
 from .turn import Turn
+
+if TYPE_CHECKING:  # Only a program that passes a history loads the pairing.
+    from .copies import EarlierText
+    from .earlier import Earlier
 
 _ALWAYS_PREVIEWED = 256  # Up to so many characters, a call is previewed at every chunk.
 _SPACING = 8  # A longer one is previewed each time that it has grown by an eighth.

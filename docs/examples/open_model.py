@@ -16,18 +16,23 @@ def get_weather(city: str) -> str:
 box = Toolbox([get_weather])
 
 
-def shows_calls(render) -> bool:
-    """Whether the chat template shows the model its own calls. One that drops them raises no error."""
+def shows_calls(render, api: str) -> bool:
+    """Whether the chat template shows the model its own calls, in that form. Some drop them, and others raise."""
     turn = box.parse('<tool>{"name": "get_weather", "arguments": {"city": "Timbuktu"}}</tool>')
-    history = [{"role": "user", "content": "Hello."}, *turn.messages({turn.calls[0].id: "Sun."}, api="transformers")]
-    return "Timbuktu" in render(history, box.schemas("transformers"))
+    history = [{"role": "user", "content": "Hello."}, *turn.messages({turn.calls[0].id: "Sun."}, api=api)]
+    try:
+        prompt = render(history, box.schemas("transformers"))
+    except Exception:  # A template is a program, and may raise anything.
+        return False
+    return all(it in prompt for it in ("Timbuktu", "Sun.", "Current weather"))
 
 
 def answer(question: str, render, generate):
     """`render` gives the prompt for messages and tools, and `generate` the model's text for a prompt."""
     messages = [{"role": "user", "content": question}]
-    if shows_calls(render):
-        return run(lambda it: generate(render(it, box.schemas("transformers"))), messages, box, api="transformers")
+    for api in ("transformers", "openai"):  # DeepSeek's template wants the arguments as text.
+        if shows_calls(render, api):
+            return run(lambda it: generate(render(it, box.schemas("transformers"))), messages, box, api=api)
     messages = convert_history(messages, "text", system=box.prompt()).messages
     return run(lambda it: generate(render(it, None)), messages, box, api="text")
 

@@ -191,8 +191,12 @@ def test_strict_schemas_make_optional_parameters_nullable():
     assert function["strict"] is True
     for node in (schema, schema["$defs"]["Place"], schema["$defs"]["Tag"]):
         assert (node["required"], node["additionalProperties"]) == (list(node["properties"]), False)
-    assert schema["properties"]["unit"] == {"enum": ["m", "ft", None], "type": ["string", "null"]}
-    assert schema["properties"]["colour"] == {"anyOf": [{"$ref": "#/$defs/Colour"}, {"type": "null"}]}
+    assert schema["properties"]["unit"] == {
+        "enum": ["m", "ft", None],
+        "type": ["string", "null"],
+        "description": '{"default": "m"}',
+    }
+    assert schema["properties"]["colour"] == {"anyOf": [{"$ref": "#/$defs/Colour"}, {"type": "null"}], "description": '{"default": "red"}'}
     given = {"place": {"title": "a"}, "day": "2026-05-01", "size": {"width": 1}}
     sent = given | {"place": {"title": "a", "floor": None}, "unit": None, "colour": None}
     assert calls_of(box.parse(assistant(native("book", sent)))) == [("book", given)]

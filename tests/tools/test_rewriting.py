@@ -128,7 +128,11 @@ def test_a_union_at_the_root_becomes_one_object_and_is_still_enforced(api):
     schema = {"oneOf": [one(TEXT), {"properties": {"x": NUMBER, "y": TEXT}, "required": ["x", "y"]}]}
     written = sent(schema, api)
     assert (written["properties"]["x"]["anyOf"], written["required"]) == ([TEXT, NUMBER], ["x"])
-    assert json.loads(written["description"]) == schema
+    if api in ("bedrock", "ollama"):  # They take no description at the root, so the tool's own says it.
+        assert json.dumps(json.dumps(schema))[1:-1] in json.dumps(box_of(schema).schemas(api))
+        assert "description" not in written
+    else:
+        assert json.loads(written["description"]) == schema
     assert reasons_of(box_of(schema).parse(tagged("f", x=[1]))) == ["schema"]
 
 

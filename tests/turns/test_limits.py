@@ -32,7 +32,8 @@ SMALL = Toolbox(TOOLS, limits=Limits(input_chars=1000, depth=3, calls=2))
 
 def assert_sendable(turn):
     for api in (None, "text"):
-        assert len(json.dumps(answered(turn, api=api), ensure_ascii=False, allow_nan=False).encode()) > 2
+        sent = json.dumps(answered(turn, api=api), ensure_ascii=False, allow_nan=False).encode()
+        assert sent != b"[]" or not (turn.attempts or turn.content)
 
 
 def test_input_past_the_limit_gets_one_short_reply():

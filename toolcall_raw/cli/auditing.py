@@ -76,6 +76,8 @@ class Auditor:
 
 def _findings_in(conversation: Conversation, history: History) -> list[Finding]:
     found = findings_of(history, conversation.sent)
+    if conversation.converted:  # It may be a branch of a log, which begins where it forks.
+        found = [it for it in found if it.code != "missing_turn"]
     if not conversation.ends_in_text:
         return found
     return [it for it in found if (it.code, it.index) != ("call_in_content", len(conversation.messages) - 1)]

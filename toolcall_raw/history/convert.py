@@ -4,11 +4,13 @@ import copy
 import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
+from ..model import exact
 from ..model.errors import UsageError
 from ..model.message import Attachment, Message, Text
-from ..model.plain import sendable
+from ..model.plain import leaves, sendable, shorten
 from ..model.public import public
 from ..turns.entries import Entry
 from ..turns.pairing import History
@@ -16,12 +18,12 @@ from ..wire import codecs
 from ..wire.codec import Codec
 from ..wire.losses import losses_of, losses_of_prompt
 from ..wire.requests import prompt_text
+from ..wire.shapes import without_item_id
 from ..wire.stored import SYSTEM_ROLES, bears_marks_of, check_readable, is_whole_response, with_item_type
 from .fix import Change, mend_fully
+from .legality import FIRST_WORDS, GO_ON
 from .pieces import Piece
 from .rewrite import Rewriter
-
-_FIRST_WORDS = "(The conversation begins.)"
 
 
 @public
@@ -40,7 +42,13 @@ def convert_history(messages: Iterable[Any], api: str, *, system: Any = None) ->
         raise UsageError(f"system takes the prompt's text, not {type(system).__name__}")
     codec = codecs.named(api)
     converted = convert(History(messages, None, codec=codec, mixed=True), codec, prompt_text(system))
-    return dataclasses.replace(converted, losses=[Change(*it, 0) for it in losses_of_prompt(system)] + converted.losses)
+    losses = [Change(*it, 0) for it in losses_of_prompt(system)] + converted.losses
+    for place, message in enumerate(converted.messages):
+        if numbers := [it for _, it in leaves(message) if isinstance(it, exact.Number)]:
+            converted.messages[place] = codec.as_sent(sendable(message))
+            rounded = (it.text for it in numbers if Decimal(it.text) != Decimal(repr(it)))
+            losses += (Change("digits_dropped", f"a float cannot hold all of {shorten(it, 80)}", -1) for it in rounded)
+    return dataclasses.replace(converted, losses=losses)
 
 
 def convert(history: History, codec: Codec, system: str) -> Converted:
@@ -58,14 +66,22 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
     first = next((it for it in writer.pieces if it.message.parts), None)
     if rules.roles_alternate and first and first.message.role == "assistant" and not is_native:
         writer.note("user_added", "began with a user message, as the API demands", first.origin or 0)
-        writer.pieces.insert(0, Piece(Message("user", (Text(_FIRST_WORDS),)), None))
+        writer.pieces.insert(0, Piece(Message("user", (Text(FIRST_WORDS),)), None))
+    last = next((it for it in reversed(writer.pieces) if it.message.parts), None)
+    if rules.roles_alternate and last and "assistant" == last.message.role != history.messages[-1].role:
+        writer.note("user_added", "ended with a user message, as the API demands", len(history.given) - 1)
+        writer.pieces.append(Piece(Message("user", (Text(GO_ON),)), None))
 
     written, origins, notes = writer.written()
+    for place, message in enumerate(written if rules.has_item_ids else ()):
+        if bare := without_item_id(message, only_foreign=True):
+            written[place] = bare
+            notes.append(("wrong_id", "removed an item's id, which another server gave it", origins[place] or 0))
     given = set(map(id, history.given))
     if not is_native or any(
         id(it) not in given and origin is not None for it, origin in zip(written, origins, strict=True)
     ):
-        written = [with_item_type(it if id(it) in given else sendable(it), codec) for it in written]
+        written = [with_item_type(it if id(it) in given else sendable(it, keeps_digits=True), codec) for it in written]
     mended, changes = mend_fully(History(written, None, codec=codecs.OPENAI if codec is codecs.TEXT else codec))
     losses = [Change(*note) for note in notes] + [Change(it.code, it.message, origins[it.index] or 0) for it in changes]
     outside = "\n\n".join(filter(str.strip, said)) if rules.system_is_outside else ""

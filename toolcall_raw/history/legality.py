@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..model.message import CallPart, Kind, Message, Opaque, Part, Reasoning, Text
+from ..model.message import CallPart, Kind, Message, Opaque, Part, Reasoning, Reply, Text
 from ..model.plain import shorten
 from ..model.values import Json
 from ..repair.strict import refuse_constant
@@ -14,10 +14,12 @@ from ..turns.pairing import History, StoredCall
 from ..wire.codec import Rules
 from ..wire.fields import result_text
 from ..wire.outgoing import holds_reasoning, is_rejected_text
-from ..wire.shapes import misfit_of
+from ..wire.shapes import misfit_of, without_item_id
 from ..wire.stored import is_foreign, is_whole_response, other_api
 
 ORPHAN_HEADING = "The result of a tool call that is not in this history"
+# They stand in where an API demands a turn that nobody took.
+FIRST_WORDS, GO_ON, _SEEN = "(The conversation begins.)", "(Go on.)", "(I have the results.)"
 
 
 def show_id(call_id: str) -> str:
@@ -55,6 +57,8 @@ def faults_of_calls(history: History, rules: Rules) -> Iterator[tuple[StoredCall
             yield slot, code, f"the id {show_id(slot.id)} was already used in message {earlier.step.entry.index}"
         if slot.id:
             first_use[slot.id] = slot
+        if rules.results_need_names and slot.reply and not slot.reply.name:
+            yield slot, "wrong_shape", f"the result of {label(slot)} has no name"
         if call.kind is Kind.BUILT_IN:  # Its name and the form of its arguments are the vendor's.
             continue
         if not rules.takes_name(call.name):
@@ -90,17 +94,29 @@ class ContentFault(NamedTuple):
 def faults_of_content(history: History) -> Iterator[ContentFault]:
     """A logged response is what the server said, not what it was sent, and so is let be."""
     codec, messages, run_by_server = history.codec, history.messages, set[str]()
+    is_unbound = False  # The reasoning that the model's next items came with has been removed.
     for index, (message, given) in enumerate(zip(messages[: history.asked], history.given, strict=False)):
         following = messages[index + 1] if index + 1 < len(messages) else None
+        is_unbound &= not any(isinstance(it, (Reasoning, Reply)) for it in message.parts)
         if (misfit := misfit_of(given, codec)) and not other_api(given, codec):
             yield ContentFault(index, "wrong_shape", misfit.cause, f"mended its shape: {misfit.cause}", misfit.mended)
         elif _is_orphan_reasoning(message, following):
             fault = "the reasoning item is not followed by the item that it came with"
             yield ContentFault(index, "orphan_reasoning", fault, f"removed it, as {fault}", [])
+            is_unbound = True
+        elif is_unbound and message.role == "assistant" and (bare := without_item_id(given)):
+            fault = "the item is parted from its reasoning item"
+            yield ContentFault(index, "orphan_reasoning", fault, f"removed its id, as {fault}", [bare])
+        elif missing := _turn_missing_before(index, history):
+            fault, change = "the API demands another turn before this one", f"put in a turn that says {missing.text!r}"
+            yield ContentFault(index, "missing_turn", fault, change, [*codec.encode(missing), given])
         elif codec.rules.rejects_empty_content and message.role in ("user", "assistant"):
             run_by_server.update(part.id for part in message.parts if isinstance(part, Opaque))
             parts = tuple(_unless_orphan(part, run_by_server) for part in message.parts)
             kept = tuple(part for part in parts if not is_rejected_text(part, codec.rules))
+            if kept and codec.rules.takes_users_spaces and message.role == "user":
+                kept = tuple(part for part in parts if not isinstance(part, Text) or part.text)
+            kept = kept if any(part != Text("") for part in kept) else ()
             may_be_empty = not following and message.role == "assistant"  # It is the start of the model's answer.
             if parts != message.parts:
                 fault, mended = "a server's result answers no call", codec.encode(message._replace(parts=parts))
@@ -109,8 +125,17 @@ def faults_of_content(history: History) -> Iterator[ContentFault]:
                 is_whole_response(given) or is_foreign(given, codec)
             ):
                 fault = "a text block is blank" if kept else "the message is empty"
-                mended = codec.encode(message._replace(parts=kept))
+                if not (kept or following) and index and messages[index - 1].role == "assistant":
+                    kept = (Text(GO_ON),)  # Or else the request would end on the model.
+                mended = codec.encode(message._replace(parts=kept)) if kept else []
                 yield ContentFault(index, "empty_content", fault, "removed the empty content", mended)
+
+
+def _turn_missing_before(index: int, history: History) -> Message | None:
+    rules, roles = history.codec.rules, [it.role for it in history.messages[max(index - 1, 0) : index + 1]]
+    if rules.calls_follow_user and roles == ["assistant"] and history.steps[0].slots and not history.steps[0].pending:
+        return Message("user", (Text(FIRST_WORDS),))
+    return Message("assistant", (Text(_SEEN),)) if rules.model_follows_results and roles == ["tool", "user"] else None
 
 
 def _is_orphan_reasoning(message: Message, following: Message | None) -> bool:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ..judge.arguments import Rejection, read_arguments
 from ..model import exact
-from ..model.message import UNREADABLE, Attachment, CallPart, Kind, Message, Part, Reply, Text, marked
+from ..model.message import UNREADABLE, Attachment, CallPart, Kind, Message, Part, Reasoning, Reply, Text, marked
 from ..model.values import Call, Json, Limits
 from ..turns.entries import Entry
 from ..turns.outcomes import carrier_after
@@ -73,7 +73,8 @@ class Rewriter:
             if entry not in self._moved:
                 self.pieces += turns[entry] if entry in turns else self._pieces_of_other(entry)
         for index in sorted(self._crossed):
-            self.notes += ((*it, index) for it in losses_of(self._history.messages[index], self._history.given[index]))
+            message, given = self._history.messages[index], self._history.given[index]
+            self.notes += ((*it, index) for it in losses_of(message, given, self._codec.rules.shows_reasoning))
 
     def written(self) -> Mended:
         mended = Mended([], [], self.notes)
@@ -89,7 +90,7 @@ class Rewriter:
 
     def is_own(self, message: Message) -> bool:
         if self._codec is not codecs.TEXT:
-            return message.api == self._codec.name
+            return self._codec.owns(message)
         return message.api == codecs.OPENAI.name and not any(type(it) in (CallPart, Reply) for it in message.parts)
 
     def _crossing(self, message: Message, indexes: range) -> Piece:
@@ -133,7 +134,7 @@ class Rewriter:
     def _pieces_of(self, step: Step) -> list[Piece]:
         entry, is_promoted = step.entry, self._is_promoted(step)
         is_own, slots = all(map(self.is_own, entry.messages)), step.slots if is_promoted or not step.in_text else []
-        calls = self._outgoing.calls([self._call_of(slot, is_own) for slot in slots], is_own)
+        calls = self._outgoing.calls([self._call_of(slot, is_own) for slot in slots], is_own, self._converts)
         for slot, call in zip(slots, calls, strict=True):
             self._note_changes(slot, call, is_own)
         remaining = iter(calls)
@@ -162,16 +163,17 @@ class Rewriter:
         """The turn's messages, with the calls of its text made native. `fix` leaves reasoning in the text."""
         reading, messages = step.reading, []
         said, thought = reading.said, reading.reasoning.removeprefix(reading.message.reasoning).strip()
-        if thought and self._converts:
+        shown = (Reasoning(thought),) if thought and self._converts and self._codec.rules.shows_reasoning else ()
+        if thought and self._converts and not shown:
             self.note("reasoning_dropped", "left out the reasoning in the text", step.entry.index)
-        elif thought:
+        elif thought and not shown:
             said = f"<think>\n{thought}\n</think>\n\n{said}".rstrip()
         for message in step.entry.messages:
             kept = message._replace(parts=tuple(it for it in message.parts if not isinstance(it, CallPart)))
             kept = kept.with_text(said) if message.text else kept
             messages.append(kept._replace(parts=tuple(it for it in kept.parts if not self._is_left_blank(it))))
             said = "" if message.text else said
-        return [*messages[:-1], messages[-1]._replace(parts=(*messages[-1].parts, *calls))]
+        return [*messages[:-1], messages[-1]._replace(parts=(*shown, *messages[-1].parts, *calls))]
 
     def _is_left_blank(self, part: Part) -> bool:
         return is_rejected_text(part, self._codec.rules) or (self._converts and type(part) is Text and not part.text)
@@ -212,7 +214,10 @@ class Rewriter:
         if slot.step.in_text and not self._converts:
             self.note("call_in_content", f"made a native call of {label(slot)}, which was in the text", index)
         elif is_own and call.id != slot.id and not slot.step.in_text:
-            code = next((it for it in self._faults[slot] if it.endswith("_id")), "duplicate_id")
+            code = next(
+                (it for it in self._faults[slot] if it.endswith("_id")),
+                "wrong_id" if self._converts else "duplicate_id",
+            )
             self.note(code, f"gave {label(slot)} a new id", index)
         if call.name != was:
             self.note("illegal_name", f"renamed {show_id(was)} to {call.name!r}", index)
@@ -250,8 +255,10 @@ class Rewriter:
             code, message = _MOVED[slot.link]
             self.note(code, message.format(label(slot)), entry.index)
         reply = entry.reply
+        if is_nameless := "wrong_shape" in self._faults.get(slot, ()) and self.is_own(entry.messages[0]):
+            self.note("wrong_shape", f"gave the result of {label(slot)} its tool's name", entry.index)
         if reply.native and self.is_own(entry.messages[0]) and not carried:
-            is_addressed = stays and slot.link in (Link.IN_PLACE, Link.MISPLACED)
+            is_addressed = stays and not is_nameless and slot.link in (Link.IN_PLACE, Link.MISPLACED)
             is_same = is_addressed and (slot.id, slot.stored.name) == (call.id, call.name)
             return reply if is_same else reply._replace(call=call)
         said = reply.text if reply.native else text.rearmed(reply.text)

@@ -52,10 +52,15 @@ def trim_history(
 
 def _kept(history: History, sizes: list[float], excess: float, keep_first: bool) -> list[int]:
     units, written = _units(history), written_by_user(history)
-    opens = [unit[0] in written for unit in units]
-    user_first = may_need_user_first(history.given, history.codec)
-    staying, kept = _staying(history, units, written, opens, user_first, keep_first), list[int]()
-    has_opening = excess <= 0 or not user_first
+    # No history opens on a call, which Gemini rejects behind a gateway too.
+    user_first, calling = (
+        may_need_user_first(history.given, history.codec),
+        {it.step.entry.index for it in history.slots},
+    )
+    opens = [unit[0] in written or not (user_first or unit[0] in calling) for unit in units]
+    opens = [it and not _holds_prompt(history, unit) for it, unit in zip(opens, units, strict=True)]
+    staying, kept = _staying(history, units, written, opens, keep_first), list[int]()
+    has_opening = excess <= 0
     for place, unit in enumerate(units):
         if place in staying or (excess <= 0 and (has_opening or opens[place])):
             kept += unit
@@ -107,13 +112,11 @@ def _units(history: History) -> list[range]:
     return [range(*edges) for edges in itertools.pairwise([0, *ends])]
 
 
-def _staying(
-    history: History, units: list[range], written: set[int], opens: list[bool], user_first: bool, keep_first: bool
-) -> set[int]:
+def _staying(history: History, units: list[range], written: set[int], opens: list[bool], keep_first: bool) -> set[int]:
     unit_of = [place for place, unit in enumerate(units) for _ in unit]
     last = [unit_of[index] for index in (*sorted(written)[-1:], *(it.entry.index for it in history.steps[-1:]))]
     last += [unit_of[index] for index in sorted(written)[: int(keep_first)]]
-    if user_first and last and not opens[min(last)]:  # What stays would not begin with the user.
+    if last and not opens[min(last)]:  # What stays could not open a history.
         last += [place for place in range(min(last)) if opens[place]][-1:]
     return {*last, *(place for place, unit in enumerate(units) if _holds_prompt(history, unit))}
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from jsonschema import ValidationError
 
+RIVALS_NULL = "a null under the key of another branch"
+
 
 def branches(error: ValidationError) -> list[list[ValidationError]]:
     """The errors of each branch. Empty for any other keyword."""
@@ -29,7 +31,7 @@ def is_wrong_kind(error: ValidationError) -> bool:
 def is_wrong_tag(error: ValidationError) -> bool:
     """Whether a member that tells the branches apart, such as `"kind": "circle"`, has another value."""
     single = error.validator == "const" or (error.validator == "enum" and len(error.validator_value) == 1)  # type: ignore[arg-type]
-    return single and len(error.relative_path) == 1
+    return (single and len(error.relative_path) == 1) or error.message == RIVALS_NULL
 
 
 def likely_branches(error: ValidationError) -> list[list[ValidationError]]:

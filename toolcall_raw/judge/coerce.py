@@ -12,13 +12,13 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..model.errors import RepairError
-from ..model.plain import fingerprint, shorten, to_json
+from ..model.plain import as_dict, copied, fingerprint, shorten, to_json
 from ..model.values import Repair
 from ..repair.document import decode
 from ..repair.literal import CONSTANTS, GROUPED_NUMBER
 from ..repair.strict import LONGEST_NUMBER, decode_strict, to_float
 from ..repair.unmeant import has_unmeant_escape
-from .branches import branches, expected_types, likely_branches
+from .branches import RIVALS_NULL, branches, expected_types, likely_branches
 from .explain import Path, show_path
 from .validate import Validator
 
@@ -69,10 +69,10 @@ class Coercion:
         return errors
 
     def _type_raw_text(self, untyped: frozenset[str]) -> None:
-        """`null` and a JSON list fit a string too, but mean themselves wherever the schema provides for them."""
+        """`null`, `None` and a JSON list fit a string too, but mean themselves where the schema provides for them."""
         texts = {name: self.value.get(name) for name in untyped if name in self._validator.declared}
         lists = {name: it for name, it in texts.items() if isinstance(it, str) and it.lstrip().startswith("[")}
-        meant: dict[str, Any] = {name: None for name, text in texts.items() if text == "null"}
+        meant: dict[str, Any] = {name: None for name, text in texts.items() if text in ("null", "None")}
         for name in self._rejected(dict.fromkeys(lists, True)):  # One that takes any value provides for none.
             if isinstance(value := decode_strict(lists[name], self._depth - 1), list):
                 meant[name] = value
@@ -106,7 +106,13 @@ class Coercion:
         if "propertyNames" in schema_path:
             return []
         if value is None and path and ("properties", path[-1]) in itertools.pairwise(schema_path):
-            return [_Edit(path, _DROP, "null_dropped")]  # If it was required, the next round says so.
+            if not any(
+                it.message == RIVALS_NULL and it.path == error.path for it in getattr(error.parent, "context", ())
+            ):
+                return [_Edit(path, _DROP, "null_dropped")]  # If it was required, the next round says so.
+            # Only this key tells the union's branch, so it stays, with the value that leaving it out would give.
+            default = as_dict(error.schema).get("default")
+            return [] if default is None else [_Edit(path, copied(default), "null_dropped")]
         if error.context:
             return self._edits_for_branches(error)
         if error.validator in ("type", "enum", "const"):

@@ -14,8 +14,9 @@ from jsonschema import ValidationError
 
 from ..model.plain import fingerprint
 from ..model.values import Json
-from ..tools.references import Targets
-from .branches import is_wrong_tag
+from ..tools.references import Targets, applied, rivals_in
+from ..tools.schema import walk
+from .branches import RIVALS_NULL, is_wrong_tag
 from .patterns import matches
 
 Errors = Iterator[ValidationError]
@@ -24,25 +25,30 @@ _TYPE_AND_NOTES = frozenset({"type", "description", "title", "default", "example
 _MOST_FAILED_VISITS = 4
 
 
-class _Check:
+class Check:
     """What one validation has found so far, for each reference and each object or array that it was applied to."""
 
-    def __init__(self, targets: Targets, remembers: bool) -> None:
+    def __init__(self, targets: Targets, remembers: bool, is_pydantics: bool) -> None:
+        self.is_pydantics = is_pydantics
         self.targets = targets
         self.remembers = remembers
         self.valid: set[tuple[int, int]] = set()
         self.failed: collections.Counter[tuple[int, int]] = collections.Counter()
 
 
-_CHECK: contextvars.ContextVar[_Check] = contextvars.ContextVar("check")
+_CHECK: contextvars.ContextVar[Check] = contextvars.ContextVar("check")
 
 
-def errors_in(validator: Any, value: Any, targets: Targets, remembers: bool) -> list[ValidationError]:
-    token = _CHECK.set(_Check(targets, remembers))
+def errors_in(validator: Any, value: Any, check: Check) -> list[ValidationError]:
+    token = _CHECK.set(check)
     try:
         return list(validator.iter_errors(value))
     finally:
         _CHECK.reset(token)
+
+
+def _matches(pattern: str, text: str) -> bool:
+    return matches(pattern, text, bool((check := _CHECK.get(None)) and check.is_pydantics))
 
 
 def _fits(validator: Any, value: Any, schema: Any) -> bool:
@@ -61,7 +67,7 @@ def _unique_items(validator: Any, wanted: bool, value: Any, _: Json) -> Errors:
 
 
 def _pattern(validator: Any, pattern: str, value: Any, _: Json) -> Errors:
-    if isinstance(value, str) and not matches(pattern, value):
+    if isinstance(value, str) and not _matches(pattern, value):
         yield ValidationError("no match")
 
 
@@ -77,13 +83,13 @@ def _properties(validator: Any, declared: Json, value: Any, _: Json) -> Errors:
 
 def _pattern_properties(validator: Any, schemas: Json, value: Any, _: Json) -> Errors:
     for pattern, schema in schemas.items() if isinstance(value, dict) else ():
-        for name in (name for name in value if matches(pattern, name)):
+        for name in (name for name in value if _matches(pattern, name)):
             yield from validator.descend(value[name], schema, path=name, schema_path=pattern)
 
 
 def extra_names(value: Json, schema: Json) -> list[str]:
     known, patterns = schema.get("properties", {}), schema.get("patternProperties", {})
-    return [name for name in value if name not in known and not any(matches(it, name) for it in patterns)]
+    return [name for name in value if name not in known and not any(_matches(it, name) for it in patterns)]
 
 
 def _additional_properties(validator: Any, rule: Any, value: Any, schema: Json) -> Errors:
@@ -99,13 +105,13 @@ def _evaluated(validator: Any, value: Json, schema: Any, is_inner: bool = True) 
         return set()
     if "additionalProperties" in schema or (is_inner and "unevaluatedProperties" in schema):
         return set(value)
-    applied = [*_CHECK.get().targets.get(id(schema), ()), *schema.get("allOf", ())]
-    applied += [it for keyword in ("anyOf", "oneOf") for it in schema.get(keyword, ()) if _fits(validator, value, it)]
-    applied += [it for name, it in schema.get("dependentSchemas", {}).items() if name in value]
+    used = [*_CHECK.get().targets.get(id(schema), ()), *schema.get("allOf", ())]
+    used += [it for keyword in ("anyOf", "oneOf") for it in schema.get(keyword, ()) if _fits(validator, value, it)]
+    used += [it for name, it in schema.get("dependentSchemas", {}).items() if name in value]
     if "if" in schema:
-        applied += [schema["if"], schema.get("then")] if _fits(validator, value, schema["if"]) else [schema.get("else")]
+        used += [schema["if"], schema.get("then")] if _fits(validator, value, schema["if"]) else [schema.get("else")]
     own = value.keys() - extra_names(value, schema)
-    return own.union(*(_evaluated(validator, value, it) for it in applied))
+    return own.union(*(_evaluated(validator, value, it) for it in used))
 
 
 def _unevaluated_properties(validator: Any, rule: Any, value: Any, schema: Json) -> Errors:
@@ -130,32 +136,48 @@ def _reference(validator: Any, ref: str, value: Any, schema: Json) -> Errors:
         yield from errors
 
 
-def _branch_errors(validator: Any, value: Any, branch: Any, place: int) -> list[ValidationError]:
+def _branch_errors(validator: Any, value: Any, branch: Any, place: int, union: Json) -> list[ValidationError]:
     """A branch whose tag is wrong, such as `"op": "and"`, is not entered any further."""
-    targets = _CHECK.get().targets.get(id(branch), ())
+    check = _CHECK.get()
+    targets = check.targets.get(id(branch), ())
     for schema in (branch, *targets) if isinstance(value, dict) else ():
         members = schema.get("properties", {}) if isinstance(schema, dict) else {}
         tags = {name: it for name, it in members.items() if isinstance(it, dict) and it.keys() & {"const", "enum"}}
         if wrong := list(filter(is_wrong_tag, validator.descend(value, {"properties": tags}, schema_path=place))):
             return wrong
+        if check.is_pydantics and members and (name := _rivals_null(value, members, rivals_in(union, check.targets))):
+            return [ValidationError(RIVALS_NULL, path=[name], schema_path=[place])]
     return list(validator.descend(value, branch, schema_path=place))
 
 
-def _any_of(validator: Any, branches: list[Any], value: Any, _: Json) -> Errors:
+def _rivals_null(value: Json, own: Json, rivals: list[Json]) -> str | None:
+    """A strict model writes null for what it leaves out. Under another class's key, that shows which class it means."""
+    foreign = (name for name, it in value.items() if it is None and name not in own)
+    return next((name for name in foreign if any(name in it for it in rivals)), None)
+
+
+def _any_of(validator: Any, branches: list[Any], value: Any, union: Json) -> Errors:
     failures: list[ValidationError] = []
     for place, branch in enumerate(branches):
-        if not (errors := _branch_errors(validator, value, branch, place)):
+        if not (errors := _branch_errors(validator, value, branch, place, union)):
             return
         failures += errors
     yield ValidationError("fits none", context=failures)
 
 
-def _one_of(validator: Any, branches: list[Any], value: Any, _: Json) -> Errors:
-    each = [_branch_errors(validator, value, branch, place) for place, branch in enumerate(branches)]
-    if all(each):
+def _one_of(validator: Any, branches: list[Any], value: Any, union: Json) -> Errors:
+    """No `format` is checked, so branches that have different ones may both fit."""
+    each = [_branch_errors(validator, value, branch, place, union) for place, branch in enumerate(branches)]
+    fitting = [branch for branch, errors in zip(branches, each, strict=True) if not errors]
+    if not fitting:
         yield ValidationError("fits none", context=[error for errors in each for error in errors])
-    elif each.count([]) > 1:
+    elif len(fitting) > 1 and len(set(map(_formats_in, fitting))) < len(fitting):
         yield ValidationError("fits several")
+
+
+def _formats_in(branch: Any) -> str:
+    nodes = (node for it in applied([branch], _CHECK.get().targets) for node in walk(it))
+    return str([node["format"] for node in nodes if "format" in node])
 
 
 _KEYWORDS = {

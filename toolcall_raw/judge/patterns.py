@@ -41,13 +41,16 @@ def _escape(text: str) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def compile_pattern(pattern: str) -> Any:
+def compile_pattern(pattern: str, is_unicode: bool = False) -> Any:
+    r"""`is_unicode`: it is pydantic's, in which `\w` and `\d` take the letters and digits of every script."""
     import regex
 
     # Inline flags are not JavaScript's, so the author meant Python's `$` and `.` by them.
     kept = ("$", ".") if re.search(r"\(\?[a-z]*[ms]", pattern) else ()
 
     def translate(token: re.Match[str]) -> str:
+        if is_unicode and token[0] != "$":
+            return token[0]
         if token[0] in _OUTSIDE_BRACKETS:
             return token[0] if token[0] in kept else _OUTSIDE_BRACKETS[token[0]]
         return re.sub(_ESCAPE, lambda it: _escape(it[0]), token[0], flags=re.DOTALL)
@@ -58,6 +61,7 @@ def compile_pattern(pattern: str) -> Any:
         raise SchemaError(f"the pattern {shorten(pattern, 80)!r} is no regular expression: {error}") from None
 
 
-def matches(pattern: str, text: str) -> bool:
+def matches(pattern: str, text: str, is_unicode: bool) -> bool:
     """Raises `TimeoutError` where the pattern backtracks for too long."""
-    return compile_pattern(pattern).search(text, timeout=_SECONDS + _SECONDS_PER_CHAR * len(text)) is not None
+    seconds = _SECONDS + _SECONDS_PER_CHAR * len(text)
+    return compile_pattern(pattern, is_unicode).search(text, timeout=seconds) is not None

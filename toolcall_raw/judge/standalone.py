@@ -91,7 +91,7 @@ def _wanted_type(into: Any) -> _Wanted:
     with needing_pydantic("a type as into needs"):
         from ..tools.signatures import describe_type
     schema, convert = describe_type(into)
-    return _Wanted(compile_schema(schema, repr(into)), convert)
+    return _Wanted(compile_schema(schema, repr(into), is_pydantics=True), convert)
 
 
 def _read(text: str, wanted: _Wanted, limits: Limits, may_guess: bool) -> _Read:

@@ -11,7 +11,7 @@ from ..model.errors import SchemaError
 from ..model.names import spelt_keys
 from ..model.plain import shorten
 from ..model.values import Json
-from ..tools.references import REFERENCES, applied, has_cycle, in_place, is_recursive, resolve_all
+from ..tools.references import REFERENCES, applied, has_cycle, in_place, is_recursive, resolve_all, rivals_in
 from ..tools.schema import normalise, walk
 
 if TYPE_CHECKING:
@@ -24,8 +24,11 @@ _ALLOWS_OTHERS = ("additionalProperties", "unevaluatedProperties", "patternPrope
 
 
 class Validator:
-    def __init__(self, schema: Json) -> None:
+    """`is_pydantics`: pydantic wrote the schema, so its patterns and unions mean what they do to pydantic."""
+
+    def __init__(self, schema: Json, is_pydantics: bool = False) -> None:
         self.schema = schema
+        self._is_pydantics = is_pydantics
         nodes = list(walk(schema))
         keywords = {keyword for node in nodes for keyword in node}
         fast = None if keywords & _NO_FAST_PATH else _fast_validator(schema)
@@ -37,6 +40,8 @@ class Validator:
         # On such a schema, a validator that forgets what it has seen takes exponential time.
         self._remembers = bool(targets) and "$dynamicRef" not in keywords and is_recursive(schema, targets)
         quick = None if self._remembers else fast
+        if fast and quick and is_pydantics and any(len(rivals_in(it, targets)) > 1 for it in nodes):
+            quick = lambda value: "None" not in repr(value) and fast(value)  # noqa: E731  (A null may tell the branch.)
         self.accepts: Callable[[Any], bool] = quick or (lambda value: not self.errors(value))  # A no is not final.
         top = applied([schema], targets)
         self.declared = dict.fromkeys(name for node in top for name in node.get("properties", ()))
@@ -47,11 +52,10 @@ class Validator:
     @functools.cached_property
     def errors(self) -> Callable[[Any], list[ValidationError]]:
         """It raises `TimeoutError` where a pattern backtracks for too long."""
-        from .keywords import errors_in, validator_for
+        from .keywords import Check, errors_in, validator_for
 
-        return functools.partial(
-            errors_in, validator_for(self.schema), targets=self._targets, remembers=self._remembers
-        )
+        validator = validator_for(self.schema)
+        return lambda value: errors_in(validator, value, Check(self._targets, self._remembers, self._is_pydantics))
 
     @functools.cached_property
     def own_keys(self) -> dict[str, str]:
@@ -83,13 +87,13 @@ class Validator:
         return [name for name in args if name not in self.declared] if self.closed else []
 
 
-def compile_schema(schema: Any, owner: str) -> Validator:
+def compile_schema(schema: Any, owner: str, is_pydantics: bool = False) -> Validator:
     """Check and compile `schema`. Equal schemas share one validator, since many apps build a toolbox per request."""
     try:
         if not isinstance(schema, dict):
             raise SchemaError("it must be a dict")
         source = json.dumps(schema, allow_nan=False)
-        return (_compile if len(source) <= _LARGEST_CACHED else _compile.__wrapped__)(source)
+        return (_compile if len(source) <= _LARGEST_CACHED else _compile.__wrapped__)(source, is_pydantics)
     except (TypeError, ValueError) as error:
         raise SchemaError(f"the schema of {owner} is broken: {error}") from error
     except RecursionError:
@@ -97,8 +101,8 @@ def compile_schema(schema: Any, owner: str) -> Validator:
 
 
 @functools.lru_cache(maxsize=2048)
-def _compile(source: str) -> Validator:
-    return Validator(normalise(json.loads(source)))
+def _compile(source: str, is_pydantics: bool) -> Validator:
+    return Validator(normalise(json.loads(source)), is_pydantics)
 
 
 @functools.cache

@@ -8,6 +8,11 @@ from typing import Any
 
 from .plain import SURROGATE, Shadowed, sendable
 
+# A number with a fraction or an exponent. It may follow an escape such as \n, but no other letter.
+_FRACTION = re.compile(
+    r"(?:(?<![\w.])|(?<=\\[nrt]))-?(?:0|[1-9][0-9]*)(?:\.[0-9]+(?:[eE][-+]?[0-9]+)?|[eE][-+]?[0-9]+)"
+)
+
 
 class Number(float):
     """A float that remembers its digits."""
@@ -37,6 +42,14 @@ loads = DECODER.decode
 _dump_scalar = json.JSONEncoder(ensure_ascii=False).encode
 
 
+def load(value: Any) -> Any:
+    """JSON that was stored as text; any other value as it is."""
+    try:
+        return loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return value
+
+
 def dumps(value: Any, indent: str = "", newline: str = "") -> str:
     """`newline` is what starts a line at the value's own level. Without one, it is all on one line."""
     if isinstance(value, Number):
@@ -64,17 +77,25 @@ def _dump_key(key: Any) -> str:
 
 
 def with_digits_of(source: str, value: Any) -> Any:
-    """A copy of a value that was read from `source`, whose numbers have the digits that they had there."""
-    spellings: dict[float, set[str]] = {}
-    for text in re.findall(r"(?<![\w.])-?(?:0|[1-9][0-9]*)(?:\.[0-9]+(?:[eE][-+]?[0-9]+)?|[eE][-+]?[0-9]+)", source):
-        spellings.setdefault(float(text), set()).add(text)
+    """A value that was read from `source`, whose numbers have the digits that they had there.
+
+    Numbers that round to one float are told apart by their order, in which those inside strings count too.
+    """
+    written = _FRACTION.findall(source)
+    if all(repr(float(it)) == it for it in written):
+        return value
+    spellings: dict[float, list[str]] = {}
+    for text in reversed(written):
+        spellings.setdefault(float(text), []).append(text)
 
     def respelt(item: Any) -> Any:
         if isinstance(item, dict):
-            return {key: respelt(each) for key, each in item.items()}
+            return {respelt(key): respelt(each) for key, each in item.items()}
         if isinstance(item, list):
             return list(map(respelt, item))
-        return number(max(spellings[item], key=len)) if isinstance(item, float) and item in spellings else item
+        for text in _FRACTION.findall(item) if isinstance(item, str) else ():
+            del spellings.get(float(text), [])[-1:]
+        return number(spellings[item].pop()) if isinstance(item, float) and spellings.get(item) else item
 
     return respelt(value)
 

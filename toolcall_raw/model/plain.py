@@ -58,6 +58,19 @@ def copied(value: Any) -> Any:
     return [copied(item) for item in value] if isinstance(value, list) else value
 
 
+def leaves(value: Any) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each value that is no object or list, after the keys that lead to it."""
+    pending: list[tuple[tuple[str, ...], Any]] = [((), value)]
+    while pending:
+        keys, value = pending.pop()
+        if isinstance(value, dict):
+            pending += (((*keys, str(key)), it) for key, it in reversed(value.items()))
+        elif isinstance(value, list):
+            pending += ((keys, it) for it in reversed(value))
+        else:
+            yield keys, value
+
+
 def has_surrogate(text: str) -> bool:
     try:
         return not (text.isascii() or text.encode())  # Several times quicker than a search.
@@ -98,15 +111,16 @@ class Shadowed(str):
         return self is not other
 
 
-def sendable(value: Any) -> Any:
-    """A deep copy that can be encoded as UTF-8 JSON, whatever the value holds."""
-    return _Copier().copy(value, ())
+def sendable(value: Any, keeps_digits: bool = False) -> Any:
+    """A deep copy that can be encoded as UTF-8 JSON, whatever the value holds. `keeps_digits`: see `exact.Number`."""
+    return _Copier(keeps_digits).copy(value, ())
 
 
 class _Copier:
     """What is shared is copied each time. But in a cycle, or past a limit, that would take exponential time."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_digits: bool) -> None:
+        self._keeps_digits = keeps_digits
         self._seen: dict[int, Any] = {}
         self._repeats_left = MOST_ITEMS
 
@@ -118,7 +132,7 @@ class _Copier:
         if value is None or (isinstance(value, int) and value.bit_length() <= _MOST_BITS):
             return value
         if isinstance(value, float):
-            return float(value) if math.isfinite(value) else str(value)
+            return str(value) if not math.isfinite(value) else value if self._keeps_digits else float(value)
         if id(value) in self._seen and _holds_values(value):
             self._repeats_left -= 1
             if id(value) in ancestors:

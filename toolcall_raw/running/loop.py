@@ -130,6 +130,7 @@ class Loop:
             "finish_reason": options.finish_reason,
             "in_reasoning": options.in_reasoning,
             "clamp": [tool.name for tool in tools if tool.clamp],
+            "pydantic": [tool.name for tool in tools if tool._is_pydantics],
             "guess": reader_of(options.box).guessed,
             "until": options.until,
         }

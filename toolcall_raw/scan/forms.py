@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..model import exact
 from ..model.plain import to_json
 from ..model.values import Json
 
@@ -89,12 +90,12 @@ def written_call(dialect: str, name: str, args: Json) -> str | None:
     for key, value in args.items() if parameter else ():
         form = parameter if isinstance(value, str) else _OTHER_VALUES.get(dialect, parameter)
         start, _, end = (it.format(key=key) for it in form.partition("…"))
-        text = value if isinstance(value, str) else to_json(value)
+        text = value if isinstance(value, str) else exact.dumps(value)
         if (closer := end.strip(",\n")) and closer in text:
             return None
         each.append(start + text + end)
     keywords = ", ".join(f"{key}={value!r}" for key, value in args.items())
-    return _filled(whole, name, to_json(args), keywords, "".join(each))
+    return _filled(whole, name, exact.dumps(args), keywords, "".join(each))
 
 
 def _form_of(dialect: str) -> tuple[str, str]:

@@ -9,10 +9,10 @@ from ..model.errors import SchemaError
 from ..model.plain import as_dict, as_list, as_text, dump_model, sendable, shorten, without, without_nulls
 from ..model.values import Json
 from .builtin import built_in_tools
+from .parameters import PARAMETER_KEYS, parameters_in
 from .schema import map_children
 
 CUSTOM_PARAMETERS: Json = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
-_READ = ("name", "description", "parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
 
 
 class Origin(TypedDict, total=False):
@@ -33,7 +33,8 @@ def read_definition(definition: Any) -> list[Json]:
         raise SchemaError(f"a tool is a dict, a function, a class or a Tool, not {shorten(repr(definition), 80)}")
     for read in _READERS:
         if tools := read(data):
-            _check_schema_was_found(definition, data, tools[0])
+            if tools[0]["parameters"] is None and "name" in data:
+                _check_is_plain_data(definition)
             return tools
     if _declarations(data) == []:
         return []
@@ -43,15 +44,9 @@ def read_definition(definition: Any) -> list[Json]:
     )
 
 
-def _check_schema_was_found(definition: Any, data: Json, fields: Json) -> None:
+def _check_is_plain_data(definition: Any) -> None:
     """A framework's tool has a name and a description too, but keeps its parameters where we do not look."""
-    if fields["parameters"] is not None:
-        return
-    inner = as_dict(data.get("function")) or data
-    schemas = (key for key, it in inner.items() if isinstance(it, type) or "properties" in as_dict(it))
-    if key := next((key for key in schemas if not str(key).startswith(("output", "response"))), None):
-        raise SchemaError(f'tool {fields["name"]!r} has its schema under {key!r}; give it as "parameters"')
-    if "name" in data and not isinstance(definition, Mapping) and not any(hasattr(definition, it) for it in _READ[2:]):
+    if not isinstance(definition, Mapping) and not any(hasattr(definition, it) for it in PARAMETER_KEYS[:5]):
         raise SchemaError(
             f"the parameters of this {type(definition).__name__} cannot be read; give it as a dict or a Tool"
         )
@@ -67,33 +62,33 @@ def namespace_of(definition: Any) -> tuple[Origin, list[Any]] | None:
     return Origin(api="responses", namespace=data["name"], wrapper=sendable(without(data, "tools"))), data["tools"]
 
 
-def _fields(definition: Json, parameters: Any, api: str, wrapper: Json | None = None) -> Json:
-    options = sendable(without_nulls(without(definition, *_READ, "strict", "format")))
+def _fields(definition: Json, api: str, wrapper: Json | None = None) -> Json:
+    read = ("name", "description", "strict", "format", "required", *PARAMETER_KEYS)
+    options = sendable(without_nulls(without(definition, *read)))
     return {
         "name": definition.get("name", ""),
         "description": as_text(definition.get("description")),
-        "parameters": parameters,
+        "parameters": parameters_in(definition),
         "strict": definition.get("strict"),
         "_origin": Origin(api=api, options=options, wrapper=sendable(without_nulls(wrapper or {}))) if api else None,
     }
 
 
 def _read_mcp(definition: Json) -> list[Json]:
-    if "inputSchema" not in definition:
+    if definition.get("inputSchema") is None:
         return []
     hints = sendable(without_nulls(as_dict(definition.get("annotations"))))
-    return [_fields(definition, definition["inputSchema"], "") | {"annotations": hints}]
+    return [_fields(definition, "") | {"annotations": hints}]
 
 
 def _read_bedrock(definition: Json) -> list[Json]:
     spec = as_dict(definition.get("toolSpec"))
-    return (
-        [_fields(without(spec, "inputSchema"), as_dict(spec.get("inputSchema")).get("json"), "bedrock")] if spec else []
-    )
+    schema = as_dict(spec.get("inputSchema")).get("json", spec.get("inputSchema"))
+    return [_fields(spec | {"inputSchema": schema}, "bedrock")] if spec else []
 
 
 def _read_anthropic(definition: Json) -> list[Json]:
-    return [_fields(definition, definition["input_schema"], "anthropic")] if "input_schema" in definition else []
+    return [_fields(definition, "anthropic")] if definition.get("input_schema") is not None else []
 
 
 def _declarations(definition: Json) -> Any:
@@ -109,7 +104,7 @@ def _read_gemini(definition: Json) -> list[Json]:
     listed = _declarations(definition)
     wrapper = without(definition, "functionDeclarations", "function_declarations") if listed else None
     return [
-        _fields(it, _json_schema(it) or _plain_schema(it.get("parameters")), "gemini", wrapper)
+        _fields(it | {"parameters": _plain_schema(it.get("parameters"))}, "gemini", wrapper)
         for it in map(as_dict, map(dump_model, as_list(listed) or ([definition] if _json_schema(definition) else [])))
     ]
 
@@ -126,12 +121,12 @@ def _read_openai(definition: Json) -> list[Json]:
     inner = as_dict(definition.get(kind)) if kind in ("function", "custom") else None
     if inner is None or "name" not in (inner or definition):
         return []
-    parameters = CUSTOM_PARAMETERS if kind == "custom" else (inner or definition).get("parameters")
+    own = (inner or definition) | ({"parameters": CUSTOM_PARAMETERS} if kind == "custom" else {})
     if inner:
-        fields = _fields(inner, parameters, "openai", without(definition, "type", kind))
+        fields = _fields(own, "openai", without(definition, "type", kind))
     else:
-        fields = _fields(definition, parameters, "responses" if definition.get("type") else "")
-    return [fields | {"custom_format": as_dict((inner or definition).get("format"))} if kind == "custom" else fields]
+        fields = _fields(own, "responses" if definition.get("type") else "")
+    return [fields | {"custom_format": as_dict(own.get("format"))} if kind == "custom" else fields]
 
 
 def _read_built_in(definition: Json) -> list[Json]:

@@ -57,6 +57,12 @@ def applied(schemas: Iterable[Any], targets: Targets) -> list[Json]:
     return found
 
 
+def rivals_in(union: Json, targets: Targets) -> list[Json]:
+    """The `properties` of each object that is a branch of this schema's union."""
+    branches = applied([*union.get("anyOf", ()), *union.get("oneOf", ())], targets)
+    return [it["properties"] for it in branches if "properties" in it]
+
+
 def is_recursive(schema: Json, targets: Targets) -> bool:
     def referred(node: Json) -> list[Json]:
         return [it for each in walk(node) for it in targets.get(id(each), ()) if isinstance(it, dict)]

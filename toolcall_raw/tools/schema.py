@@ -7,18 +7,20 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..model.plain import without_nulls
 from ..model.values import Json
 
+# OpenAPI keeps its definitions under "components" and "schemas".
 _HOLDS_ONE = frozenset({
     "items", "additionalItems", "additionalProperties", "unevaluatedItems", "unevaluatedProperties",
-    "contains", "propertyNames", "not", "if", "then", "else", "additional_properties",
+    "contains", "propertyNames", "not", "if", "then", "else", "additional_properties", "components",
 })  # fmt: skip
 _HOLDS_LIST = frozenset({"allOf", "anyOf", "any_of", "oneOf", "prefixItems", "items"})
 _HOLDS_MAP = frozenset({
-    "properties", "patternProperties", "$defs", "defs", "definitions", "dependentSchemas", "dependencies",
+    "properties", "patternProperties", "$defs", "defs", "definitions", "dependentSchemas", "dependencies", "schemas",
 })  # fmt: skip
 
-_TYPE_NAMES = {
+TYPE_NAMES = {
     "dict": "object", "list": "array", "tuple": "array", "str": "string",
     "int": "integer", "float": "number", "bool": "boolean",
 }  # fmt: skip
@@ -29,6 +31,8 @@ _SNAKE_CASE = {f"{name[:3]}_{name[3:].lower()}": name for name in _COUNTS} | {
 }  # fmt: skip
 # One step of a pointer: a keyword, with the name or the number after it if it holds several schemas.
 _STEP = rf"/(?:{'|'.join(map(re.escape, sorted(_HOLDS_MAP)))})/[^/]*|/[^/]*(?:/[0-9]+(?![^/]))?"
+# Another escape, which is passed over; a hyphen after a class such as \w; or one before it.
+_HYPHEN_BY_A_CLASS = r"(\\[^wdsWDS])|(\\.)-(?!\])|(?<!\[)(?<!\[\^)-(?=\\[wdsWDS])"
 _SCALAR = r"true|false|-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?"
 
 
@@ -69,13 +73,17 @@ def without_titles(schema: Json) -> Json:
 
 def normalise(schema: Json) -> Json:
     """The same schema in draft 2020-12. What is simply wrong is left for the check to name."""
-    schema = {_SNAKE_CASE.get(keyword, keyword): value for keyword, value in schema.items() if keyword != "$schema"}
+    schema = {_SNAKE_CASE.get(keyword, keyword): value for keyword, value in _without_blanks(schema).items()}
     _lift_required(schema)
     schema = map_children(schema, normalise)
     _normalise_type(schema)
     _normalise_bounds(schema)
     _normalise_gemini(schema)
     _normalise_references(schema)
+    if isinstance(schema.get("pattern"), str):
+        schema["pattern"] = _with_plain_hyphens(schema["pattern"])
+    if isinstance(patterns := schema.get("patternProperties"), dict):
+        schema["patternProperties"] = {_with_plain_hyphens(key): it for key, it in patterns.items()}
     if isinstance(schema.get("items"), list):
         schema["prefixItems"] = schema.pop("items")
         if "additionalItems" in schema:
@@ -85,6 +93,22 @@ def normalise(schema: Json) -> Json:
             keyword = "dependentRequired" if isinstance(needs, list) else "dependentSchemas"
             schema[keyword] = {**schema.get(keyword, {}), name: needs}
     return allow_null(schema) if schema.pop("nullable", None) is True else schema
+
+
+def _without_blanks(schema: Json) -> Json:
+    """A table gives each schema every keyword and property that any row has, with null where this one lacks it."""
+    values = ("default", "const") if "null" in str(schema.get("type", "null")) else ("default",)
+    kept = {key: it for key, it in schema.items() if key != "$schema" and (it is not None or key in values)}
+    return kept | {"properties": without_nulls(it)} if isinstance(it := kept.get("properties"), dict) else kept
+
+
+def _with_plain_hyphens(pattern: str) -> str:
+    r"""`[\w-.]` becomes `[\w\-.]`. JavaScript reads the first as the second, and Python as a broken range."""
+
+    def in_brackets(token: re.Match[str]) -> str:
+        return re.sub(_HYPHEN_BY_A_CLASS, lambda it: it[1] or rf"{it[2] or ''}\-", token[0])
+
+    return re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]?", in_brackets, pattern)
 
 
 def allow_null(schema: Json) -> Json:
@@ -113,7 +137,7 @@ def _lift_required(schema: Json) -> None:
 
 def _normalise_type(schema: Json) -> None:
     def spell(kind: Any) -> Any:
-        return _TYPE_NAMES.get(kind.lower(), kind.lower()) if isinstance(kind, str) else kind
+        return TYPE_NAMES.get(kind.lower(), kind.lower()) if isinstance(kind, str) else kind
 
     if "type" in schema:
         kinds = schema["type"]

@@ -74,7 +74,9 @@ def _describe_class(record: Any, name: str) -> Tool:
         schema = {**schema["$defs"][schema.pop("$ref").rpartition("/")[2]], **schema}
     doc = record.__dict__.get("__doc__") or ""
     description, parameters = _document(schema, "" if doc.startswith(f"{name}(") else doc, _class_notes(record))
-    return Tool(name, description, parameters, lambda **args: _convert(adapter.validate_python, args))
+    return Tool(
+        name, description, parameters, lambda **args: _convert(adapter.validate_python, args), _is_pydantics=True
+    )
 
 
 def describe_type(kind: Any) -> tuple[Json, Callable[..., Any]]:
@@ -153,7 +155,9 @@ def _describe_function(function: Callable[..., Any], inner: Any, name: str) -> T
     notes = {k: note for k, hint in hints.items() for note in getattr(hint, "__metadata__", ()) if type(note) is str}
     doc = inspect.getdoc(inner) if inspect.isroutine(inner) else inner.__doc__ or inner.__call__.__doc__
     description, parameters = _document(schema, doc, notes)
-    return Tool(name, description, parameters, function, _binder=functools.partial(_bind, model, shown))
+    return Tool(
+        name, description, parameters, function, _binder=functools.partial(_bind, model, shown), _is_pydantics=True
+    )
 
 
 def _hints(function: Any, parameters: list[_Parameter]) -> Json:
@@ -164,10 +168,10 @@ def _hints(function: Any, parameters: list[_Parameter]) -> Json:
     return typing.get_type_hints(types.SimpleNamespace(__annotations__=written), namespace, include_extras=True)
 
 
-def _convert(validate: Callable[[Json], Any], args: Json) -> Any:
+def _convert(validate: Callable[..., Any], args: Json) -> Any:
     """A value can fit the schema and still be no date, say. Pydantic's own message would show the model a link."""
     try:
-        return validate(args)
+        return validate(args, strict=False)  # The schema has checked the types, and JSON has no dates but as text.
     except pydantic.ValidationError as error:
         raise ValueError(_faults_in(error, "the arguments")) from error
 

@@ -41,6 +41,7 @@ class Tool:
     strict: bool | None = None
     custom_format: Json | None = field(default=None, hash=False)
     _binder: Binder | None = field(default=None, repr=False, compare=False)
+    _is_pydantics: bool = field(default=False, repr=False, compare=False)  # Pydantic wrote the schema.
     _origin: Origin | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from ..model import exact
+from ..model.exact import load
 from ..model.plain import as_text
-from .forms.parts import load
 
 _MOST_GROWTH = 100  # Through aliases, a few lines of YAML can stand for a value of any size.
 _BATCH = 256

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any, NamedTuple
 
+from ..model.errors import SchemaError
+from ..model.exact import load
 from ..model.plain import as_dict, as_text, without
 from ..model.values import Json
+from ..tools.parameters import as_schema
 from ..wire.openai import has_no_other_marks, is_wholly_read
 from ..wire.requests import other_keys, system_in, tools_in
 from ..wire.stored import is_result, what_is_unread
 from .conversation import Conversation, UnknownForm
-from .forms.parts import load, said
+from .forms.parts import said
 from .forms.sharegpt import tools_in_prompt
 from .forms.table import Form, form_of, is_any_message, is_message_list
 
@@ -73,12 +77,15 @@ def _with_fields(conversation: Conversation, record: Json, *read: str) -> Conver
 def _converted_fields(messages: list[Json], record: Json) -> tuple[Any, Json]:
     """The tools, and the record's fields with those as OpenAI takes them."""
     tools = tools_of(record) or tools_in_prompt(as_text(messages[0].get("content")) if messages else "")
-    wrapped = [_wrapped(it) for it in tools] if isinstance(tools, list) else tools
+    wrapped = [_wrapped(load(it)) for it in tools] if isinstance(tools, list) else tools
     return tools, without(record, "tools") | ({"tools": wrapped} if tools else {})
 
 
 def _wrapped(tool: Any) -> Any:
     is_bare = "name" in as_dict(tool) and "input_schema" not in tool and tool.get("type", "function") == "function"
+    if is_bare and tool.get("parameters"):
+        with contextlib.suppress(SchemaError):  # `check` names it.
+            tool = tool | {"parameters": as_schema(tool["parameters"], "", tool.get("required"))}
     return {"type": "function", "function": without(tool, "type")} if is_bare else tool
 
 

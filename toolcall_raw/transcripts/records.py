@@ -9,6 +9,7 @@ from typing import Any
 
 from ..model import exact
 from ..model.errors import ResponseError
+from ..model.exact import load
 from ..model.plain import as_dict, as_text
 from ..model.values import Json
 from ..wire.codec import Path
@@ -19,7 +20,7 @@ from ..wire.framing import Frame, Framing, frame_of
 from ..wire.requests import system_in
 from ..wire.stored import Answer, answer_in, answer_of, as_response, in_form_of, is_response, is_result
 from .conversation import Conversation, UnknownForm
-from .forms.parts import load, said
+from .forms.parts import said
 from .forms.table import SETS, is_message_list
 from .lists import MESSAGE_KEYS, checked, from_list, from_sides, tools_of
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from ..history.check import ANY_TOOLS
 from ..judge.standalone import repair_json
 from ..model.errors import RepairError
+from ..model.exact import load
 from ..model.message import UNREADABLE
 from ..model.plain import as_dict, as_text, fingerprint, sendable, shorten
 from ..model.values import Call, Json
-from .forms.parts import load
 
 _CALL = r"(?:tool|function|func|fn)[-_. ]?(?:calls?|uses?|invocations?|requests?)"
 _NO_CALL = (

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..history.findings import Finding, finding
 from ..model.errors import ToolcallError, UsageError
+from ..model.exact import load
 from ..model.plain import as_dict, as_list, as_text
 from ..tools.collect import collect_tools
 from ..tools.tool import Tool, origin_of
@@ -16,7 +17,7 @@ from ..turns.toolbox import Toolbox
 from .conversation import Conversation
 from .files import FileError, read_text
 
-_SETTINGS = ("clamp", "guess", "dialects")
+_SETTINGS = ("clamp", "pydantic", "guess", "dialects")
 Names = tuple[str, ...] | None
 _last: tuple[Any, tuple[Toolbox | None, tuple[Finding, ...]]] = None, (None, ())
 
@@ -37,8 +38,11 @@ def toolbox_of(conversation: Conversation, given: Toolbox | None) -> tuple[Toolb
 
 
 @functools.lru_cache(maxsize=64)
-def _as_in_run(box: Toolbox, clamped: Names, guessed: Names, dialects: Names) -> Toolbox:
-    tools = [dataclasses.replace(tool, clamp=tool.name in (clamped or ())) for tool in box.tools or ()]
+def _as_in_run(box: Toolbox, clamped: Names, pydantics: Names, guessed: Names, dialects: Names) -> Toolbox:
+    tools = [
+        dataclasses.replace(tool, clamp=tool.name in (clamped or ()), _is_pydantics=tool.name in (pydantics or ()))
+        for tool in box.tools or ()
+    ]
     guess = [tool.name for tool in tools if tool.name in (guessed or ())]
     try:
         return Toolbox(tools, guess=guess, dialects=dialects)
@@ -53,7 +57,7 @@ def _build(source: str) -> tuple[Toolbox | None, tuple[Finding, ...]]:
         return None, (finding("broken_schema", "the tools are not a list"),)
     tools: dict[tuple[str, str], Tool] = {}
     findings = []
-    for definition in definitions:
+    for definition in map(load, definitions):
         kind = as_dict(definition).get("type", "function")
         key = "", as_text(as_dict(as_dict(definition).get("function") or definition).get("name"))
         try:

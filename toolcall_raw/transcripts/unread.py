@@ -11,12 +11,12 @@ import functools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
+from ..model.exact import load
 from ..model.message import CallPart, Message, Opaque, Part, Reasoning, Refusal, Reply, Text, is_marked
 from ..model.plain import as_dict
 from ..wire.openai import is_wholly_read
 from ..wire.stored import read_history
 from .conversation import SHORTEST_UNIQUE_ID, Conversation
-from .forms.parts import load
 from .sightings import Likeness, Sighting, as_compared, sightings_in
 
 

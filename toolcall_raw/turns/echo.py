@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ..model.judged import Judged, Verdict
-from ..model.message import CallPart, Message, Part, Text
+from ..model.message import CallPart, Message, Part, Reasoning, Text
 from ..wire.codec import Codec
 from .reader import Reading
 
@@ -31,11 +31,14 @@ def _call_for(judged: Judged) -> CallPart:
     )
 
 
-def addressed(echo: Message, verdicts: Sequence[Verdict], said: Callable[[], str], codec: Codec) -> Message:
-    """The echo for that API: with an id on each call if it needs one, and only its text if it is another API."""
-    own, verdict_of = echo.api == codec.name, iter(verdicts)
+def addressed(
+    echo: Message, verdicts: Sequence[Verdict], said: Callable[[], str], reasoning: str, codec: Codec
+) -> Message:
+    """The echo for that API: with an id on each call if it needs one, and only its words if it is another API."""
+    own, verdict_of = codec.owns(echo), iter(verdicts)
     parts: list[Part] = []
-    for part in echo.parts if own else _only_text_and_calls(said(), echo.calls):
+    given: Sequence[Part] = echo.parts if own else (Reasoning(reasoning), Text(said()), *echo.calls)
+    for part in given:
         if isinstance(part, CallPart):
             verdict = next(verdict_of)
             call_id = verdict.id if codec.rules.needs_ids or (own and (part.id or _is_marked(verdict.id))) else ""
@@ -43,10 +46,6 @@ def addressed(echo: Message, verdicts: Sequence[Verdict], said: Callable[[], str
         else:
             parts.append(part)
     return echo._replace(parts=tuple(parts))
-
-
-def _only_text_and_calls(text: str, calls: Sequence[CallPart]) -> Sequence[Part]:
-    return [Text(text), *calls] if text else calls
 
 
 def _is_marked(call_id: str) -> bool:

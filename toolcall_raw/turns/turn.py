@@ -14,7 +14,7 @@ from ..model.values import Call, InvalidCall, Json, Result, Usage
 from ..tools.tool import MAX_CHARS, check_max_chars
 from ..wire import codecs, text
 from ..wire.codec import Codec
-from ..wire.outgoing import Outgoing, write
+from ..wire.outgoing import Outgoing, write, write_echo
 from .echo import addressed, echo_of
 from .reader import Reading, ReplyRule
 from .replies import reply_to
@@ -71,7 +71,7 @@ class Turn:
         """The assistant message to echo, then the replies: all that this turn adds to the history."""
         outgoing = self._outgoing(self._codec(api))
         echo = self._echo_for(outgoing)
-        return write(echo, outgoing.codec) + self._replies(echo, outgoing, results, max_chars)
+        return write_echo(echo, outgoing.codec) + self._replies(echo, outgoing, results, max_chars)
 
     def __getstate__(self) -> Json:
         """Only public names and plain data are stored. The echo is in its API's form, which outlasts ours."""
@@ -116,7 +116,7 @@ class Turn:
 
     def _echo_for(self, outgoing: Outgoing) -> Message:
         echo = self._echo._replace(api="") if outgoing.codec is codecs.TEXT else self._echo
-        return outgoing.echo(addressed(echo, self.attempts, self._said, outgoing.codec))
+        return outgoing.echo(addressed(echo, self.attempts, self._said, self.reasoning, outgoing.codec))
 
     def _replies(
         self, echo: Message, outgoing: Outgoing, results: Mapping[str, Any] | None, max_chars: int | None

@@ -12,7 +12,7 @@ from ..model.message import Attachment, CallPart, End, Message, Opaque, Part, Re
 from ..model.plain import as_dict, as_list, as_text, without, without_nulls
 from ..model.values import Json
 from ..tools.rewriting.strict import STRICT_FOR_ANTHROPIC, check_anthropic_request
-from ..tools.rewriting.usual import FOR_ANTHROPIC
+from ..tools.rewriting.usual import FOR_BEDROCK
 from ..tools.tool import Tool, origin_of
 from .assembler import Assembler
 from .codec import Codec, Rules, Shape
@@ -51,13 +51,17 @@ RULES = Rules(
     results_in_one_message=True,
     rejects_empty_content=True,
     rejects_blank_text=True,
+    takes_users_spaces=True,
     roles_alternate=True,
+    calls_follow_user=True,
+    calls_need_tools=True,
     largest_media={"image": 5 * 2**20, "application": 6 * 2**20},  # 3.75 MB and 4.5 MB.
     takes_urls=False,
     keeps_texts_apart=True,
     kept_nulls=(),
     call_holders=("toolUse",),
-    rewrites=FOR_ANTHROPIC,
+    rewrites=FOR_BEDROCK,
+    has_bare_root=True,
     strict_rewrites=STRICT_FOR_ANTHROPIC,
     check_strict_request=check_anthropic_request,
 )

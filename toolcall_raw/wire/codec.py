@@ -38,7 +38,10 @@ class Rules(NamedTuple):
     legal_name: str = r"[A-Za-z0-9_-]{1,64}"
     name_rule: str = "1 to 64 letters, digits, underscores and hyphens"
     legal_id: str = r"(?s).+"
+    foreign_id: str = r"(?s).{1,40}"  # Those that are kept of another API's. Chat Completions has rejected longer ones.
+    has_many_servers: bool = False  # So its own ids may be another server's, and a conversion treats them as foreign.
     needs_ids: bool = True
+    has_item_ids: bool = False  # A message has an id of its own.
     ids_unique_in_history: bool = False
 
     arguments_are_text: bool = True
@@ -47,13 +50,19 @@ class Rules(NamedTuple):
     closes_cut_calls: bool = False  # A last call under a reported cut may look whole, in any form.
 
     results_follow_calls: bool = True  # Nothing may stand between a call and its result.
+    results_need_names: bool = False
     results_in_one_message: bool = False
     neighbours_are_one_turn: bool = False
     rejects_empty_content: bool = False
     rejects_blank_text: bool = False
+    takes_users_spaces: bool = False  # But a text of white space may stand among a user's other blocks.
     rejects_empty_call_list: bool = False
 
     roles_alternate: bool = False  # And the user speaks first, so the system prompt stands outside the messages.
+    calls_follow_user: bool = False  # A history cannot open on a call.
+    model_follows_results: bool = False  # The user cannot speak straight after them.
+    calls_need_tools: bool = False  # A request whose history has a call must offer tools.
+    shows_reasoning: bool = False  # It takes any model's reasoning back, as text.
     results_stand_alone: bool = False  # The user's own words are not put into a message of results.
     system_roles: tuple[str, ...] = ("system",)
     has_later_system: bool = False  # Though the prompt stands outside, a system message may follow a user's.
@@ -64,10 +73,12 @@ class Rules(NamedTuple):
     keeps_texts_apart: bool = False  # The model is shown where one text of a message ends and the next begins.
     keeps_media_in_place: bool = True
     plain_keys: tuple[str, ...] = ()  # Those of a message of plain text, if it is written as for Chat Completions.
+    only_keys: tuple[str, ...] = ()  # It takes a message of Chat Completions as it is, if that has no other keys.
     kept_nulls: tuple[str, ...] | None = None  # The only keys that may go back as null, if not all may.
     call_holders: tuple[str, ...] = ()  # The keys under which a call has further fields of its own.
 
     rewrites: Sequence[Rewrite] = ()  # Of a tool's schema, in order.
+    has_bare_root: bool = False  # At its root a schema may have only its type, properties and definitions.
     strict_rewrites: Sequence[Rewrite] = ()  # Those for strict mode, if the API has one.
     check_strict_request: Callable[[Sequence[Json]], None] = lambda schemas: None
 
@@ -106,3 +117,11 @@ class Codec(NamedTuple):
     tool_choice: Callable[[str | Tool], Any]
     settle: Callable[[Message], Message] = _as_it_is  # Finishes the pieces that only this API can join.
     as_sent: Callable[[Json], Json] = _as_it_is  # From a message as JSON to one as the API's client takes it.
+
+    def owns(self, message: Message) -> bool:
+        """Whether the message is in this API's form, so that it need not cross."""
+        if not (self.rules.only_keys and message.api == "openai"):
+            return message.api == self.name
+        keys = (message.native or (message.parts[0].native if message.parts else None) or {}).keys()
+        is_named = "name" in keys and message.role != "tool"
+        return keys <= {*self.rules.only_keys} and not is_named and message.role != "developer"

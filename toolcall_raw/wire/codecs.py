@@ -19,7 +19,7 @@ from .text import TEXT
 
 # In the order in which their shapes are tried. OpenAI's comes last, since its shapes are the loosest.
 _BY_SHAPE = ("responses", "anthropic", "gemini", "bedrock", "ollama", "openai")
-APIS = ("openai", "text", *_BY_SHAPE[:-1], "transformers")
+APIS = ("openai", "text", *_BY_SHAPE[:-1], "mistral", "transformers")
 
 # Where an API keeps its calls among other blocks: the model's role, the key of those blocks, and the test for a call.
 _CALL_BLOCKS: tuple[tuple[str, str, str, Callable[[Json], bool]], ...] = (

@@ -49,6 +49,8 @@ class Decoder:
 
     def feed(self, chunk: Json) -> None:
         """Take one chunk of a stream. What is none is the server's mistake, and becomes the output's error."""
+        if len(chunk) == 1 and isinstance(chunk.get("data"), dict):  # Mistral's SDK wraps each chunk so.
+            chunk = chunk["data"]
         if self.codec is None:
             self.codec, self.assembler.streaming = codecs.identify(chunk)[0], True
             if isinstance(chunk.get("error"), str) and self.codec is codecs.OPENAI and "choices" not in chunk:

@@ -87,7 +87,7 @@ def arguments_as_object(call: CallPart) -> Any:
     if is_blank(call.arguments):
         return {}
     value = decode_strict(call.arguments, 4 * Limits.depth) if isinstance(call.arguments, str) else None
-    return value if isinstance(value, dict) else call.arguments
+    return exact.with_digits_of(call.arguments, value) if isinstance(value, dict) else call.arguments
 
 
 def with_arguments(native: Json, key: str, arguments: Any) -> Json:

@@ -26,17 +26,18 @@ def losses_of_prompt(prompt: Any) -> Iterator[tuple[str, str]]:
         yield "field_dropped", f"kept only the text of the system prompt, without {shorten(', '.join(keys), 200)}"
 
 
-def losses_of(message: Message, given: Any) -> Iterator[tuple[str, str]]:
+def losses_of(message: Message, given: Any, shows_reasoning: bool = False) -> Iterator[tuple[str, str]]:
     """The code and a description of each thing in a stored message that no other API takes."""
     codec, left = codecs.named(message.api), set[str]()
     for part in message.parts:
         if isinstance(part, Reasoning):
-            yield "reasoning_dropped", "left out the reasoning, which only its own API takes back"
+            if not (shows_reasoning and part.text):
+                yield "reasoning_dropped", "left out the reasoning, which only its own API takes back"
             left |= {"reasoningcontent", "reasoning", "thinking"}
         elif isinstance(part, Opaque):
             kind = as_text(as_dict(part.native).get("type")) or next(iter(as_dict(part.native)), "")
             yield "part_dropped", f"left out a part that only the {codec.name} API has: {shorten(str(kind), 60)!r}"
-        if isinstance(part, (Reasoning, Opaque)):
+        if isinstance(part, Opaque) or (isinstance(part, Reasoning) and not (shows_reasoning and part.text)):
             left |= {_plain(key) for key, _ in _fields(part.native)}
     if keys := _keys_lost(message, given, codec, left):
         yield "field_dropped", f"left out what only the {codec.name} API has: {shorten(', '.join(keys), 200)}"

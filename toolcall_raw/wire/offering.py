@@ -8,10 +8,13 @@ import functools
 from collections.abc import Container, Sequence
 
 from ..model.errors import SchemaError
+from ..model.plain import as_dict, to_json, without
 from ..model.values import Json
-from ..tools.rewriting.steps import Rewrite
+from ..tools.rewriting.steps import DEFINITIONS, Rewrite
 from ..tools.tool import Tool, origin_of
 from .codec import Codec
+
+_BARE_ROOT = ("type", "properties", "required", *DEFINITIONS)  # Only recursive definitions are left by then.
 
 
 def as_offered(tools: Sequence[Tool], codec: Codec, strict: bool = False) -> list[Tool]:
@@ -38,7 +41,17 @@ def _with_schema(tool: Tool, codec: Codec, strict: bool, strict_schemas: list[Js
         tool = dataclasses.replace(tool, strict=None)
     if tool.parameters is None:
         return tool
-    return dataclasses.replace(tool, parameters=_rewritten(tool, codec.rules.rewrites, f"be sent to {codec.name}"))
+    tool = dataclasses.replace(tool, parameters=_rewritten(tool, codec.rules.rewrites, f"be sent to {codec.name}"))
+    return _with_bare_root(tool) if codec.rules.has_bare_root and not tool.strict else tool
+
+
+def _with_bare_root(tool: Tool) -> Tool:
+    """What else the root says goes into the tool's description. That no other keys are taken goes without saying."""
+    root = without(tool.parameters or {}, "title", "description")
+    facts = {key: it for key, it in without(root, *_BARE_ROOT).items() if (key, it) != ("additionalProperties", False)}
+    said = (tool.description, as_dict(tool.parameters).get("description"), to_json(facts) if facts else "")
+    bare = {key: it for key, it in root.items() if key in _BARE_ROOT}
+    return dataclasses.replace(tool, description=" ".join(filter(None, said)), parameters=bare)
 
 
 def _strict(tool: Tool, codec: Codec, earlier: list[Json]) -> Tool:

@@ -44,6 +44,7 @@ RULES = Rules(
     plain_keys=("role", "content"),
     call_holders=("function",),
     rewrites=FOR_OLLAMA,
+    has_bare_root=True,
 )
 
 

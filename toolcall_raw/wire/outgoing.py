@@ -14,7 +14,7 @@ from ..model.values import Json
 from .codec import Codec, Rules
 from .fields import text_of
 
-_LONGEST_FOREIGN_ID = 40  # Chat Completions has rejected longer ones.
+_NO_ANSWER = ("role", "reasoning_content", "reasoning", "thinking")
 _SDK_KEYS = ("parsed", "parsed_arguments", "parsed_output")  # The SDKs' helpers add these, and the APIs reject them.
 _SDK_SPELLINGS = {"async_": "async", "from_": "from"}
 
@@ -36,7 +36,7 @@ class Outgoing:
 
     def echo(self, message: Message) -> Message:
         """The model's message as it goes back."""
-        is_own = message.api == self.codec.name
+        is_own = self.codec.owns(message)
         message = message.with_calls(self.calls(message.calls, is_own))
         if not is_own:
             return self.crossed(message)
@@ -44,16 +44,16 @@ class Outgoing:
         kept = _without_orphans([part for part in parts if not is_rejected_text(part, self._rules)])
         return Message(message.role, kept, self.codec.name, _tidy(message.native, self._rules))
 
-    def calls(self, calls: Sequence[CallPart], is_own: bool) -> list[CallPart]:
+    def calls(self, calls: Sequence[CallPart], is_own: bool, converts: bool = False) -> list[CallPart]:
         """One turn's calls, with legal names and ids."""
         self._reserved.update(call.id for call in calls)
         taken = set() if is_own and not self._rules.ids_unique_in_history else self._sent
-        legal = []
+        legal, has_own_ids = [], is_own and not (converts and self._rules.has_many_servers)
         for call in calls:
             call = call if is_own else portable_call(call)
             if call.kind is not Kind.BUILT_IN:
                 call = call._replace(name=self._rules.make_legal(call.name, self._names))
-            legal.append(call._replace(id=self._id_for(call, is_own, taken)))
+            legal.append(call._replace(id=self._id_for(call, has_own_ids, taken)))
             taken.add(legal[-1].id)
         self._sent.update(call.id for call in legal)
         return legal
@@ -63,7 +63,11 @@ class Outgoing:
         needs_id = self._rules.needs_ids and call.kind is not Kind.LEGACY
         if not (needs_id or (is_own and call.id)):
             return ""
-        if self._rules.takes_id(call.id) and call.id not in taken and (is_own or len(call.id) <= _LONGEST_FOREIGN_ID):
+        if (
+            self._rules.takes_id(call.id)
+            and call.id not in taken
+            and (is_own or re.fullmatch(self._rules.foreign_id, call.id))
+        ):
             return call.id
         fresh = (steady_id(call.id, call.name, call.source, n) for n in itertools.count(len(self._reserved)))
         self._reserved.add(new := next(it for it in fresh if it not in self._reserved))
@@ -73,7 +77,8 @@ class Outgoing:
         """Another API's message with only what this one takes. Its calls have been through `calls`."""
         parts = (self._shown(it, message.role) for part in message.parts for it in portable(part))
         kept = (it for it in parts if it != Text("") and not is_rejected_text(it, self._rules))
-        return Message(message.role, tuple(kept), self.codec.name)
+        thought = [Reasoning(message.reasoning)] if self._rules.shows_reasoning and message.reasoning else []
+        return Message(message.role, (*thought, *kept), self.codec.name)
 
     def reply(self, reply: Reply) -> Reply:
         """A new reply, with a note in place of each file that the API cannot show."""
@@ -97,6 +102,11 @@ class Outgoing:
 def write(message: Message, codec: Codec) -> list[Json]:
     """The API's own messages: copies that can be sent as UTF-8 JSON, whatever the model wrote."""
     return [codec.as_sent(sendable(each)) for each in codec.encode(message)]
+
+
+def write_echo(message: Message, codec: Codec) -> list[Json]:
+    """An empty reply is not echoed, since many servers would reject each later request for it."""
+    return [it for it in write(message, codec) if any(value for key, value in it.items() if key not in _NO_ANSWER)]
 
 
 def portable(part: Part) -> list[Part]:

@@ -63,6 +63,7 @@ RULES = Rules(
     outputs=(("output",), ()),
     reply_keys=("type", "id", "call_id", "approval_request_id", "output", "status", "name", "namespace", "caller"),
     legal_id=r"(?s).{1,64}",
+    has_item_ids=True,
     calls_come_whole=True,
     results_follow_calls=False,
     neighbours_are_one_turn=True,

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..model import exact
 from ..model.message import Attachment, Message, Reply, Text
-from ..model.plain import as_dict, as_list, as_text, without
+from ..model.plain import as_dict, as_list, as_text, leaves, without
 from ..model.values import Json
 from .codec import Codec
 from .codecs import OPENAI
@@ -27,7 +28,7 @@ def misfit_of(message: Json, codec: Codec) -> Misfit | None:
     """The first rule that the message breaks."""
     if codec is OPENAI and type(message.get("content")) is str and "tool_calls" not in message:
         return None  # Most messages are so, and break none.
-    for cause, mend in _RULES.get(codec.name, ()):
+    for cause, mend in _RULES.get("openai" if codec.rules.only_keys else codec.name, ()):
         if (mended := mend(message, codec)) is not None:
             return Misfit(cause, mended)
     return None
@@ -113,6 +114,14 @@ def _flat_call(message: Json, codec: Codec) -> list[Json] | None:
     return codec.encode(codec.decode(message)) if is_flat and message.get("role") == "assistant" else None
 
 
+def _null_content(message: Json, codec: Codec) -> list[Json] | None:
+    """The message goes, unless it has more to say, such as its reasoning."""
+    stand_ins = ("tool_calls", "function_call", "refusal", "audio")
+    if message.get("role") != "assistant" or message.get("content") is not None or any(map(message.get, stand_ins)):
+        return None
+    return [{**message, "content": ""}] if any(without(message, "role").values()) else []
+
+
 def _media_in_result(message: Json, codec: Codec) -> list[Json] | None:
     reply = codec.decode(message).parts[0] if message.get("role") == "tool" else None
     if not (isinstance(reply, Reply) and reply.media):
@@ -123,9 +132,22 @@ def _media_in_result(message: Json, codec: Codec) -> list[Json] | None:
 
 # Responses.
 
+# The items that need no id, and how OpenAI wants theirs to begin. Other servers take their own ids back.
+_ID_PREFIXES = {"message": "msg", "function_call": "fc", "custom_tool_call": "ctc"}
+
 
 def _item_id(item: Json, codec: Codec) -> list[Json] | None:
     return [without(item, "id")] if is_calls_own_id(item) else None
+
+
+def without_item_id(item: Json, only_foreign: bool = False) -> Json | None:
+    """None for an item that has no such id, or cannot do without it."""
+    prefix, item_id = _ID_PREFIXES.get(as_text(item.get("type", "message"))), as_text(item.get("id"))
+    return without(item, "id") if prefix and item_id and not (only_foreign and item_id.startswith(prefix)) else None
+
+
+def _null_status(item: Json, codec: Codec) -> list[Json] | None:
+    return [without(item, "status")] if item.get("status", "") is None else None
 
 
 def _text_types(item: Json, codec: Codec) -> list[Json] | None:
@@ -175,12 +197,7 @@ def _function_response(part: Any) -> Json | None:
 
 
 def _has_reference(value: Any) -> bool:
-    pending = [value]
-    while pending:
-        if isinstance(as_dict(item := pending.pop()).get("$ref"), str):
-            return True
-        pending += item.values() if isinstance(item, dict) else as_list(item)
-    return False
+    return any(keys[-1:] == ("$ref",) and isinstance(it, str) for keys, it in leaves(value))
 
 
 # Bedrock.
@@ -215,6 +232,7 @@ _RULES: dict[str, tuple[tuple[str, Mend], ...]] = {
             "its content is not text",
             _as_text("content", "text", lambda it: it.get("role") in ("system", "user", "tool")),
         ),
+        ("the model's message has neither content nor a call", _null_content),
         ("a result holds a file, which only a user message can", _media_in_result),
     ),
     "transformers": (
@@ -222,6 +240,7 @@ _RULES: dict[str, tuple[tuple[str, Mend], ...]] = {
     ),
     "responses": (
         ('the item\'s "id" is the id of its call', _item_id),
+        ('its "status" is null', _null_status),
         ("a text has the type for another role or API", _text_types),
         (_CHATS, _chats_blocks("image_url", "file")),
         (

@@ -20,7 +20,7 @@ from .langchain import as_plain
 from .openai import has_no_other_marks
 from .outgoing import kept_apart, portable
 
-_KIN = {"openai", "ollama", "transformers"}
+_KIN = {"openai", "ollama", "mistral", "transformers"}
 _ROLES = frozenset({"system", "developer", "user", "assistant", "model", "tool", "function", "ipython"})
 SYSTEM_ROLES = ("system", "developer")
 _OTHER_CALL_PARTS = ("tool_call", "tool-call", "tool_call_response")

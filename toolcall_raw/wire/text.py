@@ -10,6 +10,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from ..model import exact
 from ..model.errors import UsageError
 from ..model.faults import IN_THIS_FORM
 from ..model.message import CallPart, Message, Reply, Standing, Text
@@ -43,7 +44,10 @@ RESULT = r"(?s)<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|
 _SPELT_OUT = re.compile(r"(?i)\\u00(?:0[89acd]|2f|7c|65)")  # Written any other way, the judge might refuse the value.
 # Stored histories have other endings to the advice after errors. A form may have several lines, but no blank one.
 _SENTENCES = "|".join(map(re.escape, (_AFTER_RESULTS, _AFTER_OWN_CALLS)))
-_ADVICE = rf"(?m)^(?:{_SENTENCES}|{_AFTER_ERRORS.partition('.')[0]}.*|{_FORM.format('.*')}(?:\n.+)*)"
+_ERRORS = rf"{_AFTER_ERRORS.partition('.')[0]}[^\n]*"
+_SHOWN_FORM = _FORM.format(r"(?=(?:[^\n]+\n){0,9}?[^\n]*tool_name)[^\n]+(?:\n[^\n]+)*")
+_ADVICE = rf"(?:\n(?:{_SENTENCES}|{_ERRORS}))?(?:\n{_SHOWN_FORM})?"  # It stands straight after the last result.
+_ENTITY = r"&(?:lt|#([1-9][0-9]{1,4}));"
 
 
 @functools.cache
@@ -72,10 +76,21 @@ def _disarm(text: str, escape: str) -> str:
     return _markup().sub(replace, _markup().sub(replace, text)).replace("&#60;", "&lt;")  # One tag may hold another.
 
 
+def _disarm_result(text: str) -> str:
+    """Where a result has a tag, even an escaped one, its own entities are escaped too, so that it can be read back."""
+    if "&" in text and _markup().search(_unescaped(re.sub("&(?:amp;)+", "&", text))):
+        text = re.sub(r"&(?=amp;|lt;|#[0-9]+;)", "&amp;", text)
+    return _disarm(text, "&#{};")
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(_ENTITY, lambda it: chr(int(it[1] or 60)), text)
+
+
 def rearmed(text: str) -> str:
-    """A result as it was before `_disarm`."""
-    plain = re.sub(r"&lt;|&#(\d{2,5});", lambda it: chr(int(it[1] or 60)), text)
-    return plain if _disarm(plain, "&#{};") == text else text
+    """A result as it was before it went into its block."""
+    plain = re.sub("&amp;(?=amp;|lt;|#[0-9]+;)", "&", _unescaped(text))
+    return plain if _disarm_result(plain) == text else text
 
 
 def prompt(tools: Sequence[Tool], dialect: str) -> str:
@@ -110,7 +125,7 @@ def with_other_result(message: Message, place: int, count: int, said: str) -> Me
 
 def beside_results(text: str) -> str:
     """What a message holds apart from its result blocks and our advice: "Thanks" in "<tool_result…>…\\nThanks"."""
-    return re.sub(_ADVICE, "", re.sub(RESULT, "\n", text)).strip()
+    return re.sub(RESULT + _ADVICE, "\n", text).strip()
 
 
 def is_reminder(text: str) -> bool:
@@ -151,7 +166,7 @@ def call_as_text(call: CallPart, dialect: str, with_id: bool = False) -> str:
         return ""
     args = arguments_as_object(call)
     is_spelt_out = isinstance(args, dict) and isinstance(call.arguments, str) and _SPELT_OUT.search(call.arguments)
-    arguments = call.arguments.strip() if is_spelt_out else to_json(args)
+    arguments = call.arguments.strip() if is_spelt_out else exact.dumps(args)
     body = f'{{"name": {to_json(call.name)}, "arguments": {arguments}' + (
         f', "id": {to_json(call.id)}}}' if with_id else "}"
     )
@@ -190,7 +205,7 @@ def _write_reply(reply: Reply) -> str:
     # No tag may stand in a result, so the right form is shown by the advice after it.
     text = reply.text.partition(f"\n{IN_THIS_FORM}")[0] if reply.failed else reply.text
     attributes = f'name="{name}"' + ' status="error"' * reply.failed
-    return f"<tool_result {attributes}>{_disarm(flagged(text, reply.failed), '&#{};')}</tool_result>"
+    return f"<tool_result {attributes}>{_disarm_result(flagged(text, reply.failed))}</tool_result>"
 
 
 def _tool_choice(choice: str | Tool) -> Any:
@@ -201,6 +216,7 @@ RULES = OPENAI.rules._replace(
     system_roles=("system",),
     legal_name=r"[^\s<>\"\ud800-\udfff]{1,128}",
     name_rule="1 to 128 characters, with no space, quote or angle bracket",
+    has_many_servers=False,
     rewrites=(),
     strict_rewrites=(),
 )

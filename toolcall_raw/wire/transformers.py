@@ -22,7 +22,10 @@ from .media import PDF, USUAL_TYPES
 RULES = openai.RULES._replace(
     legal_name=text.RULES.legal_name,
     name_rule=text.RULES.name_rule,
+    foreign_id=r"[A-Za-z0-9]{9}",  # Mistral's templates raise on any other.
+    has_many_servers=False,
     arguments_are_text=False,
+    shows_reasoning=True,
     system_roles=("system",),
     media_types=tuple(it for it in USUAL_TYPES if it != PDF),
     rewrites=FOR_TEMPLATES,
@@ -47,6 +50,8 @@ def _decode(message: Json) -> Message:
 
 def _encode(message: Message) -> list[Json]:
     written = openai.encode(message, _write_call, _write_reply)
+    if message.reasoning and not message.native:
+        written[0]["reasoning_content"] = message.reasoning
     return [it if it.get("content") is not None else {**it, "content": ""} for it in written]
 
 

@@ -26,7 +26,7 @@ def plain_references(schema: Json) -> Json:
     targets, references, definitions = resolve_all(schema, lambda target: None), {id(schema): "#"}, Json()
 
     def rewrite(node: Json) -> Json:
-        plain = map_children(without(node, *REFERENCES, *_LABELS, *DEFINITIONS), rewrite)
+        plain = map_children(without(node, *REFERENCES, *_LABELS, *DEFINITIONS, "components"), rewrite)
         for target in targets.get(id(node), ())[:1]:
             if id(target) not in references:
                 name = _free_name(node.get("$ref") or node["$dynamicRef"], definitions)

@@ -68,11 +68,11 @@ _ANTHROPIC_TAKES: Takes = {
 }
 
 
-def _only(takes: Takes, dropped: Sequence[str]) -> Rewrite:
-    """Any other keyword moves into the description, unless it is `dropped`."""
+def _only(takes: Takes) -> Rewrite:
+    """Any other keyword moves into the description, unless it tells the model nothing."""
 
     def rewrite(node: Json) -> Json:
-        node = without(node, *dropped)
+        node = without(node, "discriminator", "$comment", *["default"] * (node.get("default") is None))
         return described(node, *(key for key, value in node.items() if not (key in takes and takes[key](value))))
 
     return everywhere(rewrite)
@@ -95,6 +95,17 @@ def _simple_unions(schema: Json) -> Json:
         return without(node, union, *shared) | {"anyOf": branches}
 
     return everywhere(simplify)(schema)
+
+
+def _enum_for_each_type(node: Json) -> Json:
+    """Anthropic holds each value of an `enum` to a list of types as if that were one type."""
+    if not (node.get("enum") and len(types_of(node)) > 1):
+        return node
+    values: dict[str, list[Any]] = {}
+    for value in node["enum"]:
+        values.setdefault(typed({"const": value})["type"], []).append(value)
+    branches = [{"type": kind} | ({} if kind == "null" else {"enum": it}) for kind, it in values.items()]
+    return without(node, "type", "enum") | {"anyOf": branches}
 
 
 def _closed(schema: Json, is_root: bool = True) -> Json:
@@ -121,6 +132,12 @@ def _without_rival_properties(schema: Json) -> Json:
         if (own or node is schema) and flattened(node, schema).get("properties", {}).keys() - own.keys():
             raise SchemaError('the branches of an object\'s "anyOf" or "oneOf" declare properties of their own')
     return schema
+
+
+def _with_tags_required(node: Json) -> Json:
+    """A property whose only value is its default tells a union's branch, which a null in its place would not."""
+    tags = [name for name, it in node.get("properties", {}).items() if it.get("const", ()) == it.get("default")]
+    return node | {"required": list(dict.fromkeys([*node.get("required", ()), *tags]))} if tags else node
 
 
 def _all_required(node: Json, level: int = 0) -> Json:
@@ -176,7 +193,8 @@ STRICT_FOR_OPENAI = (
     _without_rival_properties,
     *FOR_OPENAI,
     _simple_unions,
-    _only(_OPENAI_TAKES, dropped=("default", "examples", "discriminator", "$comment")),
+    everywhere(_with_tags_required),
+    _only(_OPENAI_TAKES),
     everywhere(lone_reference),
     _closed,
     _all_required,
@@ -188,6 +206,7 @@ STRICT_FOR_ANTHROPIC = (
     _not_recursive,
     with_items,
     _simple_unions,
-    _only(_ANTHROPIC_TAKES, dropped=("discriminator", "$comment")),
+    everywhere(_enum_for_each_type),
+    _only(_ANTHROPIC_TAKES),
     _closed,
 )

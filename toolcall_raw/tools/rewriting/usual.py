@@ -8,24 +8,38 @@ from typing import Any
 from ...model.names import spelt_keys
 from ...model.plain import without
 from ...model.values import Json
-from ..schema import allow_null
+from ..schema import allow_null, walk
 from .references import inlined, lone_reference, plain_references
-from .steps import DEFINITIONS, any_of, described, everywhere, flattened, merged, noted, types_of, with_types
+from .steps import (
+    DEFINITIONS,
+    UNIONS,
+    any_of,
+    described,
+    everywhere,
+    flattened,
+    merged,
+    noted,
+    target_of,
+    types_of,
+    with_types,
+)
 
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+_NOTHING: Json = {"not": {}}
 _ONLY_JAVASCRIPT = r"\\[pPkc]|\\u\{|\(\?<[A-Za-z_]|\[\^?\]"
 
 
 @everywhere
 def without_booleans(node: Json) -> Json:
-    """`true` as a schema becomes `{}`, and a property whose schema is `false` goes."""
+    """`true` as a schema becomes `{}`. A property or a branch that nothing fits goes, as zod's for `undefined` does."""
 
     def spelt(child: Any) -> Any:
-        return {} if child is True else {"not": {}} if child is False else child
+        return {} if child is True else _NOTHING if child is False else child
 
     lists = {key: list(map(spelt, node[key])) for key in ("anyOf", "oneOf", "allOf", "prefixItems") if key in node}
+    lists |= {key: [it for it in lists[key] if it != _NOTHING] or lists[key] for key in UNIONS if key in lists}
     maps = {
-        key: {name: spelt(it) for name, it in node[key].items() if it is not False or key in DEFINITIONS}
+        key: {name: spelt(it) for name, it in node[key].items() if spelt(it) != _NOTHING or key in DEFINITIONS}
         for key in ("properties", *DEFINITIONS)
         if key in node
     }
@@ -57,6 +71,23 @@ def python_patterns(node: Json) -> Json:
     return described(node, "pattern") if re.search(_ONLY_JAVASCRIPT, node.get("pattern", "")) else node
 
 
+def one_description(schema: Json) -> Json:
+    """Moonshot rejects a description beside a `$ref` whose target has one too, so that moves to where it is used."""
+    shared = {it["$ref"]: target_of(it["$ref"], schema) for it in walk(schema) if {"$ref", "description"} <= it.keys()}
+    moved = {
+        reference: it["description"] for reference, it in shared.items() if "description" in it and reference != "#"
+    }
+    for reference in moved:
+        _, key, name = reference.split("/")
+        schema = schema | {key: schema[key] | {name: without(shared[reference], "description")}}
+
+    def with_both(node: Json) -> Json:
+        words = moved.get(node.get("$ref", ""))
+        return node | {"description": f"{node.get('description', '')} {words}".lstrip()} if words else node
+
+    return everywhere(with_both)(schema) if moved else schema
+
+
 def legal_keys(schema: Json) -> Json:
     """A parameter such as `$filter` gets a spelling that Anthropic takes, which `parse` reads back."""
     if not (spelt := spelt_keys(schema["properties"])):
@@ -81,12 +112,12 @@ def _const_as_enum(node: Json) -> Json:
     return typed(without(node, "const") | {"enum": [node["const"]]}) if "const" in node else node
 
 
-def _for_ollama(node: Json) -> Json:
-    """Ollama's Python SDK keeps only the `type`, `enum`, `items` and `description` of a parameter."""
+def _without_unions(node: Json) -> Json:
+    """Ollama and most chat templates read no `anyOf`, so a union's types go into a list, and a lone branch moves up."""
     node = flattened(node, {}, unions=()) if "allOf" in node and not _refers(node) else node
     if "oneOf" in node and "anyOf" not in node:
         node = without(node, "oneOf") | {"anyOf": node["oneOf"]}
-    options = [_for_ollama(it) for it in node.get("anyOf", ())]
+    options = [_without_unions(it) for it in node.get("anyOf", ())]
     others = [it for it in options if it != {"type": "null"}]
     if len(others) == 1:
         return merged(without(node, "anyOf"), allow_null(others[0]) if len(options) > 1 else others[0])
@@ -99,18 +130,33 @@ def _refers(node: Json) -> bool:
     return "$ref" in node or any(map(_refers, node.get("allOf", ())))
 
 
-def _with_shapes_in_words(schema: Json) -> Json:
-    """The same SDK drops a parameter's own `properties` and `anyOf`, so its description repeats them."""
+def _one_type(node: Json) -> Json:
+    """Hermes's template crashes on a list of types, and others then hide the `enum`. They do read `nullable`."""
+    kinds = [it for it in types_of(node) if it != "null"]
+    if len(kinds) < len(types_of(node)):
+        values = {"enum": [it for it in node["enum"] if it is not None]} if "enum" in node and kinds else {}
+        node = node | values | {"nullable": True}
+    node = without(node, "type")
+    return (
+        with_types(node, kinds)
+        if len(kinds) < 2
+        else noted({"anyOf": [{"type": it} for it in kinds]} | node, {"type": kinds})
+    )
+
+
+def _with_limits_in_words(schema: Json) -> Json:
+    """Ollama and its Python SDK keep only four keywords of a parameter, so its description repeats the others."""
     properties = {
-        name: noted(it, {key: it[key] for key in ("properties", "required", "anyOf") if key in it})
+        name: noted(it, without(it, "type", "enum", "items", "description", "title"))
         for name, it in schema["properties"].items()
     }
     return schema | {"properties": properties}
 
 
 IN_PLAIN_FORM = (plain_references, without_booleans)  # The others count on these.
-FOR_OPENAI = (*IN_PLAIN_FORM, object_root, with_items, python_patterns)
+FOR_OPENAI = (*IN_PLAIN_FORM, object_root, with_items, python_patterns, one_description)
 FOR_ANTHROPIC = (*IN_PLAIN_FORM, object_root, legal_keys)
+FOR_BEDROCK = (*FOR_ANTHROPIC, inlined)
 FOR_GEMINI = (
     *IN_PLAIN_FORM,
     object_root,
@@ -118,5 +164,5 @@ FOR_GEMINI = (
     with_items,
     everywhere(lambda node: lone_reference(node, beside=("description", "default"))),
 )
-FOR_TEMPLATES = (*IN_PLAIN_FORM, object_root, inlined, everywhere(typed), with_items)
-FOR_OLLAMA = (*IN_PLAIN_FORM, object_root, inlined, everywhere(_for_ollama), with_items, _with_shapes_in_words)
+FOR_TEMPLATES = (*IN_PLAIN_FORM, object_root, inlined, everywhere(_without_unions), with_items, everywhere(_one_type))
+FOR_OLLAMA = (*IN_PLAIN_FORM, object_root, inlined, everywhere(_without_unions), with_items, _with_limits_in_words)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from ...model import exact
 from ...model.message import Attachment, CallPart, Message, Part, Reasoning, Reply, Text, marked
 from ...model.plain import as_dict, as_list, as_text
 from ...model.values import Json
@@ -14,14 +13,6 @@ from ...wire.fields import arguments_as_text, as_id, flagged, result_text
 from ...wire.media import attachment, from_url
 
 _REASONING = ("reasoning", "thinking")
-
-
-def load(value: Any) -> Any:
-    """JSON that was stored as text; any other value as it is."""
-    try:
-        return exact.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        return value
 
 
 def said(role: str, words: str) -> Json:

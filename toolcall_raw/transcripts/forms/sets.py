@@ -8,15 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...model import exact
-from ...model.plain import as_dict, as_list, as_text, without
+from ...model.exact import load
+from ...model.plain import as_list, as_text, without
 from ...model.values import Json
-from .parts import load
 
-_TYPES = {
-    "str": "string", "string": "string", "int": "integer", "integer": "integer", "float": "number", "number": "number",
-    "bool": "boolean", "boolean": "boolean", "dict": "object", "object": "object",
-    "list": "array", "array": "array", "tuple": "array", "set": "array",
-}  # fmt: skip
 _SPEAKERS = {"SYSTEM": "system", "USER": "human", "ASSISTANT": "gpt", "FUNCTION RESPONSE": "observation"}
 _SPEAKER = re.compile(rf"(?<!\S)({'|'.join(_SPEAKERS)}):(?!\S)")
 _QUOTED_ARGUMENTS = re.compile(r"""(\s*\{\s*"name":\s*"[^"]*",\s*"arguments":\s*)'(.*)'(\s*\})""", re.DOTALL)
@@ -31,37 +26,10 @@ def is_xlam(record: Json) -> bool:
 
 
 def from_xlam(record: Json) -> Json:
-    answers, tools = record["answers"], load(record["tools"])
+    answers = record["answers"]
     speaker = "gpt" if isinstance(answers, str) and not answers.lstrip().startswith(("[", "{")) else "function_call"
     turns = [_turn("human", record["query"]), *([_turn(speaker, answers)] if load(answers) else [])]
-    tools = list(map(_with_schema, tools)) if isinstance(tools, list) else tools
-    return {"conversations": turns, "tools": tools, **without(record, "query", "answers", "tools")}
-
-
-def _with_schema(tool: Any) -> Any:
-    """xLAM lists parameters such as `{"days": {"type": "int, optional"}}`, where other sets have a JSON Schema."""
-    listed = as_dict(tool).get("parameters")
-    if not isinstance(listed, dict) or not all(isinstance(it, dict) for it in listed.values()):
-        return tool
-    if listed.keys() == {"properties"} and all(isinstance(it, dict) for it in listed["properties"].values()):
-        return tool
-    properties = {
-        name: without(it, "type", "required") | _type_of(as_text(it.get("type"))) for name, it in listed.items()
-    }
-    required = [
-        name
-        for name, it in listed.items()
-        if it.get("required", "default" not in it and not re.search("optional|default", as_text(it.get("type")), re.I))
-    ]
-    return {**tool, "parameters": {"type": "object", "properties": properties, "required": required}}
-
-
-def _type_of(written: str) -> Json:
-    """The schema for a Python type such as `List[int]`. One with no plain schema, such as a union, takes any value."""
-    outer, _, inner = written.lower().partition("[")
-    kind = _TYPES.get(outer.partition(",")[0].strip())
-    items = _TYPES.get(inner.partition("]")[0]) if kind == "array" else None
-    return ({"type": kind} if kind else {}) | ({"items": {"type": items}} if items else {})
+    return {"conversations": turns, **without(record, "query", "answers")}
 
 
 def is_glaive(record: Json) -> bool:

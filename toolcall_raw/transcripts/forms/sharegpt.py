@@ -8,11 +8,12 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from ...model.exact import load
 from ...model.plain import as_dict, as_list, as_text, without
 from ...model.values import Json
 from ...wire import text
 from ...wire.fields import result_text
-from .parts import load, parts_of
+from .parts import parts_of
 
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant"}
 _CALLS = ("function_call", "function-call", "tool_call")

@@ -8,11 +8,11 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ...model.exact import load
 from ...model.plain import as_dict, as_list, as_text
 from ...wire.recording import as_recorded
 from ...wire.requests import is_request
 from ..files import Item
-from ..forms.parts import load
 from .found import Found, PlainRecord, Skipped
 
 _MOST_BYTES = 256 * 2**20  # Of one body, unpacked.

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ...model.exact import load
 from ...model.message import CallPart, Text
 from ...model.plain import as_dict, as_list, as_text
 from ...model.values import Json
 from ...wire.codecs import OPENAI, is_message
 from ...wire.fields import text_of
 from ...wire.stored import answer_in, is_response
-from ..forms.parts import call, load, reply, written
+from ..forms.parts import call, reply, written
 from ..forms.table import form_of, is_any_message, is_message_list
 from ..lists import MESSAGE_KEYS
 

@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ...model.exact import load
 from ...model.message import Text
 from ...model.plain import as_dict, as_list, as_text
 from ...model.values import Json
 from ...wire.requests import tools_in
 from ..files import Item
-from ..forms.parts import call, load, reply, written
+from ..forms.parts import call, reply, written
 from .found import Found
 from .stitching import Generation, stitched
 from .traced import is_definition, traced_messages

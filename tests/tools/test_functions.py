@@ -196,7 +196,10 @@ def test_strict_schemas_make_optional_parameters_nullable():
         "type": ["string", "null"],
         "description": '{"default": "m"}',
     }
-    assert schema["properties"]["colour"] == {"anyOf": [{"$ref": "#/$defs/Colour"}, {"type": "null"}], "description": '{"default": "red"}'}
+    assert schema["properties"]["colour"] == {
+        "anyOf": [{"$ref": "#/$defs/Colour"}, {"type": "null"}],
+        "description": '{"default": "red"}',
+    }
     given = {"place": {"title": "a"}, "day": "2026-05-01", "size": {"width": 1}}
     sent = given | {"place": {"title": "a", "floor": None}, "unit": None, "colour": None}
     assert calls_of(box.parse(assistant(native("book", sent)))) == [("book", given)]

@@ -33,6 +33,8 @@ OWN_FILES = {
     "GenAI messages": ["logs/otel-genai.json", lines(GEN_AI)],
     "LLaMA-Factory": ["sets/llama-factory.jsonl"],
     "xLAM": ["sets/xlam.jsonl"],
+    "Alpaca": ["sets/alpaca.jsonl"],
+    "ms-swift": ["sets/ms-swift.jsonl"],
     "Glaive": ["sets/glaive.jsonl"],
     "ShareGPT": [FILES["sharegpt.json"][0], FILES["hermes.jsonl"][0]],
 }
@@ -62,12 +64,14 @@ def assert_not_understood(cli, tmp_path, path):
     out.write_text("earlier work")
     assert cli("check", path)[0] in (1, 2)
     assert (cli("convert", path, "--to", "anthropic", "-o", out)[0], out.read_text()) == (2, "earlier work")
-    for options in ([], ["--drop"]):
-        status = cli("fix", path, "-o", out, *options)[0]
-        if path.suffix == ".eval":  # No archive is ever written.
-            assert [json.loads(out.read_bytes())] == list(inspect_samples(path))
-        else:
-            assert out.read_bytes() == (b"earlier work" if status == 2 else path.read_bytes())
+    status = cli("fix", path, "-o", out)[0]
+    if path.suffix == ".eval":  # No archive is ever written.
+        assert [json.loads(out.read_bytes())] == list(inspect_samples(path))
+        return
+    assert out.read_bytes() == (b"earlier work" if status == 2 else path.read_bytes())
+    if status != 2:  # What is not understood cannot pass the gate, and the rejects keep it.
+        assert cli("fix", path, "--drop", "-o", out, "--rejects", tmp_path / "rejects")[0] == 0
+        assert (out.read_text().strip("[]\n"), (tmp_path / "rejects").read_bytes()) == ("", path.read_bytes())
 
 
 def test_each_reader_has_files():

@@ -43,6 +43,8 @@ class Audit:
         self._json = options.json
         self._ignored = frozenset(getattr(options, "ignore", ()))
         self._failing = [*ERRORS, *getattr(options, "fail_on", ())]
+        if WARNINGS.keys() <= set(self._failing):  # That side of a pair is meant to be wrong.
+            self._failing.remove("in_rejected")
         self._console = console
         self._inputs = Inputs(options.tools, console)
         self._total = self._new_auditor()

@@ -10,6 +10,7 @@ from ..history.fix import Change
 from ..history.tally import plural
 from ..model import exact
 from ..model.errors import UsageError
+from ..transcripts.accounting import WouldLose, unreported
 from ..transcripts.converter import convert_record
 from ..transcripts.files import FileError, name_of, open_source
 from ..transcripts.reader import Record
@@ -47,19 +48,33 @@ class Convert:
         with open_source(path) as source:
             if is_written_over(source, self._output):
                 raise UsageError(f"{name_of(path)}: converting can lose things, so give -o another file")
-            for record in without_repeats(_understood(path, it) for it in self._inputs.records(source)):
-                for item in record.problems:
-                    self._report(path, item.line, Change("unreadable_record", f"left out: {item.problem}", -1))
+
+            def note_repeated(earlier: Record, later: Record) -> None:
+                for loss in unreported(earlier.items, later.items[0].value):
+                    self._report(path, earlier.items[0].line, loss)
+
+            records = (self._understood(path, it) for it in self._inputs.records(source))
+            for record in without_repeats(records, note_repeated):
                 if not (conversation := record.conversation):
                     continue
                 try:
-                    request, losses = convert_record(conversation, self._inputs.toolbox(record), self._codec)
-                except UsageError as error:
+                    request, losses = convert_record(record, self._inputs.given, self._codec)
+                except (UsageError, WouldLose) as error:
                     raise FileError(path, f"line {conversation.line} cannot be converted: {error}") from None
                 write(exact.escape_surrogates(exact.dumps(request)) + "\n")
                 self._written += 1
                 for loss in losses:
-                    self._report(path, conversation.line_of(loss.index if loss.index >= 0 else None), loss)
+                    self._report(path, conversation.line_of(loss.index), loss)
+
+    def _understood(self, path: str, record: Record) -> Record:
+        if record.doubt:
+            line = record.unread[0].line if record.unread else (record.problems or record.items)[0].line
+            raise FileError(path, f"line {line} cannot be converted: {record.doubt}")
+        for item in record.problems:
+            self._report(path, item.line, Change("unreadable_record", f"left out: {item.problem}", -1))
+        for loss in record.left_in_log():
+            self._report(path, record.items[0].line, loss)
+        return record
 
     def _report(self, path: str, line: int, loss: Change) -> None:
         self._losses += 1
@@ -68,10 +83,3 @@ class Convert:
         else:
             place = f" (message {loss.index})" * (loss.index >= 0)
             self._console.warn(f"{name_of(path)}:{line}: {loss.code}: {loss.message}{place}")
-
-
-def _understood(path: str, record: Record) -> Record:
-    if record.doubt:
-        line = record.unread[0].line if record.unread else (record.problems or record.items)[0].line
-        raise FileError(path, f"line {line} cannot be converted: {record.doubt}")
-    return record

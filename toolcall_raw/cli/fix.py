@@ -12,10 +12,11 @@ from pathlib import Path
 from ..history.fix import Change
 from ..history.tally import plural
 from ..model.errors import UsageError
-from ..transcripts.files import READ_ONLY_SUFFIXES, FileError, Source, name_of, open_source, suffix_of
-from ..transcripts.reader import Record
+from ..transcripts.files import READ_ONLY_SUFFIXES, FileError, Layout, Source, name_of, open_source, suffix_of
+from ..transcripts.reader import Record, read_records
 from ..transcripts.replacing import is_written_over, replacing
 from ..transcripts.writer import ItemWriter, Outcome, as_it_was, mend_record
+from .auditing import Auditor
 from .console import Console, safe_json
 from .inputs import Inputs
 
@@ -31,6 +32,7 @@ class Fix:
         self._json = options.json
         self._console = console
         self._inputs = Inputs(options.tools, console)
+        self._gate = Auditor(self._inputs.given, None, frozenset([*options.ignore, "in_rejected"]))
         self._counts = {"conversations": 0, "changed": 0, "changes": 0, "dropped": 0, "passed_through": 0}
         self._changes: list[object] = []
 
@@ -41,7 +43,7 @@ class Fix:
         if self._json:
             report = safe_json({"changes": self._changes, "summary": counts})
             self._console.data(report + "\n") if self._output else self._console.warn(report)
-        elif counts["conversations"] or counts["passed_through"]:
+        elif any(counts.values()):
             read = plural(counts["conversations"], "conversation")
             said = [f"{plural(counts['changes'], 'change')} in {counts['changed']:,} of {read}"]
             said += [f"{counts['dropped']:,} dropped"] if self._drops else []
@@ -106,35 +108,52 @@ class Fix:
             if record.is_in_doubtful_log:
                 continue
             outcome = mend_record(record, self._inputs.toolbox(record))
+            outcome = outcome._replace(unfit=outcome.unfit or self._why_unfit(record, outcome, source))
             if in_place and (source.is_foreign or outcome.is_converted):
                 cause = "it cannot be written back in its own form, so it is not overwritten; give -o another file"
                 raise FileError(source.path, cause)
+            if in_place and outcome.doubt and self._drops and not self._rejects:
+                raise FileError(
+                    source.path, f"--drop would delete what is not understood, so give --rejects: {outcome.doubt}"
+                )
             self._note(name_of(source.path), record, outcome)
             yield record, outcome
 
+    def _why_unfit(self, record: Record, outcome: Outcome, source: Source) -> Change | None:
+        """For `--drop`: what `check --fail-on warning` would hold against the record as it is written."""
+        if not self._drops:
+            return None
+        if outcome.doubt or not record.conversation:
+            code = "unread_call" if record.unread else "unreadable_record"
+            return Change(code, outcome.doubt or record.problems[0].problem or "", -1)
+        written = Source(source.path, Layout.LINES, source.raw, items=iter(outcome.items))
+        audited = self._gate.audit("", [record] if outcome.items is record.items else read_records(written))
+        found = (it.finding for each in audited for it in each.placed)
+        return next((Change(it.code, it.message, -1 if it.index is None else it.index) for it in found), None)
+
     def _note(self, file: str, record: Record, outcome: Outcome) -> None:
         conversation, is_whole = record.conversation, bool(outcome.doubt) and len(record.items) > 1
+        self._counts["conversations"] += bool(conversation)
+        line_of = conversation.line_of if conversation else lambda _: record.items[0].line
+        if unfit := self._drops and outcome.unfit:
+            self._counts["dropped"] += 1
+            self._report(
+                file, line_of(unfit.index), dataclasses.replace(unfit, message=f"dropped the record: {unfit.message}")
+            )
+            return
         causes = [(it.line, "unreadable_record", it.problem) for it in record.problems]
         causes += [(it.line, "unread_call", it.cause) for it in record.unread]
         if outcome.doubt and not causes:
-            causes.append(
-                (conversation.line if conversation else record.items[0].line, "unreadable_record", outcome.doubt)
-            )
+            causes.append((line_of(None), "unreadable_record", outcome.doubt))
         passed = "passed through with its conversation" if is_whole else "passed through as it is"
         for line, code, cause in causes:
             self._counts["passed_through"] += 1
             self._report(file, line, Change(code, f"{passed}: {cause}", -1))
-        if not conversation:
-            return
-        self._counts["conversations"] += 1
-        if self._drops and (unfit := outcome.unfit):
-            self._counts["dropped"] += 1
-            changes: Iterable[Change] = [dataclasses.replace(unfit, message=f"dropped the record: {unfit.message}")]
-        else:
-            self._counts["changed"] += bool(changes := outcome.changes)
-            self._counts["changes"] += len(outcome.changes)
-        for change in changes:
-            self._report(file, conversation.line_of(change.index), change)
+        mends = sum(it.index >= 0 for it in outcome.changes)  # The others name what a new form has no place for.
+        self._counts["changed"] += bool(mends)
+        self._counts["changes"] += mends
+        for change in outcome.changes:
+            self._report(file, line_of(change.index), change)
 
     def _report(self, file: str, line: int, change: Change) -> None:
         if self._json:

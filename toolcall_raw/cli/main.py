@@ -50,10 +50,10 @@ def _parser() -> argparse.ArgumentParser:
         if name != "repair":
             command.add_argument("--tools", metavar="FILE", help="a JSON list of tools, for input that has none")
         command.add_argument("--json", action="store_true", help="print for programs")
+        codes: dict[str, Any] = {"action": "extend", "type": codes_in, "default": [], "metavar": "CODE"}
         if name == "replay":
             command.add_argument("--full", action="store_true", help="do not cut long texts")
         elif name == "check":
-            codes: dict[str, Any] = {"action": "extend", "type": codes_in, "default": [], "metavar": "CODE"}
             command.add_argument("--fail-on", help='fail on this finding too, or on any with "warning"', **codes)
             command.add_argument("--ignore", help="leave this finding out", **codes)
             command.add_argument("--html", metavar="FILE", help="also write a report to look at")
@@ -64,8 +64,9 @@ def _parser() -> argparse.ArgumentParser:
             if name == "convert":
                 command.add_argument("--to", required=True, choices=APIS, metavar="API", help=", ".join(APIS))
             else:
-                unfit = "leave out each record with an invalid call, or with an error that needs a stand-in"
+                unfit = "leave out each record that needs a stand-in, or would still fail check --fail-on warning"
                 command.add_argument("--drop", action="store_true", help=unfit)
+                command.add_argument("--ignore", help="do not drop a record for this warning", **codes)
                 command.add_argument("--rejects", metavar="FILE", help="keep the dropped records there, as they were")
         elif name == "repair":
             command.add_argument("--guess", action="store_true", help="guess at whole text with no certain reading")

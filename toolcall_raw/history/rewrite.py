@@ -196,7 +196,7 @@ class Rewriter:
         if slot.step.in_text and len(verdicts) == 1 and isinstance(verdicts[0], Call):
             return exact.with_digits_of(source, verdicts[0].args)
         is_ambiguous = any(it.fault and it.fault.reason == "ambiguous" for it in slot.judged)
-        doubted = is_ambiguous or part.fault or (part.written and part.written.beside)
+        doubted = is_ambiguous or part.fault or (part.written and (part.written.beside or not part.name))
         try:
             objects = [] if doubted else read_arguments(part, source, Limits(), [])
         except Rejection:

@@ -60,6 +60,10 @@ class Conversation:
     def sides(self) -> tuple[Conversation, ...]:
         return (self, self.rejected) if self.rejected else (self,)
 
+    @property
+    def all_messages(self) -> list[Json]:
+        return self.lead_up + [message for side in self.sides for message in side.messages]
+
     @functools.cached_property
     def stored(self) -> Stored:
         return read_history(self.messages)
@@ -101,7 +105,7 @@ class Conversation:
         )
 
     def line_of(self, index: int | None) -> int:
-        return self.lines[index] if index is not None and index < len(self.lines) else self.line
+        return self.lines[index] if index is not None and 0 <= index < len(self.lines) else self.line
 
     def model_at(self, index: int | None) -> str:
         return self.models.get(-1 if index is None else index) or self.model

@@ -1,15 +1,18 @@
-"""YAML, Parquet and Inspect's archives, whose readers come with the `logs` extra."""
+"""CSV; and YAML, Parquet and Inspect's archives, whose readers come with the `logs` extra."""
 
 from __future__ import annotations
 
+import csv
 import importlib
+import itertools
 import sys
 from collections.abc import Iterator
 from typing import IO, Any
 
 from ..model import exact
 from ..model.exact import load
-from ..model.plain import as_text
+from ..model.plain import as_dict, as_list, as_text
+from ..model.values import Json
 
 _MOST_GROWTH = 100  # Through aliases, a few lines of YAML can stand for a value of any size.
 _BATCH = 256
@@ -58,10 +61,26 @@ def parquet_rows(file: IO[bytes]) -> Iterator[Any]:
     parquet, arrow = _module("pyarrow.parquet", "pyarrow"), _module("pyarrow", "pyarrow")
     try:
         for batch in parquet.ParquetFile(file).iter_batches(_BATCH):
-            for row in map(_plain, batch.to_pylist()):  # A list of uneven objects is often stored as JSON text.
-                yield {key: load(it) if as_text(it).startswith("[") else it for key, it in row.items()}
+            yield from map(_with_lists_read, map(without_filled_in_nulls, batch.to_pylist()))
     except (arrow.ArrowException, OSError) as error:
         raise ValueError(f"not a Parquet file that can be read: {error}") from None
+
+
+def csv_rows(lines: Iterator[str]) -> Iterator[Any]:
+    """Reads each row under the names in the first one, or raises ValueError."""
+    csv.field_size_limit(_LARGEST_SAMPLE)
+    header = next(lines, "")
+    delimiter = max(",;\t", key=header.count)
+    try:
+        for row in csv.DictReader(itertools.chain([header], lines), restkey="", delimiter=delimiter, strict=True):
+            yield _with_lists_read({key.strip(): cell for key, cell in row.items() if cell})
+    except csv.Error as error:
+        raise ValueError(f"not valid CSV: {error}") from None
+
+
+def _with_lists_read(row: Json) -> Json:
+    """A table keeps a list of uneven objects as JSON text."""
+    return {key: load(it) if as_text(it).lstrip().startswith("[") else it for key, it in row.items()}
 
 
 def inspect_samples(file: IO[bytes]) -> Iterator[Any]:
@@ -77,10 +96,18 @@ def inspect_samples(file: IO[bytes]) -> Iterator[Any]:
         raise ValueError(f"not an Inspect log that can be read: {error}") from None
 
 
-def _plain(value: Any) -> Any:
+def has_filled_in_nulls(messages: list[Any]) -> bool:
+    """Whether they were written out from a table. Only then has a user's message a null for its calls."""
+    is_filled = any(it.get("role") == "user" and it.get("tool_calls", ()) is None for it in map(as_dict, messages))
+    return is_filled and any(
+        "type" in as_dict(call) for it in messages for call in as_list(as_dict(it).get("tool_calls"))
+    )
+
+
+def without_filled_in_nulls(value: Any) -> Any:
     """A column has every key that any of its rows has, with null where this row lacks it."""
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items() if item is not None}
+        return {key: without_filled_in_nulls(item) for key, item in value.items() if item is not None}
     if isinstance(value, (list, tuple)):
-        return dict(map(_plain, value)) if value and isinstance(value[0], tuple) else list(map(_plain, value))
+        return (dict if value and isinstance(value[0], tuple) else list)(map(without_filled_in_nulls, value))
     return value if isinstance(value, str | int | float | bytes | None) else str(value)

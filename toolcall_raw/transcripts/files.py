@@ -20,12 +20,21 @@ from ..model import exact
 from ..model.errors import ToolcallError
 from ..model.plain import SURROGATE, has_surrogate
 from ..wire.framing import Frame, frame_of
-from .extras import inspect_samples, parquet_rows, yaml_documents
+from .extras import csv_rows, inspect_samples, parquet_rows, yaml_documents
 from .lines import LineDecoder
 
-READ_ONLY_SUFFIXES = (".har", ".yaml", ".yml", ".parquet", ".eval")  # What is read from these is written as JSONL.
+READ_ONLY_SUFFIXES = (
+    ".har",
+    ".yaml",
+    ".yml",
+    ".parquet",
+    ".csv",
+    ".tsv",
+    ".eval",
+)  # What is read from these is written as JSONL.
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".sse", ".txt", *READ_ONLY_SUFFIXES)
 _BINARY_READERS = {".parquet": parquet_rows, ".eval": inspect_samples}
+_TABLES = (".csv", ".tsv")
 _SPACE = re.compile(r"\s*")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _LINES_TO_DECIDE = 20
@@ -72,7 +81,7 @@ class Source:
     items: Iterator[Item] = field(default_factory=lambda: iter(()))
     opening: str = ""
     closing: str = ""
-    is_foreign: bool = False  # It is YAML, Parquet or an archive, which is never written.
+    is_foreign: bool = False  # It is YAML, a table or an archive, which is never written.
     is_piece: bool = False  # It is some lines of a data set.
 
 
@@ -118,13 +127,12 @@ def read_text(path: str) -> str:
         return _checked(path, "".join(lines))
 
 
-def _checked(path: str, text: str) -> str:
+def _checked(path: str, text: str, first_line: int = 1) -> str:
     if text.startswith("PK\x03\x04"):
         raise FileError(path, "this is a zip archive; unpack it, or end its name in .eval if Inspect wrote it")
     if bad := SURROGATE.search(text) or re.search("\0", text):
-        raise FileError(
-            path, f"line {text.count(chr(10), 0, bad.start()) + 1} is not UTF-8 text; save the file as UTF-8"
-        )
+        line = first_line + text.count("\n", 0, bad.start())
+        raise FileError(path, f"line {line} is not UTF-8 text; save the file as UTF-8")
     return text
 
 
@@ -132,7 +140,7 @@ def _checked(path: str, text: str) -> str:
 def open_source(path: str, data: bytes | None = None, first_line: int = 0, offset: int = 0) -> Iterator[Source]:
     """`data` is the file's bytes, if they are at hand. With `first_line`, it is lines of a data set from there on."""
     with _open_lines(path, data, offset) as (raw, lines):
-        if first_line or suffix_of(path) in (".yaml", ".yml", *_BINARY_READERS):
+        if first_line or suffix_of(path) in (".yaml", ".yml", *_TABLES, *_BINARY_READERS):
             source = Source(path, Layout.LINES, raw, is_foreign=not first_line, is_piece=bool(first_line))
             source.items = _read_lines(source, lines, first_line) if first_line else _read_foreign(source, lines)
             yield source
@@ -157,7 +165,12 @@ def _read_foreign(source: Source, lines: Iterable[str]) -> Iterator[Item]:
     """The number of a row, a sample or a document stands in for its line."""
     try:
         read = _BINARY_READERS.get(suffix_of(source.path))
-        values = read(source.raw) if read else yaml_documents(_checked(source.path, "".join(lines)))
+        if suffix_of(source.path) in _TABLES:
+            values: Iterable[Any] = csv_rows(
+                _checked(source.path, line, number) for number, line in enumerate(lines, 1)
+            )
+        else:
+            values = read(source.raw) if read else yaml_documents(_checked(source.path, "".join(lines)))
         yield from (Item(number, "", value) for number, value in enumerate(values, 1))
     except ValueError as error:
         raise NotOpened(source.path, error) from None

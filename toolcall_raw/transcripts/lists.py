@@ -14,6 +14,7 @@ from ..wire.openai import has_no_other_marks, is_wholly_read
 from ..wire.requests import other_keys, system_in, tools_in
 from ..wire.stored import is_result, what_is_unread
 from .conversation import Conversation, UnknownForm
+from .extras import has_filled_in_nulls, without_filled_in_nulls
 from .forms.parts import said
 from .forms.sharegpt import tools_in_prompt
 from .forms.table import Form, form_of, is_any_message, is_message_list
@@ -48,16 +49,25 @@ def _listed(stored: list[Any], form: Form | None) -> Listed:
     for index, item in enumerate(stored):
         if not (is_any_message(item) and (form.is_own(item) or not form.marks_all)):  # Converting would lose it.
             raise UnknownForm(f"message {index} is not in {form.name}'s form, as the others are")
-    placed = list(form.messages_in(stored))
+    placed: list[tuple[int, Json]] = []
+    for place, message in form.messages_in(stored):
+        last = placed[-1][1] if placed and stored[place].get("role") == "tool_call" else {}
+        if last.get("role") == "assistant" and isinstance(last.get("content"), str):  # It is the same turn's next call.
+            message = last | message | {"content": f"{last['content']}\n{message['content']}"}
+            place = placed.pop()[0]
+        placed.append((place, message))
     return Listed([message for _, message in placed], form, tuple(place for place, _ in placed))
 
 
 def from_list(stored: list[Any], record: Json, key: str | None) -> Conversation:
     is_plain = all(map(is_wholly_read, stored))
+    if is_filled := not is_plain and has_filled_in_nulls(stored):
+        stored = without_filled_in_nulls(stored)
     messages, form, origins = Listed(stored) if is_plain else _listed(stored, form_of(stored))
     if form is None:
         conversation = Conversation(messages, lambda it, _: {**record, key: it} if key else it, tools_of(record))
         conversation.is_plain = is_plain
+        conversation.as_read = conversation.rewrite(stored, []) if is_filled else None
         return _with_fields(conversation, record, key or "")
     if system := [said("system", record["system"])] if as_text(record.get("system")) else []:
         messages, origins = system + messages, (0, *origins)

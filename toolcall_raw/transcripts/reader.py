@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ..history.fix import Change
 from ..model.errors import ToolcallError
 from ..model.plain import as_dict, shorten
 from ..model.values import Json
 from ..turns.toolbox import Toolbox
 from ..wire.codecs import is_message
 from ..wire.stored import is_whole_response
+from .accounting import unreported
 from .captures import Capture, read_capture, streams_in_sse, with_streams_joined
 from .conversation import Conversation, UnknownForm, of_messages
 from .files import FileError, Item, Layout, Source, suffix_of
@@ -46,6 +49,7 @@ class Record(NamedTuple):
     unread: Sequence[Skipped] = ()  # What looks like a call in it, and was not read.
     doubt: str = ""  # Why it may hold a call or a result that was not read. `fix` and `convert` then leave it alone.
     is_in_doubtful_log: bool = False  # An earlier record holds the items of its whole file, and the doubt.
+    left_in_log: Callable[[], list[Change]] = list  # The first of a log's records names what none of them holds.
 
     @property
     def goes_on(self) -> bool:
@@ -138,7 +142,9 @@ def _read_log(source: Source, log: Format, items: list[Item]) -> Iterator[Record
     if not records and not whole.unread:
         raise NoKnownForm(source.path, f"it is a log of {log.name}, but holds no model's messages")
     yield from [whole] if whole.doubt else (Record([item], None) for item in whole.problems)
-    yield from (it._replace(is_in_doubtful_log=bool(whole.doubt)) for it in records)
+    left = functools.partial(unreported, items, [it.items[0].value for it in records])
+    for place, record in enumerate(records):
+        yield record._replace(is_in_doubtful_log=bool(whole.doubt), left_in_log=list if place else left)
 
 
 def _as_record(found: Found) -> Record | None:
@@ -226,7 +232,7 @@ def _read_messages(source: Source, items: list[Item]) -> Record:
 def _read_model_text(source: Source, unknown: list[Item]) -> Record:
     """Any file is text, so it counts as a model's output only if it holds a call."""
     text = source.text or "".join(item.gap + item.text for item in unknown)
-    may_be_text = suffix_of(source.path) not in (".yaml", ".yml", ".csv", ".md", ".py", ".html")
+    may_be_text = suffix_of(source.path) not in (".yaml", ".yml", ".csv", ".tsv", ".md", ".py", ".html")
     turn = Toolbox().parse(text) if may_be_text and len(unknown) <= _UNKNOWN_BEFORE_GIVING_UP else None
     is_json = source.layout is not Layout.TEXT
     if not turn or not turn.attempts or (is_json and (turn.content or '"arguments"' not in text)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from ..model.message import CallPart
 from ..model.values import Json
@@ -16,8 +16,13 @@ from .sightings import as_compared
 _OPEN_LOGS = 256
 
 
-def without_repeats(records: Iterable[Record]) -> Iterator[Record]:
-    """Leaves each conversation's last request, and of earlier ones only the calls that the app did not keep."""
+def without_repeats(
+    records: Iterable[Record], on_repeated: Callable[[Record, Record], object] | None = None
+) -> Iterator[Record]:
+    """Leaves each conversation's last request, and of earlier ones only the calls that the app did not keep.
+
+    `on_repeated` is given each record that goes, and the later one that holds its conversation.
+    """
     waiting: collections.deque[Record] = collections.deque()
     for record in records:
         later = record.conversation
@@ -27,6 +32,8 @@ def without_repeats(records: Iterable[Record]) -> Iterator[Record]:
                 if rest := _take_over(later, waiting[place]):
                     waiting[place] = rest
                 else:
+                    if on_repeated:
+                        on_repeated(waiting[place], record)
                     del waiting[place]
         if waiting or (later and later.asked):
             waiting.append(record)

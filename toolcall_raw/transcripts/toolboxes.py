@@ -17,6 +17,7 @@ from ..turns.toolbox import Toolbox
 from .conversation import Conversation
 from .files import FileError, read_text
 
+NOT_READ = "(not read)"  # The description of what stands in for a broken definition.
 _SETTINGS = ("clamp", "pydantic", "guess", "dialects")
 Names = tuple[str, ...] | None
 _last: tuple[Any, tuple[Toolbox | None, tuple[Finding, ...]]] = None, (None, ())
@@ -72,7 +73,7 @@ def _build(source: str) -> tuple[Toolbox | None, tuple[Finding, ...]]:
             if not is_server_tool:
                 findings.append(finding("broken_schema", str(error), tool=key[1]))
             if key[1]:
-                tools.setdefault(key, Tool(key[1], "(not read)"))
+                tools.setdefault(key, Tool(key[1], NOT_READ))
     try:
         return Toolbox(tools.values()) if tools else None, tuple(findings)
     except ToolcallError as error:  # A namespace and a name spell another tool's name.

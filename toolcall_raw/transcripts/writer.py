@@ -14,13 +14,19 @@ from ..model import exact
 from ..model.plain import without
 from ..turns.pairing import History
 from ..turns.toolbox import Toolbox
+from .accounting import WouldLose, unreported
 from .captures import Capture
 from .conversation import Conversation
 from .files import Item, Layout, Source
 from .forms.table import is_any_message
 from .reader import Record
+from .renaming import with_legal_names
 
-_UNPAIRED = {"unanswered_call": "a call has no reply", "orphan_reply": "a reply answers no call"}
+_UNPAIRED = {
+    "unanswered_call": "a call has no reply",
+    "orphan_reply": "a reply answers no call",
+    "missing_turn": "a turn is missing",
+}
 _GAPS = {Layout.ARRAY: ", "}
 _INDENT = re.compile(r"(\r?\n)([ \t]*)\S")
 
@@ -37,17 +43,31 @@ class Outcome(NamedTuple):
 
 def mend_record(record: Record, box: Toolbox | None) -> Outcome:
     conversation = record.conversation
-    if conversation is None or record.doubt:
-        return Outcome(as_it_was(record), doubt=record.doubt)
+    try:
+        if conversation and not record.doubt:
+            return _mended(record, conversation, box)
+    except WouldLose as error:
+        record = record._replace(doubt=str(error))
+    items = as_it_was(record)  # Those of a log were put together from it, and have no text of their own.
+    return Outcome(items, tuple(record.left_in_log()), record.doubt, None, bool(conversation and not items[0].text))
+
+
+def _mended(record: Record, conversation: Conversation, box: Toolbox | None) -> Outcome:
     history = conversation.history(box)
     for index, api in foreign_messages(history)[:1]:
-        return Outcome(as_it_was(record), doubt=f"message {index} is in the form of {api}, unlike the others")
+        raise WouldLose(f"message {index} is in the form of {api}, unlike the others")
     mended, changes = mend_fully(history)
     if changes and not any(map(is_any_message, mended.messages)):
-        return Outcome(as_it_was(record), doubt="mending would leave no message")
+        raise WouldLose("mending would leave no message")
     if changes and foreign_messages(history.again(mended.messages, len(mended.messages))):
-        return Outcome(as_it_was(record), doubt="a message is in the forms of two APIs at once")
+        raise WouldLose("a message is in the forms of two APIs at once")
     items = _items_for(record, conversation, mended) if changes or conversation.converted else record.items
+    if any(it.code == "illegal_name" for it in changes):
+        renamed = (with_legal_names(it.value, box, history.codec) for it in items)
+        items = [it if value == it.value else _changed(it, value) for it, value in zip(items, renamed, strict=True)]
+    if items is not record.items:
+        written = [it.text if it.problem else it.value for it in items]
+        changes += unreported(record.items, written, changes, conversation.all_messages) + record.left_in_log()
     return Outcome(items, tuple(changes), "", next(_unfit(history, changes), None), conversation.converted)
 
 

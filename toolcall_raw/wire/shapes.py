@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -132,8 +131,8 @@ def _media_in_result(message: Json, codec: Codec) -> list[Json] | None:
 
 # Responses.
 
-# The items that need no id, and how OpenAI wants theirs to begin. Other servers take their own ids back.
-_ID_PREFIXES = {"message": "msg", "function_call": "fc", "custom_tool_call": "ctc"}
+# The items that need no id, and how OpenAI wants theirs to begin. Bridges to vLLM take their own back.
+_ID_PREFIXES = {"message": ("msg",), "function_call": ("fc", "chatcmpl-tool-"), "custom_tool_call": ("ctc",)}
 
 
 def _item_id(item: Json, codec: Codec) -> list[Json] | None:

@@ -23,9 +23,14 @@ def parts_of(message: Any) -> list[Json]:
     return list(map(as_dict, as_list(as_dict(message).get("parts")) or as_list(as_dict(message).get("content"))))
 
 
+def _id_of(given: Any) -> str:
+    """Microsoft's Agent Framework writes a list, of the run's id and the call's."""
+    return as_id(given[-1] if as_list(given) else given)
+
+
 def call(name: Any, arguments: Any, call_id: Any, is_broken: bool = False) -> CallPart:
     """`is_broken`: the log says that the arguments were cut off or unreadable, however sound they look now."""
-    part = CallPart(as_text(name), {} if arguments is None else arguments, as_id(call_id))
+    part = CallPart(as_text(name), {} if arguments is None else arguments, _id_of(call_id))
     part = part._replace(arguments=marked(part, part.source)) if is_broken else part
     return part._replace(arguments=arguments_as_text(part))
 
@@ -34,7 +39,7 @@ def reply(content: Any, call_id: Any, name: Any = "", failed: bool = False) -> R
     parts = contents(content)
     media = tuple(it for it in parts if isinstance(it, Attachment))
     text = "\n".join(it.text for it in parts if isinstance(it, Text)) if media else result_text(content)
-    return Reply(flagged(text, failed), failed=failed, call=CallPart(as_text(name), None, as_id(call_id)), media=media)
+    return Reply(flagged(text, failed), failed=failed, call=CallPart(as_text(name), None, _id_of(call_id)), media=media)
 
 
 def contents(content: Any) -> list[Part]:

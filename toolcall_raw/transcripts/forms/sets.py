@@ -1,16 +1,14 @@
-"""Training sets whose records hold no list of messages: xLAM's and Glaive's. Each becomes a ShareGPT record."""
+"""Training sets whose records hold no list of messages: xLAM's, Alpaca's and Glaive's. Each becomes ShareGPT's."""
 
 from __future__ import annotations
 
-import contextlib
 import re
-from collections.abc import Iterator
 from typing import Any
 
-from ...model import exact
 from ...model.exact import load
 from ...model.plain import as_list, as_text, without
 from ...model.values import Json
+from ...wire.fields import result_text
 
 _SPEAKERS = {"SYSTEM": "system", "USER": "human", "ASSISTANT": "gpt", "FUNCTION RESPONSE": "observation"}
 _SPEAKER = re.compile(rf"(?<!\S)({'|'.join(_SPEAKERS)}):(?!\S)")
@@ -32,6 +30,18 @@ def from_xlam(record: Json) -> Json:
     return {"conversations": turns, **without(record, "query", "answers")}
 
 
+def is_alpaca(record: Json) -> bool:
+    return isinstance(record.get("instruction"), str) and isinstance(record.get("output"), str)
+
+
+def from_alpaca(record: Json) -> Json:
+    """Its `history` holds the earlier turns, as pairs of a question and an answer."""
+    asked = "\n".join(filter(None, (record["instruction"], result_text(record.get("input")))))
+    pairs = [*map(as_list, as_list(record.get("history"))), [asked, record["output"]]]
+    turns = [_turn(speaker, said) for pair in pairs for speaker, said in zip(("human", "gpt"), pair, strict=False)]
+    return {"conversations": turns, **without(record, "instruction", "input", "output", "history")}
+
+
 def is_glaive(record: Json) -> bool:
     return bool(_SPEAKER.match(as_text(record.get("chat")).lstrip()))
 
@@ -45,8 +55,7 @@ def from_glaive(record: Json) -> Json:
     ]
     system = as_text(record.get("system")).strip().removeprefix("SYSTEM:").strip()
     turns[:0] = [_turn("system", system)] if system else []
-    tools = record.get("tools") or list(_tools_in(system))
-    return {"conversations": turns, "tools": tools, **without(record, "system", "chat", "tools")}
+    return {"conversations": turns, **without(record, "system", "chat")}
 
 
 def _with_tags(said: str) -> str:
@@ -57,9 +66,3 @@ def _with_tags(said: str) -> str:
             call = quoted[1] + re.sub(r"\\(')|(\\\\)", r"\1\2", quoted[2]) + quoted[3]
         text += f"<tool_call>{call.strip()}" + ("</tool_call>" if quoted or isinstance(load(call), dict) else "")
     return text
-
-
-def _tools_in(prompt: str) -> Iterator[Json]:
-    for block in re.split(r"\n(?=\{)", prompt)[1:]:
-        with contextlib.suppress(ValueError, RecursionError):
-            yield from (it for it in as_list([exact.DECODER.raw_decode(block)[0]]) if "name" in it)

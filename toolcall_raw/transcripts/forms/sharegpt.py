@@ -1,4 +1,4 @@
-"""ShareGPT's turns, with Hermes's tags, and LLaMA-Factory's typed parts.
+"""ShareGPT's turns, with Hermes's tags or ToolACE's lists; ms-swift's roles; and LLaMA-Factory's typed parts.
 
 Their calls stay in the text, so that they are read, repaired and paired as the model wrote them.
 """
@@ -8,7 +8,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ...model.exact import load
+from ...history.check import ANY_TOOLS
+from ...model.exact import DECODER, dumps, load, with_digits_of
 from ...model.plain import as_dict, as_list, as_text, without
 from ...model.values import Json
 from ...wire import text
@@ -18,7 +19,10 @@ from .parts import parts_of
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant"}
 _CALLS = ("function_call", "function-call", "tool_call")
 _RESULTS = ("observation", "tool", "function", "function_response", "function-response", "tool_response")
-_TOOLS_BLOCK = re.compile(r"<tools>([^<]*(?:<(?!/?tools>)[^<]*)*)</tools>")
+_DEFINITION_START = re.compile(r'\{\s*"(?:name|type|description|function)"')
+# ToolACE writes [Tide Table(port="Cork"), …], with any characters in a name.
+_STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+_LISTED_CALL = rf"""[\[,] ?([^\[\],="\n]{{1,128}}?)(\((?=\)|[\w$. -]{{1,64}}=)(?:{_STRING}|[^"'()])*\))"""
 
 
 def is_sharegpt(item: Any) -> bool:
@@ -33,7 +37,28 @@ def from_sharegpt(turn: Json, before: Json) -> list[Json]:
     if speaker in _CALLS:
         thought, end, call = value.rpartition("</think>") if value.startswith("<think>") else ("", "", value)
         return [{"role": "assistant", "content": thought + end + _tagged(call), **rest}]
-    return [{"role": _ROLES.get(speaker, speaker), "content": value, **rest}]
+    role = _ROLES.get(speaker, speaker)
+    return [{"role": role, "content": _with_odd_names_tagged(value) if role == "assistant" else value, **rest}]
+
+
+def _with_odd_names_tagged(said: str) -> str:
+    """A list of calls that only its names keep from being Python's is written in tags. Other text stays as it is."""
+    calls = re.findall(_LISTED_CALL, said) if re.match(_LISTED_CALL, said) else []
+    if all(re.fullmatch(r"[\w.-]+", name) for name, _ in calls) or re.sub(_LISTED_CALL, "", said).strip() != "]":
+        return said
+    read = ((name, raw, ANY_TOOLS.parse(f"[f{raw}]").calls) for name, raw in calls)
+    objects = ({"name": name, "arguments": with_digits_of(raw, it[0].args) if it else raw} for name, raw, it in read)
+    return "\n".join(_tagged(dumps(it)) for it in objects)
+
+
+def is_swift(message: Json) -> bool:
+    return message.get("role") in ("tool_call", "tool_response")
+
+
+def from_swift(message: Json, before: Json) -> list[Json]:
+    """ms-swift has a message for each call, and one for each result."""
+    turn = {"from": message.get("role"), "value": message.get("content"), **without(message, "role", "content")}
+    return from_sharegpt(turn, {}) if is_swift(message) else [message]
 
 
 def has_typed_parts(message: Json) -> bool:
@@ -71,15 +96,21 @@ def _results(value: str, calls: int) -> list[str]:
     """One turn holds the results of parallel calls: as tagged blocks, or as a list with an item for each."""
     if not re.sub(text.RESULT, "", value).strip() and value.rstrip().endswith(("</tool_response>", "</tool_result>")):
         return [content for content, _ in text.results_in(value)] or [value]
-    listed = as_list(load(value)) if calls > 1 else []
-    return list(map(result_text, listed)) if listed and len(listed) == calls else [value]
+    listed = as_list(load(value)) if value.lstrip().startswith("[") else []
+    is_one_each = len(listed) == calls or all(as_dict(it).keys() == {"name", "results"} for it in listed)
+    return list(map(result_text, listed)) if len(listed) > 1 and is_one_each else [value]
 
 
 def tools_in_prompt(prompt: str) -> list[Any]:
-    """Hermes lists the schemas between <tools> tags, as one array or one a line."""
-    for block in _TOOLS_BLOCK.findall(prompt):
-        whole = load(block)
-        tools = whole if isinstance(whole, list) else [load(line) for line in block.splitlines() if line.strip()]
-        if tools and all(isinstance(tool, dict) for tool in tools):
-            return tools
-    return []
+    """The definitions that a prompt lists as JSON, whatever stands around them."""
+    tools, end = [], 0
+    while start := _DEFINITION_START.search(prompt, end):
+        try:
+            value, end = DECODER.raw_decode(prompt, start.start())
+        except (ValueError, RecursionError) as error:
+            end = max(getattr(error, "pos", len(prompt)), start.end())
+            continue
+        fields = as_dict(value.get("function")) or value
+        is_described = "description" in fields or "properties" in as_dict(fields.get("parameters"))
+        tools += [value] if as_text(fields.get("name")) and is_described and "arguments" not in fields else []
+    return tools

@@ -39,6 +39,7 @@ class Set(NamedTuple):
 FORMS = [
     Form("ShareGPT", sharegpt.is_sharegpt, sharegpt.from_sharegpt, marks_all=True, keeps_all=True, positional=True),
     Form("LLaMA-Factory", sharegpt.has_typed_parts, sharegpt.from_typed_parts, keeps_all=True, positional=True),
+    Form("ms-swift", sharegpt.is_swift, sharegpt.from_swift, keeps_all=True, positional=True),
     Form("LangChain", langchain.is_langchain, langchain.from_langchain, marks_all=True, keeps_all=True),
     Form("pydantic-ai", frameworks.is_pydantic_ai, frameworks.from_pydantic_ai),
     Form("Vercel's AI SDK", frameworks.is_vercel, frameworks.from_vercel),
@@ -46,12 +47,16 @@ FORMS = [
     Form("Inspect", frameworks.is_inspect, frameworks.from_inspect),
     Form("pi", frameworks.is_pi, frameworks.from_pi),
 ]
-SETS = [Set("xLAM", sets.is_xlam, sets.from_xlam), Set("Glaive", sets.is_glaive, sets.from_glaive)]
+SETS = [
+    Set("xLAM", sets.is_xlam, sets.from_xlam),
+    Set("Alpaca", sets.is_alpaca, sets.from_alpaca),
+    Set("Glaive", sets.is_glaive, sets.from_glaive),
+]
 
 
 def form_of(stored: list[Any]) -> Form | None:
     """The form that a list of messages is stored in, or None if that is an API's own."""
-    marked = [it for it in stored if isinstance(it, dict) and not has_no_other_marks(it)]
+    marked = [it for it in stored if isinstance(it, dict) and (sharegpt.is_swift(it) or not has_no_other_marks(it))]
     return next((form for form in FORMS if any(map(form.is_own, marked))), None) if marked else None
 
 

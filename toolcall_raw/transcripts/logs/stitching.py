@@ -65,6 +65,11 @@ def _add(new: Generation, threads: list[_Open], seen: set[str]) -> None:
         last, length = thread.last, len(thread.last.asked)
         if len(new.asked) == length and (made == thread.awaited if made else new[2:4] == last[2:4]):
             return  # Two layers traced one request.
+        is_repeat = made and made == thread.awaited and not made & _ids(asked, Reply)
+        if is_repeat and not (last.asked and new.asked):  # The same, but one of them kept only a prompt.
+            thread.placed[:0] = (Placed(it, new.line, new.model) for it in new.asked)
+            thread.last = new if new.asked else last
+            return
         start = next(
             (
                 at
@@ -81,6 +86,11 @@ def _add(new: Generation, threads: list[_Open], seen: set[str]) -> None:
         known = [at + 1 for at, it in enumerate(asked) if (_ids([it], Reply) | _ids([it], CallPart)) & seen]
         thread, start = _Open([], new, [], set()), max(known, default=0)
         threads.append(thread)
+    # The request may have each of the last answer's calls just before its result, and so holds the later ones itself.
+    resent = _ids(asked[start:], CallPart) & thread.awaited
+    for message in reversed(thread.last.answer[1:] if resent else ()):
+        if thread.placed[-1].message is message and _ids(read_history([message]).messages, CallPart) & resent:
+            thread.placed.pop()
     thread.placed += (Placed(it, new.line, new.model) for it in new.asked[start:] + new.answer)
     thread.tools += [it for it in new.tools if it not in thread.tools] if isinstance(new.tools, list) else []
     thread.last, thread.awaited = new, made

@@ -56,7 +56,10 @@ def test_drop_parts_a_set_into_what_passes_the_gate_and_the_rest_as_it_was(cli, 
     assert cli("check", SETS / name, *gate)[0] == 1
     assert cli("fix", SETS / name, "--drop", "-o", kept, "--rejects", rejects)[0] == 0
     assert (cli("check", kept, *gate)[0], summary(cli, kept)["conversations"]) == (0, 2)
-    assert rejects.read_bytes() == (SETS / name).read_bytes().splitlines(keepends=True)[1]
+    if name.endswith(".csv"):  # A table is written as JSONL.
+        assert json.loads(rejects.read_bytes())["id"] == "1"
+    else:
+        assert rejects.read_bytes() == (SETS / name).read_bytes().splitlines(keepends=True)[1]
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -96,7 +96,7 @@ class Fix:
             has_own_text = not as_lines or all(item.text for record, _ in outcomes for item in as_it_was(record))
             kept, dropped = ItemWriter(source, write, as_lines), ItemWriter(source, reject, not has_own_text)
             for record, outcome in outcomes:
-                if self._drops and outcome.unfit:
+                if outcome.unfit:
                     dropped.add(record, as_it_was(record))
                 else:
                     kept.add(record, outcome.items)
@@ -108,21 +108,18 @@ class Fix:
             if record.is_in_doubtful_log:
                 continue
             outcome = mend_record(record, self._inputs.toolbox(record))
-            outcome = outcome._replace(unfit=outcome.unfit or self._why_unfit(record, outcome, source))
+            unfit = (outcome.unfit or self._why_unfit(record, outcome, source)) if self._drops else None
+            outcome = outcome._replace(unfit=unfit)
             if in_place and (source.is_foreign or outcome.is_converted):
                 cause = "it cannot be written back in its own form, so it is not overwritten; give -o another file"
                 raise FileError(source.path, cause)
             if in_place and outcome.doubt and self._drops and not self._rejects:
-                raise FileError(
-                    source.path, f"--drop would delete what is not understood, so give --rejects: {outcome.doubt}"
-                )
+                raise FileError(source.path, "--drop would delete what is not understood; give --rejects too")
             self._note(name_of(source.path), record, outcome)
             yield record, outcome
 
     def _why_unfit(self, record: Record, outcome: Outcome, source: Source) -> Change | None:
         """For `--drop`: what `check --fail-on warning` would hold against the record as it is written."""
-        if not self._drops:
-            return None
         if outcome.doubt or not record.conversation:
             code = "unread_call" if record.unread else "unreadable_record"
             return Change(code, outcome.doubt or record.problems[0].problem or "", -1)
@@ -135,11 +132,10 @@ class Fix:
         conversation, is_whole = record.conversation, bool(outcome.doubt) and len(record.items) > 1
         self._counts["conversations"] += bool(conversation)
         line_of = conversation.line_of if conversation else lambda _: record.items[0].line
-        if unfit := self._drops and outcome.unfit:
+        if unfit := outcome.unfit:
             self._counts["dropped"] += 1
-            self._report(
-                file, line_of(unfit.index), dataclasses.replace(unfit, message=f"dropped the record: {unfit.message}")
-            )
+            dropped = Change(unfit.code, f"dropped the record: {unfit.message}", unfit.index)
+            self._report(file, line_of(unfit.index), dropped)
             return
         causes = [(it.line, "unreadable_record", it.problem) for it in record.problems]
         causes += [(it.line, "unread_call", it.cause) for it in record.unread]

@@ -63,12 +63,11 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
     _strip_responses(writer, history)
     if system and not rules.system_is_outside:
         writer.pieces.insert(0, Piece(Message("system", (Text(system),)), None))
-    first = next((it for it in writer.pieces if it.message.parts), None)
-    if rules.roles_alternate and first and first.message.role == "assistant" and not is_native:
-        writer.note("user_added", "began with a user message, as the API demands", first.origin or 0)
+    turns = [it for it in writer.pieces if it.message.parts and rules.roles_alternate]
+    if turns and turns[0].message.role == "assistant" and not is_native:
+        writer.note("user_added", "began with a user message, as the API demands", turns[0].origin or 0)
         writer.pieces.insert(0, Piece(Message("user", (Text(FIRST_WORDS),)), None))
-    last = next((it for it in reversed(writer.pieces) if it.message.parts), None)
-    if rules.roles_alternate and last and "assistant" == last.message.role != history.messages[-1].role:
+    if turns and turns[-1].message.role == "assistant" and history.messages[-1].role != "assistant":
         writer.note("user_added", "ended with a user message, as the API demands", len(history.given) - 1)
         writer.pieces.append(Piece(Message("user", (Text(GO_ON),)), None))
 

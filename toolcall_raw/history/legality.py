@@ -47,11 +47,8 @@ def faults_of_calls(history: History, rules: Rules) -> Iterator[tuple[StoredCall
         elif earlier and earlier.step is slot.step:
             yield slot, "duplicate_id", f"two calls in one turn have the id {show_id(slot.id)}"
         elif slot.id and not rules.takes_id(slot.id):
-            yield (
-                slot,
-                "wrong_id",
-                f"the id {show_id(slot.id)} is too long for this API, or has characters that it rejects",
-            )
+            fault = "is too long for this API, or has characters that it rejects"
+            yield slot, "wrong_id", f"the id {show_id(slot.id)} {fault}"
         elif earlier:
             code = "duplicate_id" if rules.ids_unique_in_history else "reused_id"
             yield slot, code, f"the id {show_id(slot.id)} was already used in message {earlier.step.entry.index}"
@@ -116,8 +113,8 @@ def faults_of_content(history: History) -> Iterator[ContentFault]:
             kept = tuple(part for part in parts if not is_rejected_text(part, codec.rules))
             if kept and codec.rules.takes_users_spaces and message.role == "user":
                 kept = tuple(part for part in parts if not isinstance(part, Text) or part.text)
-            kept = kept if any(part != Text("") for part in kept) else ()
-            may_be_empty = not following and message.role == "assistant"  # It is the start of the model's answer.
+            # The last one may be the start of the model's answer.
+            may_be_empty = not following and message.role == "assistant" and codec.rules.roles_alternate
             if parts != message.parts:
                 fault, mended = "a server's result answers no call", codec.encode(message._replace(parts=parts))
                 yield ContentFault(index, "orphan_reply", fault, "kept the server's result as text", mended)

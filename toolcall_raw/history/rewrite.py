@@ -214,10 +214,7 @@ class Rewriter:
         if slot.step.in_text and not self._converts:
             self.note("call_in_content", f"made a native call of {label(slot)}, which was in the text", index)
         elif is_own and call.id != slot.id and not slot.step.in_text:
-            code = next(
-                (it for it in self._faults[slot] if it.endswith("_id")),
-                "wrong_id" if self._converts else "duplicate_id",
-            )
+            code = next((it for it in self._faults[slot] if it.endswith("_id")), "wrong_id")
             self.note(code, f"gave {label(slot)} a new id", index)
         if call.name != was:
             self.note("illegal_name", f"renamed {show_id(was)} to {call.name!r}", index)

@@ -52,13 +52,10 @@ def trim_history(
 
 def _kept(history: History, sizes: list[float], excess: float, keep_first: bool) -> list[int]:
     units, written = _units(history), written_by_user(history)
-    # No history opens on a call, which Gemini rejects behind a gateway too.
-    user_first, calling = (
-        may_need_user_first(history.given, history.codec),
-        {it.step.entry.index for it in history.slots},
-    )
-    opens = [unit[0] in written or not (user_first or unit[0] in calling) for unit in units]
-    opens = [it and not _holds_prompt(history, unit) for it, unit in zip(opens, units, strict=True)]
+    # Any API's history may be for Gemini behind a gateway, which rejects one that opens on a call.
+    user_first = may_need_user_first(history.given, history.codec)
+    no_openings = {it.step.entry.index for it in history.slots} | {it[0] for it in units if _holds_prompt(history, it)}
+    opens = [unit[0] in written or not (user_first or unit[0] in no_openings) for unit in units]
     staying, kept = _staying(history, units, written, opens, keep_first), list[int]()
     has_opening = excess <= 0
     for place, unit in enumerate(units):

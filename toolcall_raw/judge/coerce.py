@@ -106,9 +106,8 @@ class Coercion:
         if "propertyNames" in schema_path:
             return []
         if value is None and path and ("properties", path[-1]) in itertools.pairwise(schema_path):
-            if not any(
-                it.message == RIVALS_NULL and it.path == error.path for it in getattr(error.parent, "context", ())
-            ):
+            others = getattr(error.parent, "context", ())
+            if not any(it.message == RIVALS_NULL and it.path == error.path for it in others):
                 return [_Edit(path, _DROP, "null_dropped")]  # If it was required, the next round says so.
             # Only this key tells the union's branch, so it stays, with the value that leaving it out would give.
             default = as_dict(error.schema).get("default")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextvars
+import dataclasses
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
@@ -25,15 +26,15 @@ _TYPE_AND_NOTES = frozenset({"type", "description", "title", "default", "example
 _MOST_FAILED_VISITS = 4
 
 
+@dataclasses.dataclass
 class Check:
     """What one validation has found so far, for each reference and each object or array that it was applied to."""
 
-    def __init__(self, targets: Targets, remembers: bool, is_pydantics: bool) -> None:
-        self.is_pydantics = is_pydantics
-        self.targets = targets
-        self.remembers = remembers
-        self.valid: set[tuple[int, int]] = set()
-        self.failed: collections.Counter[tuple[int, int]] = collections.Counter()
+    targets: Targets
+    remembers: bool
+    is_pydantics: bool
+    valid: set[tuple[int, int]] = dataclasses.field(default_factory=set)
+    failed: collections.Counter[tuple[int, int]] = dataclasses.field(default_factory=collections.Counter)
 
 
 _CHECK: contextvars.ContextVar[Check] = contextvars.ContextVar("check")

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from ..model.errors import SchemaError
 from ..model.plain import as_dict, as_list, as_text, dump_model, sendable, shorten, without, without_nulls
 from ..model.values import Json
 from .builtin import built_in_tools
-from .parameters import PARAMETER_KEYS, parameters_in
+from .parameters import API_KEYS, PARAMETER_KEYS, parameters_in
 from .schema import map_children
 
 CUSTOM_PARAMETERS: Json = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
@@ -33,8 +33,11 @@ def read_definition(definition: Any) -> list[Json]:
         raise SchemaError(f"a tool is a dict, a function, a class or a Tool, not {shorten(repr(definition), 80)}")
     for read in _READERS:
         if tools := read(data):
-            if tools[0]["parameters"] is None and "name" in data:
-                _check_is_plain_data(definition)
+            # A framework's tool has a name and a description too, but keeps its parameters where we do not look.
+            is_plain = isinstance(definition, Mapping) or any(hasattr(definition, it) for it in API_KEYS)
+            if tools[0]["parameters"] is None and "name" in data and not is_plain:
+                kind = type(definition).__name__
+                raise SchemaError(f"the parameters of this {kind} cannot be read; give it as a dict or a Tool")
             return tools
     if _declarations(data) == []:
         return []
@@ -42,14 +45,6 @@ def read_definition(definition: Any) -> list[Json]:
         f"not the definition of a tool that the app runs: {shorten(repr(data), 120)}. "
         "A tool that the server runs itself goes into the request beside box.schemas(), not into the Toolbox"
     )
-
-
-def _check_is_plain_data(definition: Any) -> None:
-    """A framework's tool has a name and a description too, but keeps its parameters where we do not look."""
-    if not isinstance(definition, Mapping) and not any(hasattr(definition, it) for it in PARAMETER_KEYS[:5]):
-        raise SchemaError(
-            f"the parameters of this {type(definition).__name__} cannot be read; give it as a dict or a Tool"
-        )
 
 
 def namespace_of(definition: Any) -> tuple[Origin, list[Any]] | None:
@@ -74,21 +69,16 @@ def _fields(definition: Json, api: str, wrapper: Json | None = None) -> Json:
     }
 
 
-def _read_mcp(definition: Json) -> list[Json]:
+def _read_mcp_or_anthropic(definition: Json) -> list[Json]:
     if definition.get("inputSchema") is None:
-        return []
-    hints = sendable(without_nulls(as_dict(definition.get("annotations"))))
-    return [_fields(definition, "") | {"annotations": hints}]
+        return [] if definition.get("input_schema") is None else [_fields(definition, "anthropic")]
+    return [_fields(definition, "") | {"annotations": sendable(without_nulls(as_dict(definition.get("annotations"))))}]
 
 
 def _read_bedrock(definition: Json) -> list[Json]:
     spec = as_dict(definition.get("toolSpec"))
     schema = as_dict(spec.get("inputSchema")).get("json", spec.get("inputSchema"))
     return [_fields(spec | {"inputSchema": schema}, "bedrock")] if spec else []
-
-
-def _read_anthropic(definition: Json) -> list[Json]:
-    return [_fields(definition, "anthropic")] if definition.get("input_schema") is not None else []
 
 
 def _declarations(definition: Json) -> Any:
@@ -139,6 +129,4 @@ def _read_built_in(definition: Json) -> list[Json]:
     ]
 
 
-_READERS: tuple[Callable[[Json], list[Json]], ...] = (
-    _read_mcp, _read_bedrock, _read_anthropic, _read_gemini, _read_openai, _read_built_in,
-)  # fmt: skip
+_READERS = (_read_mcp_or_anthropic, _read_bedrock, _read_gemini, _read_openai, _read_built_in)

@@ -15,11 +15,9 @@ from ..model.plain import as_dict, as_list, as_text, without, without_nulls
 from ..model.values import Json
 from .schema import TYPE_NAMES
 
-# The APIs' keys, and then those of registries and data sets.
-PARAMETER_KEYS = (
-    "inputSchema", "input_schema", "parametersJsonSchema", "parameters_json_schema", "parameters",
-    "arguments", "args", "params", "inputs", "input_parameters", "parameter_definitions", "properties",
-)  # fmt: skip
+API_KEYS = ("inputSchema", "input_schema", "parametersJsonSchema", "parameters_json_schema", "parameters")
+_OTHERS_KEYS = ("arguments", "args", "params", "inputs", "input_parameters", "parameter_definitions", "properties")
+PARAMETER_KEYS = (*API_KEYS, *_OTHERS_KEYS)  # Registries and data sets have those.
 _ABOUT_OTHER_THINGS = r"output|response|return|.*example|x-|[$_]"
 _DECLARING = {"$ref": str, "anyOf": list, "oneOf": list, "allOf": list}
 _ON_OTHER_KEYS = ("additionalProperties", "unevaluatedProperties", "propertyNames", "not", "if", "then", "else")

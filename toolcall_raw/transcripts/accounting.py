@@ -23,6 +23,7 @@ from ..scan.shapes import FILLERS
 from ..turns.pairing import History
 from ..wire import text
 from .captures import Capture
+from .conversation import Conversation
 from .files import Item
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[bfnrt]|)|&(?:#?\w{2,5};)+")  # JSON's, at any depth, and HTML's.
@@ -43,11 +44,14 @@ class WouldLose(Exception):
     """Writing the record anew would lose something, so it is left as it is."""
 
 
-def unreported(items: list[Item], written: Any, report: Sequence[Change] = (), said: Any = ()) -> list[Change]:
-    """The loss that the report still lacks, if any. `said` are the messages that were read from the items."""
+def unreported(
+    items: list[Item], written: Any, report: Sequence[Change] = (), read: Sequence[Conversation] = ()
+) -> list[Change]:
+    """The loss that the report still lacks, if any. `read` is what the items were read as."""
     kept = _phrases([written, [it.message for it in report]])
     missing = [(keys, lost) for it in items for keys, each in _strings_in(it.value) if (lost := _phrases(each) - kept)]
     lost = {phrase for _, each in missing for phrase in each}
+    said = [message for side in read for message in side.lead_up + side.messages]
     excused = _excused(History(said, None, mixed=True), lost, report) if lost else lost
     named = "".join(f"{it.message}," for it in report if it.code == "field_dropped")
     left = (

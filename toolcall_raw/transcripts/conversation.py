@@ -60,10 +60,6 @@ class Conversation:
     def sides(self) -> tuple[Conversation, ...]:
         return (self, self.rejected) if self.rejected else (self,)
 
-    @property
-    def all_messages(self) -> list[Json]:
-        return self.lead_up + [message for side in self.sides for message in side.messages]
-
     @functools.cached_property
     def stored(self) -> Stored:
         return read_history(self.messages)

@@ -29,8 +29,8 @@ def convert_record(record: Record, given: Toolbox | None, codec: Codec) -> tuple
     box, faults = toolbox_of(conversation, given)
     tools, losses = _tools_for(box, history, codec)
     losses += (Change("tool_dropped", f"left out a tool: {it.message}", -1) for it in faults)
-    if len(as_list(conversation.tools)) > len(box.tools or () if box else ()):
-        losses += [] if faults else [Change("tool_dropped", "left out a tool that the server runs", -1)]
+    if len(as_list(conversation.tools)) > len(_readable(box)) + len(faults):
+        losses.append(Change("tool_dropped", "left out a tool that the server runs", -1))
     system = conversation.system
     if codec is codecs.TEXT and box and not history.teaches_tags:
         system = "\n\n".join(filter(None, (system, Toolbox(_readable(box)).prompt())))
@@ -47,7 +47,7 @@ def convert_record(record: Record, given: Toolbox | None, codec: Codec) -> tuple
     if rejected:
         request = {"chosen": request.pop(messages_key(codec.name)), "rejected": other.messages, **request}
     request, losses = with_legal_names(conversation.other_keys, box, codec) | request, losses + converted.losses
-    return request, losses + unreported(record.items, request, losses, conversation.all_messages)
+    return request, losses + unreported(record.items, request, losses, conversation.sides)
 
 
 def _history(conversation: Conversation, messages: list[Json], codec: Codec) -> History:
@@ -70,9 +70,8 @@ def _tools_for(box: Toolbox | None, history: History, codec: Codec) -> tuple[lis
             kept.append(tool)
     if codec.rules.calls_need_tools and not kept:
         kept = list(map(Tool, dict.fromkeys(it.name or "invalid_call" for it in history.slots)))
-        losses += (
-            Change("tool_added", f"listed {it.name[:80]!r} with no parameters, as the API demands", -1) for it in kept
-        )
+        added = "listed the tool {!r} with no parameters, since the API demands tools beside calls"
+        losses += (Change("tool_added", added.format(it.name[:80]), -1) for it in kept)
     offered = as_offered(kept, codec)
     renamed = ((own.name, it.name) for own, it in zip(kept, offered, strict=True) if own.name != it.name)
     losses += (Change("illegal_name", f"renamed the tool {own[:80]!r} to {name!r}", -1) for own, name in renamed)

@@ -6,7 +6,7 @@ import csv
 import importlib
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from ..model import exact
@@ -28,9 +28,9 @@ def _module(name: str, package: str) -> Any:
         ) from None
 
 
-def yaml_documents(text: str) -> list[Any]:
+def yaml_documents(lines: Iterator[str]) -> Iterable[Any]:
     """Reads YAML, or raises ValueError. No tag builds an object, and a date stays the text that it was."""
-    yaml = _module("yaml", "PyYAML")
+    text, yaml = "".join(lines), _module("yaml", "PyYAML")
 
     class Loader(yaml.SafeLoader):  # type: ignore[misc, name-defined]
         pass
@@ -66,11 +66,10 @@ def parquet_rows(file: IO[bytes]) -> Iterator[Any]:
         raise ValueError(f"not a Parquet file that can be read: {error}") from None
 
 
-def csv_rows(lines: Iterator[str]) -> Iterator[Any]:
+def csv_rows(lines: Iterator[str]) -> Iterable[Any]:
     """Reads each row under the names in the first one, or raises ValueError."""
     csv.field_size_limit(_LARGEST_SAMPLE)
-    header = next(lines, "")
-    delimiter = max(",;\t", key=header.count)
+    delimiter = max(",;\t", key=(header := next(lines, "")).count)
     try:
         for row in csv.DictReader(itertools.chain([header], lines), restkey="", delimiter=delimiter, strict=True):
             yield _with_lists_read({key.strip(): cell for key, cell in row.items() if cell})
@@ -97,11 +96,10 @@ def inspect_samples(file: IO[bytes]) -> Iterator[Any]:
 
 
 def has_filled_in_nulls(messages: list[Any]) -> bool:
-    """Whether they were written out from a table. Only then has a user's message a null for its calls."""
-    is_filled = any(it.get("role") == "user" and it.get("tool_calls", ()) is None for it in map(as_dict, messages))
-    return is_filled and any(
-        "type" in as_dict(call) for it in messages for call in as_list(as_dict(it).get("tool_calls"))
-    )
+    """Whether they were written out from a table. Only there, and in Ollama's dumps, has a user a null for calls."""
+    given = list(map(as_dict, messages))
+    is_filled = any(it.get("role") == "user" and it.get("tool_calls", ()) is None for it in given)
+    return is_filled and any("type" in as_dict(call) for it in given for call in as_list(it.get("tool_calls")))
 
 
 def without_filled_in_nulls(value: Any) -> Any:

@@ -23,18 +23,11 @@ from ..wire.framing import Frame, frame_of
 from .extras import csv_rows, inspect_samples, parquet_rows, yaml_documents
 from .lines import LineDecoder
 
-READ_ONLY_SUFFIXES = (
-    ".har",
-    ".yaml",
-    ".yml",
-    ".parquet",
-    ".csv",
-    ".tsv",
-    ".eval",
-)  # What is read from these is written as JSONL.
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".sse", ".txt", *READ_ONLY_SUFFIXES)
-_BINARY_READERS = {".parquet": parquet_rows, ".eval": inspect_samples}
 _TABLES = (".csv", ".tsv")
+_BINARY_READERS = {".parquet": parquet_rows, ".eval": inspect_samples}
+_FOREIGN = (".yaml", ".yml", *_TABLES, *_BINARY_READERS)
+READ_ONLY_SUFFIXES = (".har", *_FOREIGN)  # What is read from these is written as JSONL.
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".sse", ".txt", *READ_ONLY_SUFFIXES)
 _SPACE = re.compile(r"\s*")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _LINES_TO_DECIDE = 20
@@ -140,7 +133,7 @@ def _checked(path: str, text: str, first_line: int = 1) -> str:
 def open_source(path: str, data: bytes | None = None, first_line: int = 0, offset: int = 0) -> Iterator[Source]:
     """`data` is the file's bytes, if they are at hand. With `first_line`, it is lines of a data set from there on."""
     with _open_lines(path, data, offset) as (raw, lines):
-        if first_line or suffix_of(path) in (".yaml", ".yml", *_TABLES, *_BINARY_READERS):
+        if first_line or suffix_of(path) in _FOREIGN:
             source = Source(path, Layout.LINES, raw, is_foreign=not first_line, is_piece=bool(first_line))
             source.items = _read_lines(source, lines, first_line) if first_line else _read_foreign(source, lines)
             yield source
@@ -164,13 +157,9 @@ def open_source(path: str, data: bytes | None = None, first_line: int = 0, offse
 def _read_foreign(source: Source, lines: Iterable[str]) -> Iterator[Item]:
     """The number of a row, a sample or a document stands in for its line."""
     try:
-        read = _BINARY_READERS.get(suffix_of(source.path))
-        if suffix_of(source.path) in _TABLES:
-            values: Iterable[Any] = csv_rows(
-                _checked(source.path, line, number) for number, line in enumerate(lines, 1)
-            )
-        else:
-            values = read(source.raw) if read else yaml_documents(_checked(source.path, "".join(lines)))
+        suffix, checked = suffix_of(source.path), (_checked(source.path, it, at) for at, it in enumerate(lines, 1))
+        read = csv_rows if suffix in _TABLES else yaml_documents
+        values = _BINARY_READERS[suffix](source.raw) if suffix in _BINARY_READERS else read(checked)
         yield from (Item(number, "", value) for number, value in enumerate(values, 1))
     except ValueError as error:
         raise NotOpened(source.path, error) from None

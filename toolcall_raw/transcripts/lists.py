@@ -6,7 +6,7 @@ import contextlib
 from typing import Any, NamedTuple
 
 from ..model.errors import SchemaError
-from ..model.exact import load
+from ..model.exact import dumps, load
 from ..model.plain import as_dict, as_text, without
 from ..model.values import Json
 from ..tools.parameters import as_schema
@@ -65,9 +65,9 @@ def from_list(stored: list[Any], record: Json, key: str | None) -> Conversation:
         stored = without_filled_in_nulls(stored)
     messages, form, origins = Listed(stored) if is_plain else _listed(stored, form_of(stored))
     if form is None:
-        conversation = Conversation(messages, lambda it, _: {**record, key: it} if key else it, tools_of(record))
+        conversation = Conversation(messages, lambda it, _: _with_list(record, key, it), tools_of(record))
         conversation.is_plain = is_plain
-        conversation.as_read = conversation.rewrite(stored, []) if is_filled else None
+        conversation.as_read = {**record, key: stored} if is_filled or as_text(record.get(key or "")) else None
         return _with_fields(conversation, record, key or "")
     if system := [said("system", record["system"])] if as_text(record.get("system")) else []:
         messages, origins = system + messages, (0, *origins)
@@ -76,6 +76,11 @@ def from_list(stored: list[Any], record: Json, key: str | None) -> Conversation:
     named = (as_text(stored[place].get("model") or stored[place].get("model_name")) for place in origins)
     conversation.models = {index: model for index, model in enumerate(named) if model}
     return _as_converted(_with_fields(conversation, without(record, "system"), key or ""), form)
+
+
+def _with_list(record: Json, key: str | None, messages: list[Json]) -> Any:
+    """Messages that were stored as JSON text go back so."""
+    return {**record, key: dumps(messages) if isinstance(record[key], str) else messages} if key else messages
 
 
 def _with_fields(conversation: Conversation, record: Json, *read: str) -> Conversation:

@@ -55,21 +55,11 @@ def read_record(record: Any) -> Conversation | None:
         if known := next((it for it in SETS if it.is_own(record)), None):
             return read_record(known.read(record))
         for text_key in (it for it in MESSAGE_KEYS if is_message_list(load(record.get(it)))):
-            return _from_text(record, text_key)
+            return from_list(load(record[text_key]), record, text_key)
     failure = None if found else _failure(record)
     if key is None and not found and not failure:
         return None
     return _from_log(record, (*request_path, key) if key else None, request, found, failure)
-
-
-def _from_text(record: Json, key: str) -> Conversation:
-    """The messages are stored as JSON text, and go back so."""
-    unpacked = record | {key: load(record[key])}
-    conversation = from_list(unpacked[key], unpacked, key)
-    conversation.as_read = conversation.as_read or unpacked
-    if not conversation.converted:
-        conversation.rewrite = lambda messages, _: record | {key: exact.dumps(messages)}
-    return conversation
 
 
 def _find_requests(record: Json) -> Iterator[tuple[Path, str]]:

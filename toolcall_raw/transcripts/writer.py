@@ -67,17 +67,12 @@ def _mended(record: Record, conversation: Conversation, box: Toolbox | None) -> 
         items = [it if value == it.value else _changed(it, value) for it, value in zip(items, renamed, strict=True)]
     if items is not record.items:
         written = [it.text if it.problem else it.value for it in items]
-        changes += unreported(record.items, written, changes, conversation.all_messages) + record.left_in_log()
+        changes += unreported(record.items, written, changes, conversation.sides) + record.left_in_log()
     return Outcome(items, tuple(changes), "", next(_unfit(history, changes), None), conversation.converted)
 
 
 def _unfit(history: History, changes: list[Change]) -> Iterator[Change]:
-    """Invalid calls, and the errors whose mending writes words that nobody said."""
-    for slot in history.slots:
-        if any(it.fault for it in slot.judged):
-            yield Change("invalid_call", f"{label(slot)} is invalid", slot.step.entry.index)
-        elif len(slot.judged) > 1 and not slot.step.in_text:
-            yield Change("bad_arguments", f"{label(slot)} has several sets of arguments", slot.step.entry.index)
+    """The errors whose mending writes words that nobody said. `check` would find nothing of them afterwards."""
     for orphan in history.orphan_replies:
         if orphan.repeats and not orphan.is_exact_copy:
             yield Change("duplicate_reply", f"{label(orphan.repeats)} has two results", orphan.entry.index)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ..model.judged import Judged, Verdict
-from ..model.message import CallPart, Message, Part, Reasoning, Text
+from ..model.message import CallPart, Message, Part
 from ..wire.codec import Codec
 from .reader import Reading
 
@@ -31,14 +31,11 @@ def _call_for(judged: Judged) -> CallPart:
     )
 
 
-def addressed(
-    echo: Message, verdicts: Sequence[Verdict], said: Callable[[], str], reasoning: str, codec: Codec
-) -> Message:
-    """The echo for that API: with an id on each call if it needs one, and only its words if it is another API."""
+def addressed(echo: Message, verdicts: Sequence[Verdict], words: Callable[[], Sequence[Part]], codec: Codec) -> Message:
+    """The echo for that API: with an id on each call if it needs one, and only its `words` if it is another API."""
     own, verdict_of = codec.owns(echo), iter(verdicts)
     parts: list[Part] = []
-    given: Sequence[Part] = echo.parts if own else (Reasoning(reasoning), Text(said()), *echo.calls)
-    for part in given:
+    for part in echo.parts if own else [*words(), *echo.calls]:
         if isinstance(part, CallPart):
             verdict = next(verdict_of)
             call_id = verdict.id if codec.rules.needs_ids or (own and (part.id or _is_marked(verdict.id))) else ""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from ..model.errors import PairingError
-from ..model.message import CallPart, Ending, Kind, Message, Reply, marked
+from ..model.message import CallPart, Ending, Kind, Message, Part, Reasoning, Reply, Text, marked
 from ..model.names import legal_spelling
 from ..model.plain import shorten
 from ..model.public import public
@@ -105,8 +105,8 @@ class Turn:
     def _echo_text(self) -> str:
         return reading_of(self).said
 
-    def _said(self) -> str:
-        return self._echo_text or self.content or self.refusal or ""
+    def _words(self) -> list[Part]:
+        return [Reasoning(self.reasoning), Text(self._echo_text or self.content or self.refusal or "")]
 
     def _codec(self, api: str | None) -> Codec:
         return codecs.named(api if api is not None else "openai" if self.api == "text" else self.api)
@@ -116,7 +116,7 @@ class Turn:
 
     def _echo_for(self, outgoing: Outgoing) -> Message:
         echo = self._echo._replace(api="") if outgoing.codec is codecs.TEXT else self._echo
-        return outgoing.echo(addressed(echo, self.attempts, self._said, self.reasoning, outgoing.codec))
+        return outgoing.echo(addressed(echo, self.attempts, self._words, outgoing.codec))
 
     def _replies(
         self, echo: Message, outgoing: Outgoing, results: Mapping[str, Any] | None, max_chars: int | None

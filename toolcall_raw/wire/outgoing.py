@@ -63,11 +63,8 @@ class Outgoing:
         needs_id = self._rules.needs_ids and call.kind is not Kind.LEGACY
         if not (needs_id or (is_own and call.id)):
             return ""
-        if (
-            self._rules.takes_id(call.id)
-            and call.id not in taken
-            and (is_own or re.fullmatch(self._rules.foreign_id, call.id))
-        ):
+        may_stay = is_own or re.fullmatch(self._rules.foreign_id, call.id)
+        if may_stay and self._rules.takes_id(call.id) and call.id not in taken:
             return call.id
         fresh = (steady_id(call.id, call.name, call.source, n) for n in itertools.count(len(self._reserved)))
         self._reserved.add(new := next(it for it in fresh if it not in self._reserved))

@@ -20,6 +20,7 @@ _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "ass
 _CALLS = ("function_call", "function-call", "tool_call")
 _RESULTS = ("observation", "tool", "function", "function_response", "function-response", "tool_response")
 _DEFINITION_START = re.compile(r'\{\s*"(?:name|type|description|function)"')
+_MOST_FALSE_STARTS = 100  # Each costs as much as the text before it.
 # ToolACE writes [Tide Table(port="Cork"), …], with any characters in a name.
 _STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _LISTED_CALL = rf"""[\[,] ?([^\[\],="\n]{{1,128}}?)(\((?=\)|[\w$. -]{{1,64}}=)(?:{_STRING}|[^"'()])*\))"""
@@ -103,12 +104,12 @@ def _results(value: str, calls: int) -> list[str]:
 
 def tools_in_prompt(prompt: str) -> list[Any]:
     """The definitions that a prompt lists as JSON, whatever stands around them."""
-    tools, end = [], 0
-    while start := _DEFINITION_START.search(prompt, end):
+    tools, end, tries = [], 0, _MOST_FALSE_STARTS
+    while tries and (start := _DEFINITION_START.search(prompt, end)):
         try:
             value, end = DECODER.raw_decode(prompt, start.start())
         except (ValueError, RecursionError) as error:
-            end = max(getattr(error, "pos", len(prompt)), start.end())
+            end, tries = max(getattr(error, "pos", len(prompt)), start.end()), tries - 1
             continue
         fields = as_dict(value.get("function")) or value
         is_described = "description" in fields or "properties" in as_dict(fields.get("parameters"))

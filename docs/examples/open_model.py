@@ -16,25 +16,27 @@ def get_weather(city: str) -> str:
 box = Toolbox([get_weather])
 
 
-def shows_calls(render, api: str) -> bool:
-    """Whether the chat template shows the model its own calls, in that form. Some drop them, and others raise."""
-    turn = box.parse('<tool>{"name": "get_weather", "arguments": {"city": "Timbuktu"}}</tool>')
-    history = [{"role": "user", "content": "Hello."}, *turn.messages({turn.calls[0].id: "Sun."}, api=api)]
+def shows(render, messages, tools, *words: str) -> bool:
+    """Whether the chat template shows the model these words. Some drop what they do not know, and others raise."""
     try:
-        prompt = render(history, box.schemas("transformers"))
+        prompt = render(messages, tools)
     except Exception:  # A template is a program, and may raise anything.
         return False
-    return all(it in prompt for it in ("Timbuktu", "Sun.", "Current weather"))
+    return all(it in prompt for it in words)
 
 
 def answer(question: str, render, generate):
     """`render` gives the prompt for messages and tools, and `generate` the model's text for a prompt."""
-    messages = [{"role": "user", "content": question}]
+    messages, tools = [{"role": "user", "content": question}], box.schemas("transformers")
+    turn = box.parse('<tool>{"name": "get_weather", "arguments": {"city": "Timbuktu"}}</tool>')
     for api in ("transformers", "openai"):  # DeepSeek's template wants the arguments as text.
-        if shows_calls(render, api):
-            return run(lambda it: generate(render(it, box.schemas("transformers"))), messages, box, api=api)
-    messages = convert_history(messages, "text", system=box.prompt()).messages
-    return run(lambda it: generate(render(it, None)), messages, box, api="text")
+        trial = messages + turn.messages({turn.calls[0].id: "Sandstorm."}, api=api)
+        if shows(render, trial, tools, "Current weather", "Timbuktu", "Sandstorm."):
+            return run(lambda it: generate(render(it, tools)), messages, box, api=api)
+    taught = convert_history(messages, "text", system=box.prompt()).messages
+    if not shows(render, taught, None, "Current weather"):  # The template has no system role.
+        taught = [{"role": "user", "content": f"{box.prompt()}\n\n{question}"}]
+    return run(lambda it: generate(render(it, None)), taught, box, api="text")
 
 
 def load(name: str):

@@ -10,7 +10,7 @@ from typing import Any
 from ..model import exact
 from ..model.errors import UsageError
 from ..model.message import Attachment, Message, Text
-from ..model.plain import leaves, sendable, shorten
+from ..model.plain import nested_in, sendable, shorten
 from ..model.public import public
 from ..turns.entries import Entry
 from ..turns.pairing import History
@@ -44,7 +44,7 @@ def convert_history(messages: Iterable[Any], api: str, *, system: Any = None) ->
     converted = convert(History(messages, None, codec=codec, mixed=True), codec, prompt_text(system))
     losses = [Change(*it, 0) for it in losses_of_prompt(system)] + converted.losses
     for place, message in enumerate(converted.messages):
-        if numbers := [it for _, it in leaves(message) if isinstance(it, exact.Number)]:
+        if numbers := [it for it in nested_in(message) if isinstance(it, exact.Number)]:
             converted.messages[place] = codec.as_sent(sendable(message))
             rounded = (it.text for it in numbers if Decimal(it.text) != Decimal(repr(it)))
             losses += (Change("digits_dropped", f"a float cannot hold all of {shorten(it, 80)}", -1) for it in rounded)

@@ -54,7 +54,7 @@ class Rewriter:
         self._converts = target is not None
         self._codec = target or history.codec
         names = {slot.name for slot in history.slots} | set(history.reader.offered or ())
-        self._outgoing = Outgoing(self._codec, names, (slot.id for slot in history.slots))
+        self._outgoing = Outgoing(self._codec, names, (slot.id for slot in history.slots), self._converts)
         self._faults: dict[StoredCall, list[str]] = collections.defaultdict(list)
         for slot, code, _ in faults_of_calls(history, self._codec.rules):
             self._faults[slot].append(code)
@@ -134,7 +134,7 @@ class Rewriter:
     def _pieces_of(self, step: Step) -> list[Piece]:
         entry, is_promoted = step.entry, self._is_promoted(step)
         is_own, slots = all(map(self.is_own, entry.messages)), step.slots if is_promoted or not step.in_text else []
-        calls = self._outgoing.calls([self._call_of(slot, is_own) for slot in slots], is_own, self._converts)
+        calls = self._outgoing.calls([self._call_of(slot, is_own) for slot in slots], is_own)
         for slot, call in zip(slots, calls, strict=True):
             self._note_changes(slot, call, is_own)
         remaining = iter(calls)

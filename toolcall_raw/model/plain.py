@@ -58,17 +58,12 @@ def copied(value: Any) -> Any:
     return [copied(item) for item in value] if isinstance(value, list) else value
 
 
-def leaves(value: Any) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Each value that is no object or list, after the keys that lead to it."""
-    pending: list[tuple[tuple[str, ...], Any]] = [((), value)]
+def nested_in(value: Any) -> Iterator[Any]:
+    """The value, and each one inside it."""
+    pending = [value]
     while pending:
-        keys, value = pending.pop()
-        if isinstance(value, dict):
-            pending += (((*keys, str(key)), it) for key, it in reversed(value.items()))
-        elif isinstance(value, list):
-            pending += ((keys, it) for it in reversed(value))
-        else:
-            yield keys, value
+        yield (item := pending.pop())
+        pending += item.values() if isinstance(item, dict) else as_list(item)
 
 
 def has_surrogate(text: str) -> bool:

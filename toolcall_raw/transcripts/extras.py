@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import importlib
 import itertools
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
@@ -15,6 +16,8 @@ from ..model.plain import as_dict, as_list, as_text
 from ..model.values import Json
 
 _MOST_GROWTH = 100  # Through aliases, a few lines of YAML can stand for a value of any size.
+_COLUMNS = "messages|conversations?|contents|history|traj|prompt|input|instruction|query|chat|chosen|request|response"
+_HEADER = re.compile(rf'(?i)(?:^|[,;\t])[ "]*(?:{_COLUMNS})[ "]*(?:[,;\t\r]|$)')
 _BATCH = 256
 _LARGEST_SAMPLE = 2**30  # Bytes, unpacked.
 
@@ -67,14 +70,21 @@ def parquet_rows(file: IO[bytes]) -> Iterator[Any]:
 
 
 def csv_rows(lines: Iterator[str]) -> Iterable[Any]:
-    """Reads each row under the names in the first one, or raises ValueError."""
+    """Reads each row under the names in the header, or raises ValueError. A title may stand above that."""
     csv.field_size_limit(_LARGEST_SAMPLE)
-    delimiter = max(",;\t", key=(header := next(lines, "")).count)
+    header = next(filter(_HEADER.search, lines), "")
     try:
-        for row in csv.DictReader(itertools.chain([header], lines), restkey="", delimiter=delimiter, strict=True):
-            yield _with_lists_read({key.strip(): cell for key, cell in row.items() if cell})
+        for row in csv.DictReader(
+            itertools.chain([header], lines), delimiter=max(",;\t", key=header.count), strict=True
+        ):
+            if cells := {_column(key or "others"): it for key, it in row.items() if it and str(it).strip()}:
+                yield _with_lists_read(cells)
     except csv.Error as error:
         raise ValueError(f"not valid CSV: {error}") from None
+
+
+def _column(name: str) -> str:
+    return name.strip().lower() if name.istitle() or name.isupper() else name.strip()
 
 
 def _with_lists_read(row: Json) -> Json:

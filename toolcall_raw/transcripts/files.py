@@ -161,8 +161,8 @@ def _read_foreign(source: Source, lines: Iterable[str]) -> Iterator[Item]:
         read = csv_rows if suffix in _TABLES else yaml_documents
         values = _BINARY_READERS[suffix](source.raw) if suffix in _BINARY_READERS else read(checked)
         yield from (Item(number, "", value) for number, value in enumerate(values, 1))
-    except ValueError as error:
-        raise NotOpened(source.path, error) from None
+    except (ValueError, FileError) as error:
+        raise NotOpened(source.path, error.args[-1] if isinstance(error, FileError) else error) from None
     source.closing = "\n"
 
 

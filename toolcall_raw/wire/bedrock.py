@@ -79,9 +79,9 @@ def _shape(data: Json) -> Shape | None:
     if isinstance(data.get("output"), dict) and ("message" in data["output"] or "stopReason" in data):
         return Shape.RESPONSE
     blocks = [without_nulls(as_dict(block)) for block in as_list(data.get("content"))]
-    keys = [next(iter(it)) for it in blocks if len(it) == 1]
     # Other APIs have blocks of text or media with one key too, so beside an odd block only a call or a result tells.
-    is_own = any(key in (BLOCKS if len(keys) == len(blocks) else ("toolUse", "toolResult")) for key in keys)
+    telling = BLOCKS if all(len(it) == 1 for it in blocks) else ("toolUse", "toolResult")
+    is_own = any(key in telling for it in blocks for key in it)
     return Shape.MESSAGE if is_own and "tool_calls" not in data and "tool_call_id" not in data else None
 
 

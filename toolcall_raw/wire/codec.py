@@ -38,8 +38,8 @@ class Rules(NamedTuple):
     legal_name: str = r"[A-Za-z0-9_-]{1,64}"
     name_rule: str = "1 to 64 letters, digits, underscores and hyphens"
     legal_id: str = r"(?s).+"
-    foreign_id: str = r"(?s).{1,40}"  # Those that are kept of another API's. Chat Completions has rejected longer ones.
-    has_many_servers: bool = False  # So its own ids may be another server's, and a conversion treats them as foreign.
+    foreign_id: str = r"(?s).{1,40}"  # Another API's id is kept only if it is so. OpenAI has rejected longer ones.
+    converted_id: str = r"(?s).+"  # In a conversion, so is one of its own, which a more lenient server may have given.
     needs_ids: bool = True
     has_item_ids: bool = False  # A message has an id of its own.
     ids_unique_in_history: bool = False

@@ -60,7 +60,7 @@ RULES = Rules(
     FINISH_REASONS,
     outputs=(("choices", 0, "message"), ("message",), ()),
     reply_keys=("role", "content", "tool_call_id", "tool_call_ids", "name", "tool_name"),
-    has_many_servers=True,
+    converted_id=r"(?s).{1,40}",
     rejects_empty_call_list=True,
     system_roles=("system", "developer"),
     call_holders=("function", "custom"),

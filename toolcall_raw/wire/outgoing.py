@@ -25,7 +25,10 @@ class Outgoing:
     `names` and `ids` are in use, so no other call is given one of them.
     """
 
-    def __init__(self, codec: Codec, names: Container[str] = (), ids: Iterable[str] = ()) -> None:
+    def __init__(
+        self, codec: Codec, names: Container[str] = (), ids: Iterable[str] = (), converts: bool = False
+    ) -> None:
+        self._own_id = codec.rules.converted_id if converts else codec.rules.legal_id
         self.codec = codec
         self.dropped_media: list[str] = []
         self._rules = codec.rules
@@ -44,16 +47,16 @@ class Outgoing:
         kept = _without_orphans([part for part in parts if not is_rejected_text(part, self._rules)])
         return Message(message.role, kept, self.codec.name, _tidy(message.native, self._rules))
 
-    def calls(self, calls: Sequence[CallPart], is_own: bool, converts: bool = False) -> list[CallPart]:
+    def calls(self, calls: Sequence[CallPart], is_own: bool) -> list[CallPart]:
         """One turn's calls, with legal names and ids."""
         self._reserved.update(call.id for call in calls)
         taken = set() if is_own and not self._rules.ids_unique_in_history else self._sent
-        legal, has_own_ids = [], is_own and not (converts and self._rules.has_many_servers)
+        legal = []
         for call in calls:
             call = call if is_own else portable_call(call)
             if call.kind is not Kind.BUILT_IN:
                 call = call._replace(name=self._rules.make_legal(call.name, self._names))
-            legal.append(call._replace(id=self._id_for(call, has_own_ids, taken)))
+            legal.append(call._replace(id=self._id_for(call, is_own, taken)))
             taken.add(legal[-1].id)
         self._sent.update(call.id for call in legal)
         return legal
@@ -63,8 +66,8 @@ class Outgoing:
         needs_id = self._rules.needs_ids and call.kind is not Kind.LEGACY
         if not (needs_id or (is_own and call.id)):
             return ""
-        may_stay = is_own or re.fullmatch(self._rules.foreign_id, call.id)
-        if may_stay and self._rules.takes_id(call.id) and call.id not in taken:
+        wanted = self._own_id if is_own else self._rules.foreign_id
+        if re.fullmatch(wanted, call.id) and self._rules.takes_id(call.id) and call.id not in taken:
             return call.id
         fresh = (steady_id(call.id, call.name, call.source, n) for n in itertools.count(len(self._reserved)))
         self._reserved.add(new := next(it for it in fresh if it not in self._reserved))

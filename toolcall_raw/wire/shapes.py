@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..model import exact
 from ..model.message import Attachment, Message, Reply, Text
-from ..model.plain import as_dict, as_list, as_text, leaves, without
+from ..model.plain import as_dict, as_list, as_text, nested_in, without
 from ..model.values import Json
 from .codec import Codec
 from .codecs import OPENAI
@@ -196,7 +196,7 @@ def _function_response(part: Any) -> Json | None:
 
 
 def _has_reference(value: Any) -> bool:
-    return any(keys[-1:] == ("$ref",) and isinstance(it, str) for keys, it in leaves(value))
+    return any(isinstance(as_dict(it).get("$ref"), str) for it in nested_in(value))
 
 
 # Bedrock.

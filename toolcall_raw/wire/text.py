@@ -216,7 +216,6 @@ RULES = OPENAI.rules._replace(
     system_roles=("system",),
     legal_name=r"[^\s<>\"\ud800-\udfff]{1,128}",
     name_rule="1 to 128 characters, with no space, quote or angle bracket",
-    has_many_servers=False,
     rewrites=(),
     strict_rewrites=(),
 )

@@ -136,6 +136,8 @@ def _one_type(node: Json) -> Json:
     if len(kinds) < len(types_of(node)):
         values = {"enum": [it for it in node["enum"] if it is not None]} if "enum" in node and kinds else {}
         node = node | values | {"nullable": True}
+    if "enum" in node and not isinstance(node.get("default", ""), str):  # gpt-oss's template adds that to a string.
+        node = without(node, "default") if node["default"] is None else described(node, "default")
     node = without(node, "type")
     return (
         with_types(node, kinds)

@@ -22,8 +22,9 @@ _RESULTS = ("observation", "tool", "function", "function_response", "function-re
 _DEFINITION_START = re.compile(r'\{\s*"(?:name|type|description|function)"')
 _MOST_FALSE_STARTS = 100  # Each costs as much as the text before it.
 # ToolACE writes [Tide Table(port="Cork"), …], with any characters in a name.
-_STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
-_LISTED_CALL = rf"""[\[,] ?([^\[\],="\n]{{1,128}}?)(\((?=\)|[\w$. -]{{1,64}}=)(?:{_STRING}|[^"'()])*\))"""
+_STRING = r"""(?<!\\)(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
+_CALL_START = r"""[\[,] ?([^\[\],="\n]{1,128}?)(?=\((?:\)|[\w$. -]{1,64}=))"""
+_LISTED_CALL = rf"""{_CALL_START}(\((?:{_STRING}|[^"'()]|\([^()]*\))*\))"""
 
 
 def is_sharegpt(item: Any) -> bool:
@@ -39,14 +40,17 @@ def from_sharegpt(turn: Json, before: Json) -> list[Json]:
         thought, end, call = value.rpartition("</think>") if value.startswith("<think>") else ("", "", value)
         return [{"role": "assistant", "content": thought + end + _tagged(call), **rest}]
     role = _ROLES.get(speaker, speaker)
-    return [{"role": role, "content": _with_odd_names_tagged(value) if role == "assistant" else value, **rest}]
+    return [{"role": role, "content": value if role in ("user", "system") else _with_odd_names_tagged(value), **rest}]
 
 
 def _with_odd_names_tagged(said: str) -> str:
     """A list of calls that only its names keep from being Python's is written in tags. Other text stays as it is."""
-    calls = re.findall(_LISTED_CALL, said) if re.match(_LISTED_CALL, said) else []
-    if all(re.fullmatch(r"[\w.-]+", name) for name, _ in calls) or re.sub(_LISTED_CALL, "", said).strip() != "]":
+    is_list = re.match(_CALL_START, said) and (said.rstrip().endswith(")]") or "]" not in said)
+    if not is_list or all(re.fullmatch(r"[\w.-]+", it) for it in re.findall(_CALL_START, re.sub(_STRING, "", said))):
         return said
+    if re.sub(_LISTED_CALL, "", said).strip() != "]":
+        return _tagged(said)  # It is cut off or malformed, and so counts as an invalid call.
+    calls = re.findall(_LISTED_CALL, said)
     read = ((name, raw, ANY_TOOLS.parse(f"[f{raw}]").calls) for name, raw in calls)
     objects = ({"name": name, "arguments": with_digits_of(raw, it[0].args) if it else raw} for name, raw, it in read)
     return "\n".join(_tagged(dumps(it)) for it in objects)

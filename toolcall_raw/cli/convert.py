@@ -58,7 +58,8 @@ class Convert:
                 if not (conversation := record.conversation):
                     continue
                 try:
-                    request, losses = convert_record(record, self._inputs.given, self._codec)
+                    request, losses = convert_record(conversation, self._inputs.given, self._codec)
+                    losses += unreported(record.items, request, losses, conversation.sides)
                 except (UsageError, WouldLose) as error:
                     raise FileError(path, f"line {conversation.line} cannot be converted: {error}") from None
                 write(exact.escape_surrogates(exact.dumps(request)) + "\n")

@@ -108,8 +108,7 @@ class Fix:
             if record.is_in_doubtful_log:
                 continue
             outcome = mend_record(record, self._inputs.toolbox(record))
-            unfit = (outcome.unfit or self._why_unfit(record, outcome, source)) if self._drops else None
-            outcome = outcome._replace(unfit=unfit)
+            outcome = outcome._replace(unfit=self._why_unfit(record, outcome, source) if self._drops else None)
             if in_place and (source.is_foreign or outcome.is_converted):
                 cause = "it cannot be written back in its own form, so it is not overwritten; give -o another file"
                 raise FileError(source.path, cause)
@@ -126,12 +125,15 @@ class Fix:
         written = Source(source.path, Layout.LINES, source.raw, items=iter(outcome.items))
         audited = self._gate.audit("", [record] if outcome.items is record.items else read_records(written))
         found = (it.finding for each in audited for it in each.placed)
-        return next((Change(it.code, it.message, -1 if it.index is None else it.index) for it in found), None)
+        unfit = (Change(it.code, it.message, -1 if it.index is None else it.index) for it in found)
+        return outcome.unfit or next(unfit, None)
 
     def _note(self, file: str, record: Record, outcome: Outcome) -> None:
         conversation, is_whole = record.conversation, bool(outcome.doubt) and len(record.items) > 1
         self._counts["conversations"] += bool(conversation)
         line_of = conversation.line_of if conversation else lambda _: record.items[0].line
+        for loss in record.left_in_log():
+            self._report(file, line_of(None), loss)
         if unfit := outcome.unfit:
             self._counts["dropped"] += 1
             dropped = Change(unfit.code, f"dropped the record: {unfit.message}", unfit.index)

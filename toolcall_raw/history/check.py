@@ -22,7 +22,7 @@ from .repeats import MAX_REPEATS, Repeats
 
 LONG_RESULT = 8000
 _MISFIT_REPAIRS = ("coerced", "null_dropped", "unwrapped", "clamped")
-_NO_SLIPS = ("untagged", "whole_float", "key_read_back")  # Nor is a fence around a whole reply.
+_NO_SLIPS = ("untagged", "whole_float", "key_read_back", *_MISFIT_REPAIRS)  # These are no faults of the writing.
 _INVALID_CODES = {"schema": "schema_violation", "unknown_tool": "unknown_tool"}
 _SOUNDS_LIKE_AN_ERROR = re.compile(
     r"""\W*(?:\w*error|\w*exception|traceback|failed)\b|.{0,200}\btime(?:d )?-?out""", re.I
@@ -118,8 +118,7 @@ def _check_verdicts(slot: StoredCall, unreadable: bool) -> Iterator[Finding]:
             if misfits := [repair.detail for repair in verdict.repairs if repair.code in _MISFIT_REPAIRS]:
                 message = f"{label(slot)} fits its schema only after a change: {shorten('; '.join(misfits), 200)}"
                 yield _about(slot, "schema_violation", message)
-            is_whole_reply = slot.stored.standing is Standing.WHOLE_REPLY
-            forms = (*_MISFIT_REPAIRS, *_NO_SLIPS, *["fence"] * is_whole_reply)
+            forms = (*_NO_SLIPS, "fence") if slot.stored.standing is Standing.WHOLE_REPLY else _NO_SLIPS
             if slips := [it.detail for it in verdict.repairs if slot.step.in_text and it.code not in forms]:
                 yield _about(slot, "repaired_call", f"{label(slot)} needed repair: {shorten('; '.join(slips), 200)}")
         elif fault and (fault.reason in _INVALID_CODES or not unreadable):

@@ -34,8 +34,8 @@ def read_definition(definition: Any) -> list[Json]:
     for read in _READERS:
         if tools := read(data):
             # A framework's tool has a name and a description too, but keeps its parameters where we do not look.
-            is_plain = isinstance(definition, Mapping) or any(hasattr(definition, it) for it in API_KEYS)
-            if tools[0]["parameters"] is None and "name" in data and not is_plain:
+            is_bare = tools[0]["parameters"] is None and "name" in data and not isinstance(definition, Mapping)
+            if is_bare and not any(hasattr(definition, it) for it in API_KEYS):
                 kind = type(definition).__name__
                 raise SchemaError(f"the parameters of this {kind} cannot be read; give it as a dict or a Tool")
             return tools

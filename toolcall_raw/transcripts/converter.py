@@ -14,17 +14,13 @@ from ..wire import codecs
 from ..wire.codec import Codec
 from ..wire.offering import as_offered
 from ..wire.requests import as_request, messages_key
-from .accounting import unreported
 from .conversation import Conversation
-from .reader import Record
 from .renaming import with_legal_names
 from .toolboxes import NOT_READ, toolbox_of
 
 
-def convert_record(record: Record, given: Toolbox | None, codec: Codec) -> tuple[Json, list[Change]]:
-    """A preference pair becomes two whole conversations, under `chosen` and `rejected`. It may raise `WouldLose`."""
-    conversation = record.conversation
-    assert conversation
+def convert_record(conversation: Conversation, given: Toolbox | None, codec: Codec) -> tuple[Json, list[Change]]:
+    """A preference pair becomes two whole conversations, under `chosen` and `rejected`."""
     history = _history(conversation, conversation.lead_up + conversation.messages, codec)
     box, faults = toolbox_of(conversation, given)
     tools, losses = _tools_for(box, history, codec)
@@ -46,8 +42,7 @@ def convert_record(record: Record, given: Toolbox | None, codec: Codec) -> tuple
     request = as_request(codec, converted.messages, converted.system, [] if codec is codecs.TEXT else tools)
     if rejected:
         request = {"chosen": request.pop(messages_key(codec.name)), "rejected": other.messages, **request}
-    request, losses = with_legal_names(conversation.other_keys, box, codec) | request, losses + converted.losses
-    return request, losses + unreported(record.items, request, losses, conversation.sides)
+    return with_legal_names(conversation.other_keys, box, codec) | request, losses + converted.losses
 
 
 def _history(conversation: Conversation, messages: list[Json], codec: Codec) -> History:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..model.errors import SchemaError
 from ..model.exact import dumps, load
@@ -24,14 +24,6 @@ PAIRS = [("chosen", "rejected"), ("preferred_output", "non_preferred_output")]
 _PROMPT_KEYS = ("prompt", "question", "instruction", "input")
 
 
-class Listed(NamedTuple):
-    """A stored list of messages, in an API's form."""
-
-    messages: list[Json]
-    form: Form | None = None  # That it was converted from.
-    origins: tuple[int, ...] = ()
-
-
 def tools_of(holder: Json) -> Any:
     return load(tools_in(holder))
 
@@ -43,9 +35,10 @@ def checked(messages: list[Any]) -> list[Json]:
     return messages
 
 
-def _listed(stored: list[Any], form: Form | None) -> Listed:
+def _listed(stored: list[Any], form: Form | None) -> tuple[list[Json], list[int]]:
+    """The messages in an API's form. If they were converted, also the place of the stored one behind each."""
     if form is None:
-        return Listed(checked(stored))
+        return checked(stored), []
     for index, item in enumerate(stored):
         if not (is_any_message(item) and (form.is_own(item) or not form.marks_all)):  # Converting would lose it.
             raise UnknownForm(f"message {index} is not in {form.name}'s form, as the others are")
@@ -56,21 +49,22 @@ def _listed(stored: list[Any], form: Form | None) -> Listed:
             message = last | message | {"content": f"{last['content']}\n{message['content']}"}
             place = placed.pop()[0]
         placed.append((place, message))
-    return Listed([message for _, message in placed], form, tuple(place for place, _ in placed))
+    return [message for _, message in placed], [place for place, _ in placed]
 
 
 def from_list(stored: list[Any], record: Json, key: str | None) -> Conversation:
     is_plain = all(map(is_wholly_read, stored))
     if is_filled := not is_plain and has_filled_in_nulls(stored):
         stored = without_filled_in_nulls(stored)
-    messages, form, origins = Listed(stored) if is_plain else _listed(stored, form_of(stored))
+    form = None if is_plain else form_of(stored)
+    messages, origins = (stored, []) if is_plain else _listed(stored, form)
     if form is None:
         conversation = Conversation(messages, lambda it, _: _with_list(record, key, it), tools_of(record))
         conversation.is_plain = is_plain
         conversation.as_read = {**record, key: stored} if is_filled or as_text(record.get(key or "")) else None
         return _with_fields(conversation, record, key or "")
     if system := [said("system", record["system"])] if as_text(record.get("system")) else []:
-        messages, origins = system + messages, (0, *origins)
+        messages, origins = system + messages, [0, *origins]
     tools, rest = _converted_fields(messages, without(record, key or ""))
     conversation = Conversation(messages, lambda it, _: {"messages": it, **rest}, tools, origins=origins)
     named = (as_text(stored[place].get("model") or stored[place].get("model_name")) for place in origins)
@@ -145,7 +139,7 @@ def _with_sides(
     record: Json, holder: Json, key: str | None, keys: tuple[str, ...], stored: list[list[Any]]
 ) -> Conversation:
     form = form_of([message for each in stored for message in each])
-    prompt, first, *others = (it if all(map(_is_plain, it)) else _listed(it, form).messages for it in stored)
+    prompt, first, *others = (it if all(map(_is_plain, it)) else _listed(it, form)[0] for it in stored)
     shared = 0 if key or not others else _shared_start(first, others[0])
     prompt, first, others = prompt + first[:shared], first[shared:], [it[shared:] for it in others]
     tools, fields = _converted_fields(prompt, record) if form else (tools_of(holder) or tools_of(record), record)

@@ -14,11 +14,10 @@ from .reader import Record
 from .sightings import as_compared
 
 _OPEN_LOGS = 256
+OnRepeated = Callable[[Record, Record], object]
 
 
-def without_repeats(
-    records: Iterable[Record], on_repeated: Callable[[Record, Record], object] | None = None
-) -> Iterator[Record]:
+def without_repeats(records: Iterable[Record], on_repeated: OnRepeated = lambda *_: None) -> Iterator[Record]:
     """Leaves each conversation's last request, and of earlier ones only the calls that the app did not keep.
 
     `on_repeated` is given each record that goes, and the later one that holds its conversation.
@@ -32,8 +31,7 @@ def without_repeats(
                 if rest := _take_over(later, waiting[place]):
                     waiting[place] = rest
                 else:
-                    if on_repeated:
-                        on_repeated(waiting[place], record)
+                    on_repeated(waiting[place], record)
                     del waiting[place]
         if waiting or (later and later.asked):
             waiting.append(record)

@@ -22,11 +22,7 @@ from .forms.table import is_any_message
 from .reader import Record
 from .renaming import with_legal_names
 
-_UNPAIRED = {
-    "unanswered_call": "a call has no reply",
-    "orphan_reply": "a reply answers no call",
-    "missing_turn": "a turn is missing",
-}
+_STAND_INS = ("unanswered_call", "orphan_reply", "missing_turn")
 _GAPS = {Layout.ARRAY: ", "}
 _INDENT = re.compile(r"(\r?\n)([ \t]*)\S")
 
@@ -49,7 +45,7 @@ def mend_record(record: Record, box: Toolbox | None) -> Outcome:
     except WouldLose as error:
         record = record._replace(doubt=str(error))
     items = as_it_was(record)  # Those of a log were put together from it, and have no text of their own.
-    return Outcome(items, tuple(record.left_in_log()), record.doubt, None, bool(conversation and not items[0].text))
+    return Outcome(items, doubt=record.doubt, is_converted=bool(conversation and not items[0].text))
 
 
 def _mended(record: Record, conversation: Conversation, box: Toolbox | None) -> Outcome:
@@ -67,7 +63,7 @@ def _mended(record: Record, conversation: Conversation, box: Toolbox | None) -> 
         items = [it if value == it.value else _changed(it, value) for it, value in zip(items, renamed, strict=True)]
     if items is not record.items:
         written = [it.text if it.problem else it.value for it in items]
-        changes += unreported(record.items, written, changes, conversation.sides) + record.left_in_log()
+        changes += unreported(record.items, written, changes, conversation.sides)
     return Outcome(items, tuple(changes), "", next(_unfit(history, changes), None), conversation.converted)
 
 
@@ -76,7 +72,7 @@ def _unfit(history: History, changes: list[Change]) -> Iterator[Change]:
     for orphan in history.orphan_replies:
         if orphan.repeats and not orphan.is_exact_copy:
             yield Change("duplicate_reply", f"{label(orphan.repeats)} has two results", orphan.entry.index)
-    yield from (Change(it.code, _UNPAIRED[it.code], it.index) for it in changes if it.code in _UNPAIRED)
+    yield from (Change(it.code, "mending it needs a stand-in", it.index) for it in changes if it.code in _STAND_INS)
 
 
 def _items_for(record: Record, conversation: Conversation, mended: Mended) -> list[Item]:

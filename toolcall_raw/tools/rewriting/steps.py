@@ -67,11 +67,16 @@ def target_of(reference: str, root: Json) -> Json:
 
 
 def merged(first: Json, second: Json) -> Json:
-    """One schema that takes what fits both. Where they set the same limit, the first one's stays."""
+    """One schema that takes what fits both. Where they set the same limit, the first one's stays.
+
+    The descriptions of both stay.
+    """
     both = first | without(second, *first)
     if "properties" in first and "properties" in second:
         own, others = first["properties"], second["properties"]
         both["properties"] = own | {name: merged(own.get(name, {}), it) for name, it in others.items()}
+    if "description" in first and second.get("description", "") not in first["description"]:
+        both["description"] = f"{first['description']} {second['description']}"
     if "required" in first and "required" in second:
         both["required"] = list(dict.fromkeys([*first["required"], *second["required"]]))
     return both

@@ -138,12 +138,9 @@ def _one_type(node: Json) -> Json:
         node = node | values | {"nullable": True}
     if "enum" in node and not isinstance(node.get("default", ""), str):  # gpt-oss's template adds that to a string.
         node = without(node, "default") if node["default"] is None else described(node, "default")
-    node = without(node, "type")
-    return (
-        with_types(node, kinds)
-        if len(kinds) < 2
-        else noted({"anyOf": [{"type": it} for it in kinds]} | node, {"type": kinds})
-    )
+    if len(kinds) > 1:
+        return noted({"anyOf": [{"type": it} for it in kinds]} | without(node, "type"), {"type": kinds})
+    return with_types(without(node, "type"), kinds)
 
 
 def _with_limits_in_words(schema: Json) -> Json:

@@ -70,14 +70,8 @@ def _add(new: Generation, threads: list[_Open], seen: set[str]) -> None:
             thread.placed[:0] = (Placed(it, new.line, new.model) for it in new.asked)
             thread.last = new if new.asked else last
             return
-        start = next(
-            (
-                at
-                for at, it in enumerate(asked)
-                if at >= length * (len(asked) > length) and _ids([it], Reply) & thread.awaited
-            ),
-            None,
-        )
+        first_new = length if len(asked) > length else 0
+        start = next((at for at in range(first_new, len(asked)) if _ids([asked[at]], Reply) & thread.awaited), None)
         if start is None and len(new.asked) > length > 0 and new.asked[:length] == last.asked:
             start = length + len(list(itertools.takewhile(lambda it: it.role == "assistant", asked[length:])))
         if start is not None:

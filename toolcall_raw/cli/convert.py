@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import functools
 from collections.abc import Callable
 
 from ..history.fix import Change
@@ -48,13 +49,8 @@ class Convert:
         with open_source(path) as source:
             if is_written_over(source, self._output):
                 raise UsageError(f"{name_of(path)}: converting can lose things, so give -o another file")
-
-            def note_repeated(earlier: Record, later: Record) -> None:
-                for loss in unreported(earlier.items, later.items[0].value):
-                    self._report(path, earlier.items[0].line, loss)
-
             records = (self._understood(path, it) for it in self._inputs.records(source))
-            for record in without_repeats(records, note_repeated):
+            for record in without_repeats(records, functools.partial(self._note_repeated, path)):
                 if not (conversation := record.conversation):
                     continue
                 try:
@@ -73,14 +69,15 @@ class Convert:
             raise FileError(path, f"line {line} cannot be converted: {record.doubt}")
         for item in record.problems:
             self._report(path, item.line, Change("unreadable_record", f"left out: {item.problem}", -1))
-        for loss in record.left_in_log():
-            self._report(path, record.items[0].line, loss)
+        self._report(path, record.items[0].line if record.items else 1, *record.left_in_log())
         return record
 
-    def _report(self, path: str, line: int, loss: Change) -> None:
-        self._losses += 1
-        if self._json:
-            self._console.warn(safe_json({"file": name_of(path), "line": line, **dataclasses.asdict(loss)}))
-        else:
+    def _note_repeated(self, path: str, earlier: Record, later: Record) -> None:
+        self._report(path, earlier.items[0].line, *unreported(earlier.items, later.items[0].value))
+
+    def _report(self, path: str, line: int, *losses: Change) -> None:
+        self._losses += len(losses)
+        for loss in losses:
             place = f" (message {loss.index})" * (loss.index >= 0)
-            self._console.warn(f"{name_of(path)}:{line}: {loss.code}: {loss.message}{place}")
+            as_json = safe_json({"file": name_of(path), "line": line, **dataclasses.asdict(loss)})
+            self._console.warn(as_json if self._json else f"{name_of(path)}:{line}: {loss.code}: {loss.message}{place}")

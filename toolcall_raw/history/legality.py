@@ -94,7 +94,7 @@ def faults_of_content(history: History) -> Iterator[ContentFault]:
     is_unbound = False  # The reasoning that the model's next items came with has been removed.
     for index, (message, given) in enumerate(zip(messages[: history.asked], history.given, strict=False)):
         following = messages[index + 1] if index + 1 < len(messages) else None
-        is_unbound &= not any(isinstance(it, (Reasoning, Reply)) for it in message.parts)
+        is_unbound = is_unbound and not any(isinstance(it, (Reasoning, Reply)) for it in message.parts)
         if (misfit := misfit_of(given, codec)) and not other_api(given, codec):
             yield ContentFault(index, "wrong_shape", misfit.cause, f"mended its shape: {misfit.cause}", misfit.mended)
         elif _is_orphan_reasoning(message, following):
@@ -104,7 +104,7 @@ def faults_of_content(history: History) -> Iterator[ContentFault]:
         elif is_unbound and message.role == "assistant" and (bare := without_item_id(given)):
             fault = "the item is parted from its reasoning item"
             yield ContentFault(index, "orphan_reasoning", fault, f"removed its id, as {fault}", [bare])
-        elif missing := _turn_missing_before(index, history):
+        elif (not index or codec.rules.model_follows_results) and (missing := _turn_missing_before(index, history)):
             fault, change = "the API demands another turn before this one", f"put in a turn that says {missing.text!r}"
             yield ContentFault(index, "missing_turn", fault, change, [*codec.encode(missing), given])
         elif codec.rules.rejects_empty_content and message.role in ("user", "assistant"):

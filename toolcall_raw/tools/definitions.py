@@ -86,16 +86,13 @@ def _declarations(definition: Json) -> Any:
     return definition.get("function_declarations") if found is None else found
 
 
-def _json_schema(declaration: Json) -> Any:
-    return declaration.get("parametersJsonSchema") or declaration.get("parameters_json_schema")
-
-
 def _read_gemini(definition: Json) -> list[Json]:
     listed = _declarations(definition)
+    is_bare = definition.get("parametersJsonSchema") or definition.get("parameters_json_schema")
     wrapper = without(definition, "functionDeclarations", "function_declarations") if listed else None
     return [
         _fields(it | {"parameters": _plain_schema(it.get("parameters"))}, "gemini", wrapper)
-        for it in map(as_dict, map(dump_model, as_list(listed) or ([definition] if _json_schema(definition) else [])))
+        for it in map(as_dict, map(dump_model, as_list(listed) or ([definition] if is_bare else [])))
     ]
 
 

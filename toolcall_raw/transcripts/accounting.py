@@ -17,7 +17,7 @@ from typing import Any
 from ..history.fix import Change
 from ..model import exact
 from ..model.message import Attachment, CallPart, Opaque, Reasoning, Refusal, Reply, Text
-from ..model.plain import as_text, pair_surrogates, shorten
+from ..model.plain import as_text, nested_in, pair_surrogates, shorten
 from ..model.values import Call
 from ..scan.shapes import FILLERS
 from ..turns.pairing import History
@@ -49,7 +49,9 @@ def unreported(
 ) -> list[Change]:
     """The loss that the report still lacks, if any. `read` is what the items were read as."""
     kept = _phrases([written, [it.message for it in report]])
-    missing = [(keys, lost) for it in items for keys, each in _strings_in(it.value) if (lost := _phrases(each) - kept)]
+    whole = set(map(as_text, nested_in(written)))  # Most strings cross as they are.
+    strings = (found for it in items for found in _strings_in(it.value) if found[1] not in whole)
+    missing = [(keys, lost) for keys, each in strings if (lost := _phrases(each) - kept)]
     lost = {phrase for _, each in missing for phrase in each}
     said = [message for side in read for message in side.lead_up + side.messages]
     excused = _excused(History(said, None, mixed=True), lost, report) if lost else lost

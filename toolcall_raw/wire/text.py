@@ -44,10 +44,9 @@ RESULT = r"(?s)<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|
 _SPELT_OUT = re.compile(r"(?i)\\u00(?:0[89acd]|2f|7c|65)")  # Written any other way, the judge might refuse the value.
 # Stored histories have other endings to the advice after errors. A form may have several lines, but no blank one.
 _SENTENCES = "|".join(map(re.escape, (_AFTER_RESULTS, _AFTER_OWN_CALLS)))
-_ERRORS = rf"{_AFTER_ERRORS.partition('.')[0]}[^\n]*"
 _SHOWN_FORM = _FORM.format(r"(?=(?:[^\n]+\n){0,9}?[^\n]*tool_name)[^\n]+(?:\n[^\n]+)*")
-_ADVICE = rf"(?:\n(?:{_SENTENCES}|{_ERRORS}))?(?:\n{_SHOWN_FORM})?"  # It stands straight after the last result.
-_ENTITY = r"&(?:lt|#([1-9][0-9]{1,4}));"
+# It stands straight after the last result.
+_ADVICE = rf"(?:\n(?:{_SENTENCES}|{_AFTER_ERRORS.partition('.')[0]}[^\n]*))?(?:\n{_SHOWN_FORM})?"
 
 
 @functools.cache
@@ -84,7 +83,7 @@ def _disarm_result(text: str) -> str:
 
 
 def _unescaped(text: str) -> str:
-    return re.sub(_ENTITY, lambda it: chr(int(it[1] or 60)), text)
+    return re.sub(r"&(?:lt|#([1-9][0-9]{1,4}));", lambda it: chr(int(it[1] or 60)), text)
 
 
 def rearmed(text: str) -> str:

@@ -45,7 +45,7 @@ def from_sharegpt(turn: Json, before: Json) -> list[Json]:
 
 def _with_odd_names_tagged(said: str) -> str:
     """A list of calls that only its names keep from being Python's is written in tags. Other text stays as it is."""
-    is_list = re.match(_CALL_START, said) and (said.rstrip().endswith(")]") or "]" not in said)
+    is_list = said.startswith("[") and (said.rstrip().endswith(")]") or "]" not in said)
     if not is_list or all(re.fullmatch(r"[\w.-]+", it) for it in re.findall(_CALL_START, re.sub(_STRING, "", said))):
         return said
     if re.sub(_LISTED_CALL, "", said).strip() != "]":

@@ -45,8 +45,7 @@ def scanner(settings, data):
     assert "".join(it.text for it in events if isinstance(it, TextDelta)).endswith(turn.content)
     check_messages(turn)
     for api in ("openai", "text"):
-        for echo in answered(turn, api=api)[:1]:  # An empty reply has none.
-            assert all(call in calls_of(turn) for call in calls_of(box.parse(echo)))
+        assert all(call in calls_of(turn) for call in calls_of(box.parse(answered(turn, api=api)[0])))
 
 
 def repair(settings, data):

@@ -32,8 +32,7 @@ SMALL = Toolbox(TOOLS, limits=Limits(input_chars=1000, depth=3, calls=2))
 
 def assert_sendable(turn):
     for api in (None, "text"):
-        sent = json.dumps(answered(turn, api=api), ensure_ascii=False, allow_nan=False).encode()
-        assert sent != b"[]" or not (turn.attempts or turn.content)
+        assert len(json.dumps(answered(turn, api=api), ensure_ascii=False, allow_nan=False).encode()) > 2
 
 
 def test_input_past_the_limit_gets_one_short_reply():

@@ -85,8 +85,8 @@ def test_the_echo_keeps_unknown_fields_and_changes_nothing_of_the_callers():
     assert message == original
 
 
-def test_an_empty_message_is_not_echoed():
-    assert BOX.parse(assistant()).messages() == []
+def test_an_empty_message_is_echoed_with_a_note():
+    assert BOX.parse(assistant()).messages() == [{"role": "assistant", "content": "(No reply.)"}]
 
 
 def test_a_custom_tools_input_is_never_repaired():

@@ -9,12 +9,13 @@ from typing import Any
 
 from ..model.message import Attachment, CallPart, Kind, Message, Part, Reasoning, Refusal, Reply, Text
 from ..model.names import steady_id
-from ..model.plain import as_list, sendable
+from ..model.plain import as_list, sendable, without
 from ..model.values import Json
 from .codec import Codec, Rules
 from .fields import text_of
 
 _NO_ANSWER = ("role", "reasoning_content", "reasoning", "thinking")
+_NO_REPLY = {"content": "(No reply.)"}
 _SDK_KEYS = ("parsed", "parsed_arguments", "parsed_output")  # The SDKs' helpers add these, and the APIs reject them.
 _SDK_SPELLINGS = {"async_": "async", "from_": "from"}
 
@@ -105,8 +106,8 @@ def write(message: Message, codec: Codec) -> list[Json]:
 
 
 def write_echo(message: Message, codec: Codec) -> list[Json]:
-    """An empty reply is not echoed, since many servers would reject each later request for it."""
-    return [it for it in write(message, codec) if any(value for key, value in it.items() if key not in _NO_ANSWER)]
+    """An empty reply goes back with a note, since many servers would reject each later request for an empty message."""
+    return [it if any(without(it, *_NO_ANSWER).values()) else it | _NO_REPLY for it in write(message, codec)]
 
 
 def portable(part: Part) -> list[Part]:

@@ -50,7 +50,7 @@ def _decode(message: Json) -> Message:
 
 def _encode(message: Message) -> list[Json]:
     written = openai.encode(message, _write_call, _write_reply)
-    if message.reasoning and not message.native:
+    if message.reasoning and message.reasoning != openai.decode(message.native or {}).reasoning:
         written[0]["reasoning_content"] = message.reasoning
     return [it if it.get("content") is not None else {**it, "content": ""} for it in written]
 

@@ -3,6 +3,7 @@
 Each damage plants a word that stands nowhere else, so these tests need none of the check's own ways to compare.
 """
 
+import itertools
 import json
 import random
 import re
@@ -10,11 +11,12 @@ import re
 import pytest
 import yaml
 
+from toolcall_raw.model.plain import sendable
 from toolcall_raw.transcripts import accounting
 from toolcall_raw.transcripts.extras import csv_rows, inspect_samples
 from toolcall_raw.wire.codecs import APIS
 
-from ..support.common import FIXTURES, TOOLS
+from ..support.common import CASES, FIXTURES, TOOLS
 from ..support.generate import SCALE
 from ..support.histories import FORMS as HISTORY_FORMS
 from ..support.histories import conversation
@@ -84,7 +86,7 @@ def damage(values, choose, word):
 
 def damaged(name, seed):
     choose = random.Random(f"{name} {seed}")
-    text = json.dumps(SAMPLES[name], default=repr)
+    text = json.dumps(SAMPLES[name], default=sendable)
     values = json.loads(text.replace("get_weather", choose.choice(["get_weather", "sky.weather", "Sky Weather"])))
     for number in range(choose.randint(1, 8)):
         damage(values, choose, f"planted{number}")
@@ -148,3 +150,22 @@ def test_what_drop_writes_passes_the_gate(cli, tmp_path, name):
         if cli("fix", given, "--drop", "-o", kept)[0] == 0 and kept.read_text().strip("[]\n"):
             status, found, _ = cli("check", kept, "--fail-on", "warning")
             assert status == 0, (seed, found)
+
+
+@pytest.mark.parametrize("source", HISTORY_FORMS)
+def test_a_sound_history_is_never_refused_and_loses_nothing_but_item_ids(cli, tmp_path, source):
+    for seed, api in itertools.product(range(3 * SCALE), APIS):
+        record = {"messages": conversation(random.Random(seed), [source]), "tools": TOOLS}
+        (path := tmp_path / "given.json").write_text(json.dumps(record, default=sendable))
+        status, _, report = cli("convert", path, "--to", api)
+        assert (status, {*re.findall("what stands at (.*)", report)} - {"messages.id"}) == (0, set()), (seed, report)
+
+
+def test_the_check_lets_a_sound_call_in_any_dialect_through(cli, tmp_path):
+    texts = [it["input"] for it in CASES if it["kind"] == "text" and it["id"].startswith("d2-") and it["calls"]]
+    refused = []
+    for text in texts:
+        record = {"conversations": [{"from": "human", "value": "Go."}, {"from": "gpt", "value": text}]}
+        (path := tmp_path / "given.json").write_text(json.dumps(record))
+        refused += [text] if cli("convert", path, "--to", "openai")[0] else []
+    assert len(texts) > 50 and all("<server_name>" in it for it in refused)  # No call has a place for that name.

@@ -22,6 +22,7 @@ from ..model.values import Call
 from ..scan.shapes import FILLERS
 from ..turns.pairing import History
 from ..wire import text
+from ..wire.media import IS_LABEL
 from .captures import Capture
 from .conversation import Conversation
 from .files import Item
@@ -30,9 +31,10 @@ _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[bfnrt]|)|&(?:#?\w{2,5};)+")  # J
 _PHRASE = re.compile(r"[^\W_]+(?: [^\W_]+)*")
 _TAG = re.compile(r"<\|(?:open|close)\|>[^<>]{0,200}|<(?!!)[^<>]{1,200}>|\[/?[A-Z_ ]+\]")
 # These keys and words only say in what form a thing is stored, and each API or dialect has its own.
-_FORM_KEYS = ("type", "role", "from", "kind", "part_kind", "status", "object", "$ref", "$schema")
-_OTHER_WORDS = """all analysis api application array base64 boolean cdata code data default endoftext final functioncall
-image integer jpeg none null number object png response string system thought user"""
+_FORM_KEYS = ("type", "role", "from", "kind", "part_kind", "status", "object", "index", "$ref", "$schema")
+_IN_RESULT = re.compile(r"\b(?:output|results?)\b")  # There, a "status" or a "type" is the tool's own word.
+_OTHER_WORDS = """all analysis api application array auto base64 boolean cdata code data default endoftext final
+functioncall image integer jpeg none null number object png response string system text thought user"""
 _FORM_WORDS = FILLERS.union(_OTHER_WORDS.split())
 _NAMED_BY = {
     "reasoning_dropped": Reasoning, "orphan_reasoning": Reasoning, "part_dropped": Opaque, "media_dropped": Attachment,
@@ -74,12 +76,13 @@ def _beyond_form(phrases: set[str]) -> set[str]:
 
 
 def _strings_in(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Each string after the keys that lead to it, also within JSON that is stored as text."""
+    """Each string or number after the keys that lead to it, also within JSON that is stored as text."""
     value = exact.load(value) if as_text(value).startswith(("[", "{")) else value
     if isinstance(value, Capture):
         yield ("the stream's chunks",), str([it.value for it in value.items])
-    elif isinstance(value, str) and not (keys and keys[-1] in _FORM_KEYS and len(value) <= 40):
-        yield keys, value
+    elif isinstance(value, (str, int, float)) and not isinstance(value, bool):
+        is_of_form = keys and keys[-1] in _FORM_KEYS and len(str(value)) <= 40 and not _IN_RESULT.search(".".join(keys))
+        yield from [] if is_of_form else [(keys, as_text(value) or exact.dumps(value))]
     elif isinstance(value, list):
         yield from (found for it in value for found in _strings_in(it, keys))
     elif isinstance(value, dict) and value.keys() == {"key", "value"} and isinstance(value["value"], dict):
@@ -90,10 +93,8 @@ def _strings_in(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[
 
 def _excused(history: History, lost: set[str], report: Sequence[Change]) -> set[str]:
     """The phrases that need no more report: ids, markup, and parts that a loss has named. It may raise `WouldLose`."""
-    parts, kinds = (
-        [it for message in history.messages for it in message.parts],
-        {_NAMED_BY.get(it.code) for it in report},
-    )
+    parts = [it for message in history.messages for part in message.parts for it in (part, *getattr(part, "media", ()))]
+    kinds = {_NAMED_BY.get(it.code) for it in report}
     calls = [it for step in history.steps for it in step.reading.judged]
     ids = [it.id for it in (*parts, *(call.part for call in calls)) if isinstance(it, (CallPart, Reply))]
     thoughts = [it.reading.reasoning for it in history.steps if Reasoning in kinds]
@@ -114,4 +115,4 @@ def _excused(history: History, lost: set[str], report: Sequence[Change]) -> set[
 
 def _without_markup(said: str) -> set[str]:
     results = (result for result, _ in text.results_in(said))
-    return _beyond_form(_phrases(_TAG.sub("|", "|".join([text.beside_results(said), *results]))))
+    return _beyond_form(_phrases(_TAG.sub("|", "|".join([IS_LABEL.sub("", text.beside_results(said)), *results]))))

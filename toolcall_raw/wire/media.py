@@ -16,7 +16,7 @@ PDF = "application/pdf"
 FILE_NAME = "document.pdf"  # Where an API wants a PDF to have one.
 USUAL_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", PDF)
 _LABEL = "[Attached to result {number} above, of {name}]"
-_IS_LABEL = re.compile(r"\[Attached to result (\d{1,6}) above, of .*\]")
+IS_LABEL = re.compile(r"\[Attached to result (\d{1,6}) above, of .*\]")
 
 
 def attachment(mime_type: Any, data: Any, native: Json | None) -> Attachment:
@@ -70,7 +70,7 @@ def carried_in(parts: Sequence[Part]) -> tuple[dict[int, list[Attachment]], list
     others: list[Part] = []
     own: list[Attachment] | None = None
     for part in parts:
-        if isinstance(part, Text) and (label := _IS_LABEL.fullmatch(part.text)):
+        if isinstance(part, Text) and (label := IS_LABEL.fullmatch(part.text)):
             own = found.setdefault(int(label[1]) - 1, [])
         elif isinstance(part, Attachment) and own is not None:
             own.append(part)
@@ -85,7 +85,7 @@ def without_carried(message: Message, place: int) -> Message:
     parts, is_its = [], False
     for part in message.parts:
         if not isinstance(part, Attachment):
-            label = _IS_LABEL.fullmatch(part.text) if isinstance(part, Text) else None
+            label = IS_LABEL.fullmatch(part.text) if isinstance(part, Text) else None
             is_its = label is not None and int(label[1]) == place + 1
         parts += [] if is_its else [part]
     return message._replace(parts=tuple(parts))

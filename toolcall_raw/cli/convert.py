@@ -55,7 +55,7 @@ class Convert:
                     continue
                 try:
                     request, losses = convert_record(conversation, self._inputs.given, self._codec)
-                    losses += unreported(record.items, request, losses, conversation.sides)
+                    losses += unreported(record.items, request, losses, conversation.said)
                 except (UsageError, WouldLose) as error:
                     raise FileError(path, f"line {conversation.line} cannot be converted: {error}") from None
                 write(exact.escape_surrogates(exact.dumps(request)) + "\n")

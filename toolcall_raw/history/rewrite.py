@@ -163,6 +163,8 @@ class Rewriter:
         """The turn's messages, with the calls of its text made native. `fix` leaves reasoning in the text."""
         reading, messages = step.reading, []
         said, thought = reading.said, reading.reasoning.removeprefix(reading.message.reasoning).strip()
+        if reading.cut and reading.cut.drops_made_up:
+            self.note("part_dropped", "left out a result in the model's turn, and all after it", step.entry.index)
         shown = (Reasoning(thought),) if thought and self._converts and self._codec.rules.shows_reasoning else ()
         if thought and self._converts and not shown:
             self.note("reasoning_dropped", "left out the reasoning in the text", step.entry.index)

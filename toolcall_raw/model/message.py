@@ -125,6 +125,7 @@ class Cut(NamedTuple):
 
     start: int
     rest: str
+    drops_made_up: bool = False  # A result or a user's turn that the model wrote itself goes too.
 
     def of(self, piece: str, offset: int = 0) -> str:
         """What is left of a piece that begins at that offset in the text."""

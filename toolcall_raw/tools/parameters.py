@@ -39,12 +39,9 @@ def parameters_in(definition: Json) -> Any:
 def _may_hold_parameters(key: str, value: Any, by_shape: bool = True) -> bool:
     """`by_shape`: members that look like parameters count under any key, though an MCP tool's icons look so too."""
     members = as_list(value) or as_dict(value).values()
-    is_likely = re.search(r"(?i)param|arg(?:s|ument)|schema|input\Z|fields", key) or (
-        by_shape and any(map(_is_parameter, members))
-    )
-    return not re.match(_ABOUT_OTHER_THINGS, key) and bool(
-        isinstance(value, type) or _declares(value) or (members and is_likely)
-    )
+    is_named_so = members and re.search(r"(?i)param|arg(?:s|ument)|schema|input\Z|fields", key)
+    looks_so = isinstance(value, type) or _declares(value) or (by_shape and any(map(_is_parameter, members)))
+    return bool(is_named_so or looks_so) and not re.match(_ABOUT_OTHER_THINGS, key)
 
 
 def _declares(schema: Any) -> bool:
@@ -55,9 +52,8 @@ def _declares(schema: Any) -> bool:
 
 
 def _is_parameter(value: Any) -> bool:
-    return any(
-        isinstance(as_dict(value).get(it), (str, list)) for it in ("type", "description", "desc", "enum", "anyOf")
-    )
+    telling = ("type", "description", "desc", "enum", "anyOf")
+    return any(isinstance(as_dict(value).get(it), (str, list)) for it in telling)
 
 
 def as_schema(given: Any, tool: object, required: Any = None) -> Any:

@@ -24,7 +24,6 @@ from ..turns.pairing import History
 from ..wire import text
 from ..wire.media import IS_LABEL
 from .captures import Capture
-from .conversation import Conversation
 from .files import Item
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[bfnrt]|)|&(?:#?\w{2,5};)+")  # JSON's, at any depth, and HTML's.
@@ -46,21 +45,16 @@ class WouldLose(Exception):
     """Writing the record anew would lose something, so it is left as it is."""
 
 
-def unreported(
-    items: list[Item], written: Any, report: Sequence[Change] = (), read: Sequence[Conversation] = ()
-) -> list[Change]:
-    """The loss that the report still lacks, if any. `read` is what the items were read as."""
+def unreported(items: list[Item], written: Any, report: Sequence[Change] = (), said: Any = ()) -> list[Change]:
+    """The loss that the report still lacks, if any. `said` are the messages that the items were read as."""
     kept = _phrases([written, [it.message for it in report]])
     whole = set(map(as_text, nested_in(written)))  # Most strings cross as they are.
     strings = (found for it in items for found in _strings_in(it.value) if found[1] not in whole)
     missing = [(keys, lost) for keys, each in strings if (lost := _phrases(each) - kept)]
     lost = {phrase for _, each in missing for phrase in each}
-    said = [message for side in read for message in side.lead_up + side.messages]
     excused = _excused(History(said, None, mixed=True), lost, report) if lost else lost
-    named = "".join(f"{it.message}," for it in report if it.code == "field_dropped")
-    left = (
-        keys for keys, each in missing if _beyond_form(each - excused) and not any(f" {it}," in named for it in keys)
-    )
+    named = set(re.findall(r" ([^ ,]+),", "".join(f"{it.message}," for it in report if it.code == "field_dropped")))
+    left = (keys for keys, each in missing if named.isdisjoint(keys) and _beyond_form(each - excused))
     places = ", ".join(dict.fromkeys(shorten(".".join(keys[:_DEEPEST_PLACE]), 200) or "its top" for keys in left))
     return [Change("field_dropped", f"left out all or part of what stands at {places}", -1)] if places else []
 

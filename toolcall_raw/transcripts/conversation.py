@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,6 +59,11 @@ class Conversation:
     @property
     def sides(self) -> tuple[Conversation, ...]:
         return (self, self.rejected) if self.rejected else (self,)
+
+    @property
+    def said(self) -> Iterator[Json]:
+        """All of its messages, on both sides."""
+        return (message for side in self.sides for message in side.lead_up + side.messages)
 
     @functools.cached_property
     def stored(self) -> Stored:

@@ -73,18 +73,15 @@ def csv_rows(lines: Iterator[str]) -> Iterable[Any]:
     """Reads each row under the names in the header, or raises ValueError. A title may stand above that."""
     csv.field_size_limit(_LARGEST_SAMPLE)
     header = next(filter(_HEADER.search, lines), "")
+    rows = csv.reader(itertools.chain([header], lines), delimiter=max(",;\t", key=header.count), strict=True)
     try:
-        for row in csv.DictReader(
-            itertools.chain([header], lines), delimiter=max(",;\t", key=header.count), strict=True
-        ):
-            if cells := {_column(key or "others"): it for key, it in row.items() if it and str(it).strip()}:
+        names = [it.lower() if it.istitle() or it.isupper() else it for it in map(str.strip, next(rows))]
+        own = {at: name for at, name in enumerate(names) if name and name not in names[:at]}
+        for row in rows:  # A cell in a column with no name of its own is kept under its number.
+            if cells := {own.get(at, f"column {at + 1}"): cell for at, cell in enumerate(row) if cell.strip()}:
                 yield _with_lists_read(cells)
     except csv.Error as error:
         raise ValueError(f"not valid CSV: {error}") from None
-
-
-def _column(name: str) -> str:
-    return name.strip().lower() if name.istitle() or name.isupper() else name.strip()
 
 
 def _with_lists_read(row: Json) -> Json:

@@ -63,7 +63,7 @@ def _mended(record: Record, conversation: Conversation, box: Toolbox | None) -> 
         items = [it if value == it.value else _changed(it, value) for it, value in zip(items, renamed, strict=True)]
     if items is not record.items:
         written = [it.text if it.problem else it.value for it in items]
-        changes += unreported(record.items, written, changes, conversation.sides)
+        changes += unreported(record.items, written, changes, conversation.said)
     return Outcome(items, tuple(changes), "", next(_unfit(history, changes), None), conversation.converted)
 
 

@@ -110,6 +110,7 @@ class Decider:
             self.end_run("")
             self.output.note_call()
             self.output.drop(piece.raw)
+            self.output.has_made_up = True
             self._make(list(piece.calls))
         elif piece.effect not in (Effect.PROSE, Effect.MENTION, Effect.SAMPLE_TURN, Effect.MAY_END_REASONING):
             self._take_markup(self._in_context(piece) if piece.calls else piece, place)

@@ -89,6 +89,7 @@ class Output:
         self._length = 0
         self._rest: io.StringIO | None = None  # What follows the first call that was made, without the calls.
         self._has_markup = False  # Plain text comes back exactly; space beside markup is dropped.
+        self.has_made_up = False  # The model went on to write for another speaker.
         self.settled = 0  # So much of the text is known to stand before any call that is made.
         self.content = Trimmed(TextDelta, events)
         self.reasoning = Trimmed(ReasoningDelta, events)
@@ -120,7 +121,7 @@ class Output:
 
     @property
     def cut(self) -> Cut | None:
-        return None if self._rest is None else Cut(self.settled, self._rest.getvalue())
+        return None if self._rest is None else Cut(self.settled, self._rest.getvalue(), self.has_made_up)
 
     def content_was_reasoning(self) -> None:
         """The events have gone out as text, and are not sent again."""

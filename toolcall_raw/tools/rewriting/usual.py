@@ -74,9 +74,7 @@ def python_patterns(node: Json) -> Json:
 def one_description(schema: Json) -> Json:
     """Moonshot rejects a description beside a `$ref` whose target has one too, so that moves to where it is used."""
     shared = {it["$ref"]: target_of(it["$ref"], schema) for it in walk(schema) if {"$ref", "description"} <= it.keys()}
-    moved = {
-        reference: it["description"] for reference, it in shared.items() if "description" in it and reference != "#"
-    }
+    moved = {ref: it["description"] for ref, it in shared.items() if "description" in it and ref != "#"}
     for reference in moved:
         _, key, name = reference.split("/")
         schema = schema | {key: schema[key] | {name: without(shared[reference], "description")}}

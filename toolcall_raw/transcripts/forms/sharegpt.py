@@ -19,6 +19,7 @@ from .parts import parts_of
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant"}
 _CALLS = ("function_call", "function-call", "tool_call")
 _RESULTS = ("observation", "tool", "function", "function_response", "function-response", "tool_response")
+_KINDS = ("text", "reasoning", "tool_call", "image_url")
 _DEFINITION_START = re.compile(r'\{\s*"(?:name|type|description|function)"')
 _MOST_FALSE_STARTS = 100  # Each costs as much as the text before it.
 # ToolACE writes [Tide Table(port="Cork"), …], with any characters in a name.
@@ -67,8 +68,12 @@ def from_swift(message: Json, before: Json) -> list[Json]:
 
 
 def has_typed_parts(message: Json) -> bool:
-    parts = as_list(message.get("content"))
-    return bool(parts) and all(as_dict(it).keys() >= {"type", "value"} for it in parts)
+    return any(map(_kind_of, as_list(message.get("content"))))
+
+
+def _kind_of(part: Any) -> str:
+    """That of a part such as `{"type": "text", "value": "Hi"}`, and empty for any other."""
+    return part["type"] if as_dict(part).get("type") in _KINDS and "value" in part and "text" not in part else ""
 
 
 def from_typed_parts(message: Json, before: Json) -> list[Json]:
@@ -76,8 +81,8 @@ def from_typed_parts(message: Json, before: Json) -> list[Json]:
     if not has_typed_parts(message):
         return [message]
     texts, thoughts, others = [], [], []
-    for part in parts_of(message):
-        kind, value = part["type"], result_text(part["value"])
+    for part in message["content"]:
+        kind, value = _kind_of(part), result_text(as_dict(part).get("value"))
         if kind == "reasoning":
             thoughts.append(value)
         elif kind in ("text", "tool_call"):

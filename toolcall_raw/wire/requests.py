@@ -14,7 +14,7 @@ from .fields import text_of
 _MESSAGE_KEYS = {"responses": "input", "gemini": "contents"}
 _SYSTEM_KEYS = ("system", "systemInstruction", "system_instruction", "instructions")
 _TOOL_KEYS = ("tools", "functions", "toolConfig")
-NAMING_KEYS = (*_TOOL_KEYS, "tool_choice", "tool_config", "function_call")  # Where a request names its tools.
+NAMING_KEYS = (*_TOOL_KEYS, "tool_choice", "tool_config", "function_call", "tool_calls")  # Tools' names stand there.
 _PATHS = {"/chat/completions": "openai", "/responses": "responses", "/v1/messages": "anthropic", "/api/chat": "ollama"}
 
 

@@ -20,7 +20,8 @@ _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "ass
 _CALLS = ("function_call", "function-call", "tool_call")
 _RESULTS = ("observation", "tool", "function", "function_response", "function-response", "tool_response")
 _KINDS = ("text", "reasoning", "tool_call", "image_url")
-_DEFINITION_START = re.compile(r'\{\s*"(?:name|type|description|function)"')
+_TOOLS_BLOCK = re.compile(r"<tools>([^<]*(?:<(?!/?tools>)[^<]*)*)</tools>")
+_OBJECT_START = re.compile(r'\{\s*"')
 _MOST_FALSE_STARTS = 100  # Each costs as much as the text before it.
 # ToolACE writes [Tide Table(port="Cork"), …], with any characters in a name.
 _STRING = r"""(?<!\\)(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
@@ -112,15 +113,16 @@ def _results(value: str, calls: int) -> list[str]:
 
 
 def tools_in_prompt(prompt: str) -> list[Any]:
-    """The definitions that a prompt lists as JSON, whatever stands around them."""
-    tools, end, tries = [], 0, _MOST_FALSE_STARTS
-    while tries and (start := _DEFINITION_START.search(prompt, end)):
+    """The definitions that a prompt lists as JSON. Outside Hermes's <tools> tags, each must show its parameters."""
+    listed = "".join(it for it in _TOOLS_BLOCK.findall(prompt) if "{" in it)
+    prompt, tools, end, tries = listed or prompt, [], 0, _MOST_FALSE_STARTS
+    while tries and (start := _OBJECT_START.search(prompt, end)):
         try:
             value, end = DECODER.raw_decode(prompt, start.start())
         except (ValueError, RecursionError) as error:
             end, tries = max(getattr(error, "pos", len(prompt)), start.end()), tries - 1
             continue
         fields = as_dict(value.get("function")) or value
-        is_described = "description" in fields or "properties" in as_dict(fields.get("parameters"))
-        tools += [value] if as_text(fields.get("name")) and is_described and "arguments" not in fields else []
+        is_tool = fields.keys() >= {"description", "parameters"} or "properties" in as_dict(fields.get("parameters"))
+        tools += [value] if as_text(fields.get("name")) and (listed or is_tool) else []
     return tools

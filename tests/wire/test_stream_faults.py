@@ -4,7 +4,19 @@ import json
 
 from toolcall_raw import check_history
 
-from ..support.common import ASK, SHELL_BOX, assistant, calls_of, delta, native, piece, reasons_of, streamed
+from ..support.common import (
+    ASK,
+    BOX,
+    SHELL_BOX,
+    answered,
+    assistant,
+    calls_of,
+    delta,
+    native,
+    piece,
+    reasons_of,
+    streamed,
+)
 
 LISTED = [("list", {"path": "a"})], []
 
@@ -114,3 +126,11 @@ def test_anthropic_echo_has_distinct_ids():
 def test_stored_echo_of_a_cut_call_is_not_runnable():
     echo = SHELL_BOX.parse(assistant(native("list", '{"path": "/tmp/bu'))).messages()[0]
     assert not (found := calls_of(SHELL_BOX.parse(json.loads(json.dumps(echo))))), found
+
+
+def test_a_legacy_call_in_ollamas_stream_is_echoed_as_ollama_takes_it():
+    stream = BOX.stream()
+    stream.feed({"model": "m", "message": {"role": "assistant", "content": "Hi."}, "done": False})
+    stream.feed({"role": "assistant", "function_call": {"name": "purge", "arguments": "{}"}})
+    echo, reply = answered(stream.close())
+    assert ([it["function"]["name"] for it in echo["tool_calls"]], reply["tool_name"]) == (["purge"], "purge")

@@ -54,9 +54,9 @@ def _listed(stored: list[Any], form: Form | None) -> tuple[list[Json], list[int]
 
 def from_list(stored: list[Any], record: Json, key: str | None) -> Conversation:
     is_plain = all(map(is_wholly_read, stored))
-    if is_filled := not is_plain and has_filled_in_nulls(stored):
-        stored = without_filled_in_nulls(stored)
     form = None if is_plain else form_of(stored)
+    if is_filled := not (is_plain or form) and has_filled_in_nulls(stored):
+        stored = without_filled_in_nulls(stored)
     messages, origins = (stored, []) if is_plain else _listed(stored, form)
     if form is None:
         conversation = Conversation(messages, lambda it, _: _with_list(record, key, it), tools_of(record))

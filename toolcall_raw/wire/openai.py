@@ -417,7 +417,7 @@ def encode(
     content = _write_content(message, native.get("content"))
     if content is not None or "content" in native or not native:
         written["content"] = content
-    if len(calls) == 1 and calls[0].kind is Kind.LEGACY and not calls[0].id:
+    if len(calls) == 1 and calls[0].kind is Kind.LEGACY and not calls[0].id and message.api != "ollama":
         legacy = with_arguments(calls[0].native or {}, "arguments", arguments_as_text(calls[0]))
         return [without(written, "tool_calls") | {"function_call": {**legacy, "name": calls[0].name}}]
     if native.get("function_call") and not any(

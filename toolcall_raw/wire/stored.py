@@ -86,10 +86,8 @@ def other_api(given: Json, codec: Codec) -> str | None:
     has_parts = isinstance(given.get("content", given.get("parts")), list)
     if given.get("role") == "tool" and not has_parts and codec.name not in _KIN:
         return codecs.OPENAI.name  # Even with no id, only these have such a message.
-    other = codecs.codec_of_message(given, codec)
-    return (
-        other.name if other is not codec and not {other.name, codec.name} <= _KIN and is_foreign(given, codec) else None
-    )
+    other = codecs.codec_of_message(given, codec) if is_foreign(given, codec) else codec
+    return other.name if other is not codec and not {other.name, codec.name} <= _KIN else None
 
 
 def _with_servers_results(messages: list[Message]) -> list[Message]:

@@ -56,12 +56,12 @@ SETS = [
 
 def form_of(stored: list[Any]) -> Form | None:
     """The form that a list of messages is stored in, or None if that is an API's own."""
-    marked = [it for it in stored if isinstance(it, dict) and (sharegpt.is_swift(it) or not has_no_other_marks(it))]
+    marked = [it for it in stored if isinstance(it, dict) and (not has_no_other_marks(it) or sharegpt.is_swift(it))]
     return next((form for form in FORMS if any(map(form.is_own, marked))), None) if marked else None
 
 
 def is_any_message(value: Any) -> bool:
-    return is_message(value) or sharegpt.is_sharegpt(value) or langchain.is_langchain(value)
+    return sharegpt.is_sharegpt(value) or is_message(value) or langchain.is_langchain(value)
 
 
 def is_message_list(value: Any) -> bool:

@@ -11,7 +11,7 @@ from ..wire.framing import DONE, Framing, Unreadable
 from .conversation import Conversation, UnknownForm, of_messages
 from .files import Item
 from .forms.table import is_any_message
-from .lists import checked
+from .lists import from_list
 from .records import assemble, read_record
 
 _FOREIGN = "this is no chunk of the stream around it"
@@ -76,4 +76,5 @@ def read_capture(capture: Capture, line: int) -> Conversation:
     answer = assemble(Unreadable(item.text) if item.problem else item.value for item in items)
     if isinstance(answer, str):
         raise UnknownForm(f"the stream on line {line} holds no model output: {answer}")
-    return of_messages(checked(answer.messages), line, finish_reason=answer.finish_reason, failure=answer.error)
+    messages = from_list(answer.messages, {}, None).messages  # As they would be read once they are stored.
+    return of_messages(messages, line, finish_reason=answer.finish_reason, failure=answer.error)

@@ -79,5 +79,5 @@ class Convert:
         self._losses += len(losses)
         for loss in losses:
             place = f" (message {loss.index})" * (loss.index >= 0)
-            as_json = safe_json({"file": name_of(path), "line": line, **dataclasses.asdict(loss)})
-            self._console.warn(as_json if self._json else f"{name_of(path)}:{line}: {loss.code}: {loss.message}{place}")
+            where, said = {"file": name_of(path), "line": line}, f"{name_of(path)}:{line}: {loss.code}: {loss.message}"
+            self._console.warn(safe_json(where | dataclasses.asdict(loss)) if self._json else said + place)

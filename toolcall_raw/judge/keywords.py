@@ -146,14 +146,15 @@ def _branch_errors(validator: Any, value: Any, branch: Any, place: int, union: J
         tags = {name: it for name, it in members.items() if isinstance(it, dict) and it.keys() & {"const", "enum"}}
         if wrong := list(filter(is_wrong_tag, validator.descend(value, {"properties": tags}, schema_path=place))):
             return wrong
-        if check.is_pydantics and members and (name := _rivals_null(value, members, rivals_in(union, check.targets))):
+        if check.is_pydantics and members and (name := _rivals_null(value, members, union)):
             return [ValidationError(RIVALS_NULL, path=[name], schema_path=[place])]
     return list(validator.descend(value, branch, schema_path=place))
 
 
-def _rivals_null(value: Json, own: Json, rivals: list[Json]) -> str | None:
+def _rivals_null(value: Json, own: Json, union: Json) -> str | None:
     """A strict model writes null for what it leaves out. Under another class's key, that shows which class it means."""
-    foreign = (name for name, it in value.items() if it is None and name not in own)
+    foreign = [name for name, it in value.items() if it is None and name not in own]
+    rivals = rivals_in(union, _CHECK.get().targets) if foreign else []
     return next((name for name in foreign if any(name in it for it in rivals)), None)
 
 

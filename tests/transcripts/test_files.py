@@ -22,6 +22,12 @@ def lines(*values):
     return "".join(json.dumps(value, ensure_ascii=False) + "\n" for value in values)
 
 
+def save(folder, *records, name="set.jsonl"):
+    path = folder / name
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
 def indented(value):
     return json.dumps(value, ensure_ascii=False, indent=2) + "\n"
 

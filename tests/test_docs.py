@@ -21,7 +21,7 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 import toolcall_raw
 from toolcall_raw import Toolbox
-from toolcall_raw.history.findings import ERRORS, WARNINGS
+from toolcall_raw.history.check import ERRORS, WARNINGS
 from toolcall_raw.repair.document import REPAIRS
 from toolcall_raw.scan.dialects import DIALECTS
 

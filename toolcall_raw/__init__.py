@@ -6,26 +6,36 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import _pickles
-from .model.errors import PairingError, RepairError, ResponseError, SchemaError, ToolcallError, UsageError
-from .model.values import Call, InvalidCall, Limits, Media, Repair, Result, Usage
+from .model.values import (
+    Call,
+    InvalidCall,
+    Limits,
+    Media,
+    PairingError,
+    Repair,
+    RepairError,
+    ResponseError,
+    Result,
+    SchemaError,
+    ToolcallError,
+    Usage,
+    UsageError,
+)
 from .tools.decorator import tool
 from .tools.tool import Tool
 from .turns.toolbox import Toolbox
 from .turns.turn import Turn
 
 if TYPE_CHECKING:
-    from .history.as_text import for_model
-    from .history.check import check_history
-    from .history.convert import Converted, convert_history
-    from .history.findings import Finding
-    from .history.fix import Change, Fixed, fix_history
+    from .history.check import Finding, check_history
+    from .history.fix import Change, Converted, Fixed, convert_history, fix_history
+    from .history.for_model import for_model
     from .history.show import format_history
     from .history.trim import trim_history
-    from .judge.standalone import Repaired, loads, repair_json
+    from .judge.loads import Repaired, loads, repair_json
     from .model.events import CallProgress, CallStarted, Event, ReasoningDelta, TextDelta, ToolResult, ToolStarted
     from .running.drivers import aiter_run, arun, iter_run, run
-    from .running.options import RunEvent
-    from .running.outcome import Run, RunError
+    from .running.options import Run, RunError, RunEvent
     from .tools.injected import Injected
     from .tools.mcp import mcp_tools
     from .turns.stream import Stream
@@ -91,17 +101,14 @@ _LAZY = {
         "ToolResult",
         "ToolStarted",
     ),
-    "history.as_text": ("for_model",),
-    "history.check": ("check_history",),
-    "history.convert": ("Converted", "convert_history"),
+    "history.for_model": ("for_model",),
+    "history.check": ("Finding", "check_history"),
     "history.trim": ("trim_history",),
-    "history.findings": ("Finding",),
-    "history.fix": ("Change", "Fixed", "fix_history"),
+    "history.fix": ("Change", "Converted", "Fixed", "convert_history", "fix_history"),
     "history.show": ("format_history",),
-    "judge.standalone": ("Repaired", "loads", "repair_json"),
+    "judge.loads": ("Repaired", "loads", "repair_json"),
     "running.drivers": ("aiter_run", "arun", "iter_run", "run"),
-    "running.options": ("RunEvent",),
-    "running.outcome": ("Run", "RunError"),
+    "running.options": ("Run", "RunError", "RunEvent"),
     "tools.injected": ("Injected",),
     "tools.mcp": ("mcp_tools",),
     "turns.stream": ("Stream",),

@@ -10,7 +10,8 @@ import sys
 import types
 from typing import Any
 
-_OLD_MODULES = ("values", "errors", "events", "toolbox", "turn", "attempt", "wire.base")
+_OLD_MODULES: tuple[str, ...] = ("values", "errors", "events", "toolbox", "turn", "attempt", "wire.base")
+_OLD_MODULES += ("history.findings", "judge.standalone")
 _CALLS_AT = {"anthropic": "content", "gemini": "parts"}
 
 
@@ -30,10 +31,9 @@ class _Turn:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         from .judge.rules import accepted
-        from .model.judged import Judged
-        from .model.message import CallPart, Ending, Kind, Message
+        from .model.message import CallPart, Ending, Judged, Kind, Message
         from .model.values import Call
-        from .turns.reader import Reading, ReplyRule
+        from .turns.parser import Reading, ReplyRule
         from .turns.turn import Turn
         from .wire.decoder import decode_output
 

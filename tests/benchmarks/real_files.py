@@ -10,8 +10,8 @@ import json
 import sys
 from pathlib import Path
 
-from toolcall_raw.judge import swallowed
-from toolcall_raw.repair import unmeant
+from toolcall_raw.judge import leaked_markup
+from toolcall_raw.repair import escapes
 
 from ..support.common import BOX, assistant, calls_of, native
 
@@ -50,7 +50,7 @@ def main(folders):
         written[kind] += 1
         if not passes(arguments, text):
             refused[kind] += 1
-            stuck[kind] += not passes(swallowed.spelt_out(unmeant.spelt_out(arguments)), text)
+            stuck[kind] += not passes(leaked_markup.spelt_out(escapes.spelt_out(arguments)), text)
             print(path, BOX.parse(assistant(native("write_file", arguments))).invalid_calls[0].error[:200])
     for kind in KINDS:
         print(f"{kind}: {refused[kind]} of {written[kind]:,} refused; {stuck[kind]} have no spelling that passes")

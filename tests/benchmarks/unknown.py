@@ -6,8 +6,8 @@ from unittest import mock
 
 from toolcall_raw import Toolbox
 from toolcall_raw.scan import dialects
-from toolcall_raw.scan.grammar import grammar_for
-from toolcall_raw.scan.rows import Body
+from toolcall_raw.scan.dialects import Body
+from toolcall_raw.scan.starts import grammar_for
 
 from ..support.common import CASES, TOOLS, calls_of, exact
 from ..support.dialects import WRITERS

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from toolcall_raw.cli import workers
+from toolcall_raw.cli import auditor
 
 from ..support.common import FIXTURES
 from ..transcripts.test_files import SKIPPED, SOUND, lines, log
@@ -20,7 +20,7 @@ def scheduler():
 
 @pytest.fixture
 def paths(tmp_path, monkeypatch):
-    monkeypatch.setattr(workers, "PIECE_BYTES", 3000)
+    monkeypatch.setattr(auditor, "PIECE_BYTES", 3000)
     written = b"".join(path.read_bytes() for path in sorted(FIXTURES.glob("transcripts/written/[cp]*.jsonl")))
     records = lines(*[{"messages": SOUND}, {"messages": SKIPPED}] * 20).encode()
     files = {
@@ -32,7 +32,7 @@ def paths(tmp_path, monkeypatch):
     }
     for name, data in files.items():
         (tmp_path / name).write_bytes(data)
-    assert len(list(workers.pieces_of(str(tmp_path / "set.jsonl")))) > 5
+    assert len(list(auditor.pieces_of(str(tmp_path / "set.jsonl")))) > 5
     return [*(tmp_path / name for name in files), tmp_path / "missing.json", FIXTURES / "logs"]
 
 

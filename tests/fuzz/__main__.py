@@ -16,14 +16,14 @@ with atheris.instrument_imports(include=["toolcall_raw"]):
     for module in pkgutil.walk_packages([str(Path(__file__).parents[2] / "toolcall_raw")], "toolcall_raw."):
         if not module.name.endswith("__main__"):
             importlib.import_module(module.name)  # The package loads most of itself on first use, too late for this.
-    from toolcall_raw.scan import dialects, grammar
+    from toolcall_raw.scan import dialects, starts
 
     from .seeds import SEEDS
     from .targets import TARGETS
 
 name, folder, *flags = sys.argv[1:]
 TOKENS = [
-    *sorted(grammar.grammar_for(frozenset(dialects.DIALECTS)).stops),
+    *sorted(starts.grammar_for(frozenset(dialects.DIALECTS)).stops),
     *(tag for pair in dialects.REASONING.items() for tag in pair),
     *("<x_call>", "</x_call>", "<purge>", "</purge>", "<reasoning>", "<tools>", "Tool: purge\n", "\n> ", " and so on"),
     *("\nUser: ", "\nAssistant: ", "?", ". ", "。", "- ", " | ", "[1]", "{}", " purge with "),

@@ -11,8 +11,7 @@ import time
 import httpx2
 import pytest
 
-from toolcall_raw.gateway.guard import Guard
-from toolcall_raw.gateway.server import MOST_BYTES
+from toolcall_raw.gateway.server import MOST_BYTES, Guard
 
 from ..support.apis import APIS, Say, sse
 from ..support.common import BOX, TOOLS, calls_of, tagged

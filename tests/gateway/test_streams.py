@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from toolcall_raw import Toolbox
-from toolcall_raw.gateway import Transport, line
+from toolcall_raw.gateway import Transport, connection
 
 from ..support import generate
 from ..support.apis import APIS, Say
@@ -86,7 +86,7 @@ def sound_streams(api, count):
 
 @pytest.mark.parametrize("api", ALL)
 def test_a_sound_stream_arrives_byte_for_byte(api, monkeypatch):
-    monkeypatch.setattr(line, "KEEP_ALIVE_SECONDS", 1000)
+    monkeypatch.setattr(connection, "KEEP_ALIVE_SECONDS", 1000)
     for _, pieces in sound_streams(api, 150):
         assert through(api, pieces).content == b"".join(pieces)
 
@@ -99,7 +99,7 @@ def test_nothing_but_keep_alives_comes_between_its_events(api, monkeypatch):
         is_empty |= message == {"role": "assistant", "content": ""} and event["done"] is False
         return is_empty or event.get("type") in ("ping", "response.in_progress")
 
-    monkeypatch.setattr(line, "KEEP_ALIVE_SECONDS", 0)
+    monkeypatch.setattr(connection, "KEEP_ALIVE_SECONDS", 0)
     for events, pieces in sound_streams(api, 30):
         seen = events_in(through(api, pieces).content)
         assert [it for it in seen if not is_keep_alive(it)] == [it for it in events if not is_keep_alive(it)]
@@ -160,7 +160,7 @@ def test_a_mended_turn_is_what_the_real_sdk_reads(api, stream, monkeypatch):
         )
         return random_pieces(text.encode(), random)
 
-    monkeypatch.setattr(line, "KEEP_ALIVE_SECONDS", 1000)
+    monkeypatch.setattr(connection, "KEEP_ALIVE_SECONDS", 1000)
     random = Random(api)
     for _ in range(40 * generate.SCALE):
         say, text, calls = damaged(random, api)

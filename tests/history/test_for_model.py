@@ -11,7 +11,7 @@ import pytest
 
 from toolcall_raw import Media, Tool, Toolbox, check_history, for_model, run
 from toolcall_raw.scan.dialects import DIALECTS
-from toolcall_raw.scan.marks import mark_of, marked_id
+from toolcall_raw.scan.writing import mark_of, marked_id
 from toolcall_raw.turns.turn import reading_of
 
 from ..scan.test_dialect_properties import samples
@@ -93,7 +93,7 @@ def test_ids_are_nine_letters_and_digits_that_no_server_hits_by_chance():
 
 
 def test_an_id_means_the_same_in_another_process_and_in_later_releases():
-    code = "from toolcall_raw.scan.marks import marked_id; print(marked_id('qwen_xml'), end='')"
+    code = "from toolcall_raw.scan.writing import marked_id; print(marked_id('qwen_xml'), end='')"
     assert mark_of(subprocess.check_output([sys.executable, "-c", code], text=True)) == "qwen_xml"
     assert [mark_of(it) for it in STORED] == ["hermes", "unsure", "doubted"]
 

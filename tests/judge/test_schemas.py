@@ -6,7 +6,7 @@ import json
 import pytest
 
 from toolcall_raw import Toolbox
-from toolcall_raw.judge import keywords, patterns
+from toolcall_raw.judge import keywords
 
 from ..support.common import assistant, define, native, reasons_of
 
@@ -36,7 +36,7 @@ def test_a_pattern_means_what_it_does_in_javascript(pattern, fits, misfits):
 
 
 def test_a_pattern_that_backtracks_is_given_up(monkeypatch):
-    monkeypatch.setattr(patterns, "_SECONDS", 0.01)
+    monkeypatch.setattr(keywords, "_SECONDS", 0.01)
     assert reasons_of(read({"pattern": r"^(a|a|aa)*\1$"}, "a" * 80 + "!")) == ["too_large"]
 
 

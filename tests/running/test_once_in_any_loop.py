@@ -20,8 +20,7 @@ from toolcall_raw import (
     tool,
     trim_history,
 )
-from toolcall_raw.execution.batch import Batch
-from toolcall_raw.execution.settings import Execution
+from toolcall_raw.execution.batch import Batch, Execution
 
 from ..support.common import ASK, group, tagged
 from ..support.scripts import replying

@@ -7,8 +7,8 @@ import pytest
 
 from toolcall_raw import CallStarted, TextDelta, Toolbox, check_history
 from toolcall_raw.scan import dialects
-from toolcall_raw.scan.grammar import grammar_for
-from toolcall_raw.scan.rows import Body, Row
+from toolcall_raw.scan.dialects import Body, Row
+from toolcall_raw.scan.starts import grammar_for
 
 from ..support.common import ASK, answered, calls_of, define, essence, pieces, reasons_of, streamed
 

@@ -7,7 +7,7 @@ import pytest
 
 from toolcall_raw import CallStarted, TextDelta
 from toolcall_raw.scan import dialects
-from toolcall_raw.scan.grammar import grammar_for
+from toolcall_raw.scan.starts import grammar_for
 
 from ..support.common import BOX, answered, calls_of, essence, random_pieces, reasons_of, streamed
 from ..support.dialects import WRITERS

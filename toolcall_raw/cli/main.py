@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
+import logging
 import os
 import sys
 from collections.abc import Sequence
 from typing import Any
 
-from ..model.errors import ToolcallError
-from ..model.version import VERSION
-from ..wire.codecs import APIS
-from . import serve, single
-from .audit import Audit, codes_in
-from .console import Console
-from .convert import Convert
-from .fix import Fix
+from ..history.show import escape
+from ..judge.loads import repair_json
+from ..model import VERSION, jsondata
+from ..model.jsondata import to_json
+from ..model.values import Call, RepairError, ResponseError, ToolcallError, UsageError
+from ..transcripts.files import FileError, name_of, read_text
+from ..transcripts.toolboxes import read_tools_file
+from ..turns.toolbox import Toolbox
+from ..turns.turn import Turn, error_replies
+from ..wire.codecs import APIS, is_body
+from .console import Console, safe_json, without_controls
+from .fix_and_convert import Convert, Fix
+from .replay_and_check import Audit, codes_in
 
 _COMMANDS = {
     "replay": "walk recorded conversations: each call's verdict, its repairs and its reply",
@@ -39,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, job in _COMMANDS.items():
         command = commands.add_parser(name, help=job, description=job)
         if name == "serve":
-            serve.add_arguments(command)
+            add_arguments(command)
             continue
         if name in ("replay", "check"):
             command.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, or - for standard input")
@@ -80,12 +87,12 @@ def _run(options: argparse.Namespace, console: Console) -> int:
     if options.command in ("replay", "check"):
         return Audit(options, console).run()
     if options.command == "serve":
-        return serve.serve(options, console)
+        return serve(options, console)
     if options.command == "fix":
         return Fix(options, console).run()
     if options.command == "convert":
         return Convert(options, console).run()
-    return single.parse(options, console) if options.command == "parse" else single.repair(options, console)
+    return parse(options, console) if options.command == "parse" else repair(options, console)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -106,3 +113,114 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return status
+
+
+# `parse` and `repair`: one output in, its reading out.
+
+
+def parse(options: argparse.Namespace, console: Console) -> int:
+    box = read_tools_file(options.tools) if options.tools else Toolbox()
+    text = read_text(options.path)
+    output = text.encode() if is_body(text) else text
+    try:
+        turn = box.parse(output, finish_reason=options.finish_reason, in_reasoning=options.in_reasoning)
+    except ResponseError as error:
+        raise FileError(options.path, error) from None
+    if options.json:
+        fields = {key: value for key, value in dataclasses.asdict(turn).items() if key != "attempts"}
+        console.data(safe_json({**fields, "replies": error_replies(turn)}, indent=2) + "\n")
+    else:
+        _print_turn(turn, console)
+    return int(bool(turn.invalid_calls))
+
+
+def _print_turn(turn: Turn, console: Console) -> None:
+    style = console.style
+    for field in ("reasoning", "content", "refusal", "error", "finish_reason"):
+        if value := getattr(turn, field):
+            console.say(f"{style.paint(field, 'faint')}: {escape(value)}")
+    for attempt in turn.attempts:
+        if isinstance(attempt, Call):
+            state = "repaired" if attempt.repairs else "ok"
+            lines = [f"{repair.code}: {repair.detail}" for repair in attempt.repairs]
+            detail = to_json(attempt.args)
+        else:
+            state, detail, lines = "invalid", f"({attempt.reason})", attempt.error.split("\n")
+        console.say(f"{style.paint(f'[{state}]', state)} {escape(attempt.name) or '(no name)'} {escape(detail)}")
+        for line in lines:
+            console.say(f"  {escape(line)}")
+    if not turn.attempts:
+        console.say("No tool call.")
+
+
+def repair(options: argparse.Namespace, console: Console) -> int:
+    text = read_text(options.path)
+    try:
+        repaired = repair_json(text, guess=options.guess)
+    except RepairError as error:
+        line, column = text.count("\n", 0, error.position) + 1, error.position - text.rfind("\n", 0, error.position)
+        if options.json:
+            fields = {"reason": error.reason, "message": error.message, "position": error.position}
+            console.data(safe_json({"error": {**fields, "line": line, "column": column}}) + "\n")
+        console.warn(f"{name_of(options.path)}:{line}:{column}: {error.reason}: {error.message}")
+        return 1
+    value = jsondata.with_digits_of(text, repaired.value)
+    fields = {"value": value, "repairs": list(map(dataclasses.asdict, repaired.repairs))}
+    console.data(without_controls(jsondata.dumps(fields if options.json else value)) + "\n")
+    for made in () if options.json else repaired.repairs:
+        console.warn(f"{made.code}: {made.detail}")
+    return 0
+
+
+# `serve`: the gateway as a server.
+
+
+def add_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--upstream", required=True, metavar="URL", help="the model's server; its key is TOOLCALL_RAW_UPSTREAM_KEY")
+    add("--port", type=int, default=8400, help="default: 8400")
+    add("--host", default="127.0.0.1", help="any address but the default, 127.0.0.1, needs a key")
+    add("--key", help="what clients must send as their API key (default: TOOLCALL_RAW_KEY)")
+    add("--allow-host", action="append", default=[], metavar="NAME", help="another name under which clients reach it")
+    add("--retries", type=int, default=2, metavar="N", help="how often to ask again for a valid call (default: 2)")
+    add("--emulate", action="store_true", help="put the tools into the prompt, for a model with no tool support")
+    add("--guess", action="append", default=[], metavar="TOOL", help="a tool for which a wrong guess is harmless")
+    add("--dialects", metavar="NAMES", help="the only text dialects to read, with commas between; empty for none")
+    add("--forward-header", action="append", default=[], metavar="NAME", help="another header to pass on")
+    add("--record", metavar="FILE", help="append each request and response, for replay and check")
+    add(
+        "--timeout",
+        type=float,
+        default=600,
+        metavar="SECONDS",
+        help="how long the upstream may be silent (default: 600)",
+    )
+
+
+def serve(options: argparse.Namespace, console: Console) -> int:
+    try:
+        from ..gateway import Transport, server
+        from ..gateway.server import Guard
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"serve needs {error.name}: install toolcall-raw with its extra, as toolcall-raw[gateway]"
+        ) from None
+    key, upstream_key = options.key or os.environ.get("TOOLCALL_RAW_KEY"), os.environ.get("TOOLCALL_RAW_UPSTREAM_KEY")
+    guard = Guard(options.host, key, upstream_key, options.allow_host, options.forward_header)
+    dialects = None if options.dialects is None else options.dialects.replace(",", " ").split()
+    transport = Transport(
+        server.direct(),
+        retries=options.retries,
+        emulate=options.emulate,
+        guess=options.guess,
+        dialects=dialects,
+        record=options.record,
+    )
+    app = server.Gateway(options.upstream, transport, guard, options.timeout)
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("toolcall_raw.gateway").setLevel(logging.INFO)
+    with server.listen(options.host, options.port) as listener:
+        host = f"[{options.host}]" if ":" in options.host else options.host
+        console.warn(f"Serving on http://{host}:{listener.getsockname()[1]}")
+        server.serve(app, listener)
+    return 0

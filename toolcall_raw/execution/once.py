@@ -6,10 +6,9 @@ import contextlib
 import inspect
 from typing import Any
 
-from ..model.plain import as_dict, as_list, copied, fingerprint, sendable
+from ..model.jsondata import as_dict, as_list, copied, fingerprint, sendable
 from ..model.values import Call, Json, Result
-from ..tools.references import Targets, applied, resolve_all
-from ..tools.schema import normalise
+from ..tools.schema import Targets, applied, normalise, resolve_all
 from ..tools.tool import Tool
 from .results import OUTCOME_UNKNOWN, is_in_doubt, text_and_media
 

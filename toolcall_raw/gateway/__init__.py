@@ -1,6 +1,6 @@
 """Mends the tool calls between any client and its upstream: in an SDK as `Transport`, or as `toolcall-raw serve`."""
 
-from ..model.errors import UsageError
+from ..model.values import UsageError
 
 try:
     from .transport import Transport

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 
-from ..history.as_text import as_text
-from ..model.demands import Demands
+from ..history.for_model import as_text
+from ..model.message import Demands
 from ..model.values import Json, Result
-from ..scan.marks import mark_of
-from ..turns.earlier import Earlier
-from ..turns.reader import Reading
+from ..scan.writing import mark_of
+from ..turns.parser import Reading
+from ..turns.request_history import Earlier
 from ..turns.toolbox import reader_of
 from ..turns.turn import Turn
 from ..wire import text
 from ..wire.serving.protocol import Protocol, without_tools
-from .offer import Offer
+from .client_tools import Offer
 
 _NOT_RUN = Result(
     "Error: this call was not run, because another in the same turn was invalid. Send all of them again.", "error"

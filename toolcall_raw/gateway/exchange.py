@@ -2,37 +2,63 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import json
 import logging
+import threading
 from typing import NamedTuple
 
 from ..history.show import escape
-from ..model.errors import ToolcallError
+from ..model.jsondata import as_dict, as_text, shorten
 from ..model.message import CallPart, Cut
 from ..model.names import new_id
-from ..model.plain import as_dict, shorten
-from ..model.values import Json
-from ..scan.marks import renewed
+from ..model.values import Json, ToolcallError
+from ..scan.writing import renewed
 from ..tools.tool import Tool
-from ..turns.demands import within
-from ..turns.doubt import Doubt, is_surely_meant, unless_repeated
-from ..turns.reader import Reading
+from ..turns.asking_again import Doubt, is_surely_meant, unless_repeated, within
+from ..turns.parser import Reading
 from ..turns.toolbox import reader_of
-from ..wire.fields import error_in
-from ..wire.refusals import refuses_tools
+from ..wire.fields import error_in, refuses_tools
 from ..wire.requests import recorded_request
 from ..wire.serving.chat import Chat, constrained
+from ..wire.serving.openai_responses import Responses
 from ..wire.serving.protocol import Protocol
-from ..wire.serving.responses import Responses
-from .answering import Answer, Try, add_counts
 from .asking import Asking
-from .line import MOST_GATHERED, Line, TooLarge
-from .offer import Offer, source_of
-from .plan import plan_for
-from .retried import RetriedIds
+from .client_tools import Offer, source_of
+from .client_turn import Verdict
+from .connection import MOST_GATHERED, Line, TooLarge
+from .editing import Answer, Try, add_counts, plan_for
 from .steps import PassOn, Step, Steps, WriteRecord
-from .verdict import Verdict
+
+# `RetriedIds`: which stored response holds the turn that a client got under another id.
+#
+# A Responses stream that has begun cannot change its id, or the SDK raises. If we then ask again, the client has the
+# first try's id and the last try's calls, and would send their results to a response that does not hold them.
+
+
+_MOST_KEPT = 10_000
+
+
+class RetriedIds:
+    def __init__(self) -> None:
+        self._last_of = collections.OrderedDict[str, str]()
+        self._lock = threading.Lock()
+
+    def add(self, first: str, last: str) -> None:
+        with self._lock:
+            self._last_of[first] = last
+            if len(self._last_of) > _MOST_KEPT:
+                self._last_of.popitem(last=False)
+
+    def redirected(self, request: Json) -> Json | None:
+        """The request with the last try's id, if it goes on from such a stream."""
+        last = self._last_of.get(as_text(request.get("previous_response_id")))
+        return request | {"previous_response_id": last} if last else None
+
+
+# The gateway's core: one request of a client, through all its tries. It does no I/O, but asks its driver for it.
+
 
 logger = logging.getLogger("toolcall_raw.gateway")
 _LIGHT_REQUEST = 256 * 2**10

@@ -6,15 +6,14 @@ import collections
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ..model.jsondata import as_dict, as_text
 from ..model.message import CallPart
-from ..model.plain import as_dict, as_text
 from ..model.values import Json
-from ..turns.reader import Reading
+from ..turns.parser import Reading
 from ..turns.stream import WatchedStream
 from ..turns.turn import reading_of
 from ..wire.framing import DONE, Framing, Unreadable
-from ..wire.serving.packets import Packet, Packets
-from ..wire.serving.protocol import CallFragment, Protocol, Role
+from ..wire.serving.protocol import CallFragment, Packet, Packets, Protocol, Role
 
 
 class Waiting(NamedTuple):

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import os
+import sys
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable
 from typing import Any
 
 import anyio.to_thread
 import httpx2
 
-from ..model.errors import UsageError
+from ..model.values import UsageError
 from ..running.recorder import Recorder
 from ..scan.dialects import choose_dialects
-from ..wire.serving.protocols import protocol_at
-from . import clients
-from .exchange import Exchange, Settings, exchange_for, log
-from .line import MOST_GATHERED, OF_THE_BODY, Line
-from .retried import RetriedIds
-from .steps import PassOn, Send, Step, Steps, WriteRecord
+from ..wire.serving import protocol_at
+from .connection import MOST_GATHERED, OF_THE_BODY, Line
+from .exchange import Exchange, RetriedIds, Settings, exchange_for, log
+from .steps import Headers, PassOn, Send, Step, Steps, WriteRecord
 
 _OF_SIGNATURES = ("x-amz-content-sha256", "content-digest", "digest", "x-content-sha256")
 
@@ -46,7 +46,7 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         if isinstance(guess, str) or not isinstance(guess, Iterable):
             raise UsageError(f"guess takes a list of tools' names, not {guess!r}")
         chosen = None if dialects is None else choose_dialects(dialects)
-        self._upstream = clients.Upstream(inner)
+        self._upstream = Upstream(inner)
         self._settings = Settings(retries, emulate, frozenset(guess), chosen, record is not None, RetriedIds())
         self._recorder = Recorder(record)
 
@@ -61,7 +61,7 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
             request.read()
             output = self._drive(self._steps(request, extensions := dict[str, Line]()), request)
             if not isinstance(begin := next(output), PassOn):
-                return clients.response_to(request, begin.status, begin.headers, output, extensions)
+                return response_to(request, begin.status, begin.headers, output, extensions)
             request = _with_body(request, begin.body)
         return self._upstream.send(request)
 
@@ -70,7 +70,7 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
             await request.aread()
             output = self._adrive(self._steps(request, extensions := dict[str, Line]()), request)
             if not isinstance(begin := await anext(output), PassOn):
-                return clients.response_to(request, begin.status, begin.headers, output, extensions)
+                return response_to(request, begin.status, begin.headers, output, extensions)
             await output.aclose()
             request = _with_body(request, begin.body)
         return await self._upstream.asend(request)
@@ -201,3 +201,98 @@ def _with_body(request: Any, body: bytes | None) -> Any:
     # Under the same idempotency key, a server would give the same answer again.
     headers = [it for it in request.headers.raw if it[0].lower() not in (*OF_THE_BODY, b"idempotency-key")]
     return type(request)(request.method, request.url, headers=headers, content=body, extensions=request.extensions)
+
+
+# httpx2 and httpx have the same interface, but each takes only its own requests, responses and streams.
+
+
+_PACKAGES = ("httpx2", "httpx")
+
+
+def _package_of(value: object) -> Any:
+    """The HTTP package, httpx or httpx2, that the value comes from; else None."""
+    names = (it.__module__.partition(".")[0] for it in type(value).__mro__)
+    return next((sys.modules[name] for name in names if name in _PACKAGES), None)
+
+
+@functools.cache
+def _body_class(package: Any) -> Any:
+    class Body(package.SyncByteStream, package.AsyncByteStream):  # type: ignore[misc]
+        """A generator of bytes, or the other package's stream."""
+
+        def __init__(self, source: Any) -> None:
+            self._source = source
+
+        def __iter__(self) -> Any:
+            return iter(self._source)
+
+        def __aiter__(self) -> Any:
+            return aiter(self._source)
+
+        def close(self) -> None:
+            self._source.close()
+
+        async def aclose(self) -> None:
+            await self._source.aclose()
+
+    return Body
+
+
+def response_to(request: Any, status: int, headers: Headers, body: Any, extensions: dict[str, Any]) -> Any:
+    package = _package_of(request)
+    return package.Response(status, headers=headers, stream=_body_class(package)(body), extensions=extensions)
+
+
+class Upstream:
+    """Sends through the `inner` transport, or else through a client of the request's own package.
+
+    A client, unlike a bare transport, obeys HTTP_PROXY and its kin.
+    """
+
+    def __init__(self, inner: Any) -> None:
+        self._inner = inner
+        self._clients: dict[Any, Any] = {}
+        self._async_clients: dict[Any, Any] = {}
+
+    def send(self, request: Any) -> Any:
+        if self._inner is None:
+            return _client_for(request, self._clients, "Client").send(request, stream=True)
+        return _for_client(request, self._inner.handle_request(self._for_inner(request)))
+
+    async def asend(self, request: Any) -> Any:
+        if self._inner is None:
+            return await _client_for(request, self._async_clients, "AsyncClient").send(request, stream=True)
+        return _for_client(request, await self._inner.handle_async_request(self._for_inner(request)))
+
+    def close(self) -> None:
+        closables, self._clients = [self._inner] if self._inner else self._clients.values(), {}
+        for closable in closables:
+            closable.close()
+
+    async def aclose(self) -> None:
+        closables, self._async_clients = [self._inner] if self._inner else self._async_clients.values(), {}
+        for closable in closables:
+            await closable.aclose()
+
+    def _for_inner(self, request: Any) -> Any:
+        package = _package_of(self._inner)
+        if package is None or isinstance(request, package.Request):
+            return request
+        body = _body_class(package)(request.stream)
+        return package.Request(
+            request.method, str(request.url), headers=request.headers.raw, stream=body, extensions=request.extensions
+        )
+
+
+def _for_client(request: Any, response: Any) -> Any:
+    if _package_of(response) is _package_of(request):
+        return response
+    return response_to(request, response.status_code, response.headers.raw, response.stream, response.extensions)
+
+
+def _client_for(request: Any, clients: dict[Any, Any], kind: str) -> Any:
+    package = _package_of(request)
+    if package not in clients:
+        limits = package.Limits(max_connections=None, max_keepalive_connections=100)
+        clients.setdefault(package, getattr(package, kind)(limits=limits))
+    return clients[package]

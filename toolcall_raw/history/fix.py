@@ -1,16 +1,26 @@
 """`fix_history`: a history that a server accepts. No result is invented, and none is lost."""
 
 import copy
+import dataclasses
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
-from ..model.public import public
-from ..turns.pairing import History
+from ..model import jsondata
+from ..model.jsondata import nested_in, sendable, shorten
+from ..model.message import Attachment, Message, Text
+from ..model.values import UsageError, public
+from ..turns.pairing import Entry, History
 from ..turns.toolbox import Toolbox, reader_of
-from .legality import faults_of_content, foreign_messages
-from .rewrite import Mended, Rewriter, notes_on_roles
+from ..wire import codecs
+from ..wire.codec import Codec
+from ..wire.mending import losses_of, losses_of_prompt, without_item_id
+from ..wire.requests import prompt_text
+from ..wire.stored import SYSTEM_ROLES, bears_marks_of, check_readable, is_whole_response, with_item_type
+from .legality import FIRST_WORDS, GO_ON, faults_of_content, foreign_messages
+from .rewrite import Mended, Piece, Rewriter, notes_on_roles
 
 _MOST_PASSES = 10
 
@@ -65,3 +75,95 @@ def _mend(history: History) -> Mended:
         [index for index, messages in enumerate(written) for _ in messages],
         notes_on_roles(history) + [(it.code, it.change, it.place) for it in faults.values()],
     )
+
+
+# `convert_history`: decode each message in its own API's form, and encode it in another's.
+
+
+@public
+@dataclass(frozen=True)
+class Converted:
+    """`system` is the prompt's text where the API takes it outside the messages. `losses` is what could not cross."""
+
+    messages: list[Any]
+    system: str | None
+    losses: list[Change]
+
+
+def convert_history(messages: Iterable[Any], api: str, *, system: Any = None) -> Converted:
+    """A history in any API's form, or a mix, as a legal one for `api`. `system` is a prompt that stood outside it."""
+    if not isinstance(system, str | list | dict | None):
+        raise UsageError(f"system takes the prompt's text, not {type(system).__name__}")
+    codec = codecs.named(api)
+    converted = convert(History(messages, None, codec=codec, mixed=True), codec, prompt_text(system))
+    losses = [Change(*it, 0) for it in losses_of_prompt(system)] + converted.losses
+    for place, message in enumerate(converted.messages):
+        if numbers := [it for it in nested_in(message) if isinstance(it, jsondata.Number)]:
+            converted.messages[place] = codec.as_sent(sendable(message))
+            rounded = (it.text for it in numbers if Decimal(it.text) != Decimal(repr(it)))
+            losses += (Change("digits_dropped", f"a float cannot hold all of {shorten(it, 80)}", -1) for it in rounded)
+    return dataclasses.replace(converted, losses=losses)
+
+
+def convert(history: History, codec: Codec, system: str) -> Converted:
+    """The history is rewritten for that API, and then mended as any history of that API would be."""
+    check_readable(history.given, history.messages)
+    writer, rules = Rewriter(history, codec), codec.rules
+    is_native = bears_marks_of(history.given, codec) and all(map(writer.is_own, history.messages))
+    prompt = [it for it in history.entries if rules.system_is_outside and _is_prompt(it, history, is_native)]
+    writer.cut(leaving_out=prompt)
+    said = [system, *(part.text for entry in prompt for part in entry.parts if isinstance(part, Text))]
+    writer.notes += (note for place, entry in enumerate(prompt) for note in _losses_of_moving(entry, place, history))
+    _strip_responses(writer, history)
+    if system and not rules.system_is_outside:
+        writer.pieces.insert(0, Piece(Message("system", (Text(system),)), None))
+    turns = [it for it in writer.pieces if it.message.parts and rules.roles_alternate]
+    if turns and turns[0].message.role == "assistant" and not is_native:
+        writer.note("user_added", "began with a user message, as the API demands", turns[0].origin or 0)
+        writer.pieces.insert(0, Piece(Message("user", (Text(FIRST_WORDS),)), None))
+    if turns and turns[-1].message.role == "assistant" and history.messages[-1].role != "assistant":
+        writer.note("user_added", "ended with a user message, as the API demands", len(history.given) - 1)
+        writer.pieces.append(Piece(Message("user", (Text(GO_ON),)), None))
+
+    written, origins, notes = writer.written()
+    for place, message in enumerate(written if rules.has_item_ids else ()):
+        if bare := without_item_id(message, only_foreign=True):
+            written[place] = bare
+            notes.append(("wrong_id", "removed an item's id, which another server gave it", origins[place] or 0))
+    given = set(map(id, history.given))
+    if not is_native or any(
+        id(it) not in given and origin is not None for it, origin in zip(written, origins, strict=True)
+    ):
+        written = [with_item_type(it if id(it) in given else sendable(it, keeps_digits=True), codec) for it in written]
+    mended, changes = mend_fully(History(written, None, codec=codecs.OPENAI if codec is codecs.TEXT else codec))
+    losses = [Change(*note) for note in notes] + [Change(it.code, it.message, origins[it.index] or 0) for it in changes]
+    outside = "\n\n".join(filter(str.strip, said)) if rules.system_is_outside else ""
+    messages = [codec.as_sent(copy.deepcopy(it)) for it in mended.messages]
+    return Converted(messages, outside or None, sorted(losses, key=lambda it: it.index))
+
+
+def _is_prompt(entry: Entry, history: History, is_native: bool) -> bool:
+    """A system message is, unless it stands where its own API takes one: after the user, and before the model."""
+    roles = [it.role for it in history.messages[max(entry.index - 1, 0) : entry.index + 2]]
+    is_in_place = (
+        roles in (["user", "system", "assistant"], ["user", "system"]) and history.codec.rules.has_later_system
+    )
+    return entry.role in SYSTEM_ROLES and not (is_native and is_in_place)
+
+
+def _losses_of_moving(entry: Entry, place: int, history: History) -> list[tuple[str, str, int]]:
+    """`place` counts the system messages before it."""
+    losses = list(losses_of(entry.messages[0], history.given[entry.index]))
+    if any(isinstance(part, Attachment) for part in entry.parts):
+        losses.append(("media_dropped", "left out a file, which a system prompt cannot hold"))
+    if entry.index > place:
+        losses.append(("system_moved", "moved a later system message into the prompt"))
+    return [(*loss, entry.index) for loss in losses]
+
+
+def _strip_responses(writer: Rewriter, history: History) -> None:
+    """A log may hold a whole response as a message, but no request may."""
+    for place, (message, origin, _) in enumerate(writer.pieces):
+        if origin is not None and message.native and is_whole_response(message.native):
+            writer.pieces[place] = Piece(message._replace(native=None), origin)
+            writer.note("field_dropped", "left out the fields of the response around the message", origin)

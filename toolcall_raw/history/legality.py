@@ -6,15 +6,15 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..model.jsondata import shorten
 from ..model.message import CallPart, Kind, Message, Opaque, Part, Reasoning, Reply, Text
-from ..model.plain import shorten
 from ..model.values import Json
 from ..repair.strict import refuse_constant
 from ..turns.pairing import History, StoredCall
 from ..wire.codec import Rules
 from ..wire.fields import result_text
+from ..wire.mending import misfit_of, without_item_id
 from ..wire.outgoing import holds_reasoning, is_rejected_text
-from ..wire.shapes import misfit_of, without_item_id
 from ..wire.stored import is_foreign, is_whole_response, other_api
 
 ORPHAN_HEADING = "The result of a tool call that is not in this history"

@@ -8,23 +8,69 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ..judge.arguments import Rejection, read_arguments
-from ..model import exact
+from ..judge.rules import Rejection, read_arguments
+from ..model import jsondata
 from ..model.message import UNREADABLE, Attachment, CallPart, Kind, Message, Part, Reasoning, Reply, Text, marked
 from ..model.values import Call, Json, Limits
-from ..turns.entries import Entry
-from ..turns.outcomes import carrier_after
-from ..turns.pairing import History, Link, OrphanReply, Step, StoredCall, reads_like_a_result
+from ..turns.pairing import Entry, History, Link, OrphanReply, Step, StoredCall, carrier_after, reads_like_a_result
 from ..wire import codecs, text
-from ..wire.codec import Codec
-from ..wire.losses import losses_of
-from ..wire.outgoing import Outgoing, is_rejected_text
+from ..wire.codec import Codec, Rules
+from ..wire.mending import losses_of
+from ..wire.outgoing import Outgoing, is_rejected_text, kept_apart
 from ..wire.stored import as_user_text, has_empty_call_list
 from .legality import ORPHAN_HEADING, faults_of_calls, label, show_id
-from .pieces import Piece, joined
+
+# The pieces that a history is cut into while it is rewritten, and the rule by which they are joined into messages.
+
+
+class Piece(NamedTuple):
+    message: Message
+    origin: int | None  # The index of the message that it came from, or goes into.
+    is_new: bool = False  # It is written anew, as another API's message is.
+
+
+def joined(pieces: Iterable[Piece], rules: Rules, alternating: bool) -> Iterator[Piece]:
+    """What was one message is one again. `alternating`: so are neighbours of one role, where the API wants that."""
+    runs: list[list[Piece]] = []
+    for piece in pieces:
+        if piece.message.role == "tool" and rules.results_in_one_message:
+            piece = piece._replace(message=piece.message._replace(role="user"))
+        if runs and _goes_with(runs[-1][-1], piece, rules, alternating and rules.roles_alternate):
+            runs[-1].append(piece)
+        elif piece.message.parts or not piece.is_new:
+            runs.append([piece])
+    for run in runs:
+        parts, is_new = tuple(part for it in run for part in it.message.parts), any(it.is_new for it in run)
+        if is_new and not rules.keeps_texts_apart:
+            parts = kept_apart(parts, by_media=rules.keeps_media_in_place)
+        native = next((it.message.native for it in run if it.message.native), None)
+        yield Piece(run[0].message._replace(parts=parts, native=native), run[0].origin, is_new)
+
+
+def _goes_with(last: Piece, piece: Piece, rules: Rules, alternating: bool) -> bool:
+    if last.message.role != piece.message.role or (piece.message.role == "tool" and not rules.results_in_one_message):
+        return False
+    was_one = last.origin == piece.origin
+    if was_one and not (last.is_new or piece.is_new):
+        return True
+    if rules.results_stand_alone and _has_result(last) != _has_result(piece):
+        return False
+    return was_one or (alternating and (last.is_new or piece.is_new))
+
+
+def _has_result(piece: Piece) -> bool:
+    return any(isinstance(part, Reply) for part in piece.message.parts)
+
+
+# The one writer of a history's steps. `fix` has it write in the history's own API, and `convert` in any.
+#
+# It cuts the history into pieces, mends and moves those, and joins them again. A message that comes out as it went in
+# is
+# passed on as the very object that it was.
+
 
 _SKIPPED = "Error: this call was skipped. No result was recorded for it."
 _MOVED = {
@@ -196,7 +242,7 @@ class Rewriter:
         """What cannot be read is kept as text, under a key that no tool takes: `{}` could pass for a call."""
         part, index, verdicts, source = slot.part, slot.step.entry.index, slot.verdicts, slot.part.source
         if slot.step.in_text and len(verdicts) == 1 and isinstance(verdicts[0], Call):
-            return exact.with_digits_of(source, verdicts[0].args)
+            return jsondata.with_digits_of(source, verdicts[0].args)
         is_ambiguous = any(it.fault and it.fault.reason == "ambiguous" for it in slot.judged)
         doubted = is_ambiguous or part.fault or (part.written and (part.written.beside or not part.name))
         try:
@@ -208,7 +254,7 @@ class Rewriter:
             return marked(part, source)
         if not slot.step.in_text:
             self.note("bad_arguments", f"repaired the arguments of {label(slot)}", index)
-        return source if part.kind is Kind.CUSTOM else exact.with_digits_of(source, objects[0])
+        return source if part.kind is Kind.CUSTOM else jsondata.with_digits_of(source, objects[0])
 
     def _note_changes(self, slot: StoredCall, call: CallPart, is_own: bool) -> None:
         """A conversion does not list a foreign call's new id, or that it made a call native."""

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import itertools
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ..model.errors import UsageError
-from ..model.plain import sendable
-from ..model.values import Json
-from ..turns.outcomes import carrier_after, written_by_user
-from ..turns.pairing import History
-from ..wire.stored import SYSTEM_ROLES, check_readable, may_need_user_first
-from .stale import without_stale_results
+from ..execution.results import OUTCOME_UNKNOWN, is_in_doubt
+from ..model.jsondata import sendable
+from ..model.message import Kind, Message
+from ..model.values import Json, UsageError
+from ..turns.pairing import History, Link, StoredCall, carrier_after, written_by_user
+from ..wire import codecs, text
+from ..wire.fields import without_carried
+from ..wire.stored import SYSTEM_ROLES, check_readable, may_need_user_first, with_other_result
 
 
 def _json_length(message: Json) -> int:
@@ -120,3 +121,41 @@ def _staying(history: History, units: list[range], written: set[int], opens: lis
 
 def _holds_prompt(history: History, unit: range) -> bool:
     return any(history.messages[it].role in SYSTEM_ROLES and not _is_later_system(history, it) for it in unit)
+
+
+# Replaces old results by a short note, which frees room and still shows the model what it has done.
+
+
+_NOTE = "[This result was removed to save space.]"
+Sized = tuple[Json, float]
+
+
+def without_stale_results(
+    history: History, sizes: list[float], excess: float, keep: int, count: Callable[[Json], float]
+) -> list[Sized]:
+    """Each message with its size. Oldest first, results go until `excess` is freed, but for the newest `keep`."""
+    messages, sized = list(history.messages), [[it] for it in zip(history.given, sizes, strict=True)]
+    answered = [slot for slot in history.slots if slot.reply]
+    for slot in answered[: max(len(answered) - keep, 0)]:
+        if excess <= 0 or slot.step is history.steps[-1]:  # The model has yet to see the newest turn's results.
+            break
+        for index, message in _without_result(slot, messages):
+            written = codecs.named(message.api).encode(message) if message.parts else []
+            shorter = [(it, count(it)) for it in written]
+            if (freed := sum(size for _, size in sized[index]) - sum(size for _, size in shorter)) > 0:
+                messages[index], sized[index], excess = message, shorter, excess - freed
+    return [it for each in sized for it in each]
+
+
+def _without_result(slot: StoredCall, messages: list[Message]) -> Iterator[tuple[int, Message]]:
+    """Each message that holds the result or its media, without them. A built-in tool's has fields that must stay."""
+    entry, number = slot.reply, slot.step.slots.index(slot)
+    if entry is None or slot.stored.kind is Kind.BUILT_IN:
+        return
+    note = f"{OUTCOME_UNKNOWN} {_NOTE}" if is_in_doubt(entry.text) else _NOTE
+    if slot.link is Link.IN_TEXT:
+        yield entry.index, text.with_other_result(messages[entry.index], number, len(slot.step.slots), note)
+    else:
+        yield entry.index, with_other_result(messages[entry.index], entry.reply, slot.stored, note)
+    if (carrier := carrier_after(slot.step)) and number in carrier.media and (follower := slot.step.follower):
+        yield follower.index, without_carried(messages[follower.index], number)

@@ -11,13 +11,12 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..model.errors import RepairError
-from ..model.plain import as_dict, copied, fingerprint, shorten, to_json
-from ..model.values import Repair
+from ..model.jsondata import as_dict, copied, fingerprint, shorten, to_json
+from ..model.values import Repair, RepairError
 from ..repair.document import decode
+from ..repair.escapes import has_unmeant_escape
 from ..repair.literal import CONSTANTS, GROUPED_NUMBER
 from ..repair.strict import LONGEST_NUMBER, decode_strict, to_float
-from ..repair.unmeant import has_unmeant_escape
 from .branches import RIVALS_NULL, branches, expected_types, likely_branches
 from .explain import Path, show_path
 from .validate import Validator

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..model.faults import IN_THIS_FORM, Fault
-from ..model.plain import encodable, shorten, to_json
+from ..model.jsondata import encodable, shorten, to_json
+from ..model.message import IN_THIS_FORM, Fault
 from .branches import branches, expected_types, is_wrong_kind, is_wrong_tag, likely_branches
 
 if TYPE_CHECKING:

@@ -2,33 +2,164 @@
 
 from __future__ import annotations
 
+import copy
+import re
 from typing import Any
 
-from ..model.faults import CUT_OFF, STRAY_ARGUMENTS, TOO_DEEP, TOO_SLOW, Fault
-from ..model.judged import Judged
-from ..model.message import UNREADABLE, CallPart, Kind, Standing, is_marked, marked
-from ..model.names import legal_spelling, new_id, resolve_name
-from ..model.plain import copied, encodable, shorten, to_json
-from ..model.values import Call, InvalidCall, Json, Limits, Repair
-from ..repair import unmeant
-from ..repair.guess import GUESSED, guess
-from ..repair.strings import RAW_QUOTES
-from ..scan.forms import right_form
-from ..scan.read.envelopes import arguments_in
-from ..tools.tool import origin_of
-from . import swallowed
-from .arguments import (
-    Rejection,
-    check_nothing_swallowed,
-    hold_arguments,
-    read_arguments,
-    take_in,
-    unwrap,
-    with_own_keys,
+from ..model import jsondata
+from ..model.jsondata import copied, encodable, fingerprint, has_surrogate, shorten, to_json
+from ..model.message import (
+    CUT_OFF,
+    STRAY_ARGUMENTS,
+    TOO_DEEP,
+    TOO_SLOW,
+    UNREADABLE,
+    CallPart,
+    Fault,
+    Judged,
+    Kind,
+    Standing,
+    fault_of,
+    is_blank,
+    is_marked,
+    marked,
+    too_long,
 )
+from ..model.names import legal_spelling, new_id, resolve_name
+from ..model.values import Call, InvalidCall, Json, Limits, Repair, RepairError
+from ..repair import escapes
+from ..repair.document import GUESSED, decode_object, guess, repair_of
+from ..repair.literal import RAW_QUOTES
+from ..scan.literals import arguments_in
+from ..scan.writing import right_form
+from ..tools.tool import origin_of
+from . import leaked_markup
 from .coerce import Coercion, has_whole_float
 from .explain import doubt_text, error_text, schema_fault, unknown_tool
-from .offered import Offered
+from .validate import Offered, Validator
+
+# From a call's `arguments`, in whatever form they came, to the objects that the model meant.
+
+
+_ENVELOPES = ("arguments", "parameters", "properties")
+_NOT_TEXT = Fault("malformed", "it holds a broken character; write that character again, or leave it out")
+
+
+class Rejection(Exception):
+    def __init__(self, fault: Fault, readable: Json | None = None) -> None:
+        self.fault = fault
+        self.readable = readable  # The arguments, if they could be read.
+
+
+def read_arguments(call: CallPart, source: str, limits: Limits, repairs: list[Repair]) -> list[Json]:
+    """One object, or several for `{…}{…}`. Each is a copy that the caller may change."""
+    given = call.arguments
+    if len(source) > limits.input_chars:
+        raise Rejection(too_long(limits.input_chars))
+    if call.kind is Kind.CUSTOM:
+        _check_text(source)
+        return [{"input": source}]
+    if is_blank(given):
+        return [{}]
+    if call.written and call.written.decoded and isinstance(given, dict):
+        _check_text(source)
+        return [copied(given)]
+    if call.written and call.written.decoded and isinstance(given, str):  # A call object held them as a string.
+        repairs.append(repair_of("double_encoded"))
+    text = given if isinstance(given, str) else source if source and not call.written else _as_json(given)
+    return _objects(text, limits.depth, repairs)
+
+
+def _as_json(value: Any) -> str:
+    try:
+        return jsondata.dumps(value)
+    except RecursionError:
+        raise Rejection(TOO_DEEP) from None
+    except (TypeError, ValueError):
+        raise Rejection(Fault("malformed", "its arguments hold a value that JSON cannot carry")) from None
+
+
+def _check_text(source: str) -> None:
+    if has_surrogate(source):
+        raise Rejection(_NOT_TEXT)
+
+
+def _objects(text: str, depth: int, repairs: list[Repair]) -> list[Json]:
+    try:
+        values, made = decode_object(text, depth)
+    except RepairError as error:
+        raise Rejection(fault_of(error)) from None
+    if not isinstance(values[0], dict):
+        raise Rejection(Fault("not_object", "its arguments must be one JSON object"))
+    repairs += made
+    return values
+
+
+def unwrap(args: Json, name: str, validator: Validator, depth: int, repairs: list[Repair]) -> Json:
+    """The real arguments, where the model put an envelope around them."""
+    for _ in range(depth):
+        named = args.get("name") == name and "name" not in validator.declared
+        keys = [key for key in args if not (named and key == "name")] if len(args) <= 2 else []
+        if len(keys) != 1 or keys[0] not in _ENVELOPES or keys[0] in validator.declared:
+            break
+        inner: Any = args[keys[0]]
+        if isinstance(inner, str) and inner.lstrip().startswith("{"):
+            inner, *others = _objects(inner, depth, repairs)
+            if others:
+                raise Rejection(Fault("ambiguous", "its arguments hold several objects; send one for each call"))
+        if not isinstance(inner, dict):
+            break
+        repairs.append(Repair("unwrapped", f'took the arguments out of "{keys[0]}"'))
+        args = inner
+    return args
+
+
+def take_in(args: Json, beside: Json, validator: Validator | None, repairs: list[Repair]) -> Json:
+    """Keys that stand beside the arguments are never dropped: they are parameters, or the call is refused."""
+    declared = validator.declared if validator else {}
+    for key, value in beside.items():
+        if _is_bookkeeping(key, value) and (key not in declared or key in args):
+            continue
+        conflicts = key in args and fingerprint(args[key]) != fingerprint(value)
+        if key not in declared or conflicts or _is_bookkeeping(key, value):
+            message = (
+                f'"{shorten(key, 60)}" stands outside "arguments"; put every parameter inside it, and no other key'
+            )
+            raise Rejection(Fault("ambiguous", message))
+        repairs.append(Repair("moved_parameter", f'moved "{key}" into the arguments'))
+        args[key] = copy.deepcopy(value)
+    return args
+
+
+def _is_bookkeeping(key: str, value: Any) -> bool:
+    if key == "type":
+        return value in ("function", "function_call", "tool_call", "tool_use", "tool")
+    return key in ("id", "tool_call_id", "call_id", "index")
+
+
+def hold_arguments(unknown_fields: Json, validator: Validator | None) -> bool:
+    """Whether the unknown fields of a call are, or name, any of its tool's parameters."""
+    inner = " ".join(it if isinstance(it, str) else _as_json(it) for it in unknown_fields.values())
+    keys = {*unknown_fields, *re.findall(r"""[{,]\s{0,40}["']?([^"':{},]{1,128})["']?\s{0,40}:""", inner)}
+    return not keys.isdisjoint(validator.declared) if validator else len(keys) > len(unknown_fields)
+
+
+def check_nothing_swallowed(args: Json, validator: Validator | None) -> None:
+    """A tag inside a raw value is mere text only if no parameter is missing that it could have swallowed."""
+    if not validator or not validator.closed or any(name not in args for name in validator.declared):
+        message = "a value holds a parameter tag, so its end is not certain; close each parameter before the next"
+        raise Rejection(Fault("ambiguous", message))
+
+
+def with_own_keys(args: Json, validator: Validator, repairs: list[Repair]) -> Json:
+    """Reads back a parameter that was offered in a legal spelling, unless the call has it under its own name too."""
+    own = {spelt: key for spelt, key in validator.own_keys.items() if spelt in args and key not in args}
+    repairs += (Repair("key_read_back", f"{spelt!r} -> {key!r}") for spelt, key in own.items())
+    return {own.get(key, key): value for key, value in args.items()} if own else args
+
+
+# The rules of meaning: the one place where a call that is not plainly sound becomes a `Call` or is refused.
+
 
 _RAW_KEPT_WHEN_TOO_LARGE = 1000
 _RAW_ECHOED = 200
@@ -168,7 +299,7 @@ class MeaningRules:
         if not args and call.unknown_fields and hold_arguments(call.unknown_fields, validator):
             raise Rejection(STRAY_ARGUMENTS)
         declared = validator.declared if validator else ()
-        if call.kind is not Kind.CUSTOM and (fault := swallowed.swallowed_markup(args, source, declared)):
+        if call.kind is not Kind.CUSTOM and (fault := leaked_markup.swallowed_markup(args, source, declared)):
             raise Rejection(fault)
         if not offered:
             return args
@@ -222,5 +353,5 @@ def accepted(call: Call, part: CallPart, place: int) -> Judged:
     raw = call.raw
     has_raw_values = bool(call.repairs) or raw.lstrip()[:1] != "{" or any(it in raw for it in RAW_QUOTES)
     text = to_json(call.args) if has_raw_values or "\\u00" in raw else ""
-    spelt = unmeant.spelt_out(swallowed.spelt_out(text) if swallowed.is_spelt_out(raw) else text)
+    spelt = escapes.spelt_out(leaked_markup.spelt_out(text) if leaked_markup.is_spelt_out(raw) else text)
     return Judged(call, part, place, None, copied(call.args) if spelt == text else spelt)

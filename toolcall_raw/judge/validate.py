@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import json
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..model.errors import SchemaError
+from ..model.jsondata import shorten
 from ..model.names import spelt_keys
-from ..model.plain import shorten
-from ..model.values import Json
-from ..tools.references import REFERENCES, applied, has_cycle, in_place, is_recursive, resolve_all, rivals_in
-from ..tools.schema import normalise, walk
+from ..model.values import Json, SchemaError
+from ..tools.definitions import as_schema
+from ..tools.schema import (
+    REFERENCES,
+    applied,
+    has_cycle,
+    in_place,
+    is_recursive,
+    normalise,
+    resolve_all,
+    rivals_in,
+    walk,
+)
+from ..tools.tool import Tool
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -126,7 +137,7 @@ def _fast_validator(schema: Json) -> Callable[[Any], bool] | None:
 def _check_schema(schema: Json) -> None:
     import jsonschema
 
-    from .patterns import compile_pattern
+    from .keywords import compile_pattern
 
     formats = jsonschema.FormatChecker(())
     formats.checks("regex", SchemaError)(lambda it: not isinstance(it, str) or bool(compile_pattern(it)))
@@ -135,3 +146,24 @@ def _check_schema(schema: Json) -> None:
     except jsonschema.SchemaError as error:
         place = "/".join(map(str, error.absolute_path)) or "the root"
         raise SchemaError(f"at {place}: {shorten(str(error.cause or error.message), 200)}") from None
+
+
+# The offered tools, each with its compiled schema.
+
+
+class Offered(NamedTuple):
+    tool: Tool
+    validator: Validator
+
+
+def offer(tools: Iterable[Tool]) -> dict[str, Offered]:
+    offered: dict[str, Offered] = {}
+    for tool in tools:
+        if tool.name in offered:
+            raise SchemaError(f"two tools are named {tool.name!r}")
+        validator = compile_schema(as_schema(tool.parameters, tool.name), f"tool {tool.name!r}", tool._is_pydantics)
+        if "object" not in validator.schema.get("type", "object"):
+            raise SchemaError(f'the schema of tool {tool.name!r} must have the type "object"')
+        schema = None if tool.parameters is None else validator.schema
+        offered[tool.name] = Offered(dataclasses.replace(tool, parameters=schema), validator)
+    return offered

@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Container, Hashable, Sequence
+import re
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import TYPE_CHECKING
 
-from ..model.faults import Fault
-from ..model.judged import Judged
-from ..model.message import UNREADABLE, CallPart, Kind
-from ..model.names import new_id
+from ..model.message import (
+    STRAY_ARGUMENTS,
+    UNREADABLE,
+    CallPart,
+    Fault,
+    Judged,
+    Kind,
+    Standing,
+    Verdict,
+    identity,
+    is_empty,
+)
+from ..model.names import new_id, resolve_name
 from ..model.values import Call, Limits
 from ..repair.strict import decode_strict, spelling
-from .offered import Offered
+from .validate import Offered
 
 if TYPE_CHECKING:
     from .rules import MeaningRules
@@ -34,8 +44,6 @@ class Judge:
         most = self._limits.calls
         weighed: Sequence[CallPart | None] = calls
         if calls and (text or len(calls) > 1):
-            from .company import drop_copies
-
             weighed = drop_copies(calls, text, self._offered, lambda call: self._judge(call, "", 0)[0].verdict)
         for place, call in enumerate(weighed):
             if call is None or (call.id in seen and _is_repeat(call, seen)):
@@ -76,10 +84,10 @@ class Judge:
 
 
 def _may_be_unmeant(args: object, text: str, declared: Container[str]) -> bool:
-    from ..repair import unmeant  # Compiling their patterns would add a sixth to the package's import.
-    from . import swallowed
+    from ..repair import escapes  # Compiling their patterns would add a sixth to the package's import.
+    from . import leaked_markup
 
-    return unmeant.has_unmeant_escape(text) or swallowed.swallowed_markup(args, text, declared) is not None
+    return escapes.has_unmeant_escape(text) or leaked_markup.swallowed_markup(args, text, declared) is not None
 
 
 def _is_repeat(call: CallPart, seen: dict[str, set[Hashable] | CallPart]) -> bool:
@@ -93,3 +101,88 @@ def _is_repeat(call: CallPart, seen: dict[str, set[Hashable] | CallPart]) -> boo
 
 def _spelling(call: CallPart) -> Hashable:
     return call.namespace, call.name, call.source if call.kind is Kind.CUSTOM else spelling(call.source)
+
+
+# What a call means beside the rest of its turn: it may be a copy of another, or have its arguments lying elsewhere.
+
+
+_BESIDE_NATIVE = Fault("ambiguous", "it was written as text beside your other calls; make it the way you made those")
+_ONLY_MENTIONED = ("quoted", "in_reasoning", "in_result", "copied")
+_FIRST_KEY = re.compile(r"""^[ \t]*\{\s{0,40}["']?([^"':\n{}]{1,128})["']?[ \t]*:""", re.MULTILINE)
+_MARKER = re.compile(r"<[^<>\s=]*[>=]|</?[^<>\n]{0,40}\Z|\[/?[A-Z_]+\]")
+_WORD = re.compile(r"[^\W_]+")
+_ENVELOPE = "name arguments parameters parameter function functions invoke tool call type to json commentary assistant"
+# A tag or a label, and then words with no key among them.
+_CAPTION = re.compile(r"(?:<[^<>{}]*>|Action: ?[\w.-]{1,128})(?P<words>[^<>{}\[\]=]*)(?:</[^<>]*>)?")
+_SENTENCE_END = re.compile(r"(?:\w(?:[.!:…]|\.\.\.)|。)\Z")  # Not that of "git add ."
+
+
+def drop_copies(
+    calls: Sequence[CallPart], text: str, offered: dict[str, Offered] | None, judge: Callable[[CallPart], Verdict]
+) -> list[CallPart | None]:
+    """Each call, refused if the others put it in doubt; or None if it is only a trace of one of them."""
+    native = [call for call in calls if not call.outside_call_field]
+    weighed: list[CallPart | None] = list(calls)
+    if native and len(native) < len(calls):
+        traces = _Traces(native, judge)
+        weighed = [traces.weighed(it) if it.outside_call_field else it for it in calls]
+    if any(is_empty(call.arguments) for call in native):
+        # What has arguments, and either no name or no place of its own.
+        loose = [it for it in calls if not is_empty(it.arguments) or (it.written and it.fault and it.name)]
+        owners = {
+            resolve_name(it.name, offered)
+            for it, kept in zip(calls, weighed, strict=True)
+            if kept and it.outside_call_field
+        }
+        owners |= {"" for it in loose if not it.name}
+        twins, keys = {(it.id, it.name) for it in loose if it.id}, set(_FIRST_KEY.findall(text))
+        for place, call in enumerate(calls):
+            if not call.outside_call_field and is_empty(call.arguments):
+                tool = (offered or {}).get(name := resolve_name(call.name, offered))
+                in_text = not keys.isdisjoint(tool.validator.declared) if tool else text.lstrip().startswith("{")
+                if in_text or not owners.isdisjoint(("", name)) or (call.id, call.name) in twins:
+                    weighed[place] = call.refused(STRAY_ARGUMENTS)
+    return weighed
+
+
+class _Traces:
+    """Knows what is only a trace of the native calls: a copy, whole or in part, a leftover marker or a caption."""
+
+    def __init__(self, native: list[CallPart], judge: Callable[[CallPart], Verdict]) -> None:
+        self._judge = judge
+        verdicts = list(map(judge, native))
+        self._names = {"", *(it.name for it in verdicts)}
+        self._values = {v for it in verdicts if isinstance(it, Call) for v in it.args.values() if isinstance(v, str)}
+        self._made = set(map(identity, verdicts))
+        self._written = {(call.name, "".join(call.source.split())) for call in native if not is_empty(call.arguments)}
+        self._words = set(_WORD.findall(" ".join((_ENVELOPE, *(f"{it.id} {it.name} {it.source}" for it in native)))))
+
+    def weighed(self, call: CallPart) -> CallPart | None:
+        """None for a trace. Words after a tag may be a value instead: "<search>pizza" is doubtful, and no caption."""
+        if self._has(call):
+            return None
+        is_theirs = call.arguments is None and call.name in self._names
+        if is_theirs and call.written and (caption := _CAPTION.fullmatch(call.source.strip())):
+            if self._only_describes(caption["words"].strip()):
+                return None
+            call = call._replace(written=call.written._replace(standing=Standing.DOUBTFUL))
+        return call.refused(_BESIDE_NATIVE)
+
+    def _only_describes(self, words: str) -> bool:
+        """Whether they are none, a sentence, or go on to a native call's value, as "Reading a.txt" does."""
+        is_sentence = _SENTENCE_END.search(words) and (" " in words or not words.isascii())
+        return not words or bool(is_sentence) or not self._values.isdisjoint(words.split()[1:])
+
+    def _has(self, call: CallPart) -> bool:
+        if call.fault and call.fault.reason in _ONLY_MENTIONED:
+            return True
+        verdict = self._judge(call if call.arguments is None else call._replace(fault=None))
+        if isinstance(verdict, Call):
+            return identity(verdict) in self._made
+        text = "".join(call.source.split())
+        if any(
+            name == verdict.name and said in text and "{" not in text.replace(said, "") for name, said in self._written
+        ):
+            return True
+        *whole, last = ["", *_WORD.findall(_MARKER.sub(" ", f"{call.name} {call.source}"))]  # The last may be cut.
+        return self._words.issuperset(whole[1:]) and any(word.startswith(last) for word in self._words)

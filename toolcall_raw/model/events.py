@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from .public import public
-from .values import Call, Json, Result
+from .values import Call, Json, Result, public
 
 
 @public

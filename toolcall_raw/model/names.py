@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Collection, Container
 
-from .errors import SchemaError
+from .values import SchemaError
 
 _WRAPPER = r"(?:to=)?(?:functions?|tools?|default_api)[./:]"
 _CALL_COUNTER = r":[0-9]{1,6}\Z"

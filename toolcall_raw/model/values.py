@@ -1,10 +1,67 @@
 """The small public values."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from .errors import UsageError
-from .public import public
+# Marks the classes that users may store.
+
+
+_Class = TypeVar("_Class", bound=type)
+
+
+def public(cls: _Class) -> _Class:
+    """A pickle then names the class as `toolcall_raw.Name`, so the modules behind it are free to move.
+
+    `typing.get_type_hints` would look for a postponed annotation there too, so such a class's module has none.
+    """
+    cls.__module__ = "toolcall_raw"
+    return cls
+
+
+# Exceptions. They are for the caller's mistakes: what a model gets wrong becomes an `InvalidCall` instead.
+
+
+@public
+class ToolcallError(Exception):
+    """The base of every exception that this package raises."""
+
+
+@public
+class SchemaError(ToolcallError, ValueError):
+    """A tool's definition cannot be used, or cannot be written for the API asked for."""
+
+
+@public
+class UsageError(ToolcallError, ValueError):
+    """An argument has a value that the function does not take."""
+
+
+@public
+class ResponseError(ToolcallError, ValueError):
+    """What was passed as a model's output is an API error body, or has no known shape."""
+
+
+@public
+class PairingError(ToolcallError, ValueError):
+    """The results do not match the turn's calls one for one."""
+
+
+@public
+class RepairError(ToolcallError, ValueError):
+    """The text has no certain reading. `reason` is a stable code, and `position` an index into the text."""
+
+    def __init__(self, reason: str, message: str, position: int = 0) -> None:
+        super().__init__(reason, message, position)
+        self.reason = reason
+        self.message = message
+        self.position = position
+
+    def __str__(self) -> str:
+        return f"{self.reason} at character {self.position}: {self.message}"
+
+
+# The small public values.
+
 
 Json = dict[str, Any]
 

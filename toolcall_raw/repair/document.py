@@ -7,13 +7,50 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from ..model.errors import RepairError
-from ..model.plain import fingerprint
-from ..model.values import Repair
+from ..model.jsondata import fingerprint, to_json
+from ..model.values import Repair, RepairError
+from .escapes import check_escapes
 from .literal import INVISIBLE, IfUnclosed, LiteralReader, Syntax
 from .strict import NOT_STRICT, decode_strict
-from .tail import LEAKED_TOKEN, could_continue, may_have_lost_quotes
-from .unmeant import check_escapes
+
+# Decides whether the text after a closed object is harmless, or could be the rest of that object.
+
+
+# A template token or a stray tag, but none that brings a further parameter.
+LEAKED_TOKEN = r"<[|｜/][^<>\s\"']{0,60}(?: \w{1,20})?>|<\w{1,30}\|>|\[/?[A-Z_]{3,30}\]"
+
+_LEADING_PUNCTUATION = " \t\r\n}]),;"
+_GOES_ON = re.compile(
+    r"""["'“”:=+%\\]|[*/-] ?[\d(]|[a-z_]\w* ?(?:=|: ?(?:["'\[\d-]|true|false|null|True|False|None))|\.?\d[\d.]*\s*\Z"""
+    r"""|\[\s*(?:["'\[\d-]|true|false|null)|(?:true|false|null)\s*\Z"""  # Another value.
+)
+_BARE_MEMBER = re.compile(r"\w+ ?[:=：]|\w+\Z")
+_STRUCTURE = re.compile(r"""[{}]|["']\s*:\s*["'\[\d]|<(?:[|｜]DSML[|｜] ?)?(?:parameter|arg_key|arg_value)""")
+_QUOTE_OPENS = re.compile(r"""[ (\[{=]["'][}\])]+\Z""")
+_STRING = re.compile(r"""(?s)"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.|(?<=\w)'(?=\w))*'?""")
+_LAST_OPENER = re.compile(r"""[,:]\s*[{\[][\s{\[]*[^{}\[\]"]*["']\Z""")
+
+
+def may_have_lost_quotes(text: str) -> bool:
+    """Whether a closing bracket too many may have its partner in a string, as in `{"a: {b": 1}}` for `{"a": {"b"…`."""
+    return any(_LAST_OPENER.search(it[0][-200:]) for it in _STRING.finditer(text))
+
+
+def could_continue(before: str, tail: str) -> bool:
+    """Whether `tail` could belong to the literal that ends `before`: more members, an operator, a string's rest."""
+    words = tail.lstrip(_LEADING_PUNCTUATION)
+    if not words:
+        return False
+    if _GOES_ON.match(words) or _STRUCTURE.search(words) or _QUOTE_OPENS.search(before[-12:]):
+        return True
+    if "," in tail[: len(tail) - len(words)] and _BARE_MEMBER.match(words):
+        return True
+    closes_call = words.rstrip().endswith(")") and words.count(")") > words.count("(")
+    return closes_call or words.count('"') % 2 == 1 or words.count("]") > words.count("[")
+
+
+# A whole document: the fence or tokens around it, its one or more literals, and its tail.
+
 
 REPAIRS = {
     "fence": "removed a Markdown fence or its label",
@@ -194,3 +231,58 @@ def _distinct(values: list[Any], end: int) -> list[Any]:
     if 1 < len(distinct) < len(values) - first:  # A repeat among others may be a copy, or a call that is made again.
         raise RepairError("ambiguous", "it holds several objects, some of them twice; send one for each call", end)
     return distinct
+
+
+# json-repair's reading of text that has no certain one, for where the app has said that a wrong guess is harmless.
+#
+# json-repair also completes what was cut off, and turns `2+3` into a string. Such text never reaches it.
+
+
+MOST_CHARS = 8000  # json-repair takes more than linear time.
+GUESSED = Repair("guessed", "took json-repair's guess at text that has no certain reading")
+_GUESSABLE = ("malformed", "ambiguous", "not_literal")
+# A string begins where a value may, and ends at a quote that a delimiter follows.
+_TOKEN = re.compile(
+    r"""(?s)\s*(?:(?P<mark>[{}\[\],:])|(?P<string>(["'])(?:\\.|[^\\])*?\3(?=\s*[,:}\]]|\s+["']))|(?P<bare>[^\s"'{}\[\],:][^{}\[\],:]*))"""
+)
+_EXPRESSION = re.compile(r"""[+*%()=<>$]|\.\.\.|…|\s[-/]\s|^[-\d.\s]+[-/][-\d./\s]+$|^-?(?:NaN|Infinity|undefined)$""")
+_JOINED = re.compile(r"""["']\s*[+*%]\s*["'\w]""")
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
+
+
+def guess(text: str, reason: str, depth: int) -> Any:
+    """An object or array, or `NOT_STRICT`. `reason` is why our own reader refused the text."""
+    if reason not in _GUESSABLE or len(text) > MOST_CHARS:
+        return NOT_STRICT
+    text = text.strip().strip("`").removeprefix("json").strip()
+    if _JOINED.search(text) or not _is_whole_and_literal(text, depth):
+        return NOT_STRICT
+    import json_repair
+
+    try:
+        value = json_repair.loads(text, skip_json_loads=True)
+    except (ValueError, RecursionError):
+        return NOT_STRICT
+    is_same_kind = isinstance(value, dict if text[0] == "{" else list)
+    return decode_strict(to_json(value), depth) if is_same_kind and value else NOT_STRICT
+
+
+def _is_whole_and_literal(text: str, depth: int) -> bool:
+    """Whether it is one closed object or array, with no expression or placeholder, and no key twice."""
+    open_keys: list[tuple[str, set[str]]] = []
+    pos, previous = 0, ""
+    while token := _TOKEN.match(text, pos):
+        pos, mark, bare = token.end(), token["mark"], (token["bare"] or "").strip()
+        if mark in ("{", "["):
+            open_keys.append(("}" if mark == "{" else "]", set()))
+        elif not open_keys or len(open_keys) > depth or (_EXPRESSION.search(bare) and not _NUMBER.fullmatch(bare)):
+            return False
+        elif mark in ("}", "]"):
+            if mark != open_keys.pop()[0] or not open_keys:
+                return not open_keys and pos == len(text) and mark == {"{": "}", "[": "]"}[text[0]]
+        elif mark == ":":
+            if previous in open_keys[-1][1]:
+                return False
+            open_keys[-1][1].add(previous)
+        previous = token[0].strip().strip("\"'")
+    return False

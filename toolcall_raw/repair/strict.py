@@ -9,7 +9,7 @@ import re
 from collections.abc import Hashable
 from typing import Any
 
-from ..model.plain import fingerprint, has_surrogate, to_json
+from ..model.jsondata import fingerprint, has_surrogate, to_json
 from ..model.values import Json, Limits
 
 NOT_STRICT: Any = object()

@@ -8,30 +8,29 @@ import logging
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
-from ..execution.approval import refusal_in
-from ..execution.batch import Batch
-from ..history.repeats import Repeats
-from ..model.demands import Demands
-from ..model.errors import ResponseError, UsageError
+from ..execution.batch import Batch, refusal_in
+from ..history.flooding import Repeats
+from ..history.for_model import AsText
 from ..model.events import ToolResult
-from ..model.judged import identity
-from ..model.message import End, Message, Text
+from ..model.jsondata import as_dict, copied, sendable
+from ..model.message import Demands, End, Message, Text, identity
 from ..model.names import new_id
-from ..model.plain import as_dict, sendable
-from ..model.values import Call, Json, Result, Usage
-from ..scan.marks import renewed
-from ..turns.demands import within
-from ..turns.doubt import Doubt, unless_repeated
-from ..turns.earlier import Earlier
+from ..model.values import Call, Json, ResponseError, Result, Usage, UsageError
+from ..scan.writing import renewed
+from ..turns.asking_again import Doubt, unless_repeated, within
 from ..turns.pairing import History
+from ..turns.parser import Reader
+from ..turns.request_history import Earlier
 from ..turns.toolbox import reader_of
 from ..turns.turn import Turn, codec_for, ending_of, paused_echo, reading_of, with_ids
+from ..wire.codec import Codec
 from ..wire.langchain import as_plain
 from ..wire.requests import recorded_request
+from ..wire.stored import read_history
 from ..wire.text import REMINDER
-from .options import Options
-from .outcome import Run, RunError, StopReason
-from .pausing import (
+from .options import Options, Run, RunError, StopReason
+from .response import Response
+from .resuming import (
     check_decisions,
     is_opening,
     survives_a_pause,
@@ -39,8 +38,6 @@ from .pausing import (
     with_unrepeatable_ids,
     with_waiting_calls_refused,
 )
-from .requests import Requests
-from .response import Response
 
 __all__ = ["Loop", "Run", "RunError", "ToolResult"]  # The pickles of 0.1.0 look for the last three here.
 
@@ -310,3 +307,39 @@ class Loop:
         messages = messages if self._pending else list(map(self._usual.as_sent, messages))
         usage, answer = sum((turn.usage for turn in self._turns if turn.usage), Usage()), next(iter(answers), None)
         return Run(self._content, messages, list(self._turns), results, usage, stop_reason, self._pending, answer)
+
+
+# `Requests`: a run's history as each round sends it. A round reads only the messages that the last one added.
+
+
+class Requests:
+    def __init__(self, reader: Reader, codec: Codec) -> None:
+        self._reader = reader
+        self._codec = codec
+        self._start_again()
+
+    def _start_again(self) -> None:
+        self._known: list[Any] = []
+        self._sent: list[Any] = []
+        self._as_text = AsText()
+        self.earlier = Earlier([], self._reader)
+
+    def catch_up(self, messages: list[Any]) -> None:
+        """Unless the history has only gained a turn of the model and what answers that, all of it is read again."""
+        new = messages[len(self._known) :]
+        sent = list(map(self._codec.as_sent, new))
+        stored = read_history(map(as_dict, sent))  # Gemini's SDK takes bare strings too.
+        is_next_turn = not new or stored.messages[0].role == "assistant"
+        if self._known and not (is_next_turn and messages[: len(self._known)] == self._known):
+            self._start_again()
+            self.catch_up(messages)
+        elif new:
+            self._known += new
+            self._sent += sent
+            self._as_text.add(sent, stored)
+            self.earlier = Earlier(new, self._reader, self.earlier)
+
+    def messages(self, may_be_text: bool, dialect: str | None) -> tuple[list[Any], bool]:
+        """A copy that `chat` may keep or change, and whether its calls were written as text."""
+        written = self._as_text.written(dialect) if may_be_text else None
+        return copied(written or self._sent), written is not None

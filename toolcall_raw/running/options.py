@@ -1,18 +1,16 @@
 """The arguments that `run`, `arun`, `iter_run` and `aiter_run` share, checked once."""
 
-from __future__ import annotations
-
 import dataclasses
 import inspect
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import Any, ParamSpec, TypeVar
+from dataclasses import dataclass
+from typing import Any, Literal, ParamSpec, TypeVar
 
-from ..execution.settings import Execution, OnError, check_callbacks
-from ..history.repeats import MAX_REPEATS
-from ..model.errors import UsageError
+from ..execution.batch import Execution, OnError, check_callbacks
+from ..history.flooding import MAX_REPEATS
 from ..model.events import CallProgress, Event, ToolResult, ToolStarted
-from ..model.values import Call, Decision, Result, check_positive
+from ..model.values import Call, Decision, Result, ToolcallError, Usage, UsageError, check_positive, public
 from ..tools.tool import MAX_CHARS, check_max_chars
 from ..turns.toolbox import Toolbox
 from ..turns.turn import Turn
@@ -89,3 +87,43 @@ def with_parameters_of(model: Callable[_P, object]) -> Callable[[Callable[..., _
         return function
 
     return decorate
+
+
+# What a run gives back.
+
+
+StopReason = Literal["answered", "paused", "max_rounds", "flooding", "truncated", "refused", "stopped", "error"]
+
+
+@public
+@dataclass(frozen=True)
+class Run:
+    """`messages` is the whole history, fit to be sent again, or resumed if it paused.
+
+    `stop_reason` is "error" only in a `RunError`, and "stopped" for a run that has not come to its end."""
+
+    content: str
+    messages: list[Any]
+    turns: list[Turn]
+    results: list[dict[str, Result]]
+    usage: Usage
+    stop_reason: StopReason
+    pending: tuple[Call, ...] = ()  # The valid calls of the turn at which it paused.
+    answer: Any = None  # What the `until` tool gave.
+
+
+@public
+class RunError(ToolcallError):
+    """`chat`, its stream or the recording failed. `run` holds the history so far, and `cause` the exception."""
+
+    _what = ""
+
+    def __init__(self, cause: BaseException, run: Run, what: str = "") -> None:
+        super().__init__(cause, run)
+        self._what = what
+        self.cause = cause
+        self.run = run
+
+    def __str__(self) -> str:
+        what = self._what or f"chat failed in round {len(self.run.turns) + 1}"
+        return f"{what}: {type(self.cause).__name__}: {self.cause}"

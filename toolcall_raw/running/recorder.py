@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 
-from ..model import exact
-from ..model.errors import UsageError
-from ..model.plain import sendable
-from ..model.values import Json
+from ..model import jsondata
+from ..model.jsondata import sendable
+from ..model.values import Json, UsageError
 
 
 class Recorder:
@@ -25,15 +24,15 @@ class Recorder:
         if self._path is None or record is None:
             return
         try:
-            text = exact.dumps(record)
+            text = jsondata.dumps(record)
         except (TypeError, ValueError, RecursionError):  # The app's own messages may hold anything.
-            text = exact.dumps(sendable(record))
+            text = jsondata.dumps(sendable(record))
         with open(self._path, "a+b", buffering=0, opener=_privately) as file:
             if is_torn := file.seekable() and file.seek(0, os.SEEK_END) > 0:  # A crash may have left half a line.
                 file.seek(-1, os.SEEK_END)
                 is_torn = file.read(1) != b"\n"
             # One write to a file that is open for appending is never mixed with another's.
-            file.write(b"\n" * is_torn + exact.escape_surrogates(text).encode() + b"\n")
+            file.write(b"\n" * is_torn + jsondata.escape_surrogates(text).encode() + b"\n")
 
 
 def _privately(path: str, flags: int) -> int:

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
+import urllib.error
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..model.events import CallProgress, Event, TextDelta
-from ..turns.earlier import Earlier
+from ..model.jsondata import as_dict
+from ..model.values import Json
+from ..turns.request_history import Earlier
 from ..turns.stream import PreviewedStream, read_output
 from ..turns.toolbox import reader_of
 from ..turns.turn import Turn
-from ..wire.body_or_text import BodyOrText
+from ..wire.bodies import BodyOrText, as_recorded, chunks_as_recorded
 from ..wire.decoder import decode_output
-from ..wire.recording import as_recorded, chunks_as_recorded
-from .failures import refusal_in_exception
+from ..wire.fields import refused_call
+from ..wire.framing import load
+from ..wire.requests import api_at
 from .options import Options
 
 
@@ -75,3 +81,31 @@ class Response:
     def _for_display(self, events: Iterable[Event], at_end: bool = False) -> list[Event | CallProgress]:
         shown = (event for event in events if self._shows_text or type(event) is not TextDelta)
         return [*shown, *(self._stream.progress(at_end) if self._shows_previews else ())]
+
+
+# Finds a server's refusal of a call in the exception that an SDK or an HTTP client raised for it.
+
+
+def refusal_in_exception(error: Any) -> tuple[Json, str | None] | None:
+    """The error's body, and the API that was asked where the exception tells."""
+    body = getattr(error, "body", None) or getattr(error, "error", None)  # The vendors' SDKs, and Ollama's.
+    url = getattr(error, "url", "")
+    with contextlib.suppress(Exception):  # A client may raise for a request that is unset or a body that is unread.
+        url = url or error.request.url
+    with contextlib.suppress(Exception):
+        body = body or load(_text_of(error))
+    status = getattr(getattr(error, "response", error), "status_code", None) or getattr(error, "status", None)
+    # In mid-stream, OpenAI's SDK gives no status, Anthropic's 200 and Ollama's -1.
+    if refused_call(body, status if isinstance(status, int) and status >= 400 else 500) is None:
+        return None
+    api = "ollama" if type(error).__module__.startswith("ollama") else api_at(str(url).partition("?")[0])
+    return {"error": as_dict(body).get("error", body)}, api
+
+
+def _text_of(error: Any) -> str:
+    if not isinstance(error, urllib.error.HTTPError):
+        return str(error.response.text)
+    body = error.fp.read()
+    # urllib's body can be read only once, so the app gets a copy in its place.
+    urllib.error.HTTPError.__init__(error, error.url, error.code, error.msg, error.headers, io.BytesIO(body))
+    return body.decode()

@@ -6,12 +6,121 @@ so the work is linear, and no method's answer depends on where the chunks were c
 
 from __future__ import annotations
 
+import functools
 import io
+import itertools
+import os.path
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import TypeVar
 
-from .patterns import Markers, compiled, may_change
+# Patterns for text that is still arriving.
+
+
+_AHEAD, _BEHIND = ("(?=", "(?!"), ("(?<=", "(?<!")
+_PART = (
+    r"(?s)(?P<open>\((?:\?(?:P<\w+>|<?[=!]|[a-z]*:))?)|(?P<bar>\|)"
+    r"|(?P<atom>\)|\\u\w{4}|\\.|\[\^?(?:\\.|[^\]\\])+\]|.)(?P<count>(?:[*+?]|\{\d+(?:,\d*)?\})\??)?"
+)
+
+
+@functools.lru_cache(maxsize=1024)
+def compiled(pattern: str) -> re.Pattern[str]:
+    """Compiled on first use: most apps meet one dialect, and many meet none."""
+    return re.compile(pattern)
+
+
+@functools.lru_cache(maxsize=1024)
+def unfinished(pattern: str) -> re.Pattern[str]:
+    r"""The pattern, with the end of the text allowed in place of any rest of it: `abc` gives `a(?:\Z|b(?:\Z|c))`.
+
+    So its match reaches the end of a text exactly when more text could change the pattern's own answer.
+    The pattern must have no backreference, and no flags outside a group.
+    """
+    return re.compile(_with_ends(compiled(_PART).finditer(pattern))[0])
+
+
+def _with_ends(parts: Iterator[re.Match[str]]) -> tuple[str, re.Match[str] | None]:
+    """Rewrite the parts up to the bracket that closes their group, and return that bracket too."""
+    branches: list[list[str]] = [[]]
+    while (part := next(parts, None)) and part["atom"] != ")":
+        if part["bar"]:
+            branches.append([])
+            continue
+        item, last = part["atom"], part
+        if opener := part["open"]:
+            inner, closer = _with_ends(parts)
+            assert closer
+            as_written = re.sub(r"\(\?P<\w+>", "(?:", part.string[part.start() : closer.end("atom")])
+            group = f"{opener if opener.endswith(':') else '(?:'}{inner})"
+            item = rf"(?:{group}\Z|{as_written})" if opener in _AHEAD else as_written if opener in _BEHIND else group
+            last = closer
+        count = last["count"] or ""
+        branches[-1].append((rf"(?:{item}|\Z)" if re.match(r"\{[2-9]", count) else item) + count)
+    return "|".join(r"(?:\Z|".join(items) + ")" * (len(items) - 1) for items in branches), part
+
+
+def may_change(pattern: str, text: str) -> bool:
+    """Whether more text could change what the pattern matches at the start of this one."""
+    match = text and unfinished(pattern).match(text)
+    return not text or bool(match and match.end() == len(text))
+
+
+def any_of(words: Iterable[str], depth: int = 12) -> str:
+    """Alternatives that share their starts, so that each character is tried once. The longest word wins.
+
+    They nest at most `depth` levels, since `re` compiles by recursion.
+    """
+    branches = []
+    for _, group in itertools.groupby(sorted(set(words), reverse=True), key=lambda word: word[:1] if depth else word):
+        shared = os.path.commonprefix(alike := list(group))  # noqa: RUF071 (They are no paths.)
+        rests = f"(?:{any_of((word[len(shared) :] for word in alike), depth - 1)})" if len(alike) > 1 else ""
+        branches.append(re.escape(shared) + rests)
+    return "|".join(branches) if branches else "(?!)"
+
+
+class Markers:
+    """Literal strings to search for. Of two that start at one place, the longer wins.
+
+    `after` is a lookbehind that the start of an undecided tail must pass.
+    """
+
+    def __init__(self, markers: Iterable[str], after: str = "") -> None:
+        self._markers, self._after = frozenset(markers), after
+        self.longest = max(map(len, self._markers), default=0)
+
+    @functools.cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile(any_of(self._markers))
+
+    @functools.cached_property
+    def prefixes(self) -> frozenset[str]:
+        return frozenset(marker[:size] for marker in self._markers for size in range(1, len(marker)))
+
+    @functools.cached_property
+    def _firsts(self) -> re.Pattern[str]:
+        """Finds the first three characters of a marker, or fewer at the end of the text."""
+        starts = any_of(it if len(it) == 3 else it + "\0" for it in self.prefixes if len(it) <= 3)
+        return re.compile(self._after + "(?:" + starts.replace("\0", r"\Z") + ")")
+
+    def undecided_from(self, text: str, pos: int) -> int:
+        """Where a tail begins that more text could turn into a marker."""
+        first = self._firsts.search(text, max(pos, len(text) - self.longest + 1))
+        while first and text[first.start() :] not in self.prefixes:
+            first = self._firsts.search(text, first.start() + 1)
+        return first.start() if first else len(text)
+
+
+@functools.lru_cache(maxsize=1024)
+def markers(*strings: str) -> Markers:
+    return Markers(strings)
+
+
+# The text that has arrived and is not yet read.
+#
+# Readers are generators that pause inside these methods until enough text has come. Consumed text leaves the buffer,
+# so the work is linear, and no method's answer depends on where the chunks were cut.
+
 
 _T = TypeVar("_T")
 Paused = Generator[None, None, _T]

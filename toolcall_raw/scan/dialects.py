@@ -2,13 +2,143 @@
 
 from __future__ import annotations
 
+import enum
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from ..model.errors import UsageError
+from ..model.values import UsageError
 from ..repair.literal import Syntax
-from .affixes import Affix, under_any_affix
-from .rows import Body, Row, Tags
+
+# `Row`: one way to write a call, as data.
+
+
+class Body(enum.Enum):
+    """What follows a row's head."""
+
+    CALLS = enum.auto()  # Call objects or Python calls, alone or in a list. Each names its own tool.
+    KEYED_CALLS = enum.auto()  # The same, where an object's one key may be the tool's name.
+    ARGUMENTS = enum.auto()  # One literal in the row's syntax. The head named the tool.
+    PARAMETERS = enum.auto()  # Raw values in the row's tags.
+    ELEMENTS = enum.auto()  # Raw values, each in an element that is named after its parameter.
+    WRAPPER = enum.auto()  # Nothing: the opener only stands around other rows' calls.
+    REASONING = enum.auto()  # Reasoning, up to a closer.
+    ANSWER = enum.auto()  # A message for the user, in which no call runs.
+    # These have no opener, and are calls only as the whole reply.
+    BARE_OBJECTS = enum.auto()
+    BARE_PYTHON = enum.auto()
+    BARE_NAME = enum.auto()  # A line with the tool's name, then its arguments.
+
+
+class Tags(NamedTuple):
+    """How a dialect writes one parameter."""
+
+    start: str  # How a key's tag begins. For elements, what stands before each tag.
+    key: str = ""  # A pattern for all up to the value, with the group `key` and perhaps `type`.
+    end: str = ""
+    text_type: str = ""  # The `type` that means a string; any other means JSON.
+    padded: bool = False  # One newline on each side of a value is markup.
+    escaped_keys: bool = False
+    cdata: bool = False  # A value may be wrapped in CDATA.
+
+
+class Row(NamedTuple):
+    """The opener selects rows, and the `head` pattern selects one of them; it may capture `name` and `id`.
+
+    If no head fits, the text is still an attempt, unless the row is `weak`: then only if what follows names an
+    offered tool or matches that pattern. A label needs both: its pattern has the group `name`.
+    """
+
+    dialects: str
+    openers: tuple[str, ...]
+    head: str
+    body: Body
+    closers: tuple[str, ...] = ()
+    tags: Tags | None = None
+    syntax: Syntax = Syntax.JSON
+    quote: str = ""  # What stands on both sides of a string that has no escapes.
+    weak: str | None = None
+    needs_tool: bool = False  # Its markers have other uses, so they are nothing without an offered tool's name.
+    is_label: bool = False  # The opener is an ordinary word, which counts only at the start of a line.
+    ends_itself: bool = False  # Its closer is a stop token, which servers never send.
+    closes_twice: bool = False  # The second of its `closers` follows the first. Other rows take any one.
+    is_fenced: bool = False  # A fence around its body is a part of the form.
+    prompted: str = ""  # How a reply begins if the prompt held its first opener.
+
+    @property
+    def dialect(self) -> str:
+        return self.dialects.split()[0]
+
+    @property
+    def awaited(self) -> str:
+        """A closing tag that comes only after what the row itself reads."""
+        return "".join(self.closers[-1:]) if self.closes_twice or self.body is Body.WRAPPER else ""
+
+
+# A vendor's prefix or suffix on a known tag changes nothing: `<ifm|tool_call>` is `<tool_call>`.
+#
+# The affix is taken from the first tag that has it. The rows are then respelt with it, so the closers must have it too,
+# and no value is ever rewritten.
+
+
+_BARS = "[|｜‖]{1,2}"
+_PREFIX = rf"(?:[A-Za-z][\w-]{{0,23}}[:_|]|{_BARS}\w{{1,24}}{_BARS} ?)"
+_SUFFIX = r":[\w-]{1,32}"
+_STEM = re.compile(
+    r"(?P<start></?)(?P<stem>(?:tool_|function_)?calls?|invoke|function|param(?:eter)?|(?:arg|param)_(?:key|type|value)"
+    r"|tool_sep|think(?:ing)?|thought)(?![\w:])"
+)
+# The shortest prefix wins, so that `x_tool_calls` is not `calls` under `x_tool_`.
+AFFIXED = (
+    rf"</?(?P<prefix>{_PREFIX.replace('{0,23}', '{0,23}?')}??)(?:"
+    rf"(?:(?:tool_|function_)calls?|(?<= )calls|think(?:ing)?|thought)(?P<suffix>{_SUFFIX}|(?<=think)_[a-z]{{1,12}})?>"
+    rf"""|(?:invoke|function)(?P<late>{_SUFFIX})?(?: name)?=["']?(?P<name>[^"'<>\s]{{1,128}})["'>])"""
+)
+HALF_AFFIXED = rf"<{_PREFIX}(?:tool_|function_)c[als]{{0,4}}\s{{0,8}}\Z"  # The text ends in it.
+# A special token that opens or closes reasoning, whatever else is in its name.
+THOUGHT_TOKEN = r"<\|/?[\w:]{0,32}?(?i:think|thought|reasoning)[\w:]{0,32}\|>"
+# The name of any other tag that holds reasoning, such as `<inner_thoughts>`. Such an element stays in the text.
+THOUGHT_NAME = r"[\w:-]{0,24}?(?i:think|thought|reasoning|scratchpad|reflection|monologue)[\w:-]{0,24}"
+THOUGHT_START = rf"<{THOUGHT_NAME}[ >]|\[(?:THOUGHTS?|THINKING|REASONING)\]"
+THOUGHT_END = rf"</{THOUGHT_NAME}>"
+_OPENS, _CLOSES = re.compile("begin|start|open|prefix", re.I), re.compile("/|(?<![a-z])(?:end|close|suffix)", re.I)
+
+
+class Affix(NamedTuple):
+    prefix: str
+    suffix: str
+
+    def on_text(self, text: str) -> str:
+        return _STEM.sub(lambda tag: tag["start"] + self.prefix + tag["stem"] + self.suffix, text)
+
+    def on_row(self, row: Row) -> Row:
+        on_pattern, tags = Affix(re.escape(self.prefix), re.escape(self.suffix)).on_text, row.tags
+        return row._replace(
+            openers=tuple(spelt for opener in row.openers if (spelt := self.on_text(opener)) != opener),
+            head=on_pattern(row.head),
+            closers=tuple(map(self.on_text, row.closers)),
+            tags=tags
+            and tags._replace(start=self.on_text(tags.start), key=on_pattern(tags.key), end=self.on_text(tags.end)),
+        )
+
+
+def under_any_affix(text: str) -> str:
+    """A pattern for the start of a tag."""
+    return Affix(f"{_PREFIX}?", f"(?:{_SUFFIX})?").on_text(re.escape(text))
+
+
+def closers_of(token: str) -> tuple[str, ...]:
+    """What may end the reasoning that a `THOUGHT_TOKEN` opens. There is none if it is a closer itself."""
+    if _CLOSES.search(token):
+        return ()
+    name = token[2:-2]
+    names = [_OPENS.sub(word, name) for word in ("end", "END", "close", "suffix")]
+    names += [f"/{name}", f"end_{name}", f"end_of_{name}", f"{name}_end", "end"]
+    return tuple(f"<|{it}|>" for it in names if it != name)
+
+
+# The dialects, as data. docs/dialects.md has an example of each, and says how to add one.
+
 
 NAME = r"[\w.\\/:-]{1,128}"
 NEVER = "(?!)"

@@ -1,107 +1,84 @@
-"""Patterns for text that is still arriving."""
+"""Patterns for what stands around a tool's name where no row knows the markup."""
 
 from __future__ import annotations
 
-import functools
-import itertools
-import os.path
-import re
-from collections.abc import Iterable, Iterator
+from .cursor import any_of
 
-_AHEAD, _BEHIND = ("(?=", "(?!"), ("(?<=", "(?<!")
-_PART = (
-    r"(?s)(?P<open>\((?:\?(?:P<\w+>|<?[=!]|[a-z]*:))?)|(?P<bar>\|)"
-    r"|(?P<atom>\)|\\u\w{4}|\\.|\[\^?(?:\\.|[^\]\\])+\]|.)(?P<count>(?:[*+?]|\{\d+(?:,\d*)?\})\??)?"
+NAME_KEYS = ("name", "tool_name", "function_name", "tool", "function", "func", "call", "action", "recipient_name")
+USUAL_ARGUMENT_KEYS = ("arguments", "parameters")
+# These are also likely names of parameters, so they count only when they hold an object.
+OTHER_ARGUMENT_KEYS = ("args", "params", "input", "action_input", "tool_input")
+NESTING_KEYS = ("function", "function_call", "tool", "tool_call", "tool_calls")
+_SCALAR_KEYS = (*NAME_KEYS, "id", "tool_call_id", "type")
+CALL_KEYS = frozenset((*_SCALAR_KEYS, *USUAL_ARGUMENT_KEYS, *OTHER_ARGUMENT_KEYS, *NESTING_KEYS))
+
+_GAP = r"\s{0,32}"
+
+
+def _key(*keys: str) -> str:
+    return rf"""["'“]?(?:{any_of(keys)})["'”]?{_GAP}[:：]{_GAP}"""
+
+
+_MEMBERS = rf"""{_GAP}(?:{_key(*_SCALAR_KEYS)}(?:["'“][^"'”\n]{{0,128}}["'”]|\d{{1,20}}){_GAP}[,，]{_GAP}){{0,4}}"""
+# {"name": "f", "arguments":
+CALL_OBJECT = (
+    rf"""\{{(?=[\s"'“]{{0,33}}[a-z]){_MEMBERS}"""
+    rf"(?:{_key(*USUAL_ARGUMENT_KEYS)}|{_key(*OTHER_ARGUMENT_KEYS, *NESTING_KEYS)}[{{\[])"
 )
+# With unknown tools there is no name to find: {"name": " or [f(a=
+ANY_CALL = rf"""\{{{_MEMBERS}{_key("name")}["']|\[{_GAP}[^\W\d][\w.-]{{0,127}}\({_GAP}\w{{1,64}}{_GAP}="""
+_OBJECT_LEAD = rf"[{{｛]{_MEMBERS}(?:{_key(*NAME_KEYS)})?"
+NAME_KEY = rf"""{_key(*NAME_KEYS)}["'“]\Z"""  # "name": "
+# What stands before the name in a literal: [ or [{"name": "
+LITERAL_LEAD = rf"""\[{_GAP}(?:{_OBJECT_LEAD})?["'“`]?|{_OBJECT_LEAD}["'“]?"""
 
+_FILLERS = """action arg args argument arguments assistant call calling calls commentary default_api func function
+function_call function_name functions id input invoke invoking json name param parameter parameters params print
+python recipient request to tool tool_call tool_input tool_name tools type use using with xml"""
+_HTML = """a abbr article aside b blockquote br button caption code dd details div dl dt em figure footer form
+h1 h2 h3 h4 h5 h6 head header hr html i img kbd label li link main meta nav ol option p pre samp script section select
+small span strong style sub summary sup table tbody td th thead title tr u ul"""
+FILLERS = frozenset(_FILLERS.split())
+HTML_NAME = rf"(?:(?i:{any_of(_HTML.split())})(?![\w.:|-])|input )"  # A bare `<input>` may hold a call's arguments.
+_OPENING_SYMBOLS, _CLOSING_SYMBOLS = "◁«⟦⟪⟨【✿", "▷»⟧⟫⟩】✿"
 
-@functools.lru_cache(maxsize=1024)
-def compiled(pattern: str) -> re.Pattern[str]:
-    """Compiled on first use: most apps meet one dialect, and many meet none."""
-    return re.compile(pattern)
+# Three words in a row are a sentence, as in "x <y and z". After a blank line, `>` opens a block quote.
+IN_TAG = r"[^<>{｛ ]{0,160}(?: (?![^\s=<>]{1,32} [^\s=<>]{1,32} )[^<>{｛ ]{0,160}){0,16}(?!(?<=\n\n)>)"
+_TAG_NAME = rf"(?=[|｜‖\]!?#@:]{{0,3}}/?[^\W\d_])(?!{HTML_NAME})"
+_TAG_START = f"</?{_TAG_NAME}"
+# <tool name="f">, [TOOL], ◁tool▷ or &lt;tool&gt;
+_OTHER_TAG = rf"\[/?[A-Z_]{{2,40}}\]|[{_OPENING_SYMBOLS}]/?[A-Za-z_]{{1,40}}[{_CLOSING_SYMBOLS}]|&lt;/?\w{{1,40}}&gt;"
+_OTHER_START_TAG = _OTHER_TAG.replace("/?", "")
+TAG = rf"(?:{_TAG_START}{IN_TAG}>|{_OTHER_TAG})"
+# Straight after a tag any word may stand, if markup goes on after it: an id, a server or an attribute.
+_AFTER_TAG = r"""(?:[\w.-]{1,128}(?=[<\[="])|(?![\w.-]{1,128}[<\[="]))"""
+_BETWEEN_TAGS = (
+    rf"(?i:{any_of(FILLERS)})(?![\w=-])|\w{{1,32}}=(?:\"[^\"<>\n]{{0,128}}\"|(?!\"[^\"<>\n]{{0,128}}\"))"
+    rf"|\s{{1,32}}(?!\s|(?<=\n)>)|(?<=:)\d{{1,8}}(?!\d)|(?!{_OTHER_TAG})[^\w\s<{{｛]"
+)
+# Tags, punctuation and a few words, and then perhaps the inside of a tag. Each text matches it in one way only.
+MARKUP = rf"{_AFTER_TAG}(?:{TAG}{_AFTER_TAG}|{_BETWEEN_TAGS}){{0,28}}(?:{_TAG_START}{IN_TAG}|</?)?"
+LEAD = rf"<(?:(?!/){_TAG_NAME}{IN_TAG}(?:>{MARKUP})?)?|(?:{_OTHER_START_TAG}){MARKUP}"
+# A quick test for where a `LEAD` or a `LITERAL_LEAD` may begin.
+_BRACKETS = rf"<\[{{｛{_OPENING_SYMBOLS}&"
+LEAD_START = rf"[{_BRACKETS}](?!/)(?:(?<=\[){_GAP}[{{｛])?[^\w{_BRACKETS}]{{0,36}}(?:(?P<letter>[^\W_]|(?<!<)_)|\Z)"
 
+SPECIAL_TOKEN = r"<[|｜][^<>\s]{0,80}>|\[/?[A-Z_]{3,40}\]"
+CALL_WORD = r"(?:tool(?!tip|bar)|func|call(?!o|back)|invo[kc]|(?<![a-z])action)"
+# The start of a tag whose name speaks of a call.
+CALL_TAG = (
+    rf"(?:<|&lt;|[{_OPENING_SYMBOLS}])(?:\|\w+\|>)?[\w:|｜‖▁ -]{{0,40}}?(?i:{CALL_WORD})"
+    r"|\[[A-Z_]{0,40}(?:TOOL|FUNC|CALL(?!O)|INVOKE|ACTION)"
+)
+CLOSING_TAG = rf"</[^<>\n]*>|\[(?:/|END)[A-Z_ ]*\]|[{_OPENING_SYMBOLS}]/\w+[{_CLOSING_SYMBOLS}]|&lt;/\w+&gt;"
+LIST_OF_TOOLS = "<tools>"  # Prompts list the tools in it, and so do many files.
+# Markup with one of these words holds something else than a call.
+NO_CALL = r"(?i:result|response|output|observation|example|schema|defin|available)"
 
-@functools.lru_cache(maxsize=1024)
-def unfinished(pattern: str) -> re.Pattern[str]:
-    r"""The pattern, with the end of the text allowed in place of any rest of it: `abc` gives `a(?:\Z|b(?:\Z|c))`.
-
-    So its match reaches the end of a text exactly when more text could change the pattern's own answer.
-    The pattern must have no backreference, and no flags outside a group.
-    """
-    return re.compile(_with_ends(compiled(_PART).finditer(pattern))[0])
-
-
-def _with_ends(parts: Iterator[re.Match[str]]) -> tuple[str, re.Match[str] | None]:
-    """Rewrite the parts up to the bracket that closes their group, and return that bracket too."""
-    branches: list[list[str]] = [[]]
-    while (part := next(parts, None)) and part["atom"] != ")":
-        if part["bar"]:
-            branches.append([])
-            continue
-        item, last = part["atom"], part
-        if opener := part["open"]:
-            inner, closer = _with_ends(parts)
-            assert closer
-            as_written = re.sub(r"\(\?P<\w+>", "(?:", part.string[part.start() : closer.end("atom")])
-            group = f"{opener if opener.endswith(':') else '(?:'}{inner})"
-            item = rf"(?:{group}\Z|{as_written})" if opener in _AHEAD else as_written if opener in _BEHIND else group
-            last = closer
-        count = last["count"] or ""
-        branches[-1].append((rf"(?:{item}|\Z)" if re.match(r"\{[2-9]", count) else item) + count)
-    return "|".join(r"(?:\Z|".join(items) + ")" * (len(items) - 1) for items in branches), part
-
-
-def may_change(pattern: str, text: str) -> bool:
-    """Whether more text could change what the pattern matches at the start of this one."""
-    match = text and unfinished(pattern).match(text)
-    return not text or bool(match and match.end() == len(text))
-
-
-def any_of(words: Iterable[str], depth: int = 12) -> str:
-    """Alternatives that share their starts, so that each character is tried once. The longest word wins.
-
-    They nest at most `depth` levels, since `re` compiles by recursion.
-    """
-    branches = []
-    for _, group in itertools.groupby(sorted(set(words), reverse=True), key=lambda word: word[:1] if depth else word):
-        shared = os.path.commonprefix(alike := list(group))  # noqa: RUF071 (They are no paths.)
-        rests = f"(?:{any_of((word[len(shared) :] for word in alike), depth - 1)})" if len(alike) > 1 else ""
-        branches.append(re.escape(shared) + rests)
-    return "|".join(branches) if branches else "(?!)"
-
-
-class Markers:
-    """Literal strings to search for. Of two that start at one place, the longer wins.
-
-    `after` is a lookbehind that the start of an undecided tail must pass.
-    """
-
-    def __init__(self, markers: Iterable[str], after: str = "") -> None:
-        self._markers, self._after = frozenset(markers), after
-        self.longest = max(map(len, self._markers), default=0)
-
-    @functools.cached_property
-    def pattern(self) -> re.Pattern[str]:
-        return re.compile(any_of(self._markers))
-
-    @functools.cached_property
-    def prefixes(self) -> frozenset[str]:
-        return frozenset(marker[:size] for marker in self._markers for size in range(1, len(marker)))
-
-    @functools.cached_property
-    def _firsts(self) -> re.Pattern[str]:
-        """Finds the first three characters of a marker, or fewer at the end of the text."""
-        starts = any_of(it if len(it) == 3 else it + "\0" for it in self.prefixes if len(it) <= 3)
-        return re.compile(self._after + "(?:" + starts.replace("\0", r"\Z") + ")")
-
-    def undecided_from(self, text: str, pos: int) -> int:
-        """Where a tail begins that more text could turn into a marker."""
-        first = self._firsts.search(text, max(pos, len(text) - self.longest + 1))
-        while first and text[first.start() :] not in self.prefixes:
-            first = self._firsts.search(text, first.start() + 1)
-        return first.start() if first else len(text)
-
-
-@functools.lru_cache(maxsize=1024)
-def markers(*strings: str) -> Markers:
-    return Markers(strings)
+PYTHON_HEAD = r"""(?P<quote>["'`]?)(?P<name>[^\W\d][\w.\\-]{0,127})(?P<closed>["']?)\("""
+FENCE = r"```(?:[\w-]*[ \t\r]*\n|json(?=\s*[\[{])|(?=\s*[\[{]))\s*"
+# A reply may open on a call that holds no start: a fenced one, a list of them, or one that is cut off in its name.
+OPENING = rf"""{FENCE}|\[\s*["'`]?[^\W\d][\w.\\-]*["']?\(|(?:\[\s*)?\{{\s*{_key(*NAME_KEYS)}["'][\w.-]+\Z"""
+KEYWORD_CALL = r"[A-Za-z_][A-Za-z0-9_.\\-]{0,127}\(\s*\w+\s*="
+# The start of a reply that may be one call to a tool that is not offered: `send(to=`, or `send_mail` and then `{`.
+FOREIGN_CALL = rf"{KEYWORD_CALL}|[A-Za-z][A-Za-z0-9]*[_.-][A-Za-z0-9_.-]{{0,127}}[ \t\r]*\n\s*\{{"

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
-from ..model.errors import UsageError
-from .tool import MaxChars, Tool
+from ..model.values import UsageError
+from .definitions import namespace_of, read_definition
+from .tool import MaxChars, Tool, origin_of
 
 _P = ParamSpec("_P")
 _AfterSelf = ParamSpec("_AfterSelf")
@@ -88,7 +90,7 @@ def is_langchain_tool(value: Any) -> bool:
 
 def _described(target: Any) -> Tool:
     if is_langchain_tool(target):
-        from .langchain import from_langchain
+        from .langchain_tools import from_langchain
 
         return from_langchain(target)
     if not callable(target):
@@ -107,3 +109,31 @@ def needing_pydantic(what_needs: str) -> Iterator[None]:
             f"{what_needs} pydantic and docstring-parser: "
             "install toolcall-raw with its extra, as toolcall-raw[functions]"
         ) from error
+
+
+# From whatever an app offers, to tools with names of their own.
+
+
+def collect_tools(definitions: Iterable[Any]) -> list[Tool]:
+    """A namespace's member is known by its own name, or as `namespace.name` where another tool has that name too."""
+    tools = [each for definition in definitions for each in _tools_in(definition)]
+    uses = collections.Counter(each.name for each in tools)
+    return [
+        dataclasses.replace(each, name=f"{namespace}.{each.name}")
+        if uses[each.name] > 1 and (namespace := origin_of(each).get("namespace"))
+        else each
+        for each in tools
+    ]
+
+
+def _tools_in(definition: Any) -> Iterator[Tool]:
+    if isinstance(definition, Tool):
+        yield definition
+    elif callable(definition) or is_langchain_tool(definition):
+        yield tool(definition)
+    elif namespace := namespace_of(definition):
+        shared, members = namespace
+        for each in collect_tools(members):
+            yield dataclasses.replace(each, _origin=origin_of(each, "responses") | shared | {"name": each.name})
+    else:
+        yield from (Tool(**fields) for fields in read_definition(definition))

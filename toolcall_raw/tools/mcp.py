@@ -7,8 +7,8 @@ import inspect
 import sys
 from typing import Any
 
-from ..model.errors import UsageError
-from ..model.plain import as_dict, as_list, dump_model
+from ..model.jsondata import as_dict, as_list, dump_model
+from ..model.values import UsageError
 from .tool import Tool
 
 

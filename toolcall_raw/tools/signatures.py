@@ -6,21 +6,21 @@ import dataclasses
 import functools
 import inspect
 import operator
+import re
 import sys
 import types
 import typing
 from collections.abc import Callable, Collection
 from typing import Annotated, Any
 
+import docstring_parser
 import pydantic
 import typing_extensions
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
-from ..model.errors import RepairError, SchemaError
-from ..model.plain import shorten, to_json
-from ..model.values import Json
-from .docstrings import read_docstring
+from ..model.jsondata import shorten, to_json
+from ..model.values import Json, RepairError, SchemaError
 from .injected import has_injected_field, injected_parameters
 from .schema import walk, without_titles
 from .tool import Tool, takes_self
@@ -224,3 +224,46 @@ def _document(schema: Json, doc: str | None, notes: dict[str, str]) -> tuple[str
         if name in properties:
             properties[name].setdefault("description", text)
     return description, schema
+
+
+# Descriptions from Google, NumPy and Sphinx docstrings.
+
+
+_SECTION = re.compile(r"^(?:Args|Arguments|Parameters|Params|Attributes):[ \t]*$", re.MULTILINE)
+
+
+def read_docstring(text: str | None, names: Collection[str]) -> tuple[str, dict[str, str]]:
+    """The description, and that of each parameter in `names`."""
+    # The leading newline keeps docstring-parser from taking the indentation off a second time.
+    parsed = docstring_parser.parse("\n" + _without_stray_lines(inspect.cleandoc(text or "")))
+    gap = "\n\n" if parsed.blank_after_short_description else "\n"
+    description = gap.join(filter(None, (parsed.short_description, parsed.long_description)))
+    described = {
+        name.strip(): " ".join(param.description.split())
+        for param in parsed.params
+        for name in param.arg_name.split(",")
+        if param.description and name.strip() in names
+    }
+    return description, described
+
+
+def _without_stray_lines(text: str) -> str:
+    """One line with no colon under `Args:` makes docstring-parser lose every parameter, so fold it into the last."""
+    section = _SECTION.search(text)
+    if not section:
+        return text
+    lines = text[section.end() :].split("\n")
+    entry_indent = None
+    for number, line in enumerate(lines):
+        if not line.strip():
+            continue
+        indent = len(line) - len(line.lstrip())
+        if not indent:
+            break
+        if entry_indent is None and ":" not in line:
+            lines[number] = ""
+        elif entry_indent is None:
+            entry_indent = indent
+        elif indent <= entry_indent and ":" not in line:
+            lines[number] = " " * (entry_indent + 4) + line.lstrip()
+    return text[: section.end()] + "\n".join(lines)

@@ -7,9 +7,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from ..model.errors import SchemaError, UsageError
-from ..model.public import public
-from ..model.values import Json
+from ..model.values import Json, SchemaError, UsageError, public
 from .definitions import Origin, read_definition
 
 # Turns validated JSON arguments into the positional and keyword arguments that a function is annotated for.

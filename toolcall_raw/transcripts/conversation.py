@@ -7,10 +7,10 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..model.jsondata import as_text
 from ..model.message import CallPart
-from ..model.plain import as_text
 from ..model.values import Json
 from ..turns.pairing import History, Original
 from ..turns.toolbox import Toolbox, reader_of
@@ -116,3 +116,34 @@ def of_messages(messages: list[Json], line: int, **more: Any) -> Conversation:
     """A conversation whose stored form is no list of messages."""
     failure = {"error": more["failure"]} if more.get("failure") else {}
     return Conversation(messages, lambda mended, _: {"messages": mended, **failure}, line=line, converted=True, **more)
+
+
+# What a log's reader yields.
+
+
+class Placed(NamedTuple):
+    message: Json
+    line: int
+    model: str = ""
+
+
+class Thread(NamedTuple):
+    """One conversation."""
+
+    placed: Sequence[Placed]
+    tools: Any = None
+
+
+class PlainRecord(NamedTuple):
+    """A record in a form that needs no log reader, such as a request with its response."""
+
+    record: Any
+    line: int
+
+
+class Skipped(NamedTuple):
+    cause: str
+    line: int
+
+
+Found = Thread | PlainRecord | Skipped

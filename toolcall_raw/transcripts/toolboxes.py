@@ -7,11 +7,10 @@ import functools
 import json
 from typing import Any
 
-from ..history.findings import Finding, finding
-from ..model.errors import ToolcallError, UsageError
-from ..model.exact import load
-from ..model.plain import as_dict, as_list, as_text
-from ..tools.collect import collect_tools
+from ..history.check import Finding, finding
+from ..model.jsondata import as_dict, as_list, as_text, load
+from ..model.values import ToolcallError, UsageError
+from ..tools.decorator import collect_tools
 from ..tools.tool import Tool, origin_of
 from ..turns.toolbox import Toolbox
 from .conversation import Conversation

@@ -3,24 +3,38 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import gzip
+import os
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+import signal
+import stat
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
-from ..history.fix import Change, mend_fully
+from ..history.fix import Change, convert, mend_fully
 from ..history.legality import foreign_messages, label
 from ..history.rewrite import Mended
-from ..model import exact
-from ..model.plain import without
+from ..model import jsondata
+from ..model.jsondata import as_list, without
+from ..model.values import Json, SchemaError
+from ..tools.tool import Tool
 from ..turns.pairing import History
 from ..turns.toolbox import Toolbox
-from .accounting import WouldLose, unreported
-from .captures import Capture
+from ..wire import codecs
+from ..wire.codec import Codec
+from ..wire.outgoing import as_offered
+from ..wire.requests import NAMING_KEYS, as_request, messages_key
 from .conversation import Conversation
-from .files import Item, Layout, Source
-from .forms.table import is_any_message
+from .files import FileError, Item, Layout, Source
+from .loss_check import WouldLose, unreported
 from .reader import Record
-from .renaming import with_legal_names
+from .records import is_any_message
+from .toolboxes import NOT_READ, toolbox_of
+from .traffic import Capture
 
 _STAND_INS = ("unanswered_call", "orphan_reply", "missing_turn")
 _GAPS = {Layout.ARRAY: ", "}
@@ -106,7 +120,7 @@ def _changed(item: Item, value: Any) -> Item:
 
 
 def _dump(value: Any, indent: str = "", newline: str = "") -> str:
-    return exact.escape_surrogates(exact.dumps(value, indent, newline))
+    return jsondata.escape_surrogates(jsondata.dumps(value, indent, newline))
 
 
 def _with_messages(record: Record, conversation: Conversation, mended: Mended) -> Iterator[Item]:
@@ -163,3 +177,164 @@ class ItemWriter:
             self._write(self._source.closing)
         elif self._source.layout is Layout.ARRAY:
             self._write("[]\n")
+
+
+# A stored conversation and its tools as a request in another API's form.
+
+
+def convert_record(conversation: Conversation, given: Toolbox | None, codec: Codec) -> tuple[Json, list[Change]]:
+    """A preference pair becomes two whole conversations, under `chosen` and `rejected`."""
+    history = _history(conversation, conversation.lead_up + conversation.messages, codec)
+    box, faults = toolbox_of(conversation, given)
+    tools, losses = _tools_for(box, history, codec)
+    losses += (Change("tool_dropped", f"left out a tool: {it.message}", -1) for it in faults)
+    if len(as_list(conversation.tools)) > len(_readable(box)) + len(faults):
+        losses.append(Change("tool_dropped", "left out a tool that the server runs", -1))
+    system = conversation.system
+    if codec is codecs.TEXT and box and not history.teaches_tags:
+        system = "\n\n".join(filter(None, (system, Toolbox(_readable(box)).prompt())))
+    if rejected := conversation.rejected:  # The prompt is converted once, so that both sides have the same ids in it.
+        prompt = convert(_history(conversation, rejected.lead_up, codec), codec, system)
+        answers = conversation.messages[conversation.split :], rejected.messages
+        converted, other = (
+            convert(_history(conversation, prompt.messages + it, codec), codec, prompt.system or "") for it in answers
+        )
+        losses += prompt.losses + other.losses
+    else:
+        converted = convert(history, codec, system)
+    request = as_request(codec, converted.messages, converted.system, [] if codec is codecs.TEXT else tools)
+    if rejected:
+        request = {"chosen": request.pop(messages_key(codec.name)), "rejected": other.messages, **request}
+    return with_legal_names(conversation.other_keys, box, codec) | request, losses + converted.losses
+
+
+def _history(conversation: Conversation, messages: list[Json], codec: Codec) -> History:
+    positional = conversation.positional or conversation.ends_in_text
+    return History(messages, None, positional, conversation.finish_reason, codec=codec, mixed=True)
+
+
+def _readable(box: Toolbox | None) -> list[Tool]:
+    return [it for it in (box.tools if box else None) or () if it.description != NOT_READ]
+
+
+def _tools_for(box: Toolbox | None, history: History, codec: Codec) -> tuple[list[Json], list[Change]]:
+    kept, losses = [], []
+    for tool in _readable(box):
+        try:
+            codec.write_tools(as_offered([tool], codec))
+        except SchemaError as error:
+            losses.append(Change("tool_dropped", f"left out a tool: {error}", -1))
+        else:
+            kept.append(tool)
+    if codec.rules.calls_need_tools and not kept:
+        kept = list(map(Tool, dict.fromkeys(it.name or "invalid_call" for it in history.slots)))
+        added = "listed the tool {!r} with no parameters, since the API demands tools beside calls"
+        losses += (Change("tool_added", added.format(it.name[:80]), -1) for it in kept)
+    offered = as_offered(kept, codec)
+    renamed = ((own.name, it.name) for own, it in zip(kept, offered, strict=True) if own.name != it.name)
+    losses += (Change("illegal_name", f"renamed the tool {own[:80]!r} to {name!r}", -1) for own, name in renamed)
+    return codec.write_tools(offered), losses
+
+
+# Gives a record's tools the names that its calls were given.
+
+
+_MAY_BE_TEXT = ("request", "body", *NAMING_KEYS)
+
+
+def with_legal_names(record: Any, box: Toolbox | None, codec: Codec) -> Any:
+    """Spells each tool's name legally in the definitions, the `tool_choice` and the rejected side of a pair."""
+    names = {tool.name for tool in (box.tools if box else None) or ()}
+    spelt = {name: legal for name in names if (legal := codec.rules.make_legal(name, names)) != name}
+
+    def renamed(value: Any, key: str, names_tools: bool) -> Any:
+        if isinstance(value, list):
+            return [renamed(it, key, names_tools) for it in value]
+        if isinstance(value, dict) and key not in ("properties", "arguments"):
+            return {inner: renamed(it, inner, names_tools or inner in NAMING_KEYS) for inner, it in value.items()}
+        if isinstance(value, str) and key in _MAY_BE_TEXT and isinstance(held := jsondata.load(value), (dict, list)):
+            return value if (new := renamed(held, key, names_tools)) == held else jsondata.dumps(new)
+        return spelt.get(value, value) if names_tools and isinstance(value, str) and "name" in key.lower() else value
+
+    return renamed(record, "", False) if spelt else record
+
+
+# Writes a file so that it is whole or not there, and no more widely readable than what it was made from.
+
+
+_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def is_written_over(source: Source, output: str | None) -> bool:
+    return (
+        output is not None
+        and os.path.exists(output)
+        and os.path.samestat(os.stat(output), os.fstat(source.raw.fileno()))
+    )
+
+
+@contextlib.contextmanager
+def replacing(path: str, sources: Iterable[str]) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is whole, unless another program has changed that meanwhile."""
+    target = Path(path).resolve()
+    try:
+        if target.exists() and not target.is_file():  # A device or a pipe.
+            with open(path, "wb") as raw, _packed(path, raw) as stream:
+                yield stream
+            return
+        before = _state_of(target)
+        with _hidden_beside(target) as temporary:
+            with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as raw:
+                with _packed(path, raw) as stream:
+                    yield stream
+                raw.flush()
+                os.fsync(raw.fileno())
+            _give_access(temporary, target, sources)
+            if _state_of(target) != before:
+                raise FileError(path, "it changed while this command ran, so it was not replaced")
+            os.replace(temporary, target)
+    except OSError as error:
+        raise FileError(path, error) from None
+
+
+def _packed(path: str, raw: IO[bytes]) -> Any:
+    return gzip.GzipFile("", "wb", fileobj=raw) if path.lower().endswith(".gz") else contextlib.nullcontext(raw)
+
+
+def _state_of(path: Path) -> object:
+    found = path.stat() if path.exists() else None
+    return found and (found.st_ino, found.st_size, found.st_mtime_ns)
+
+
+@contextlib.contextmanager
+def _hidden_beside(target: Path) -> Iterator[Path]:
+    """A name for a temporary file, which is removed at the end, also when the process is told to terminate."""
+    temporary = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+    may_handle = threading.current_thread() is threading.main_thread()
+    handled = [it for it in _SIGNALS if may_handle and signal.getsignal(it) is signal.SIG_DFL]
+    for each in handled:
+        signal.signal(each, lambda number, _: sys.exit(128 + number))
+    try:
+        yield temporary
+    finally:
+        temporary.unlink(missing_ok=True)
+        for each in handled:
+            signal.signal(each, signal.SIG_DFL)
+
+
+def _give_access(written: Path, target: Path, sources: Iterable[str]) -> None:
+    """The owner and mode of the file that it replaces, or of any new file, less what a source denies to others."""
+    if target.exists():
+        old = target.stat()
+        mode = stat.S_IMODE(old.st_mode)
+        with contextlib.suppress(OSError, AttributeError):  # Only root may give a file away.
+            os.chown(written, -1, old.st_gid)
+            os.chown(written, old.st_uid, -1)
+    else:
+        os.umask(mask := os.umask(0o077))
+        mode = 0o666 & ~mask
+    group = written.stat().st_gid
+    for source in (os.stat(it) for it in sources if it != "-" and os.path.isfile(it)):
+        for_group = source.st_mode & 0o070 if source.st_gid == group else (source.st_mode & 0o007) << 3
+        mode &= 0o700 | for_group | source.st_mode & 0o007
+    written.chmod(mode)

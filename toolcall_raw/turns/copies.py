@@ -8,12 +8,11 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ..model.errors import UsageError
-from ..model.faults import NOT_RUN, Fault
-from ..model.message import CallPart, Message, Reply, Written
+from ..model.jsondata import dump_model, pair_surrogates
+from ..model.message import NOT_RUN, CallPart, Fault, Message, Reply, Written
 from ..model.names import resolve_name
-from ..model.plain import dump_model, pair_surrogates
-from ..scan.pieces import Evidence
+from ..model.values import UsageError
+from ..scan.segments import Evidence
 from ..wire import text
 from ..wire.stored import as_one_output, read_history
 

@@ -6,20 +6,85 @@ import bisect
 import collections
 import enum
 import functools
+import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from ..model.judged import Judged, Verdict
-from ..model.message import CallPart, Reply
+from ..model.message import Attachment, CallPart, Judged, Message, Part, Reply, Text, Verdict
 from ..model.values import Json
 from ..wire import text
-from ..wire.codec import Codec
+from ..wire.codec import Codec, Rules
 from ..wire.codecs import OPENAI
+from ..wire.fields import carried_in
 from ..wire.stored import Stored, as_one_output, bears_marks_of, read_history
-from .entries import Entry, entries_of
-from .reader import FOR_ANY_TOOLS, Reader, Reading
+from .parser import FOR_ANY_TOOLS, Reader, Reading
+
+# A history as the steps that matter for pairing: the model's turns, single results, and all else.
+
+
+@dataclass(eq=False)
+class Entry:
+    """An "update" is a further result of a call whose last one said that it was still running."""
+
+    kind: Literal["model", "result", "update", "other"]
+    index: int  # Of the message that it is in, or begins in.
+    messages: list[Message]  # That one, or for the model all of its turn's.
+    parts: tuple[Part, ...] = ()  # Its share of that message.
+    reply: Reply = Reply("")  # noqa: RUF009
+
+    @property
+    def role(self) -> str:
+        return self.messages[0].role
+
+    @property
+    def text(self) -> str:
+        return self.reply.text or "".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @property
+    def id(self) -> str:
+        return self.reply.id
+
+    @property
+    def name(self) -> str:
+        return self.reply.name
+
+
+def entries_of(messages: list[Message], rules: Rules) -> list[Entry]:
+    entries: list[Entry] = []
+    running: set[str] = set()
+    for index, message in enumerate(messages):
+        if message.role != "assistant":
+            entries += _split(index, message, rules, running)
+            continue
+        if rules.neighbours_are_one_turn and entries and entries[-1].kind == "model":
+            entries[-1].messages.append(message)
+        else:
+            entries.append(Entry("model", index, [message]))
+        if running:
+            running -= {call.id or call.name for call in message.calls}
+    return entries
+
+
+def _split(index: int, message: Message, rules: Rules, running: set[str]) -> Iterator[Entry]:
+    if not message.parts:
+        yield Entry("other", index, [message])
+    for is_reply, run in itertools.groupby(message.parts, lambda part: isinstance(part, Reply)):
+        if not is_reply:
+            yield Entry("other", index, [message], tuple(run))
+            continue
+        for reply in run:
+            assert isinstance(reply, Reply)
+            key, has_its_role = reply.id or reply.name, message.role == "tool" or rules.results_in_one_message
+            yield Entry(
+                "update" if key in running else "result" if has_its_role else "other", index, [message], (reply,), reply
+            )
+            (running.add if reply.running else running.discard)(key)
+
+
+# Reads a history into steps, and finds the result of each call. `check`, `fix` and `replay` all start here.
+
 
 _ANY_RULES = OPENAI.rules._replace(needs_ids=False, results_in_one_message=True, neighbours_are_one_turn=True)
 _READS_LIKE_A_RESULT = re.compile(
@@ -335,3 +400,43 @@ def _make_step(entry: Entry, reading: Reading) -> Step:
         StoredCall(step, call, judged[place]) for place, call in others.items() if native and call.outside_call_field
     ]
     return step
+
+
+# What a history says has happened: which words are the user's, and which calls have succeeded since.
+
+
+class Carrier(NamedTuple):
+    """A user message that holds a turn's results as text, or their media."""
+
+    media: dict[int, list[Attachment]]  # By the result's place in its turn.
+    users_own: tuple[Part, ...]  # What the user wrote or attached beside them.
+
+
+def carrier_after(step: Step) -> Carrier | None:
+    follower = step.follower
+    if not (follower and follower.kind == "other" and follower.role == "user" and step.slots):
+        return None
+    media, others = carried_in(follower.parts)
+    if step.slots[0].link is not Link.IN_TEXT or not reads_like_a_result(follower):
+        return Carrier(media, tuple(others)) if media else None
+    said = "\n".join(it.text for it in others if isinstance(it, Text))
+    is_told_apart = len(text.results_in(said)) == len(step.slots)  # Otherwise all of the text is taken for the result.
+    words = text.beside_results(said) if is_told_apart else ""
+    return Carrier(media, (*([Text(words)] if words else []), *(it for it in others if not isinstance(it, Text))))
+
+
+def written_by_user(history: History) -> set[int]:
+    """The indexes of the messages that hold the user's own words."""
+    carriers = {step.follower: carrier for step in history.steps if (carrier := carrier_after(step))}
+    return {
+        entry.index
+        for entry in history.entries
+        if entry.kind == "other" and entry.role == "user"
+        if (carriers[entry].users_own if entry in carriers else not text.is_reminder(entry.text))
+    }
+
+
+def succeeded(history: History) -> list[StoredCall]:
+    """The calls since the user's last message whose reply is not marked as an error."""
+    since = max(written_by_user(history), default=-1)
+    return [it for it in history.slots if it.reply and not it.reply.reply.failed and it.step.entry.index > since]

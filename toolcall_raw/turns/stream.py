@@ -6,24 +6,23 @@ import io
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..model.errors import ResponseError, UsageError
 from ..model.events import CallProgress, CallStarted, Event, ReasoningDelta
+from ..model.jsondata import copied, dump_model, pair_surrogates, sendable
 from ..model.message import CallPart, Message
-from ..model.plain import copied, dump_model, pair_surrogates, sendable
-from ..model.values import Json
+from ..model.values import Json, ResponseError, UsageError
 from ..repair.document import preview
-from ..scan.decide.output import Events
+from ..scan.output import Events
 from ..scan.scanner import Scanned, Scanner
 from ..wire.codec import Codec, Shape
 from ..wire.codecs import identify
 from ..wire.decoder import Decoder, decode_output
 from ..wire.framing import DONE, Framing
-from .reader import Reader
+from .parser import Reader
 from .turn import Turn
 
 if TYPE_CHECKING:  # Only a program that passes a history loads the pairing.
     from .copies import EarlierText
-    from .earlier import Earlier
+    from .request_history import Earlier
 
 _ALWAYS_PREVIEWED = 256  # Up to so many characters, a call is previewed at every chunk.
 _SPACING = 8  # A longer one is previewed each time that it has grown by an eighth.

@@ -6,23 +6,21 @@ import dataclasses
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..judge.offered import offer
-from ..model.errors import UsageError
+from ..judge.validate import offer
+from ..model.jsondata import copied
 from ..model.names import own_names
-from ..model.plain import copied
-from ..model.public import public
-from ..model.values import Call, Decision, Json, Limits, Result
-from ..tools.collect import collect_tools
+from ..model.values import Call, Decision, Json, Limits, Result, UsageError, public
+from ..tools.decorator import collect_tools
 from ..tools.tool import Tool
 from ..wire import codecs, text
 from ..wire.codec import CHOICES
 from ..wire.decoder import decode_output
-from ..wire.offering import as_offered, under_legal_name
-from .reader import FOR_ANY_TOOLS, Reader
+from ..wire.outgoing import as_offered, under_legal_name
+from .parser import FOR_ANY_TOOLS, Reader
 from .turn import Turn, repeats_in
 
 if TYPE_CHECKING:
-    from .earlier import Earlier
+    from .request_history import Earlier
     from .stream import Stream
 
 
@@ -102,7 +100,7 @@ class Toolbox:
 
     def call_schema(self) -> Json:
         """A JSON Schema for one `{"name": …, "arguments": …}` object, for constrained decoding."""
-        from ..tools.rewriting.calls import call_schema
+        from ..tools.rewriting import call_schema
 
         if self._offered is None:
             return call_schema(None)
@@ -133,7 +131,7 @@ class Toolbox:
         return read_output(self._reader, output, finish_reason, in_reasoning, self._earlier(history))
 
     def _earlier(self, history: Iterable[Any] | None) -> "Earlier | None":
-        from .earlier import Earlier
+        from .request_history import Earlier
 
         return None if history is None else Earlier(history, self._reader)
 
@@ -157,10 +155,8 @@ class Toolbox:
 
         An interruption, such as `KeyboardInterrupt`, passes through with the results so far as its attribute `results`.
         """
-        from ..execution.batch import Batch
-        from ..execution.event_loop import SharedLoop
-        from ..execution.execute import execute
-        from ..execution.settings import Execution
+        from ..execution.batch import Batch, Execution
+        from ..execution.execute import SharedLoop, execute
 
         execution = Execution(self.tools, timeout, max_workers, approve, context, on_error)
         batch = Batch(turn.calls, execution, repeats_in(turn))
@@ -180,9 +176,8 @@ class Toolbox:
         on_error: Callable[[Call, BaseException], str] | None = None,
     ) -> dict[str, Result]:
         """As `execute`. Async tools run on the event loop, and the others in threads, so as not to block it."""
-        from ..execution.batch import Batch
+        from ..execution.batch import Batch, Execution
         from ..execution.execute import AsyncExecution
-        from ..execution.settings import Execution
 
         execution = Execution(self.tools, timeout, max_workers, approve, context, on_error)
         batch = Batch(turn.calls, execution, repeats_in(turn))

@@ -1,23 +1,29 @@
 """`Turn`: one model output, judged; and the messages that answer it."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from ..model.errors import PairingError
-from ..model.message import CallPart, Ending, Kind, Message, Part, Reasoning, Reply, Text, marked
+from ..execution.results import (
+    OUTCOME_UNKNOWN,
+    as_reply_text,
+    as_result,
+    is_in_doubt,
+    plain_of,
+    split_media,
+    without_middle,
+)
+from ..model.jsondata import shorten
+from ..model.message import CallPart, Ending, Judged, Kind, Message, Part, Reasoning, Reply, Text, Verdict, marked
 from ..model.names import legal_spelling
-from ..model.plain import shorten
-from ..model.public import public
-from ..model.values import Call, InvalidCall, Json, Result, Usage
+from ..model.values import Call, InvalidCall, Json, PairingError, Result, Usage, public
 from ..tools.tool import MAX_CHARS, check_max_chars
 from ..wire import codecs, text
 from ..wire.codec import Codec
+from ..wire.fields import attachment, flagged, is_flagged
 from ..wire.outgoing import Outgoing, write, write_echo
-from .echo import addressed, echo_of
-from .reader import Reading, ReplyRule
-from .replies import reply_to
+from .parser import Reading, ReplyRule
 
 
 @public
@@ -201,3 +207,74 @@ def reading_of(turn: Turn) -> Reading:
 
 def ending_of(turn: Turn) -> Ending:
     return reading_of(turn).message.ending
+
+
+# The message that goes back for a turn: the model's own, with a call for each verdict.
+
+
+def echo_of(reading: Reading, said: Callable[[], str]) -> Message:
+    """The assistant message to send back, with one call for each verdict. Only a server's ids are in it yet."""
+    message = reading.message.with_text(said()) if reading.rewritten else reading.message
+    return message.with_calls_at((judged.place, _call_for(judged)) for judged in reading.judged)
+
+
+def _call_for(judged: Judged) -> CallPart:
+    verdict, part = judged.verdict, judged.part
+    arguments = verdict.raw if judged.echo_arguments is None else judged.echo_arguments
+    name, call_id = part.name if part.namespace else verdict.name, verdict.id if part.id and not part.written else ""
+    return CallPart(
+        name,
+        arguments,
+        call_id,
+        None if part.outside_call_field else part.native,
+        part.kind,
+        judged.fault,
+        part.namespace,
+    )
+
+
+def addressed(echo: Message, verdicts: Sequence[Verdict], words: Callable[[], Sequence[Part]], codec: Codec) -> Message:
+    """The echo for that API: with an id on each call if it needs one, and only its `words` if it is another API."""
+    own, verdict_of = codec.owns(echo), iter(verdicts)
+    parts: list[Part] = []
+    for part in echo.parts if own else [*words(), *echo.calls]:
+        if isinstance(part, CallPart):
+            verdict = next(verdict_of)
+            call_id = verdict.id if codec.rules.needs_ids or (own and (part.id or _is_marked(verdict.id))) else ""
+            parts.append(part._replace(id=call_id, name=part.name if own and part.namespace else verdict.name))
+        else:
+            parts.append(part)
+    return echo._replace(parts=tuple(parts))
+
+
+def _is_marked(call_id: str) -> bool:
+    from ..scan.writing import mark_of
+
+    return mark_of(call_id) is not None
+
+
+# The reply that a tool's outcome becomes.
+
+
+def reply_to(call: CallPart, outcome: Any, rule: ReplyRule, max_chars: int | None, outgoing: Outgoing) -> Reply:
+    result = as_result(outcome)
+    content, media = split_media(result.content)
+    plain, files = plain_of(content), tuple(attachment(it.mime_type, it.data, None) for it in media)
+    text = as_reply_text(plain)
+    # A later run goes by the error mark alone, so a `once` tool's reply has it only if the call may be made again.
+    failed = result.status == "error" and not is_in_doubt(text)
+    text = f"Result: {text}" if rule.once and not failed and is_flagged(text) else text
+    reply = Reply(text, failed=failed, call=call, value=plain if call.kind is Kind.BUILT_IN else None, media=files)
+    return _capped(outgoing.reply(reply), max_chars if rule.max_chars is ... else rule.max_chars, call.name)
+
+
+def _capped(reply: Reply, most: int | None, name: str) -> Reply:
+    """The words that say how the call ended stay first, and count, also where the codec has yet to add them."""
+    if most is None or len(flagged(text := reply.text, reply.failed)) <= most:
+        return reply
+    import logging  # Loaded late, to keep the package's import quick.
+
+    logging.getLogger("toolcall_raw").warning("cut a result of %r from %d characters to %d", name, len(text), most)
+    mark = next((it for it in (OUTCOME_UNKNOWN, "Error:") if text.startswith(it)), "")
+    rest = without_middle(text[len(mark) :], most - len(flagged(mark, reply.failed)))
+    return reply._replace(text=(mark + rest)[:most])

@@ -5,29 +5,31 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..model.faults import CUT_OFF
-from ..model.message import Attachment, CallPart, End, Ending, Message, Opaque, Part, Reasoning, Reply, Text
-from ..model.plain import as_dict, as_list, as_text, without, without_nulls
+from ..model.jsondata import as_dict, as_list, as_text, without, without_nulls
+from ..model.message import CUT_OFF, Attachment, CallPart, End, Ending, Message, Opaque, Part, Reasoning, Reply, Text
 from ..model.values import Json
-from ..tools.rewriting.strict import STRICT_FOR_ANTHROPIC, check_anthropic_request
-from ..tools.rewriting.usual import FOR_ANTHROPIC
+from ..tools.rewriting import FOR_ANTHROPIC
+from ..tools.strict_mode import STRICT_FOR_ANTHROPIC, check_anthropic_request
 from ..tools.tool import Tool, origin_of
 from .assembler import Assembler
 from .codec import Codec, Rules, Shape
 from .fields import (
+    PDF,
     arguments_as_object,
     as_id,
     as_key,
     as_word,
+    attachment,
     built_in_definition,
     check_role,
     find_arguments,
     once_each,
     result_text,
+    text_and_media,
     usage_of,
     with_arguments,
+    with_media,
 )
-from .media import PDF, attachment, text_and_media, with_media
 
 FINISH_REASONS = {
     "end_turn": End.STOP,

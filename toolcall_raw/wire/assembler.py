@@ -8,12 +8,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
-from ..model.faults import CUT_OFF, STRAY_ARGUMENTS
-from ..model.message import CallPart, Opaque, Part, Reasoning, Refusal, Text, is_blank, is_empty
-from ..model.plain import sendable
+from ..model.jsondata import sendable
+from ..model.message import (
+    CUT_OFF,
+    STRAY_ARGUMENTS,
+    CallPart,
+    Opaque,
+    Part,
+    Reasoning,
+    Refusal,
+    Text,
+    is_blank,
+    is_empty,
+)
 from ..model.values import Json, Usage
-from .drafts import CallDraft, Draft, Fields
-from .matching import is_same, match
+from .drafts import CallDraft, Draft, Fields, is_same, match
 
 if TYPE_CHECKING:
     from ..model.events import CallStarted

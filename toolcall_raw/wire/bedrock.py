@@ -7,20 +7,21 @@ import binascii
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..model.errors import UsageError
+from ..model.jsondata import as_dict, as_list, as_text, without, without_nulls
 from ..model.message import Attachment, CallPart, End, Message, Opaque, Part, Reasoning, Reply, Text
-from ..model.plain import as_dict, as_list, as_text, without, without_nulls
-from ..model.values import Json
-from ..tools.rewriting.strict import STRICT_FOR_ANTHROPIC, check_anthropic_request
-from ..tools.rewriting.usual import FOR_BEDROCK
+from ..model.values import Json, UsageError
+from ..tools.rewriting import FOR_BEDROCK
+from ..tools.strict_mode import STRICT_FOR_ANTHROPIC, check_anthropic_request
 from ..tools.tool import Tool, origin_of
 from .assembler import Assembler
 from .codec import Codec, Rules, Shape
 from .fields import (
+    PDF,
     arguments_as_object,
     as_id,
     as_key,
     as_word,
+    attachment,
     built_in_definition,
     check_role,
     error_message,
@@ -29,8 +30,8 @@ from .fields import (
     text_of,
     usage_of,
     with_arguments,
+    with_media,
 )
-from .media import PDF, attachment, with_media
 
 FINISH_REASONS = {
     **dict.fromkeys(("end_turn", "stop_sequence"), End.STOP),

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from ..model.message import End, Message
 from ..model.names import legal_spelling
 from ..model.values import Json
-from ..tools.rewriting.steps import Rewrite
+from ..tools.rewriting import Rewrite
 from ..tools.tool import Tool
 from .assembler import Assembler
-from .media import USUAL_TYPES
+from .fields import USUAL_TYPES
 
 CHOICES = ("auto", "any", "none")
 Path = tuple[str | int, ...]

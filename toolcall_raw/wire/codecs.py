@@ -7,10 +7,9 @@ import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..model.errors import ResponseError, UsageError
+from ..model.jsondata import as_dict, as_list, as_text, dump_model, shorten, without, without_nulls
 from ..model.message import End
-from ..model.plain import as_dict, as_list, as_text, dump_model, shorten, without, without_nulls
-from ..model.values import Json
+from ..model.values import Json, ResponseError, UsageError
 from .codec import Codec, Shape
 from .fields import error_in
 from .framing import Frame, frame_of, load
@@ -40,7 +39,8 @@ def named(api: str) -> Codec:
 @functools.cache
 def _load(api: str) -> Codec:
     """On first use, since most apps speak one API."""
-    codec: Codec = getattr(importlib.import_module(f".{api}", __package__), api.upper())
+    module = "openai" if api == "mistral" else api
+    codec: Codec = getattr(importlib.import_module(f".{module}", __package__), api.upper())
     return codec
 
 

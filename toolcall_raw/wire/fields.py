@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+import base64
 import enum
-from collections.abc import Container, Iterable, Sequence
+import re
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
-from ..model import exact
-from ..model.errors import ResponseError, SchemaError
-from ..model.faults import TWO_VERSIONS, Fault
-from ..model.message import CallPart, Kind, is_blank, is_empty
-from ..model.plain import as_dict, as_text, encodable, shorten
-from ..model.values import Json, Limits, Usage
+from ..model import jsondata
+from ..model.jsondata import as_dict, as_text, encodable, shorten
+from ..model.message import (
+    TWO_VERSIONS,
+    Attachment,
+    CallPart,
+    Fault,
+    Kind,
+    Message,
+    Part,
+    Reply,
+    Text,
+    is_blank,
+    is_empty,
+)
+from ..model.values import Json, Limits, ResponseError, SchemaError, Usage
 from ..repair.strict import decode_strict, spelling
 from ..tools.tool import Tool, origin_of
 
@@ -47,7 +59,7 @@ def result_text(content: Any) -> str:
     """A recorded result as text, with nothing left out."""
     if isinstance(content, list) and content and all(isinstance(as_dict(part).get("text"), str) for part in content):
         return "\n".join(part["text"] for part in content)
-    return "" if content is None else content if isinstance(content, str) else exact.dumps(content)
+    return "" if content is None else content if isinstance(content, str) else jsondata.dumps(content)
 
 
 def flagged(content: str, failed: bool) -> str:
@@ -87,7 +99,7 @@ def arguments_as_object(call: CallPart) -> Any:
     if is_blank(call.arguments):
         return {}
     value = decode_strict(call.arguments, 4 * Limits.depth) if isinstance(call.arguments, str) else None
-    return exact.with_digits_of(call.arguments, value) if isinstance(value, dict) else call.arguments
+    return jsondata.with_digits_of(call.arguments, value) if isinstance(value, dict) else call.arguments
 
 
 def with_arguments(native: Json, key: str, arguments: Any) -> Json:
@@ -123,7 +135,7 @@ def built_in_definition(tool: Tool, api: str) -> Json | None:
 
 def once_each(definitions: Iterable[Json]) -> list[Json]:
     """One built-in definition may stand for several tools."""
-    return list({exact.dumps(definition): definition for definition in definitions}.values())
+    return list({jsondata.dumps(definition): definition for definition in definitions}.values())
 
 
 def is_calls_own_id(item: Json) -> bool:
@@ -146,3 +158,143 @@ def error_in(body: Json) -> str | None:
 def error_message(error: Any) -> str:
     """The message of an API's `error` value."""
     return shorten(as_text(error) or as_text(as_dict(error).get("message")) or repr(error), 500)
+
+
+# Images and PDFs as the APIs spell them, and the user message that carries them where a reply holds only text.
+
+
+PDF = "application/pdf"
+FILE_NAME = "document.pdf"  # Where an API wants a PDF to have one.
+USUAL_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", PDF)
+_LABEL = "[Attached to result {number} above, of {name}]"
+IS_LABEL = re.compile(r"\[Attached to result (\d{1,6}) above, of .*\]")
+
+
+def attachment(mime_type: Any, data: Any, native: Json | None) -> Attachment:
+    """`data` is bytes, or base64 in either alphabet."""
+    text = (
+        base64.b64encode(data).decode()
+        if isinstance(data, bytes)
+        else as_text(data).replace("-", "+").replace("_", "/")
+    )
+    return Attachment(as_text(mime_type), text + "=" * (-len(text) % 4), native=native)
+
+
+def from_url(url: Any, native: Json, mime_type: str = "image/*") -> Attachment:
+    """An attachment from a URL or a data URL. With neither, it is a file that only its own API can find."""
+    head, marker, data = as_text(url).partition(";base64,")
+    if marker and head.startswith("data:"):
+        return attachment(head[len("data:") :], data, native)
+    return Attachment(mime_type, "", as_text(url), native)
+
+
+def as_url(media: Attachment) -> str:
+    return media.url or f"data:{media.mime_type};base64,{media.data}"
+
+
+def text_and_media(content: Any, read: Callable[[Any], Part]) -> tuple[str, tuple[Attachment, ...]] | None:
+    """Splits a result's blocks into text and files, or gives None if none is an image or a PDF."""
+    parts = list(map(read, content)) if isinstance(content, list) else []
+    media = tuple(part for part in parts if isinstance(part, Attachment))
+    texts = (
+        it.text if isinstance(it, Text) else jsondata.dumps(it.native) for it in parts if not isinstance(it, Attachment)
+    )
+    return ("\n".join(texts), media) if media else None
+
+
+def with_media(text: str, reply: Reply) -> list[Part]:
+    return [Text(text), *reply.media] if text.strip() else [*reply.media]
+
+
+def carried(replies: Sequence[Reply]) -> tuple[Part, ...]:
+    """The replies' media, with a label before each one's."""
+    parts: list[Part] = []
+    for number, reply in enumerate(replies, 1):
+        if reply.media and not reply.native:
+            parts += [Text(_LABEL.format(number=number, name=reply.call.name if reply.call else "")), *reply.media]
+    return tuple(parts)
+
+
+def carried_in(parts: Sequence[Part]) -> tuple[dict[int, list[Attachment]], list[Part]]:
+    """The media that a user message carries for each result, by its place in its turn; and its other parts."""
+    found: dict[int, list[Attachment]] = {}
+    others: list[Part] = []
+    own: list[Attachment] | None = None
+    for part in parts:
+        if isinstance(part, Text) and (label := IS_LABEL.fullmatch(part.text)):
+            own = found.setdefault(int(label[1]) - 1, [])
+        elif isinstance(part, Attachment) and own is not None:
+            own.append(part)
+        else:
+            own = None
+            others.append(part)
+    return found, others
+
+
+def without_carried(message: Message, place: int) -> Message:
+    """The user message without the media that it carries for the result in that place, and their label."""
+    parts, is_its = [], False
+    for part in message.parts:
+        if not isinstance(part, Attachment):
+            label = IS_LABEL.fullmatch(part.text) if isinstance(part, Text) else None
+            is_its = label is not None and int(label[1]) == place + 1
+        parts += [] if is_its else [part]
+    return message._replace(parts=tuple(parts))
+
+
+# The errors by which a server says that its own parser refused a call, or that it takes no tools at all.
+
+
+class Refused(enum.Enum):
+    CALL = enum.auto()
+    CALL_IF_500 = enum.auto()  # With status 400, the same words are about the request.
+    TOOLS = enum.auto()
+
+
+# The server, the field of its error, and how that field begins. Only the start counts, since other errors quote the
+# request. The group `text` is what the model wrote. A router's `native_finish_reason` is read with the finish reasons.
+_SIGNS = (
+    (Refused.CALL, "Groq", "failed_generation", r"(?P<text>.*)"),
+    (Refused.CALL, "Groq", "code", r"tool_use_failed\Z"),
+    (Refused.CALL, "Groq", "message", r"[Tt]ool call validation failed"),
+    # Ollama hands on the error of the model's own parser, each of which is a file in its folder model/parsers.
+    (Refused.CALL, "Ollama, harmony", "message", r"error parsing tool call(?:: raw='(?P<text>.*)', err=)?"),
+    (Refused.CALL, "Ollama, qwen3coder", "message", r"XML syntax error on|expected element type <"),
+    (Refused.CALL, "Ollama, glm46", "message", r"failed to parse XML: |mismatched arg_key|incomplete GLM tool call"),
+    (Refused.CALL, "Ollama, laguna", "message", r"failed to parse Laguna JSON tool call|empty Laguna tool call name"),
+    (Refused.CALL, "Ollama, glimmer", "message", r"(?:parse |empty |undeclared )?Glimmer (?:call|function|recipient)"),
+    (Refused.CALL_IF_500, "Ollama, qwen3", "message", r"failed to parse JSON: |empty function name"),
+    (Refused.CALL_IF_500, "Ollama, ministral", "message", r"tool '.{0,200}' not found\Z"),
+    # Go's own words for broken JSON, from qwen3vl and ministral. What begins with "<" is a proxy's error page.
+    (Refused.CALL_IF_500, "Ollama", "message", r"invalid character '(?!<' looking for beginning of value)"),
+    (Refused.CALL_IF_500, "Ollama", "message", r"unexpected end of JSON input|json: cannot unmarshal"),
+    (Refused.CALL, "llama.cpp", "message", r"Failed to parse input at pos \d+(?:: (?P<text>.*))?"),
+    (Refused.CALL, "llama.cpp", "message", r"The model produced output that does not match the expected"),
+    (Refused.TOOLS, "Ollama", "message", r".{0,300}? does not support tools"),
+    (Refused.TOOLS, "llama.cpp", "message", r"tools param requires --jinja"),
+    (Refused.TOOLS, "vLLM", "message", r".{0,40}?tool choice requires --enable-auto-tool-choice"),
+    (Refused.TOOLS, "vLLM", "message", r"tool_choice=.{1,200}? requires --tool-call-parser"),
+    (Refused.TOOLS, "Groq", "message", r"`tool calling` is not supported"),
+    (Refused.TOOLS, "OpenRouter", "message", r"No endpoints found that support tool use"),
+)
+_NOT_ABOUT_A_CALL = "json_validate_failed"  # Groq's code for an answer that misses its `response_format`.
+
+
+def _sign_in(body: Any, *wanted: Refused) -> re.Match[str] | None:
+    error = as_dict(body).get("error", body)
+    fields = {"message": error} if isinstance(error, str) else as_dict(error)
+    for refused, _, field, pattern in _SIGNS if fields.get("code") != _NOT_ABOUT_A_CALL else ():
+        text = fields.get(field)
+        if refused in wanted and isinstance(text, str) and (match := re.match(pattern, text, re.DOTALL)):
+            return match
+    return None
+
+
+def refused_call(body: Any, status: int | None = None) -> str | None:
+    """What the model wrote, if this error refuses a call. It is empty where the server does not say."""
+    sign = _sign_in(body, Refused.CALL, *[Refused.CALL_IF_500] * (status == 500))
+    return sign and (sign.groupdict().get("text") or "")
+
+
+def refuses_tools(body: Any) -> bool:
+    return _sign_in(body, Refused.TOOLS) is not None

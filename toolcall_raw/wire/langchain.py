@@ -8,11 +8,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ..model import exact
-from ..model.errors import ResponseError
+from ..model import jsondata
+from ..model.jsondata import as_dict, as_list, as_text, dump_model, without, without_nulls
 from ..model.message import Ending, Reasoning, Text
-from ..model.plain import as_dict, as_list, as_text, dump_model, without, without_nulls
-from ..model.values import Json, Limits, Usage
+from ..model.values import Json, Limits, ResponseError, Usage
 from ..repair.strict import NOT_STRICT, decode_strict
 from . import codecs
 from .assembler import Assembler
@@ -132,7 +131,7 @@ def _arguments(args: Any, written: Any, may_be_cut: bool) -> Any:
     """`args` wins over whole text, since an app may have edited it. What LangChain may have closed is left open."""
     if isinstance(written, str) and written.strip() and decode_strict(written, Limits.depth) is NOT_STRICT:
         return written
-    text = exact.dumps(args) if isinstance(args, dict) else args
+    text = jsondata.dumps(args) if isinstance(args, dict) else args
     return text[:-1] if may_be_cut and isinstance(args, dict) and not written else text
 
 

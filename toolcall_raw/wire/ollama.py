@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..model.errors import UsageError
+from ..model.jsondata import as_dict, as_list, without
 from ..model.message import Attachment, CallPart, End, Message, Part, Reasoning, Reply, Text
-from ..model.plain import as_dict, as_list, without
-from ..model.values import Json
-from ..tools.rewriting.usual import FOR_OLLAMA
+from ..model.values import Json, UsageError
+from ..tools.rewriting import FOR_OLLAMA
 from ..tools.tool import Tool
 from . import openai
 from .assembler import Assembler
@@ -18,13 +17,13 @@ from .fields import (
     ARGUMENT_KEYS,
     arguments_as_object,
     as_word,
+    attachment,
     built_in_definition,
     check_role,
     flagged,
     usage_of,
     with_arguments,
 )
-from .media import attachment
 
 _TYPES = {"/9j/": "image/jpeg", "UklG": "image/webp", "R0lG": "image/gif"}  # By their first bytes, in base64.
 _USUAL_KEYS = frozenset({"model", "created_at", "message", "done"})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ..model.errors import ResponseError
+from ..model.jsondata import as_dict, as_list, as_text, without, without_nulls
 from ..model.message import (
     Attachment,
     CallPart,
@@ -20,33 +20,37 @@ from ..model.message import (
     Text,
     is_blank,
 )
-from ..model.plain import as_dict, as_list, as_text, without, without_nulls
-from ..model.values import Json
-from ..tools.rewriting.strict import STRICT_FOR_OPENAI
-from ..tools.rewriting.usual import FOR_OPENAI
+from ..model.values import Json, ResponseError
+from ..tools.rewriting import FOR_OPENAI
+from ..tools.strict_mode import STRICT_FOR_OPENAI
 from ..tools.tool import Tool, origin_of
 from .assembler import Assembler
 from .codec import Codec, Rules, Shape
 from .fields import (
     ARGUMENT_KEYS,
+    FILE_NAME,
     OTHER_CHOICE,
+    PDF,
     arguments_as_text,
     as_id,
     as_key,
+    as_url,
     as_word,
     built_in_definition,
+    carried,
     check_role,
     error_message,
     find_arguments,
     flagged,
+    from_url,
     is_flagged,
+    refused_call,
     result_text,
+    text_and_media,
     text_of,
     usage_of,
     with_arguments,
 )
-from .media import FILE_NAME, PDF, as_url, carried, from_url, text_and_media
-from .refusals import refused_call
 
 FINISH_REASONS = {
     **dict.fromkeys(("stop", "eos", "eos_token", "end", "complete", "normal"), End.STOP),
@@ -478,3 +482,19 @@ def _tool_choice(choice: str | Tool) -> Any:
 
 
 OPENAI = Codec("openai", RULES, _shape, _feed, decode, encode, _write_tools, _tool_choice, _settle)
+
+
+# Mistral's API: Chat Completions under stricter rules. Its responses are read by OpenAI's codec.
+
+
+MISTRAL = OPENAI._replace(
+    name="mistral",
+    rules=RULES._replace(
+        legal_id=r"[A-Za-z0-9]{9}",
+        rejects_empty_content=True,
+        model_follows_results=True,
+        system_roles=("system",),
+        media_roles=("user",),  # A result's file would need a user message straight after the results.
+        only_keys=("role", "content", "tool_calls", "tool_call_id", "name", "prefix"),
+    ),
+)

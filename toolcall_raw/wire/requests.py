@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from ..model.plain import as_dict, as_list, without
+from ..model.jsondata import as_dict, as_list, without
 from ..model.values import Json
 from ..tools.tool import Tool, origin_of
 from .codec import Codec

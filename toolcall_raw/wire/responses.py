@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..model.errors import ResponseError
-from ..model.faults import CUT_OFF
+from ..model.jsondata import as_dict, as_list, as_text, dump_model, without
 from ..model.message import (
+    CUT_OFF,
     Attachment,
     CallPart,
     End,
@@ -22,15 +22,15 @@ from ..model.message import (
     Text,
     is_marked,
 )
-from ..model.plain import as_dict, as_list, as_text, dump_model, without
-from ..model.values import Json
-from ..tools.rewriting.strict import STRICT_FOR_OPENAI
-from ..tools.rewriting.usual import FOR_OPENAI
+from ..model.values import Json, ResponseError
+from ..tools.rewriting import FOR_OPENAI
+from ..tools.strict_mode import STRICT_FOR_OPENAI
 from ..tools.tool import Tool, origin_of
 from . import responses_items as items
 from .assembler import Assembler
 from .codec import Codec, Rules, Shape
 from .fields import (
+    PDF,
     arguments_as_text,
     as_id,
     as_key,
@@ -38,15 +38,16 @@ from .fields import (
     built_in_definition,
     error_message,
     find_arguments,
+    from_url,
     is_calls_own_id,
     is_flagged,
     once_each,
     result_text,
+    text_and_media,
     text_of,
     usage_of,
     with_arguments,
 )
-from .media import PDF, from_url, text_and_media
 from .openai import custom_definition, function_definition
 
 # A response's status, and the reasons that it gives for being incomplete.

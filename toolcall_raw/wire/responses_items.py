@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..model.faults import Fault
-from ..model.message import Attachment, Kind, Part, Reply, Text
-from ..model.plain import as_dict, as_text
+from ..model.jsondata import as_dict, as_text
+from ..model.message import Attachment, Fault, Kind, Part, Reply, Text
 from ..model.values import Json
-from .fields import flagged
-from .media import FILE_NAME, PDF, as_url, with_media
+from .fields import FILE_NAME, PDF, as_url, flagged, with_media
 
 # One white pixel. A computer call's reply must be a picture, even where none could be taken.
 _BLANK_SCREEN = (

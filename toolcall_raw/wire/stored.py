@@ -6,16 +6,13 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ..model.errors import UsageError
-from ..model.faults import CUT_OFF
-from ..model.message import CallPart, Message, Opaque, Reply, Text, marked
-from ..model.plain import as_dict, as_list, without
-from ..model.values import Json
+from ..model.jsondata import as_dict, as_list, without
+from ..model.message import CUT_OFF, CallPart, Message, Opaque, Reply, Text, marked
+from ..model.values import Json, UsageError
 from . import codecs
 from .assembler import Report
 from .codec import Codec, Path, Shape
-from .decoder import decode_output
-from .endings import apply_ending, ending_of
+from .decoder import apply_ending, decode_output, ending_of
 from .langchain import as_plain
 from .openai import has_no_other_marks
 from .outgoing import kept_apart, portable

@@ -10,15 +10,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ..model import exact
-from ..model.errors import UsageError
-from ..model.faults import IN_THIS_FORM
-from ..model.message import CallPart, Message, Reply, Standing, Text
-from ..model.plain import to_json, without
-from ..model.values import Json, Limits
+from ..model import jsondata
+from ..model.jsondata import to_json, without
+from ..model.message import IN_THIS_FORM, CallPart, Message, Reply, Standing, Text
+from ..model.values import Json, Limits, UsageError
 from ..tools.tool import Tool
-from .fields import arguments_as_object, flagged, is_flagged
-from .media import carried
+from .fields import arguments_as_object, carried, flagged, is_flagged
 from .openai import OPENAI, function_definition
 
 _PROMPT = """You are an assistant that calls tools.
@@ -52,7 +49,7 @@ _ADVICE = rf"(?:\n(?:{_SENTENCES}|{_AFTER_ERRORS.partition('.')[0]}[^\n]*))?(?:\
 @functools.cache
 def _markup() -> re.Pattern[str]:
     """Every tag that a model or our scanner could take for the edge of a call or of a result."""
-    from ..scan import affixes, dialects
+    from ..scan import dialects
 
     tags = [tag for row in dialects.ROWS for tag in (*row.openers, *row.closers) if not row.is_label]
     tags += [
@@ -60,7 +57,7 @@ def _markup() -> re.Pattern[str]:
         *dialects.OTHER_TURNS,
         *(tag for pairs in (dialects.REASONING, dialects.RESULTS) for pair in pairs.items() for tag in pair),
     ]
-    patterns = [r"(?i:<\s{0,20}/?\s{0,20}tool)", "Action Input:", r"<[|｜](?=[^<>\s]{1,80}>)", affixes.AFFIXED]
+    patterns = [r"(?i:<\s{0,20}/?\s{0,20}tool)", "Action Input:", r"<[|｜](?=[^<>\s]{1,80}>)", dialects.AFFIXED]
     return re.compile("|".join([*patterns, *(re.escape(tag) for tag in tags if tag != ">>>"), r">>>(?=\S)"]))
 
 
@@ -148,9 +145,8 @@ def with_calls(said: str, calls: Sequence[str]) -> str:
 
 
 def _is_made_after(said: str) -> bool:
-    from ..scan.grammar import grammar_for
     from ..scan.scanner import Scanner
-    from ..scan.starts import Starts
+    from ..scan.starts import Starts, grammar_for
 
     offered = {"tool_name": ["parameter"]}
     calls = Scanner(Starts(grammar_for(None), offered), offered, Limits()).close(f"{said}\n{example_call()}").calls
@@ -159,13 +155,13 @@ def _is_made_after(said: str) -> bool:
 
 def call_as_text(call: CallPart, dialect: str, with_id: bool = False) -> str:
     """Empty for a doubtful call, which is still in its message's text. A call that holds a tag is written as JSON."""
-    from ..scan.forms import written_call
+    from ..scan.writing import written_call
 
     if _is_doubted(call):
         return ""
     args = arguments_as_object(call)
     is_spelt_out = isinstance(args, dict) and isinstance(call.arguments, str) and _SPELT_OUT.search(call.arguments)
-    arguments = call.arguments.strip() if is_spelt_out else exact.dumps(args)
+    arguments = call.arguments.strip() if is_spelt_out else jsondata.dumps(args)
     body = f'{{"name": {to_json(call.name)}, "arguments": {arguments}' + (
         f', "id": {to_json(call.id)}}}' if with_id else "}"
     )
@@ -190,7 +186,7 @@ def results_as_text(replies: Sequence[Reply], dialect: str, is_taught: bool = Fa
 
 
 def _is_doubted(call: CallPart | None) -> bool:
-    from ..scan.marks import DOUBTED, mark_of
+    from ..scan.writing import DOUBTED, mark_of
 
     return call is not None and mark_of(call.id) == DOUBTED
 

@@ -8,16 +8,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..model.errors import UsageError
+from ..model.jsondata import as_dict, as_list, without
 from ..model.message import CallPart, Message, Reply
-from ..model.plain import as_dict, as_list, without
-from ..model.values import Json
-from ..tools.rewriting.usual import FOR_TEMPLATES
+from ..model.values import Json, UsageError
+from ..tools.rewriting import FOR_TEMPLATES
 from ..tools.tool import Tool
 from . import openai, text
 from .codec import Codec
-from .fields import ARGUMENT_KEYS, arguments_as_object, built_in_definition, with_arguments
-from .media import PDF, USUAL_TYPES
+from .fields import ARGUMENT_KEYS, PDF, USUAL_TYPES, arguments_as_object, built_in_definition, with_arguments
 
 RULES = openai.RULES._replace(
     legal_name=text.RULES.legal_name,

@@ -1,1 +1,18 @@
 """The server's side of four APIs: reading a client's request, and editing the response that it gets."""
+
+from __future__ import annotations
+
+from ..requests import api_at
+from .anthropic_messages import Messages
+from .chat import Chat, Ollama
+from .openai_responses import Responses
+from .protocol import Protocol
+
+# The protocols that the gateway speaks.
+
+
+PROTOCOLS: dict[str, Protocol] = {it.codec.name: it for it in (Chat(), Responses(), Messages(), Ollama())}
+
+
+def protocol_at(path: str) -> Protocol | None:
+    return PROTOCOLS.get(api_at(path) or "")

@@ -8,14 +8,13 @@ import re
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
-from ...model import exact
-from ...model.demands import Demands
-from ...model.message import CallPart, Message, Text
-from ...model.plain import as_dict, as_list, as_text, without
+from ...model import jsondata
+from ...model.jsondata import as_dict, as_list, as_text, without
+from ...model.message import CallPart, Demands, Message, Text
 from ...model.values import Json
 from ..codec import Codec
 from ..fields import error_in
-from ..framing import DONE
+from ..framing import DONE, Frame, Framing, Unreadable, frame_of, load
 from ..requests import messages_key
 
 Change = Callable[[str], str]
@@ -184,14 +183,14 @@ class Protocol(abc.ABC):
     def frame(self, event: Any) -> bytes:
         if event is DONE:
             return b"data: [DONE]\n\n"
-        name = f"event: {exact.dumps(event['type'])[1:-1]}\n" if self.has_blocks and "type" in event else ""
+        name = f"event: {jsondata.dumps(event['type'])[1:-1]}\n" if self.has_blocks and "type" in event else ""
         return as_bytes(event) + b"\n" if self.in_lines else f"{name}data: ".encode() + as_bytes(event) + b"\n\n"
 
 
 def as_bytes(value: Any) -> bytes:
     """The value as JSON, with escapes for what UTF-8 cannot carry, and for what httpx takes for a line break."""
     return re.sub(
-        "[\\x85\\u2028\\u2029\\ud800-\\udfff]", lambda it: f"\\u{ord(it[0]):04x}", exact.dumps(value)
+        "[\\x85\\u2028\\u2029\\ud800-\\udfff]", lambda it: f"\\u{ord(it[0]):04x}", jsondata.dumps(value)
     ).encode()
 
 
@@ -212,3 +211,51 @@ def _asks_for_json(value: Any, path: tuple[str, ...]) -> bool:
     for key in path:
         value = as_dict(value).get(key)
     return bool(value) and as_dict(value).get("type") != "text"
+
+
+# Cuts a streamed body into its events, and keeps the bytes of each.
+
+
+# A blank line; or, from a server that leaves those out, the end of a value before the next.
+_EVENT_END = re.compile(rb"(?:\r\n|\n|\r(?!\n)){2}|\}\r?\n(?=data: ?[{\[]|event:[^\n]{0,200}\ndata:)")
+_LINE_END = re.compile(rb"\n")
+_USUAL_EVENT = re.compile(rb"(?:event: (?!error)[\w.]+\n)?data: (\{.*\})\n\n")
+_USUAL_LINE = re.compile(rb"(\{.*\})\n")
+_LONGEST_END = 256
+BLANK = b"\xef\xbb\xbf \t\r\n"  # With the byte-order mark.
+
+
+class Packet(NamedTuple):
+    raw: bytes
+    values: list[Any]  # Nearly always one. A comment has none.
+
+
+def is_sse(start: bytes, content_type: bytes) -> bool:
+    """By a body's first bytes, since servers mislabel it."""
+    frame = frame_of(start.lstrip(BLANK)[:200].decode(errors="replace"))
+    return b"event-stream" in content_type if frame is Frame.TEXT else frame not in (Frame.JSON, Frame.NDJSON)
+
+
+class Packets:
+    def __init__(self, in_lines: bool) -> None:
+        self._end, self._usual = (_LINE_END, _USUAL_LINE) if in_lines else (_EVENT_END, _USUAL_EVENT)
+        self._framing = Framing()
+        self.waiting = bytearray()
+
+    def feed(self, data: bytes) -> list[Packet]:
+        """No data is the end of the body."""
+        waiting, packets, start = self.waiting, [], 0
+        while not waiting and (usual := self._usual.match(data, start)):  # Nearly all are so, and need no more work.
+            if isinstance(value := load(usual[1].decode("utf-8", "surrogateescape")), Unreadable):
+                break
+            packets.append(Packet(usual[0], [value]))
+            if (start := usual.end()) == len(data):
+                return packets
+        searched = max(0, len(waiting) - _LONGEST_END)
+        waiting += data[start:]
+        ends, start = [end.end() for end in self._end.finditer(waiting, searched)] if data else [len(waiting)], 0
+        for end in filter(None, ends):
+            raw, start = bytes(waiting[start:end]), end
+            packets.append(Packet(raw, self._framing.values_in(raw)))
+        del waiting[:start]
+        return packets

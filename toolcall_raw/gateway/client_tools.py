@@ -1,0 +1,90 @@
+"""The tools of a request, compiled once for all the requests that have them."""
+
+from __future__ import annotations
+
+import functools
+import json
+import marshal
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ..model.jsondata import as_dict, as_list, as_text, without
+from ..model.message import CallPart, Kind
+from ..model.values import Json, ToolcallError
+from ..tools.decorator import collect_tools
+from ..tools.tool import Tool, origin_of
+from ..turns.toolbox import Toolbox
+
+_COMPILED_TYPES = (None, "function", "custom", "namespace")
+_MOST_CACHED, _LARGEST_CACHED = 64, 1_000_000
+
+
+class Offer(NamedTuple):
+    box: Toolbox
+    tools: dict[str, Tool]
+    others: frozenset[str]  # The names of those that the vendor defines.
+    may_be_slow: bool  # A pattern or a reference can make even a short call slow to judge.
+
+    def is_compiled(self, call: CallPart) -> bool:
+        """Whether we judge this call. Any other goes to the client as it is."""
+        is_vendors = (
+            call.kind is Kind.BUILT_IN
+            or call.name in self.others
+            or any(call.namespace and it.startswith(call.namespace) for it in self.others)
+            # xAI gives the searches that it ran as custom calls, under names of its own.
+            or (call.kind is Kind.CUSTOM and bool(self.others and call.name) and call.name not in self.tools)
+        )
+        return not is_vendors or call.written is not None
+
+    def named(self, names: frozenset[str]) -> frozenset[str]:
+        """Our names for the tools that a `tool_choice` means, which may be a namespace or a member of one."""
+        origins = ((name, origin_of(tool)) for name, tool in self.tools.items())
+        return frozenset(name for name, it in origins if names & {name, it.get("name"), it.get("namespace")})
+
+
+class RequestTools:
+    """A request's tools. `offer` is None until they are compiled, which may take long."""
+
+    def __init__(self, definitions: bytes, guess: frozenset[str], dialects: frozenset[str] | None) -> None:
+        self._definitions = definitions
+        self._guess = guess
+        self._dialects = dialects
+        self.offer: Offer | str | None = None
+
+    def compile(self) -> Offer | str:
+        """The offer, or why there is none."""
+        if self.offer is None:
+            try:
+                self.offer = self._compile()
+            except (ToolcallError, ValueError, RecursionError) as error:
+                self.offer = str(error)
+        return self.offer
+
+    def _compile(self) -> Offer:
+        definitions = list(
+            {json.dumps(it, sort_keys=True): it for it in _one_by_one(marshal.loads(self._definitions))}.values()
+        )
+        others = frozenset(
+            as_text(it.get("name") or it["type"]) for it in definitions if it.get("type") not in _COMPILED_TYPES
+        )
+        tools = collect_tools(it for it in definitions if it.get("type") in _COMPILED_TYPES)
+        box = Toolbox(tools, dialects=self._dialects, guess=self._guess.intersection(it.name for it in tools))
+        may_be_slow = b"pattern" in self._definitions or b"$ref" in self._definitions
+        return Offer(box, {tool.name: tool for tool in box.tools or ()}, others, may_be_slow)
+
+
+_cached_source = functools.lru_cache(maxsize=_MOST_CACHED)(RequestTools)
+
+
+def source_of(definitions: list[Any], guess: frozenset[str], dialects: frozenset[str] | None) -> RequestTools:
+    key = marshal.dumps(definitions, 2)  # Quicker to make than JSON.
+    return (_cached_source if len(key) <= _LARGEST_CACHED else RequestTools)(key, guess, dialects)
+
+
+def _one_by_one(definitions: list[Any]) -> Iterator[Json]:
+    """A tool that is loaded later stands twice, once with `defer_loading`, and maybe in a part of its namespace."""
+    for definition in map(as_dict, definitions):
+        if definition.get("type") == "namespace":
+            yield from (definition | {"tools": [it]} for it in _one_by_one(as_list(definition.get("tools"))))
+        else:
+            yield without(definition, "defer_loading")

@@ -1,0 +1,122 @@
+"""What one of the upstream's turns means for the client: pass it on, mend it, or ask again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..model import jsondata
+from ..model.message import CallPart, Cut, End, Judged, Kind, Message, Opaque, Part, Text
+from ..model.values import Call, InvalidCall
+from ..tools.tool import origin_of
+from ..turns.asking_again import is_doubtful
+from ..turns.parser import Reading
+from ..wire.outgoing import Outgoing
+from ..wire.serving.protocol import Protocol
+from ..wire.stored import is_servers_work
+from .client_tools import Offer
+
+
+class ClientsCall(NamedTuple):
+    """A call for the client."""
+
+    place: int  # Of the call that it was made of, among the turn's.
+    call: CallPart
+    is_as_sent: bool
+
+
+class Verdict:
+    """`is_done`: the body said that it was over, whether or not it gave a finish reason."""
+
+    def __init__(self, reading: Reading, offer: Offer, protocol: Protocol, is_streamed: bool, is_done: bool) -> None:
+        self.reading = reading
+        self._offer = offer
+        self._rules = protocol.codec.rules._replace(legal_name=r"(?s).+")  # The client expects the names that it chose.
+        self._codec = protocol.codec._replace(rules=self._rules)
+        is_text = self._rules.arguments_are_text
+        self._arguments_types = (str,) if is_text else (dict, str) if is_streamed and protocol.has_blocks else (dict,)
+        # Beside a valid call, a doubtful one is only text.
+        has_call = any(isinstance(it.verdict, Call) for it in reading.judged)
+        self._judged = [it for it in reading.judged if not (has_call and is_doubtful(it))]
+        self._ours = [it for it in self._judged if offer.is_compiled(it.part)]
+        self.invalid = [it.verdict for it in self._ours if isinstance(it.verdict, InvalidCall)]
+        ending = reading.message.ending
+        is_broken = (ending.end is End.FAILURE and not ending.fault) or (ending.end is End.UNFINISHED and not is_done)
+        is_short = ending.end is End.LENGTH and (
+            bool(self.invalid) or not any(it.part.outside_call_field for it in self._ours)
+        )
+        # The upstream's own ending stands. Asking again would meet the same limit or filter, or hide an error.
+        self.is_cut = is_broken or is_short or ending.end is End.FILTER
+
+    @property
+    def may_ask_again(self) -> bool:
+        """Whether a retry is safe: no tool would run twice on the server, and we can answer each call."""
+        has_run = any(isinstance(it, Opaque) and is_servers_work(it) for it in self.reading.message.parts)
+        return len(self._ours) == len(self._judged) and not (has_run or self.is_cut)
+
+    def changes(self) -> list[str]:
+        """What differs from the upstream's turn, and why."""
+        found = [change for it in self._ours if (change := self.change_of(it))]
+        places = {it.place for it in self._judged if not it.part.outside_call_field}
+        has_copy = self.reading.judged and len(places) < sum(
+            not it.outside_call_field for it in self.reading.message.calls
+        )
+        return [*found, "dropped a copy of a call"] if has_copy else found
+
+    def change_of(self, judged: Judged) -> str | None:
+        verdict, part = judged.verdict, judged.part
+        if not self._offer.is_compiled(part):
+            return None
+        if isinstance(verdict, InvalidCall):
+            return f"left out {verdict.name or 'a call'} ({verdict.reason})"
+        is_object = part.kind is Kind.CUSTOM or verdict.raw.lstrip().startswith("{")
+        faults = {
+            "name": part.name != verdict.name and not (part.namespace or verdict.repairs),
+            "id": part.id != verdict.id and (self._rules.needs_ids or bool(part.id)),
+            "arguments": not (is_object and isinstance(part.arguments, self._arguments_types)),
+        }
+        causes = (
+            ["in the text"] if part.outside_call_field else [cause for cause, is_wrong in faults.items() if is_wrong]
+        )
+        causes += dict.fromkeys(repair.code for repair in verdict.repairs)
+        return f"mended {verdict.name} ({', '.join(causes)})" if causes else None
+
+    def outgoing(self) -> list[ClientsCall]:
+        calls: list[ClientsCall] = []
+        outgoing = Outgoing(self._codec)
+        for judged in self._judged:
+            if not self.change_of(judged):
+                calls.append(ClientsCall(judged.place, judged.part, True))
+            elif isinstance(judged.verdict, Call):
+                is_first = not calls or calls[-1].place != judged.place
+                [call] = outgoing.calls([self._mended(judged.verdict, judged.part, is_first)], is_own=True)
+                calls.append(ClientsCall(judged.place, call, False))
+        return calls
+
+    def _mended(self, call: Call, part: CallPart, is_first: bool) -> CallPart:
+        """The call as the client gets it. If one call was split, only the first keeps the vendor's own fields."""
+        tool, native = self._offer.tools[call.name], part.native if is_first and not part.outside_call_field else None
+        origin, is_custom = origin_of(tool), tool.custom_format is not None
+        if namespace := origin.get("namespace"):
+            native = {**(native or {}), "namespace": namespace}
+        arguments = call.args["input"] if is_custom else jsondata.with_digits_of(call.raw, call.args)
+        call_id = call.id if self._rules.needs_ids or part.id or part.written else ""
+        kind = Kind.CUSTOM if is_custom else Kind.FUNCTION
+        return CallPart(origin["name"] if namespace else call.name, arguments, call_id, native, kind)
+
+    def message(self, cut: Cut | None) -> Message:
+        """The turn with its valid calls in the API's own form, without the others, and with that cut in its text."""
+        message = self.reading.message._replace(parts=tuple(with_cut(self.reading.message, cut)))
+        return message.with_calls_at((it.place, it.call) for it in self.outgoing())
+
+
+def with_cut(message: Message, cut: Cut | None) -> Iterator[Part]:
+    """The message's parts with the calls cut out of its text. A text of which nothing is left is dropped."""
+    offset = 0
+    for part in message.parts:
+        if cut and isinstance(part, Text):
+            left, offset = cut.of(part.text, offset), offset + len(part.text)
+            if left == part.text or left.strip():
+                yield part._replace(text=left)
+        else:
+            yield part

@@ -1,0 +1,415 @@
+"""Takes the prose and the pieces in order, and decides which calls are made.
+
+Neighbouring pieces form a run, so that space, tokens, closers and further calls never count as text beside a call. A
+run is held until the text after it shows its position. Then its calls are made and its markup leaves the text, or it
+all stays as prose and is kept for the review.
+"""
+
+from __future__ import annotations
+
+import enum
+import re
+
+from ..model.message import COPIED, IN_REASONING, QUOTED, UNKNOWN_FORM, UNTAGGED, CallPart, Fault, Standing
+from ..model.values import Repair
+from ..repair.document import repair_of
+from .cursor import WINDOW, compiled, may_change
+from .dialects import END_OF_REASONING
+from .output import Attempts, Output
+from .patterns import CALL_WORD, NO_CALL
+from .quoting import Quoting
+from .segments import (
+    MISSING_TAG,
+    SENTENCE_ENDS,
+    Copies,
+    Effect,
+    Evidence,
+    Kept,
+    Piece,
+    Place,
+    amended,
+    has_ended,
+    has_open_quote,
+    has_start_tag,
+    is_copy,
+    starts_line,
+    written_of,
+)
+
+# The one table that says whether a call is made, doubtful or only shown.
+
+
+class Position(enum.IntEnum):
+    """Where a call stands in the reply's prose."""
+
+    ALONE = 0
+    OPENS = 1
+    ENDS = 2
+    BETWEEN = 3
+
+    @classmethod
+    def of(cls, has_prose_before: bool, has_prose_after: bool) -> Position:
+        return cls(2 * has_prose_before + has_prose_after)
+
+
+class Outcome(enum.Enum):
+    MADE = enum.auto()
+    DOUBTFUL = enum.auto()
+    SHOWN = enum.auto()
+    PROSE = enum.auto()  # It is no call at all.
+
+
+_M, _D, _S, _P = Outcome
+# fmt: off
+_TABLE: dict[Evidence, tuple[tuple[Outcome, ...], Fault]] = {
+    #                          alone opens ends between  why it does not run
+    Evidence.TAGS:           ((_M,   _M,   _M,  _M),     QUOTED),
+    Evidence.UNKNOWN_TAGS:   ((_M,   _D,   _M,  _D),     UNTAGGED),
+    Evidence.NAME_IN_TAGS:   ((_M,   _P,   _D,  _P),     UNKNOWN_FORM),
+    Evidence.BARE:           ((_M,   _D,   _D,  _S),     UNTAGGED),
+    Evidence.IN_LITERAL:     ((_D,   _D,   _D,  _S),     UNTAGGED),
+    Evidence.LABELS:         ((_M,   _D,   _D,  _S),     UNKNOWN_FORM),
+    Evidence.FOREIGN:        ((_D,   _P,   _P,  _P),     UNTAGGED),
+    Evidence.SHAPE:          ((_D,   _P,   _P,  _P),     UNKNOWN_FORM),
+    Evidence.BLOCK:          ((_D,   _D,   _D,  _S),     QUOTED),
+    Evidence.IN_SENTENCE:    ((_D,   _S,   _S,  _S),     QUOTED),
+    Evidence.UNCLEAR:        ((_D,   _D,   _D,  _D),     QUOTED),
+    Evidence.DRAFT:          ((_M,   _S,   _D,  _S),     IN_REASONING),
+    Evidence.IN_RESULT:      ((_M,   _M,   _M,  _M),     QUOTED),
+    Evidence.SAMPLE:         ((_S,   _S,   _S,  _S),     QUOTED),
+    Evidence.COPY_OF_RESULT: ((_D,   _S,   _S,  _S),     COPIED),
+    Evidence.COPY_OF_PROMPT: ((_M,   _D,   _D,  _D),     COPIED),
+}
+# fmt: on
+
+
+def outcome_of(evidence: Evidence, position: Position) -> Outcome:
+    return _TABLE[evidence][0][position]
+
+
+def kept_call(call: CallPart, evidence: Evidence, outcome: Outcome) -> CallPart:
+    """A call whose text stays in the reply. It never runs, even where the model surely meant it."""
+    fault = _TABLE[evidence][1]
+    if fault in (QUOTED, IN_REASONING, COPIED) and evidence is not Evidence.IN_RESULT:
+        call = call._replace(fault=fault)
+    elif evidence is not Evidence.FOREIGN:
+        call = call.refused(fault)
+    return call if outcome is Outcome.MADE else amended(call, standing=Standing.DOUBTFUL)
+
+
+# Takes the prose and the pieces in order, and decides which calls are made.
+#
+# Neighbouring pieces form a run, so that space, tokens, closers and further calls never count as text beside a call. A
+# run is held until the text after it shows its position. Then its calls are made and its markup leaves the text, or it
+# all stays as prose and is kept for the review.
+
+
+# Beside a call these are left-over markup: a token, or a closing tag that speaks of a call.
+_LITTER = (
+    rf"(?![^>\]\s]{{0,80}}?{NO_CALL})(?:<[|｜][^<>\s]{{0,80}}>|\[(?:/|END)[A-Z_]{{0,40}}\]"
+    rf"|(?:</|\[(?=[A-Z_]{{3,40}}\]))[\w:|-]{{0,40}}?(?i:{CALL_WORD})[\w:|-]{{0,40}}[>\]])"
+)
+_LAST_FENCE = r"`{3,}\s*\Z"
+_IN_TAGS = (Evidence.TAGS, Evidence.UNKNOWN_TAGS, Evidence.COPY_OF_PROMPT)
+
+
+class Decider:
+    """Where a method takes `after`, that is the start of the prose after the run: empty if the reply ends there."""
+
+    def __init__(self, output: Output, attempts: Attempts, copies: Copies, is_nested: bool) -> None:
+        self.output = output
+        self.attempts = attempts
+        self.copies = copies
+        self.is_nested = is_nested
+        self.quoting = Quoting(sees_literals=not is_nested)
+        self.kept: list[Kept] = []
+        self.names: list[tuple[int, str]] = []  # The tools' names that were left as prose, with their offsets.
+        self._run: list[Piece] = []
+        self._run_place = Place()  # What stands before the run.
+        self._held: list[Piece] = []  # Those of its pieces that have calls.
+        self._gap = ""  # The text after the run, while it may yet turn out to be no prose.
+        self._litter = _LITTER
+        self._after_markup = False
+        self._twins: tuple[CallPart, ...] = ()  # The calls that were made straight before this point.
+        self._user_message_ends: tuple[str, ...] = ()
+        self._seen: set[Effect] = set()
+        self._empty_wrapper: CallPart | None = None
+        self._awaited: list[str] = []  # The closing tags of the wrappers that are open.
+
+    def place(self) -> Place:
+        self._weigh_gap(is_whole=True)
+        before, first, last_call = self.quoting.before, self._run_place, next(reversed(self.attempts.calls), None)
+        if self._held and self._outcome(self._held[0].evidence, "") is Outcome.MADE:
+            last_call = self._held[-1].calls[-1]
+        if not self._run:
+            first = Place(in_ticks=bool(self.quoting.ticks), shares_line=not starts_line(before))
+        elif self._held or self._run[0].effect is not Effect.WRAPPER:  # What a wrapper holds stands where it does.
+            before = "\n" if self._after_markup else before + "".join(it.raw[-WINDOW:] for it in self._run[-8:])
+        is_first = self.output.content.is_blank
+        return Place(before, is_first, self._after_markup, first.in_ticks, first.shares_line, last_call, self._seen)
+
+    def is_quoted(self, start: str, is_markup: bool) -> bool:
+        """Whether a block of quoted text holds the start that comes next."""
+        self._weigh_gap(is_whole=True)
+        return not self._run and self.quoting.is_quoted(start, is_markup)
+
+    def announce(self, name: str, place: Place) -> None:
+        """A call with tags has begun. A UI is told at once, unless it may yet turn out to be shown or a stutter."""
+        before = (self._run_place if self._run else place).before
+        may_be_shown = place.shares_line and (has_open_quote(before) or not has_ended(before))
+        may_be_copy = _lacks_a_tag(self._twins) or self.copies(name, "") is Evidence.COPY_OF_RESULT
+        if not (may_be_shown or may_be_copy or self._held or self._user_message_ends):
+            self.attempts.announce(name)
+
+    def say(self, text: str) -> None:
+        if self._run or self._twins:
+            self._gap += text
+            self._weigh_gap(is_whole=False)
+        else:
+            self._emit(text)
+
+    def take(self, piece: Piece, place: Place) -> None:
+        self._seen.add(piece.effect)
+        self.attempts.has_loose_tags |= piece.effect is Effect.STRAY
+        if piece.raw.startswith(self._user_message_ends) or piece.effect is Effect.TO_USER:
+            self._user_message_ends = piece.closers if piece.effect is Effect.TO_USER else ()
+        if piece.effect is Effect.MAY_END_REASONING:
+            self.mark_as_drafts(piece.raw, were_reasoning=False)
+        if piece.effect is Effect.MADE_UP:
+            self.end_run("")
+            self.output.note_call()
+            self.output.drop(piece.raw)
+            self.output.has_made_up = True
+            self._make(list(piece.calls))
+        elif piece.effect not in (Effect.PROSE, Effect.MENTION, Effect.SAMPLE_TURN, Effect.MAY_END_REASONING):
+            self._take_markup(self._in_context(piece) if piece.calls else piece, place)
+        elif piece.calls:
+            self.end_run(piece.raw)
+            self._keep([piece], piece.evidence)
+        else:
+            self.say(piece.raw)
+
+    def _take_markup(self, piece: Piece, place: Place) -> None:
+        if piece.calls and self._held and self._held[0].evidence is not piece.evidence:
+            self._settle_before(piece)
+        self._append(piece, place)
+        self._after_markup |= piece.effect is not Effect.LOOSE
+        if piece.effect is Effect.LOOSE and (wrapper := compiled(r"<(\w+)>").match(piece.raw)):
+            self._litter = f"{_LITTER}|</{wrapper[1]}>"
+        if piece.calls:
+            self._held.append(piece)
+            self._twins = piece.calls if piece.evidence in _IN_TAGS else ()
+            # Nothing that follows can change it.
+            if piece.evidence is Evidence.TAGS and self._run_place.starts_line and not self._may_be_fenced():
+                self._settle("\n")
+
+    @property
+    def room_for_calls(self) -> int:
+        return self.attempts.most - len(self.attempts.calls) - sum(len(piece.calls) for piece in self._held)
+
+    def note_name(self, name: re.Match[str]) -> None:
+        """A tool's name comes next as prose, at that place in the next text."""
+        self.end_run(name.string)
+        self.names.append((self.quoting.length + name.start(), name[0]))
+
+    def end_run(self, after: str) -> None:
+        """What follows is no part of the run."""
+        self._weigh_gap(is_whole=True)
+        self._settle(after)
+
+    def note_reasoning(self) -> None:
+        self._seen.add(Effect.REASONING)
+        self._twins, self._after_markup = (), True
+        self.quoting.add_markup()
+
+    def mark_as_drafts(self, closer: str, were_reasoning: bool) -> None:
+        """A closing tag of reasoning has come that nothing opened. `were_reasoning`: so was all that has been said."""
+        self.end_run("\n")
+        self.attempts.mark_as_drafts(are_sure=closer == END_OF_REASONING)
+        if were_reasoning:
+            self.output.content_was_reasoning()
+            self.quoting, self.kept, self.names = Quoting(sees_literals=not self.is_nested), [], []
+
+    def finish(self) -> None:
+        if (self._held or self._twins) and compiled(_LAST_FENCE).match(self._gap):
+            self._append(Piece(Effect.LOOSE, self._gap))
+            self._gap = ""
+        self.end_run("")
+        self.quoting.finish()
+        if self._empty_wrapper:  # It held a call that was cut off or broken.
+            self._make([self._empty_wrapper])
+        self.attempts.repair_last([MISSING_TAG] if self._awaited else [])
+        self.output.finish()
+
+    def _emit(self, prose: str) -> None:
+        self.quoting.add(prose)
+        self.output.say(prose)
+        if self._after_markup and not prose.isspace():
+            self._after_markup = False
+
+    def _in_context(self, piece: Piece) -> Piece:
+        """The piece, as what stands around it makes it out."""
+        calls, twins = piece.calls, self._twins
+        shares_a_tag = (not has_start_tag(calls[0]) or _lacks_a_tag(twins)) and len(calls) == len(twins)
+        if shares_a_tag and piece.evidence is not Evidence.UNKNOWN_TAGS and all(map(is_copy, calls, twins)):
+            return Piece(Effect.MARKUP, piece.raw, repair=repair_of("repeated_object"))
+        copy = self.copies(piece.raw, calls[0].name) if any(call.name for call in calls) else None
+        is_tagged = piece.evidence in _IN_TAGS
+        if copy is Evidence.COPY_OF_RESULT:
+            return piece._replace(evidence=copy)
+        if self._user_message_ends:
+            return piece._replace(evidence=Evidence.BLOCK if is_tagged else Evidence.SAMPLE)
+        if is_tagged and (copy or (self._held and self._held[0].evidence is Evidence.COPY_OF_PROMPT)):
+            return piece._replace(evidence=Evidence.COPY_OF_PROMPT)
+        return piece
+
+    def _weigh_gap(self, is_whole: bool) -> None:
+        """Add the gap's space and litter to the run, and settle that once prose follows. `is_whole`: no more comes."""
+        gap, pos = self._gap, 0
+        fillers = r"[\s,;]+" if self._held and not self._run_place.starts_line else r"\s+"
+        while start := gap[pos : pos + WINDOW]:
+            may_wait = not is_whole and len(start) < WINDOW and not start[0].isspace()
+            if may_wait and any(may_change(pattern, start) for pattern in (self._litter, _LAST_FENCE)):
+                break
+            if found := compiled(fillers).match(start):
+                self._append(Piece(Effect.PROSE, found[0]))
+            elif (self._held or self._twins) and (found := compiled(self._litter).match(start)):
+                self._append(Piece(Effect.LOOSE, found[0]))
+            else:
+                self._settle(start[:4] if start.startswith("```") else start[0])
+                self._twins, self._gap = (), ""
+                self._emit(gap[pos:])
+                return
+            pos += found.end()
+        self._gap = gap[pos:]
+
+    def _append(self, piece: Piece, place: Place | None = None) -> None:
+        self._run_place = self._run_place if self._run else place or Place(opens_reply=self.output.content.is_blank)
+        self._run.append(piece)
+
+    def _settle_before(self, piece: Piece) -> None:
+        """Calls of another kind follow the held ones. The wrappers between belong to the later."""
+        last = max(place for place, it in enumerate(self._run) if it.effect not in (Effect.WRAPPER, Effect.PROSE))
+        self._run, later = self._run[: last + 1], self._run[last + 1 :]
+        before = "\n" if any("\n" in it.raw for it in later) else self._run_place.before
+        if not has_start_tag(piece.calls[0]) and piece.evidence is Evidence.TAGS:
+            self._settle("")  # An end tag alone closes the bare calls before it too.
+        else:  # On one line, the rest of the sentence is not known yet.
+            self._settle("\n" if before == "\n" else ".")
+        self._run, self._run_place = later, Place(before, self.output.content.is_blank, shares_line=before != "\n")
+
+    def _settle(self, after: str) -> None:
+        evidence = self._evidence_in_line(after) if self._held else None
+        run, self._run, self._held, place = self._run, [], [], self._run_place
+        if evidence and self._outcome(evidence, after) is not Outcome.MADE:
+            self._keep(run, evidence)
+            return
+        is_beside_call = bool(evidence or self._twins)
+        # Markup in a sentence is words. And in a reply with no call, a token between two texts ends nothing.
+        has_header = any(it.effect in (Effect.WRAPPER, Effect.TO_USER) for it in run)
+        ends_nothing = not (place.opens_reply or place.after_markup or self.attempts.calls or has_header)
+        is_text = after and not is_beside_call and (ends_nothing or (place.in_sentence and place.before[-1] in " `"))
+        if evidence:
+            self.output.note_call()
+        for piece in run:
+            if is_text or piece.effect is Effect.PROSE or (piece.effect is Effect.LOOSE and not is_beside_call):
+                self._emit(piece.raw)
+                continue
+            self.output.drop(piece.raw)
+            self.quoting.add_markup()
+            self._empty_wrapper, self._after_markup = piece.if_empty or self._empty_wrapper, True
+            self._make([amended(it, standing=Standing.IN_SENTENCE) if place.in_sentence else it for it in piece.calls])
+        if is_beside_call:
+            self.attempts.repair_last([repair for piece in run if (repair := self._flaw_in(piece))])
+
+    def _flaw_in(self, piece: Piece) -> Repair | None:
+        """What is wrong with this piece of the markup around a call that is made."""
+        self._awaited += [piece.awaits] if piece.awaits else []
+        if piece.calls or piece.effect not in (Effect.MARKUP, Effect.LOOSE):
+            return None
+        if self._awaited[-1:] == [piece.raw]:
+            self._awaited.pop()
+            return None
+        return piece.repair or (MISSING_TAG if piece.effect is Effect.MARKUP else repair_of("leaked_token"))
+
+    def _outcome(self, evidence: Evidence, after: str) -> Outcome:
+        return outcome_of(evidence, Position.of(not self._run_place.opens_reply, bool(after)))
+
+    def _evidence_in_line(self, after: str) -> Evidence:
+        """The held calls' evidence, unless they are in tags and the text on their line speaks against them."""
+        evidence, before = self._held[0].evidence, self._run_place.before
+        rest = _rest_of_line(self._run, after)
+        is_quoted = has_open_quote(before)
+        if evidence not in (*_IN_TAGS, Evidence.UNCLEAR):
+            return Evidence.IN_SENTENCE if is_quoted and rest.strip() and evidence is Evidence.BARE else evidence
+        if self._run_place.starts_line:
+            is_fenced = compiled(r"\s*`{3}[`\s]").match(after or self._run[-1].raw + "\n") and self._may_be_fenced()
+            return Evidence.UNCLEAR if is_fenced else evidence
+        if not rest.strip() or _interrupts(before, self._run[0], rest):
+            return Evidence.UNCLEAR if is_quoted or self._sentence_shows_a_call() else evidence
+        is_unclear = not is_quoted and (has_ended(before) or rest.lstrip()[0] in SENTENCE_ENDS)
+        return Evidence.UNCLEAR if is_unclear else Evidence.IN_SENTENCE
+
+    def _may_be_fenced(self) -> bool:
+        """A fence that has just closed may as well have opened inside another, as in a Markdown file."""
+        return "```" in self._run_place.before
+
+    def _sentence_shows_a_call(self) -> bool:
+        """Whether the open sentence has shown another call. Half of "I send A and then B" must not run."""
+        last, before = self.kept[-1] if self.kept else None, self._run_place.before
+        since = self.quoting.length - last.end if last and last.evidence is Evidence.IN_SENTENCE else 0
+        return 0 < since <= len(before) and not compiled(rf"[\n{SENTENCE_ENDS}]").search(before[-since:])
+
+    def _make(self, calls: list[CallPart]) -> None:
+        if calls:
+            self._empty_wrapper = None
+            self.output.note_call()
+            self.attempts.add(calls, self.quoting.length)
+
+    def _keep(self, run: list[Piece], evidence: Evidence) -> None:
+        """Leaves these pieces in the text. The review decides their calls once the whole reply is known."""
+        start, inner = self.quoting.length, [place for place, piece in enumerate(run) if not _frames_message(piece)]
+        calls = [piece for piece in run if piece.calls]
+        keeps_all = evidence is not calls[0].evidence  # Its sentence holds the tokens too.
+        first = 0 if evidence in (Evidence.COPY_OF_RESULT, Evidence.COPY_OF_PROMPT) else inner[0]  # And so may a copy.
+        for place, piece in enumerate(run):
+            if not (keeps_all or first <= place <= inner[-1] or piece.effect is Effect.PROSE):
+                self.output.drop(piece.raw)
+                continue
+            self.quoting.add_unseen(piece.raw)
+            self.output.say(piece.raw)
+        found = tuple(call for piece in calls for call in piece.calls)
+        self.kept.append(Kept(start, self.quoting.length, found, evidence, self.attempts.put_aside()))
+        self._twins, self._after_markup, self._empty_wrapper = (), False, None
+
+
+def _lacks_a_tag(calls: tuple[CallPart, ...]) -> bool:
+    return any(MISSING_TAG in written_of(it).repairs for it in calls[-1:])
+
+
+def _opens_message(piece: Piece) -> bool:
+    return piece.effect in (Effect.TO_USER, Effect.WRAPPER) and piece.raw.endswith("|>") and not piece.if_empty
+
+
+def _frames_message(piece: Piece) -> bool:
+    """Whether it is space, or a template's markup around a message."""
+    return _opens_message(piece) or piece.effect in (Effect.TOKEN, Effect.ANSWER_TAG) or piece.raw.isspace()
+
+
+def _rest_of_line(run: list[Piece], after: str) -> str:
+    """The text after the run's last markup, on its line. A new message starts a new line."""
+    for piece in reversed(run):
+        if piece.effect is not Effect.PROSE:
+            space = "\n" if _opens_message(piece) else piece.raw[len(piece.raw.rstrip()) :]
+            return (space + after).partition("\n")[0]
+        after = piece.raw + after
+    return ""
+
+
+def _interrupts(before: str, first: Piece, rest: str) -> bool:
+    """Whether calls stand where no sentence could hold them, as templates leave them in running text.
+
+    That is in the middle of a word, or between two sentences in a section that a special token opens.
+    """
+    is_section = first.effect is Effect.WRAPPER and first.raw.startswith(("<|", "<｜")) and bool(first.if_empty)
+    return bool(compiled("[A-Za-z]{2}").match(before[-1] + rest)) or (is_section and has_ended(before))

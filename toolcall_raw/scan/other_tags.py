@@ -1,0 +1,231 @@
+"""Reads a call's tags where no call is open. Each is prose, litter, or the sign of a lost call."""
+
+from __future__ import annotations
+
+import re
+
+from ..model.message import CUT_OFF, MADE_UP, NO_START, CallPart, Fault
+from . import dialects as table
+from .calls import NO_ARGUMENTS_KEY
+from .cursor import SPACE, Paused, Sink, any_of, compiled, markers
+from .dialects import AFFIXED, ANSWER_TAGS, HALF_AFFIXED, THOUGHT_END, THOUGHT_START, THOUGHT_TOKEN, Body, closers_of
+from .literals import ScanInput
+from .parameters import read_parameters
+from .segments import (
+    Effect,
+    Evidence,
+    Piece,
+    Place,
+    Start,
+    calls_piece,
+    has_ended,
+    has_start_tag,
+    is_word,
+    refused,
+    written_of,
+)
+
+
+def read_token(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
+    token = source.cursor.take(start.text)
+    is_text = not (place.after_markup and place.last_call) and (yield from is_word(source.cursor, place.before))
+    return Piece(Effect.PROSE if is_text else Effect.TOKEN, token)
+
+
+def read_closer(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
+    cursor, grammar, closer = source.cursor, source.grammar, start.text
+    may_end_text = closer == table.END_OF_SEQUENCE and "<s>" not in place.before
+    if closer in table.MESSAGE_ENDS or (may_end_text and (yield from cursor.look(r"</s>\s*\Z"))):
+        return (yield from read_token(source, start, place))
+    cursor.take(closer)
+    if place.after_markup and place.last_call:
+        return Piece(Effect.MARKUP, closer)
+    follows_body = place.before.rstrip().endswith(("```", "}", "]", ")", *grammar.ends_before.get(closer, ())))
+    if Effect.MENTION in place.seen or (not follows_body and (yield from is_word(cursor, place.before))):
+        return Piece(Effect.PROSE, closer)
+    if follows_body and closer in grammar.end_tags:
+        call = refused(NO_START._replace(position=-1), place.before.strip() + closer)
+        return calls_piece(closer, [call], grammar.dialect_of[closer])
+    return Piece(Effect.MARKUP if place.after_markup or place.last_call else Effect.LOOSE, closer)
+
+
+def read_key(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
+    """Read parameters whose call's start is lost."""
+    row, follows_call = source.grammar.key_starts[start.text], place.after_markup and place.last_call
+    has_other_uses = row.needs_tool and not (follows_call or place.opens_reply)
+    if place.in_sentence or has_other_uses or not (row.tags and (yield from source.cursor.look(row.tags.key))):
+        return None
+    call = yield from read_parameters(source, row, "")
+    piece = calls_piece(call.source, [call], row.dialect)
+    return piece._replace(effect=Effect.STRAY) if follows_call else piece  # They could be the rest of that call.
+
+
+def read_value_end(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
+    """Reads a stray `</parameter>` or its like: we missed a call's start, or ended one too early."""
+    cursor, end, last = source.cursor, source.cursor.take(start.text), place.last_call
+    has_raw_values = last and (written_of(last).untyped or written_of(last).dialect in source.grammar.in_tags)
+    if place.after_markup and last and not has_raw_values:
+        return Piece(Effect.MARKUP, end)
+    space = yield from cursor.run(SPACE)
+    is_stray = yield from cursor.at(source.grammar.after_value)
+    cursor.unread(space)
+    return Piece(Effect.STRAY if is_stray else Effect.PROSE, end)
+
+
+def read_raw_quote(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
+    """After a call in its dialect, it shows that a quote lost its partner. Elsewhere it may open a value."""
+    cursor, quote = source.cursor, source.cursor.take(start.text)
+    if place.last_call and written_of(place.last_call).dialect == source.grammar.quotes[quote]:
+        return Piece(Effect.STRAY, quote)
+    if not place.before.endswith((":", "[", ",")):
+        return Piece(Effect.PROSE, quote)
+    inside, closer = yield from cursor.text_until(markers(quote))
+    hidden = () if closer else tuple(source.look_into(inside))
+    return Piece(Effect.PROSE, quote + inside + cursor.take(closer), hidden, Evidence.UNCLEAR)
+
+
+def read_half_opener(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
+    """The reply ends in the middle of a marker, such as `<tool_ca`."""
+    yield from ()
+    half = start.text.rstrip()
+    plain = re.sub(r"<.*(?=tool_c|function_c)", "<", half) if compiled(HALF_AFFIXED).match(half) else half
+    if place.in_sentence or not re.match(r"[^\w`]+\w{3}", half):
+        return None
+    for opener, rows in source.grammar.rows.items():
+        for row in rows if opener.startswith((half, plain)) else ():
+            opens_call = row.weak is None or compiled(row.weak).match("")
+            if opens_call and not row.needs_tool and row.body not in (Body.REASONING, Body.ANSWER):
+                return calls_piece(source.cursor.take(start.text), [refused(CUT_OFF, half)], row.dialect)
+    return None
+
+
+# Reads reasoning: `<think>` and its kin, and the text up to their closers.
+
+
+def read_thought_tag(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
+    cursor, grammar, tag = source.cursor, source.grammar, source.cursor.take(start.text)
+    is_token = tag not in grammar.kinds and tag.startswith("<|")
+    closers = (grammar.reasoning[tag],) if tag in grammar.reasoning else closers_of(tag) if is_token else ()
+    # "Write <think>this</think> first" shows the tags, though they are glued to their text.
+    line = "" if has_ended(place.before) else place.before.rpartition("\n")[2]
+    is_shown = line.strip() and (yield from cursor.look(r"[^\r\n]")) if closers else f"<{tag[2:]}" in line
+    is_text = is_shown or (yield from is_word(cursor, place.before))
+    if closers:
+        if is_text and place.opens_reply:  # Some models write "<think> It is…", but then they close it.
+            inside, closer = yield from cursor.text_until(markers(*closers))
+            cursor.unread(inside)
+            is_text = not closer
+        return Piece(Effect.PROSE, tag) if is_text else Piece(Effect.REASONING, tag, closers=closers)
+    if not is_text and (is_token or tag in grammar.kinds):
+        return Piece(Effect.END_OF_REASONING, tag)
+    return Piece(Effect.PROSE if place.has_reasoned else Effect.MAY_END_REASONING, tag)
+
+
+def read_answer_tag(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
+    """`<answer>` is markup only straight after reasoning, and its closer only after it."""
+    yield from ()
+    if start.text in ANSWER_TAGS and place.has_reasoned and place.opens_reply:
+        return Piece(Effect.ANSWER_TAG, source.cursor.take(start.text))
+    is_closer = start.text not in ANSWER_TAGS and Effect.ANSWER_TAG in place.seen
+    return Piece(Effect.TOKEN, source.cursor.take(start.text)) if is_closer else None
+
+
+def read_reasoning(source: ScanInput, closers: tuple[str, ...], think: Sink, any_closer: bool = False) -> Paused[str]:
+    """Pass reasoning to `think` up to a closer, which is returned. It is consumed, unless it opens something else.
+
+    `any_closer`: the prompt opened the reasoning, so its closer may have any affix.
+    """
+    cursor, previous = source.cursor, ""
+
+    def keep(text: str) -> None:
+        nonlocal previous
+        previous = text[-1]
+        think(text)
+
+    stops = markers(*closers, "</", "<|") if any_closer else markers(*closers)
+    while closer := (yield from cursor.until(stops, keep)):
+        if closer not in closers and not (closer := (yield from _closer_with_affix(source))):
+            keep(cursor.take("<"))
+        elif closer.strip() in source.grammar.rows:
+            break
+        elif cursor.take(closer) and previous in ("`", '"') and (yield from cursor.next_char()) == previous:
+            keep(closer)  # It is quoted.
+        else:
+            break
+    return closer
+
+
+def _closer_with_affix(source: ScanInput) -> Paused[str]:
+    tag = yield from source.cursor.look(AFFIXED, THOUGHT_TOKEN)
+    names_thought = tag and re.search("(?i)think|thought|reason", tag[0])
+    return tag[0] if tag and names_thought and not (tag[0].endswith("|>") and closers_of(tag[0])) else ""
+
+
+# Reads what the model wrote for another speaker: a tool's result, or a turn of the user.
+#
+# No tool has run and no user has spoken, so the model has made that up. Its own turn ends there, and a later call
+# rests on nothing real. Where the turn may be a sample, the rest of the reply is awaited, and only a call in it
+# decides.
+
+
+_IN_RESULT = Fault("in_result", "it is inside the tags of a result, which only a tool writes")
+# What shows that "User:" is no field of a record: it answers a question, or the model's own label comes later.
+_SURE_TURN = (
+    rf"(?m)[?？؟]\s*^(?:{any_of(table.USER_LABELS)})|{any_of(table.OTHER_TURNS)}"
+    r"|^[#* ]*(?i:assistant|ai|助手)\** ?[:：]|^(?:assistant|model)$"
+)
+
+
+def read_speaker(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
+    # After a call in a sentence, only a line break gives a label a line of its own.
+    is_in_line = place.shares_line and not source.cursor.text.endswith("\n", 0, source.cursor.pos)
+    cursor, opener = source.cursor, source.cursor.take(start.text)
+    if is_label := opener in table.SPEAKER_LABELS:
+        is_sure = bool(place.last_call) and (place.after_markup or "Observation" in opener)
+        is_text = is_in_line or (opener not in table.USER_LABELS and not is_sure)
+    else:
+        is_text = not place.starts_line and (yield from is_word(cursor, place.before))
+        # A turn that starts a line, with no end token before it, may show what a template looks like.
+        follows_own_turn = not place.starts_line or (place.after_markup and not place.opens_reply)
+        is_sure = bool(place.last_call) or (follows_own_turn and Effect.SAMPLE_TURN not in place.seen)
+    if is_text or source.is_nested:
+        return Piece(Effect.PROSE if is_text else Effect.TOKEN, opener)
+    if opener in table.RESULTS and not place.last_call:
+        return (yield from _read_result(source, opener)) if place.starts_line else Piece(Effect.PROSE, opener)
+    if not is_sure and Effect.SAMPLE_TURN in place.seen:
+        return Piece(Effect.PROSE, opener)
+    rest, _ = yield from cursor.text_until(markers())
+    if is_sure or _has_call_after_turn(source, place.before[-8:] + opener + rest):
+        return _as_made_up(source, opener, rest, place)
+    cursor.unread(opener + rest)  # With the opener, since the finder looks at what stands before a name.
+    return Piece(Effect.SAMPLE_TURN if rest.strip() or is_label else Effect.TOKEN, cursor.take(opener))
+
+
+def _has_call_after_turn(source: ScanInput, text: str) -> bool:
+    turn = compiled(_SURE_TURN).search(text)
+    return bool(turn and any(map(has_start_tag, source.look_into(text[turn.end() :]))))
+
+
+def _read_result(source: ScanInput, opener: str) -> Paused[Piece]:
+    """A result block that follows no call stays in the text, and a call in it is refused."""
+    inside, closer = yield from source.cursor.text_until(markers(table.RESULTS[opener]))
+    calls = _calls_after(source, opener, inside, _IN_RESULT)
+    return Piece(Effect.PROSE, opener + inside + source.cursor.take(closer), calls, Evidence.IN_RESULT)
+
+
+def _as_made_up(source: ScanInput, opener: str, rest: str, place: Place) -> Piece:
+    grammar = source.grammar
+    # If the prompt opened reasoning that ends only now, the model was thinking a call and its result through.
+    ends = f"(?P<end>{THOUGHT_END}|{any_of(set(grammar.reasoning_ends) - set(table.MESSAGE_ENDS))})"
+    tag = compiled(f"{THOUGHT_START}|{any_of(grammar.reasoning)}|{ends}").search(rest)
+    if tag and tag["end"] and not (place.has_reasoned or Effect.MAY_END_REASONING in place.seen):
+        source.cursor.unread(rest[tag.start() :])
+        return Piece(Effect.MAY_END_REASONING, opener + rest[: tag.start()])
+    return Piece(Effect.MADE_UP, opener + rest, _calls_after(source, opener, rest, MADE_UP))
+
+
+def _calls_after(source: ScanInput, opener: str, text: str, fault: Fault) -> tuple[CallPart, ...]:
+    """A result may name its tool too, but has no arguments."""
+    text = compiled(r"\A[^<>]*>").sub("", text) if opener == "<tool_result" else text
+    found = [it for it in source.look_into(text) if it.arguments is not None or it.fault is not NO_ARGUMENTS_KEY]
+    return tuple(it._replace(fault=fault) for it in found)

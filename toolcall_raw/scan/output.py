@@ -1,0 +1,210 @@
+"""What the scanner hands out: content, reasoning, and the events not yet taken."""
+
+from __future__ import annotations
+
+import bisect
+import io
+from collections.abc import Callable, Collection, Iterable
+
+from ..model.events import CallStarted, Event, ReasoningDelta, TextDelta
+from ..model.message import IN_REASONING, NO_START, CallPart, Cut, Fault, Standing
+from ..model.names import resolve_name
+from ..model.values import Repair
+from .segments import amended, refused, repaired
+
+
+class Events:
+    """A queue in which neighbouring pieces of text become one event."""
+
+    def __init__(self, offered: Collection[str] | None) -> None:
+        self._offered = offered
+        self.pending: list[tuple[Callable[[str], Event], list[str]] | CallStarted] = []
+        self._ids: set[str] = set()
+        self.keeps_id: Callable[[str], bool] = bool  # Whether whoever takes the turn leaves a call with that id.
+        self.calls_started = 0
+
+    def add(self, kind: Callable[[str], Event], text: str) -> None:
+        last = self.pending[-1] if self.pending else None
+        if isinstance(last, tuple) and last[0] is kind:
+            last[1].append(text)
+        elif text:
+            self.pending.append((kind, [text]))
+
+    def start_call(self, name: str, call_id: str = "") -> CallStarted:
+        """An id is told only if the call will keep it, which the second call with one id does not."""
+        final_id = call_id if call_id and call_id not in self._ids and self.keeps_id(call_id) else None
+        self.pending.append(started := CallStarted(self.calls_started, resolve_name(name, self._offered), final_id))
+        self._ids.add(call_id)
+        self.calls_started += 1
+        return started
+
+    def drain(self) -> list[Event]:
+        pending, self.pending = self.pending, []
+        return [item[0]("".join(item[1])) if isinstance(item, tuple) else item for item in pending]
+
+
+class Trimmed:
+    """Text whose outer white space can still be dropped: space is passed on only once something follows it."""
+
+    def __init__(self, kind: Callable[[str], Event], events: Events | None, start: str = "") -> None:
+        self._kind = kind
+        self._events = events
+        self._text = io.StringIO()
+        self._text.write(start)
+        self._space = io.StringIO()
+        self.is_blank = not start
+
+    def write(self, text: str, trim_start: bool = True) -> str:
+        """Returns what is passed on now."""
+        visible = text.rstrip()
+        space = text[len(visible) :]
+        if visible:
+            visible = self._take_space() + visible
+            self._pass_on(visible := visible.lstrip() if self.is_blank and trim_start else visible)
+            self.is_blank = False
+        self._space.write(space)
+        return visible
+
+    def keep_space(self) -> None:
+        self._pass_on(self._take_space())
+
+    def _take_space(self) -> str:
+        if not self._space.tell():
+            return ""
+        space, self._space = self._space.getvalue(), io.StringIO()
+        return space
+
+    def _pass_on(self, text: str) -> None:
+        self._text.write(text)
+        if self._events:
+            self._events.add(self._kind, text)
+
+    @property
+    def value(self) -> str:
+        return self._text.getvalue()
+
+
+class Output:
+    """It is given all of the text in order, as content, reasoning or markup."""
+
+    def __init__(self, events: Events | None) -> None:
+        self._events = events
+        self._length = 0
+        self._rest: io.StringIO | None = None  # What follows the first call that was made, without the calls.
+        self._has_markup = False  # Plain text comes back exactly; space beside markup is dropped.
+        self.has_made_up = False  # The model went on to write for another speaker.
+        self.settled = 0  # So much of the text is known to stand before any call that is made.
+        self.content = Trimmed(TextDelta, events)
+        self.reasoning = Trimmed(ReasoningDelta, events)
+
+    def say(self, text: str) -> None:
+        self._length += len(text)
+        if passed := self.content.write(text, trim_start=self._has_markup):
+            if self._rest is None:
+                self.settled = self._length - len(text) + len(text.rstrip())
+            else:
+                self._rest.write(passed)
+
+    def think(self, text: str) -> None:
+        self.reasoning.write(text)
+        self.drop(text, written_as=text)
+
+    def drop(self, markup: str, written_as: str = "") -> None:
+        """`written_as` stands for it in a text that loses only its calls."""
+        self._length += len(markup)
+        self._has_markup = True
+        if self._rest is not None:
+            self._rest.write(written_as)
+        elif written_as:
+            self.settled = self._length
+
+    def note_call(self) -> None:
+        """A call that was made comes next, so no more of the text is settled."""
+        self._rest = self._rest or io.StringIO()
+
+    @property
+    def cut(self) -> Cut | None:
+        return None if self._rest is None else Cut(self.settled, self._rest.getvalue(), self.has_made_up)
+
+    def content_was_reasoning(self) -> None:
+        """The events have gone out as text, and are not sent again."""
+        earlier, self.content = self.content.value.strip(), Trimmed(TextDelta, self._events)
+        self.reasoning = Trimmed(ReasoningDelta, self._events, earlier)
+
+    def finish(self) -> None:
+        if not self._has_markup:
+            self.content.keep_space()
+
+
+# The calls that the scanner has found, in the model's order.
+
+
+_LOST_TRACK = Fault(
+    "ambiguous", "a parameter's tag or quote stands outside the call; open and close each one exactly once"
+)
+
+
+class Attempts:
+    """It takes one call more than the limit `most`, for the judge to report."""
+
+    def __init__(self, events: Events | None, most: int) -> None:
+        self._events = events
+        self._offsets: list[int] = []  # Of each call, in the prose.
+        self._announced = 0
+        self._started: CallStarted | None = None
+        self._drafts = 0  # How many of the first calls stood before a closing tag of reasoning that nothing opened.
+        self._drafts_are_sure = False
+        self.most = most
+        self.has_loose_tags = False  # A parameter's markup stands outside any call.
+        self.calls: list[CallPart] = []
+        self.shown: list[CallPart] = []
+
+    def announce(self, name: str) -> None:
+        """An id that the model wrote is not told, since the call may yet get one that says how it stood."""
+        if self._events and self._announced <= self.most:
+            self._started = self._events.start_call(name)
+        self._announced += 1
+
+    @property
+    def open_call(self) -> CallStarted | None:
+        """The call that has been announced, and is still being read."""
+        return self._started if self._announced > len(self.calls) else None
+
+    def put_aside(self) -> int:
+        """The calls that are being read stay in the text for now. Returns how many of them were announced."""
+        announced, self._announced = self._announced - len(self.calls), len(self.calls)
+        return announced
+
+    def add(self, calls: Iterable[CallPart], offset: int, announced: int = 0) -> None:
+        self._announced += announced
+        for call in calls:
+            if len(self.calls) <= self.most:
+                place = bisect.bisect_right(self._offsets, offset)
+                self._offsets.insert(place, offset)
+                self.calls.insert(place, call)
+                if self._announced < len(self.calls):
+                    self.announce(call.name)
+
+    def repair_last(self, repairs: list[Repair]) -> None:
+        if repairs and self.calls:
+            self.calls[-1] = repaired(self.calls[-1], *repairs)
+
+    def mark_as_drafts(self, are_sure: bool) -> None:
+        """Either the prompt opened the reasoning and the calls so far are drafts, or they are real. We cannot tell."""
+        self.calls[self._drafts :] = [call._replace(fault=IN_REASONING) for call in self.calls[self._drafts :]]
+        self._offsets = [-1] * len(self.calls)
+        self._drafts, self._drafts_are_sure = len(self.calls), are_sure
+
+    def final(self, content: str) -> tuple[CallPart, ...]:
+        """The calls, without the drafts that were sent again. A draft before an answer is doubtful."""
+        if self.has_loose_tags:  # Once the edges of one call are in doubt, so are those of all.
+            self.add([] if self.calls else [refused(NO_START, content)], 0)
+            self.calls = [call.refused(_LOST_TRACK) for call in self.calls]
+        drafts, later = self.calls[: self._drafts], self.calls[self._drafts :]
+        if drafts and later:
+            sent_again = {(call.name, call.source) for call in later}
+            drafts = [it for it in drafts if not self._drafts_are_sure and (it.name, it.source) not in sent_again]
+        return tuple(
+            amended(it, standing=Standing.DOUBTFUL) if it.fault is IN_REASONING and content.strip() else it
+            for it in (*drafts, *later)
+        )

@@ -1,0 +1,141 @@
+"""The logs of coding agents: Claude Code, Codex, Gemini CLI and pi."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..model.jsondata import as_dict, as_list, as_text
+from ..model.message import Text
+from ..model.values import Json
+from ..wire.codecs import named
+from ..wire.fields import text_of
+from .conversation import Found, Placed, Thread
+from .files import Item
+from .frameworks import call, from_pi, is_pi, reply, written
+
+
+def is_claude_code(value: Any) -> bool:
+    return {"sessionId", "uuid"} <= as_dict(value).keys() and isinstance(value.get("message"), dict)
+
+
+def read_claude_code(items: Sequence[Item]) -> Iterator[Found]:
+    """Each block of a response has its own line, and a result may come before the response's next block."""
+    chains: dict[str, dict[str, Item]] = collections.defaultdict(dict)
+    for item in items:
+        if is_claude_code(entry := _unless_relayed(item.value)):
+            chain = str((entry["sessionId"], entry.get("isSidechain") and (entry.get("agentId") or True)))
+            chains[chain][str(entry["uuid"])] = item._replace(value=entry)
+    for chain_items in chains.values():
+        placed: list[Placed] = []
+        responses: dict[str, Json] = {}
+        results = None
+        for item in chain_items.values():
+            given = item.value["message"]
+            message = {"role": given.get("role"), "content": given.get("content")}
+            blocks = as_list(message["content"])
+            kinds = {as_text(as_dict(it).get("type")) for it in blocks}
+            is_results = kinds == {"tool_result"}
+            whole = results if is_results else responses.get(as_text(given.get("id")))
+            # A local server may give every response the same id, so after a result only a call joins the last one.
+            if whole is not None and (whole is placed[-1].message or is_results or "tool_use" in kinds):
+                whole["content"] = as_list(whole["content"]) + blocks
+                continue
+            placed.append(Placed(message, item.line, as_text(given.get("model"))))
+            results = message if is_results else None
+            if as_text(given.get("id")):
+                responses[given["id"]] = message
+        yield Thread([it._replace(message=sent) for it in placed if (sent := _without_blanks(it.message))["content"]])
+
+
+def _unless_relayed(entry: Any) -> Any:
+    """A subagent's entries may be logged within `progress` entries of its parent."""
+    data = as_dict(as_dict(entry).get("data"))
+    if data.get("type") != "agent_progress":
+        return entry
+    return {
+        "sessionId": entry.get("sessionId"),
+        "isSidechain": True,
+        "agentId": data.get("agentId"),
+        **as_dict(data.get("message")),
+    }
+
+
+def _without_blanks(message: Json) -> Json:
+    """The agent leaves these out when it sends the message."""
+    blocks = [it for it in as_list(message["content"]) if as_dict(it).get("type") != "text" or text_of([it]).strip()]
+    return {**message, "content": blocks} if isinstance(message["content"], list) else message
+
+
+def is_codex(value: Any) -> bool:
+    return as_dict(value).get("type") in ("session_meta", "response_item") and isinstance(value.get("payload"), dict)
+
+
+def read_codex(items: Sequence[Item]) -> Iterator[Found]:
+    """Reads the `response_item` lines. The `event_msg` lines only repeat them, for Codex's display."""
+    placed, model = [], ""
+    for item in items:
+        kind, payload = as_dict(item.value).get("type"), as_dict(as_dict(item.value).get("payload"))
+        model = as_text(payload.get("model")) if kind == "turn_context" else model
+        placed += [Placed(payload, item.line, model)] if kind == "response_item" else []
+    yield Thread(placed)
+
+
+def is_gemini_cli(value: Any) -> bool:
+    return {"sessionId", "projectHash"} <= as_dict(value).keys()
+
+
+def read_gemini_cli(items: Sequence[Item]) -> Iterator[Found]:
+    """One JSON object, or a line for each message. A later line with a message's id takes its place."""
+    sessions: list[dict[str, tuple[int, Json]]] = [{}]
+    for item in items:
+        fields = as_dict(item.value)
+        sessions += [{}] * (is_gemini_cli(fields) and "messages" in fields)
+        for entry in map(as_dict, as_list((as_dict(fields.get("$set")) or fields).get("messages")) or [fields]):
+            if entry.get("type") in ("user", "gemini") or entry.get("toolCalls"):
+                sessions[-1][str(entry.get("id") or len(sessions[-1]))] = item.line, entry
+    for session in sessions:
+        entries = session.values()
+        yield Thread(
+            [Placed(it, line, as_text(entry.get("model"))) for line, entry in entries for it in _from_gemini_cli(entry)]
+        )
+
+
+def _from_gemini_cli(entry: Json) -> list[Json]:
+    calls, text = list(map(as_dict, as_list(entry.get("toolCalls")))), text_of(entry.get("content"))
+    made = [call(it.get("name"), it.get("args"), it.get("id")) for it in calls]
+    results = [
+        reply(
+            "\n".join(getattr(part, "text", "") for part in named("gemini").decode({"parts": it["result"]}).parts),
+            it.get("id"),
+            it.get("name"),
+            it.get("status") != "success",
+        )
+        for it in calls
+        if it.get("result")
+    ]
+    return written(
+        "user" if entry.get("type") == "user" else "assistant", [Text(text) if text else None, *made, *results]
+    )
+
+
+def is_pi_session(value: Any) -> bool:
+    entry = as_dict(value)
+    return entry.get("type") in ("message", "message_end") and is_pi(as_dict(entry.get("message")))
+
+
+def read_pi_session(items: Sequence[Item]) -> Iterator[Found]:
+    """A session is a tree. Each branch is a conversation from where it forks, so that each call counts once."""
+    threads: list[list[Placed]] = [[]]
+    ends: dict[str, list[Placed]] = {}  # Each thread, by the id of its last entry.
+    for item in items:
+        entry = as_dict(item.value)
+        if entry.get("type") == "session" or "parentId" in entry:
+            thread = ends.pop(str(entry.get("parentId")), None)
+            threads.append([] if thread is None else thread)
+            ends[str(entry.get("id"))] = threads[-1]
+        if entry.get("type") in ("message", "message_end"):
+            message = as_dict(entry.get("message"))
+            threads[-1] += (Placed(it, item.line, as_text(message.get("model"))) for it in from_pi(message, {}))
+    yield from map(Thread, {id(it): it for it in threads}.values())

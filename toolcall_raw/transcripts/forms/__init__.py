@@ -1,1 +1,0 @@
-"""Stored messages and records that no API takes, as Chat Completions messages."""

@@ -1,0 +1,258 @@
+"""From a model's `Message` to its verdicts: look for calls in its text, then judge every call."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..judge.validate import Offered
+from ..judge.verdicts import Judge
+from ..model.message import (
+    COPIED,
+    REJECTED,
+    CallPart,
+    Cut,
+    End,
+    Judged,
+    Message,
+    Refusal,
+    Standing,
+    Written,
+    identity,
+    too_long,
+)
+from ..model.names import own_names
+from ..model.values import Call, Limits, Repair
+from ..tools.tool import MaxChars
+from ..wire.text import example_call, with_calls
+
+if TYPE_CHECKING:
+    from ..scan.output import Events
+    from ..scan.scanner import Scanned, Scanner
+    from ..scan.starts import Starts
+    from .copies import EarlierText
+
+_UNTAGGED = Repair("untagged", "took an answer that is only JSON for the call")
+_ONLY_AN_OBJECT = r"""(?s)(?:```\w*\s*)?\{\s*(?:\}|(?:["']|\w+\s*:).*\})(?:\s*```)?"""  # Fenced or not.
+
+
+class ReplyRule(NamedTuple):
+    """What a tool says of the replies to its calls."""
+
+    once: bool = False
+    max_chars: MaxChars = ...
+
+
+class Reading(NamedTuple):
+    """One output, judged. The places in `judged` count the message's own calls first, then those found in its text."""
+
+    message: Message
+    judged: list[Judged]
+    content: str
+    reasoning: str
+    refusal: str | None
+    rewritten: bool  # Calls were taken out of the content, so the echo must carry the content anew.
+    offered: Mapping[str, ReplyRule]
+    shown: Sequence[Judged] = ()
+    cut: Cut | None = None  # Takes those calls out of the message's text, and leaves all else as it was written.
+    calls_in: CallsIn | None = None  # Scans a text as the message's own was scanned.
+
+    @property
+    def said(self) -> str:
+        """The text for an echo that is written anew."""
+        if not (self.content and self.calls_in):
+            return self.content
+        return fit_to_echo(self.content, self.content == self.message.text, bool(self.judged), self.calls_in)
+
+
+class Reader:
+    def __init__(
+        self, offered: dict[str, Offered] | None, dialects: list[str] | None, limits: Limits, guessed: list[str]
+    ) -> None:
+        self.offered = offered
+        self.limits = limits
+        self.guessed = guessed
+        self._rules = {name: ReplyRule(it.tool.once, it.tool.max_chars) for name, it in (offered or {}).items()}
+        self.dialects = None if dialects is None else frozenset(dialects)
+        self._parameters = None if offered is None else _parameters_of(offered)
+        self._judge = Judge(offered, limits, frozenset(guessed))
+
+    def dialect_to_teach(self, wanted: str) -> str:
+        """The wanted one, unless only others are read."""
+        return wanted if not self.dialects or wanted in self.dialects else min(self.dialects)
+
+    @functools.cached_property
+    def with_our_tags(self) -> Reader:
+        """For a history in text, which holds our `<tool>` blocks even if we do not read that form from a model."""
+        is_read = self.dialects is None or "tool" in self.dialects
+        return self if is_read else Reader(self.offered, [*(self.dialects or ()), "tool"], self.limits, [])
+
+    def earlier_text(self, history: Iterable[Any], before: EarlierText | None = None) -> EarlierText:
+        from .copies import EarlierText
+
+        return EarlierText(history, self.offered, lambda turn: any(it.fault for it in self.read(turn).judged), before)
+
+    def scanner(
+        self, in_reasoning: bool = False, events: Events | None = None, earlier: EarlierText | None = None
+    ) -> Scanner:
+        from ..scan.scanner import Scanner
+
+        return Scanner(
+            self._starts,
+            self._parameters,
+            self.limits,
+            in_reasoning=in_reasoning,
+            events=events,
+            copies=earlier.copy_of if earlier else None,
+        )
+
+    def read(
+        self,
+        message: Message,
+        in_reasoning: bool = False,
+        scanned: Scanned | None = None,
+        earlier: EarlierText | None = None,
+    ) -> Reading:
+        """`scanned`: the message's text has been scanned already, as it arrived. `earlier`: its request's messages."""
+        calls = message.calls
+        if calls and len(calls) == len(message.parts) and message.ending.end is End.STOP:  # There is nothing to scan.
+            return Reading(message, self._judge.judge_all(calls), "", "", None, False, self._rules)
+        own, text, thought = len(calls), message.text, message.reasoning
+        refusal = "".join(part.text for part in message.parts if type(part) is Refusal) or None
+        content, reasoning = "", thought
+        if len(text) > self.limits.input_chars:
+            calls.append(CallPart("", text[:1000], fault=too_long(self.limits.input_chars)))
+        elif not (scanned or in_reasoning) and text.strip() and not self._starts.may_be_in(text):
+            content = text
+        elif text:
+            scanned = scanned or self.scanner(in_reasoning and not thought, None, earlier).close(text)
+            content, reasoning = scanned.content, "\n".join(filter(None, (thought, scanned.reasoning)))
+            calls += scanned.calls
+        in_text = range(own, len(calls))
+        calls += self._unseen_calls(message, calls, content, thought, earlier)
+        if fault := message.ending.fault:
+            calls = [call.refused(fault) for call in calls]
+        judged = self._judge.judge_all(calls, content)
+        if any(call.written for call in calls):
+            judged = _with_marked_ids(judged, from_server=message.api != "text" and not own and bool(in_text))
+        has_cut = bool(in_text or (scanned and scanned.cut))  # Calls, or what the model wrote for another speaker.
+        rewritten = has_cut and (not (own and in_text) or any(it.place in in_text for it in judged))
+        cut = scanned.cut if scanned and rewritten else None
+        shown = self._judge.judge_all(scanned.shown) if scanned and scanned.shown else ()
+        calls_in = functools.partial(self._calls_in, earlier=earlier)
+        return Reading(message, judged, content, reasoning, refusal, rewritten, self._rules, shown, cut, calls_in)
+
+    def read_plainly(self, text: str, calls: list[CallPart]) -> list[Call] | None:
+        """The calls of a turn that ended well, if each is valid as it stands and the text needs no scan. Else None."""
+        if len(text) > self.limits.input_chars or (self._starts.may_be_in(text) if text.strip() else not calls):
+            return None
+        if not calls:
+            return []
+        judged = self._judge.judge_all(calls, text)
+        sound = [it.verdict for it in judged if type(it.verdict) is Call and not it.verdict.repairs]
+        return sound if len(sound) == len(judged) == len(calls) else None
+
+    def _calls_in(self, text: str, earlier: EarlierText | None) -> Sequence[CallPart]:
+        return self.scanner(earlier=earlier).close(text).calls if self._starts.may_be_in(text) else ()
+
+    @functools.cached_property
+    def _starts(self) -> Starts:
+        from ..scan.starts import Starts, grammar_for
+
+        return Starts(grammar_for(self.dialects), self._parameters)
+
+    def only_repeats(self, reading: Reading, done: Callable[[], Iterable[Call]]) -> bool:
+        """Whether its attempts all stand in result blocks, and repeat calls that are `done`."""
+        parts = [it.part._replace(fault=None) for it in reading.judged if it.fault and it.fault.reason == "in_result"]
+        if not 0 < len(parts) == len(reading.judged):
+            return False
+        return {identity(it.verdict) for it in self._judge.judge_all(parts)} <= set(map(identity, done()))
+
+    def judge_again(self, judged: Judged, part: CallPart) -> Judged:
+        """The verdict on a changed copy of a refused call, under the same id."""
+        [again] = self._judge.judge_all([part])
+        return again._replace(place=judged.place).with_id(judged.verdict.id)
+
+    def as_call_to(self, name: str, reading: Reading) -> Reading:
+        """An answer that is only a JSON object as a call to that tool, valid or not. Any other as it is."""
+        is_only_text = all(it.part.standing is Standing.DOUBTFUL for it in reading.judged) and not reading.message.calls
+        is_quoted = reading.shown or any(it.fault is COPIED for it in reading.judged)
+        if is_quoted or not (is_only_text and reading.message.ending.is_sound and "{" in reading.content[:100]):
+            return reading
+        written = Written("tool", repairs=(_UNTAGGED,), standing=Standing.WHOLE_REPLY)
+        first, *others = self._judge.judge_all([CallPart(name, reading.content.strip(), written=written)])
+        if isinstance(first.verdict, Call):
+            is_only_json = all(it.code != "trailing_text" for it in first.verdict.repairs)
+        else:
+            is_only_json = re.fullmatch(_ONLY_AN_OBJECT, reading.content.strip()) is not None
+        if others or not is_only_json:
+            return reading
+        return reading._replace(judged=_with_marked_ids([first], False), content="", rewritten=True)
+
+    def too_large(self, api: str) -> Reading:
+        return self.read(Message("assistant", (CallPart("", "", fault=too_long(self.limits.input_chars)),), api))
+
+    def _unseen_calls(
+        self, message: Message, calls: list[CallPart], content: str, thought: str, earlier: EarlierText | None
+    ) -> list[CallPart]:
+        """The attempts that only the ending, the reasoning or a made-up result tells of."""
+        end, detail = message.ending.end, message.ending.detail
+        rejected = [CallPart("", detail, fault=REJECTED)]
+        if end is End.TEXT_RETURNED:
+            found = self._calls_in(detail, earlier) if len(detail) <= self.limits.input_chars else ()
+            return [it for it in found if it.standing is not Standing.DOUBTFUL] or rejected
+        if end is End.CALL_WITHHELD and not any(call.written for call in calls):
+            return rejected
+        if calls or content.strip():
+            reads_text = self.dialects != frozenset()
+            return earlier.made_up_result(content) if earlier and reads_text and not calls else []
+        drafts = self.scanner().drafts_in(thought[: self.limits.input_chars]) if thought else []
+        return drafts or (rejected if end in (End.CALLS, End.CALLS_REJECTED) else [])
+
+
+FOR_ANY_TOOLS = Reader(None, None, Limits(), [])
+
+
+def _parameters_of(offered: dict[str, Offered]) -> dict[str, dict[str, None]]:
+    """Each tool's parameters for the scanner, under its own name and under its legal spelling."""
+    names = {name: name for name in offered} | own_names(frozenset(offered))
+    return {written: offered[name].validator.declared for written, name in names.items()}
+
+
+def _with_marked_ids(judged: list[Judged], from_server: bool) -> list[Judged]:
+    from ..scan.writing import id_for
+
+    return [it.with_id(new) if (new := id_for(it.part, from_server)) else it for it in judged]
+
+
+# Makes a reply's content fit to stand in an echo that is written anew, and so to be read again.
+
+
+CallsIn = Callable[[str], Sequence[CallPart]]
+
+
+def fit_to_echo(content: str, is_as_written: bool, has_calls: bool, calls_in: CallsIn) -> str:
+    """The content, or else a block quote of it, where it would make a call or keep the echo's own from running.
+
+    Both can happen once markup is gone: a message's header may have been all that marked a call as only shown, and
+    `<too<|eom_id|>l>` closes up into a tag.
+    """
+    if (not is_as_written and _made(calls_in(content))) or (has_calls and _hides_calls(content, calls_in)):
+        return "> " + content.strip().replace("\n", "\n> ")
+    return content
+
+
+def _hides_calls(content: str, calls_in: CallsIn) -> bool:
+    """Whether a call is read alone, but not beside the content. With narrowed dialects it may be read in neither."""
+    example = example_call()
+    return not _is_only_example(calls_in(with_calls(content, [example]))) and _is_only_example(calls_in(example))
+
+
+def _made(calls: Sequence[CallPart]) -> list[CallPart]:
+    return [call for call in calls if call.standing is not Standing.DOUBTFUL]
+
+
+def _is_only_example(calls: Sequence[CallPart]) -> bool:
+    return [(call.name, call.fault) for call in _made(calls)] == [("tool_name", None)]

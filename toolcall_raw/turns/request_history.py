@@ -1,0 +1,101 @@
+"""`Earlier`: the messages of a request, and what they say about the calls in its response."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..execution.once import OnceKey, answer_to_repeat
+from ..model.jsondata import as_dict
+from ..model.message import Message, identity
+from ..model.values import Call, Result
+from ..scan.writing import mark_of
+from ..wire.codec import Codec
+from ..wire.langchain import as_plain
+from .pairing import History, StoredCall, succeeded
+from .parser import Reader, Reading
+from .turn import Turn, with_repeats
+
+if TYPE_CHECKING:
+    from ..scan.scanner import Scanned
+    from .copies import EarlierText
+
+
+class Earlier:
+    """Nothing is read until it is asked for, and nothing twice.
+
+    With `before`, the messages go on from those: they are a turn of the model with its replies, and no user wrote one.
+    """
+
+    def __init__(
+        self, messages: Iterable[Any], reader: Reader, before: Earlier | None = None, codec: Codec | None = None
+    ) -> None:
+        self.text: EarlierText = reader.earlier_text(messages, before.text if before else None)
+        self._reader = reader
+        self._before = before
+        self._codec = codec
+
+    def turn_of(self, message: Message, in_reasoning: bool, scanned: Scanned | None = None) -> Turn:
+        """The response as a turn, which knows those of its calls that repeat one to a `once` tool."""
+        turn = Turn(self._reader.read(message, in_reasoning, scanned, self.text))
+        keys = [(call, key) for call in turn.calls if (key := self._once_key(call))]
+        # Newest first, so that a call's first result stays. A dict of the keys would compare each with all the others.
+        earlier = ((call, result) for call, key in keys for done, result in self.done() if done == key)
+        return with_repeats(turn, {call.id: answer_to_repeat(call, result) for call, result in earlier})
+
+    def done(self) -> Iterator[tuple[OnceKey, Result]]:
+        """Each call to a `once` tool that has succeeded, or may have, since the user last wrote. Newest first."""
+        return (it for piece in self._pieces() for it in reversed(piece._done))
+
+    def just_succeeded(self) -> list[Call]:
+        """The calls of the model's last turn that have succeeded."""
+        return [call for slot, call in self._succeeded if slot.step is self._history.steps[-1]]
+
+    def dialect_of_hidden_repeat(self, reading: Reading) -> str | None:
+        """The turn's dialect, if it repeats a call that has succeeded, and that the template has hidden from the model.
+
+        Such a turn must not run, and the model is asked again with the history in that dialect. `for_model` prevents
+        this, but only once an id proves that the server parses no calls. The first call may have been untagged or
+        broken, and Ollama's Python SDK drops all ids.
+        """
+        for each in reading.judged if reading.message.api != "text" else ():
+            if each.part.written and isinstance(each.verdict, Call):
+                key = identity(each.verdict)
+                if any(key in it._native_calls for it in self._pieces()):
+                    return None if any(it._has_parsed_call for it in self._pieces()) else each.part.written.dialect
+        return None
+
+    def _pieces(self) -> Iterator[Earlier]:
+        """Newest first."""
+        piece: Earlier | None = self
+        while piece:
+            yield piece
+            piece = piece._before
+
+    def _once_key(self, call: Call) -> OnceKey | None:
+        offered = (self._reader.offered or {}).get(call.name)
+        return OnceKey(call, offered.tool) if offered and offered.tool.once else None
+
+    @functools.cached_property
+    def _history(self) -> History:
+        given = (as_dict(as_plain(it)) for it in self.text.messages)  # Gemini's SDK takes bare strings too.
+        return History(given, self._reader.with_our_tags, codec=self._codec)
+
+    @functools.cached_property
+    def _succeeded(self) -> list[tuple[StoredCall, Call]]:
+        return [(slot, it) for slot in succeeded(self._history) for it in slot.verdicts if isinstance(it, Call)]
+
+    @functools.cached_property
+    def _done(self) -> list[tuple[OnceKey, Result]]:
+        keys = ((self._once_key(call), slot.reply) for slot, call in self._succeeded)
+        return [(key, Result(entry.text)) for key, entry in keys if key and entry]
+
+    @functools.cached_property
+    def _native_calls(self) -> set[Hashable]:
+        return {identity(call) for slot, call in self._succeeded if not slot.step.in_text}
+
+    @functools.cached_property
+    def _has_parsed_call(self) -> bool:
+        """Whether the server has parsed a call itself, so that its template shows them."""
+        return not all(mark_of(slot.id) for slot in self._history.slots if slot.id)

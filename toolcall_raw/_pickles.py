@@ -31,9 +31,9 @@ class _Turn:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         from .judge.rules import accepted
-        from .model.message import CallPart, Ending, Judged, Kind, Message
+        from .model.message import CallPart, CheckedCall, Ending, Kind, Message
         from .model.values import Call
-        from .turns.parser import Reading, ReplyRule
+        from .turns.parser import ParsedOutput, ReplyRule
         from .turns.turn import Turn
         from .wire.decoder import decode_output
 
@@ -41,22 +41,24 @@ class _Turn:
         given = {"output": old.message} if api == "responses" else old.message
         message = decode_output(given, api=api) if old.message else Message("assistant", (), api)
         places = {id(call.native): place for place, call in enumerate(message.calls)}
-        judged = []
+        checked = []
         for verdict, source in zip(state["attempts"], state["_sources"], strict=True):
             place = places.get(id(_native_call(api, old.message, source.slot)), len(message.calls))
             kind = Kind.CUSTOM if source.custom else Kind.FUNCTION
             made_up = CallPart(source.name, None, source.id, kind=kind)
             part = message.calls[place] if place < len(message.calls) else made_up
             if isinstance(verdict, Call):
-                judged.append(accepted(verdict, part, place))
+                checked.append(accepted(verdict, part, place))
             else:
-                judged.append(Judged(verdict, part, place, None, None if source.custom else source.readable or {}))
+                checked.append(
+                    CheckedCall(verdict, part, place, None, None if source.custom else source.readable or {})
+                )
         ending = Ending(reason=state["finish_reason"], error=state["error"])
         message = message._replace(ending=ending, usage=state["usage"])
         said = state["content"], state["reasoning"], state["refusal"]
         offered = dict.fromkeys(old.offered, ReplyRule())
         self.__class__ = Turn  # type: ignore[assignment]
-        Turn.__init__(self, Reading(message, judged, *said, old.rewritten, offered))  # type: ignore[arg-type]
+        Turn.__init__(self, ParsedOutput(message, checked, *said, old.rewritten, offered))  # type: ignore[arg-type]
 
 
 def _native_call(api: str, message: Any, slot: int | None) -> Any:

@@ -45,7 +45,7 @@ def test_each_dialect_goes_back_in_its_own_form_with_the_same_values(dialect):
         turn = said(text)
         again = said(for_model(answered(turn))[0]["content"])
         assert (exact(calls_of(again)), again.invalid_calls) == (exact(calls), ()), text
-        first, second = ({it.part.written.dialect for it in reading_of(each).judged} for each in (turn, again))
+        first, second = ({it.part.text_form.dialect for it in reading_of(each).checked} for each in (turn, again))
         assert first == second or "```" in text, text
 
 

@@ -4,10 +4,10 @@ import json
 from random import Random
 
 from toolcall_raw import Toolbox
-from toolcall_raw.history.check import as_sound, findings_of
+from toolcall_raw.history.check import findings_of, quick_check
 from toolcall_raw.history.show import Tally
 from toolcall_raw.turns.pairing import History
-from toolcall_raw.turns.toolbox import reader_of
+from toolcall_raw.turns.toolbox import parser_of
 from toolcall_raw.wire.openai import is_wholly_read
 
 from ..support import generate
@@ -68,9 +68,9 @@ def test_what_is_proved_sound_has_no_finding_and_the_same_counts():
         messages, box = history(random), random.choice([BOX, Toolbox()])
         for _ in range(random.randrange(3) if len(messages) > 2 else 0):
             damage(messages, random)
-        if all(map(is_wholly_read, messages)) and (sound := as_sound(messages, box)):
-            quick, full, checked = Tally(), Tally(), History(messages, reader_of(box))
-            quick.add_sound(sound, "m", box is BOX)
+        if all(map(is_wholly_read, messages)) and (sound := quick_check(messages, box)):
+            quick, full, checked = Tally(), Tally(), History(messages, parser_of(box))
+            quick.add_clean(sound, "m", box is BOX)
             full.add_conversation([checked], lambda _: "m")
             assert (findings_of(checked), quick.as_json()) == ([], full.as_json()), messages
             proved += 1

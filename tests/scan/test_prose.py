@@ -107,7 +107,7 @@ def test_the_readmes_of_the_installed_packages():
 
 def test_the_scanner_finds_nothing_in_text_that_skips_it():
     """Random parts of the cases' texts."""
-    reader, random, skipped = SHELL_BOX._reader, Random(1), 0
+    reader, random, skipped = SHELL_BOX._parser, Random(1), 0
     for whole in inputs_of("text") * 8 * SCALE:
         start = random.randrange(len(whole) + 1)
         text = whole[start : start + random.randrange(1, 60)]

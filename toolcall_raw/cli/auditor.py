@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from typing import Any, NamedTuple
 
-from ..history.check import ANY_TOOLS, Finding, as_sound, finding, findings_of, findings_of_tools
+from ..history.check import ANY_TOOLS, Finding, finding, findings_of, findings_of_tools, quick_check
 from ..history.show import Tally, state_of
 from ..model.values import Json, UsageError
 from ..transcripts.conversation import Conversation
@@ -18,11 +18,11 @@ from ..transcripts.files import FileError, open_source
 from ..transcripts.reader import Record, is_data_set, read_records, without_repeats
 from ..transcripts.toolboxes import toolbox_of
 from ..turns.pairing import History, StoredCall
-from ..turns.toolbox import Toolbox, reader_of
+from ..turns.toolbox import Toolbox, parser_of
 from .report import Examples
 
 
-class Placed(NamedTuple):
+class PlacedFinding(NamedTuple):
     line: int
     finding: Finding
     model: str | None = None  # None for a finding that is about no conversation.
@@ -32,7 +32,7 @@ class Audited(NamedTuple):
     """One record. The first `unreadable` findings are about its lines, and the others about its conversation."""
 
     line: int
-    placed: list[Placed]
+    placed: list[PlacedFinding]
     unreadable: int
     histories: Sequence[History]  # Its own, and in a preference pair that of the rejected side.
 
@@ -48,8 +48,8 @@ class Auditor:
     def audit(self, file: str, records: Iterable[Record]) -> Iterator[Audited]:
         for record in without_repeats(records):
             conversation = record.conversation
-            placed = [Placed(it.line, finding("unreadable_record", it.problem or "")) for it in record.problems]
-            placed += [Placed(it.line, finding("unread_call", it.cause)) for it in record.unread]
+            placed = [PlacedFinding(it.line, finding("unreadable_record", it.problem or "")) for it in record.problems]
+            placed += [PlacedFinding(it.line, finding("unread_call", it.cause)) for it in record.unread]
             placed = [it for it in placed if it.finding.code not in self.ignored]
             unreadable, line = len(placed), conversation.line if conversation else record.items[0].line
             histories, found = self._audited(conversation) if conversation else ([], [])
@@ -58,13 +58,13 @@ class Auditor:
                 self.examples.add(file, line, [it.finding for it in placed], histories)
             yield Audited(line, placed, unreadable, histories)
 
-    def _audited(self, conversation: Conversation) -> tuple[list[History], list[Placed]]:
+    def _audited(self, conversation: Conversation) -> tuple[list[History], list[PlacedFinding]]:
         box, of_tools = toolbox_of(conversation, self.given)
         may_skip = conversation.is_plain and not self.replays and len(set(conversation.models.values()) - {""}) < 2
-        if may_skip and (sound := as_sound(conversation.messages, box or ANY_TOOLS)):
-            self.tally.add_sound(sound, conversation.model, box is not None)
-            faults_of_tools = (*of_tools, *findings_of_tools(reader_of(box)))
-            return [], [Placed(conversation.line, it, conversation.model) for it in faults_of_tools]
+        if may_skip and (clean := quick_check(conversation.messages, box or ANY_TOOLS)):
+            self.tally.add_clean(clean, conversation.model, box is not None)
+            faults_of_tools = (*of_tools, *findings_of_tools(parser_of(box)))
+            return [], [PlacedFinding(conversation.line, it, conversation.model) for it in faults_of_tools]
         histories = [side.history(box) for side in conversation.sides]
         self.tally.add_conversation(histories, conversation.model_at, conversation.is_try)
         found = [finding("failed_request", conversation.failure)] if conversation.failure else []
@@ -72,7 +72,9 @@ class Auditor:
         if conversation.rejected:  # That side is meant to be wrong, so its faults have a code of their own.
             faults = (it for it in _findings_in(conversation.rejected, histories[1]) if it.index is not None)
             found += (finding("in_rejected", f"{it.code}: {it.message}", None, it.tool or "") for it in faults)
-        return histories, [Placed(conversation.line_of(it.index), it, conversation.model_at(it.index)) for it in found]
+        return histories, [
+            PlacedFinding(conversation.line_of(it.index), it, conversation.model_at(it.index)) for it in found
+        ]
 
 
 def _findings_in(conversation: Conversation, history: History) -> list[Finding]:
@@ -93,14 +95,14 @@ class FilePart(NamedTuple):
     offset: int = 0
 
 
-class Done(NamedTuple):
+class PartResult(NamedTuple):
     audited: list[Audited]
     auditor: Auditor
     error: FileError | RecursionError | None = None
     needs_context: bool = False  # It holds requests or chunks that may go on in the next piece.
 
 
-def audit_piece(piece: FilePart, file: str, auditor: Auditor) -> Done:
+def audit_piece(piece: FilePart, file: str, auditor: Auditor) -> PartResult:
     audited: list[Audited] = []
     try:
         with open_source(piece.path, piece.data, piece.line) as source:
@@ -108,23 +110,23 @@ def audit_piece(piece: FilePart, file: str, auditor: Auditor) -> Done:
             if piece.line:
                 records = list(records)
                 if any(it.goes_on for it in records):
-                    return Done([], auditor, needs_context=True)
+                    return PartResult([], auditor, needs_context=True)
             for each in auditor.audit(file, records):
                 audited += [each._replace(histories=())] if each.placed else []
     except (FileError, RecursionError) as error:
-        return Done(audited, auditor, error)
-    return Done(audited, auditor)
+        return PartResult(audited, auditor, error)
+    return PartResult(audited, auditor)
 
 
-def describe(slot: StoredCall) -> Json:
-    verdict: dict[str, Any] = dataclasses.asdict(slot.verdicts[0]) if slot.verdicts else {}
-    reply = slot.reply and {"index": slot.reply.index, "content": slot.reply.text}
+def call_as_json(call: StoredCall) -> Json:
+    verdict: dict[str, Any] = dataclasses.asdict(call.verdicts[0]) if call.verdicts else {}
+    reply = call.reply and {"index": call.reply.index, "content": call.reply.text}
     return {
-        "index": slot.step.entry.index,
-        "verdict": state_of(slot),
+        "index": call.turn.entry.index,
+        "verdict": state_of(call),
         **verdict,
-        "id": slot.id or None,
-        "name": slot.name,
+        "id": call.id or None,
+        "name": call.name,
         "reply": reply,
     }
 
@@ -183,16 +185,16 @@ def pieces_of(path: str) -> Iterator[FilePart]:
         return
 
 
-class Ahead:
+class Prefetcher:
     """Keeps a few pieces in work ahead of the one that is being printed, so that memory stays flat."""
 
-    def __init__(self, paths: list[str], submit: Callable[[FilePart], Future[Done]], width: int) -> None:
+    def __init__(self, paths: list[str], submit: Callable[[FilePart], Future[PartResult]], width: int) -> None:
         self._pieces = ((place, piece) for place, path in enumerate(paths) for piece in pieces_of(path))
         self._submit = submit
         self._width = 2 * width
-        self._waiting: collections.deque[tuple[int, FilePart, Future[Done]]] = collections.deque()
+        self._waiting: collections.deque[tuple[int, FilePart, Future[PartResult]]] = collections.deque()
 
-    def results(self, place: int) -> Iterator[tuple[FilePart, Done]]:
+    def results(self, place: int) -> Iterator[tuple[FilePart, PartResult]]:
         """Yields each piece of the file at that place among the paths, with the work done on it."""
         while True:
             while len(self._waiting) < self._width and (found := next(self._pieces, None)):

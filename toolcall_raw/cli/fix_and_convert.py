@@ -17,7 +17,15 @@ from ..model.values import UsageError
 from ..transcripts.files import READ_ONLY_SUFFIXES, FileError, Layout, Source, name_of, open_source, suffix_of
 from ..transcripts.loss_check import WouldLose, unreported
 from ..transcripts.reader import Record, read_records, without_repeats
-from ..transcripts.writer import ItemWriter, Outcome, as_it_was, convert_record, is_written_over, mend_record, replacing
+from ..transcripts.writer import (
+    FixedRecord,
+    ItemWriter,
+    as_it_was,
+    convert_record,
+    is_written_over,
+    mend_record,
+    replacing,
+)
 from ..wire import codecs
 from .auditor import Auditor
 from .console import Console, safe_json
@@ -90,7 +98,7 @@ class Fix:
 
     def _write(self, path: str, output: str | None, write: Write, reject: Write) -> None:
         with open_source(path) as source:
-            outcomes: Iterable[tuple[Record, Outcome]] = self._mend(source, is_written_over(source, output))
+            outcomes: Iterable[tuple[Record, FixedRecord]] = self._mend(source, is_written_over(source, output))
             as_lines = False
             if source.text:  # It is in memory anyway, and one converted record makes JSONL of all.
                 outcomes = list(outcomes)
@@ -106,7 +114,7 @@ class Fix:
             kept.close()
             dropped.close()
 
-    def _mend(self, source: Source, in_place: bool) -> Iterator[tuple[Record, Outcome]]:
+    def _mend(self, source: Source, in_place: bool) -> Iterator[tuple[Record, FixedRecord]]:
         for record in self._inputs.records(source):
             if record.is_in_doubtful_log:
                 continue
@@ -120,7 +128,7 @@ class Fix:
             self._note(name_of(source.path), record, outcome)
             yield record, outcome
 
-    def _why_unfit(self, record: Record, outcome: Outcome, source: Source) -> Change | None:
+    def _why_unfit(self, record: Record, outcome: FixedRecord, source: Source) -> Change | None:
         """For `--drop`: what `check --fail-on warning` would hold against the record as it is written."""
         if outcome.doubt or not record.conversation:
             code = "unread_call" if record.unread else "unreadable_record"
@@ -131,7 +139,7 @@ class Fix:
         unfit = (Change(it.code, it.message, -1 if it.index is None else it.index) for it in found)
         return outcome.unfit or next(unfit, None)
 
-    def _note(self, file: str, record: Record, outcome: Outcome) -> None:
+    def _note(self, file: str, record: Record, outcome: FixedRecord) -> None:
         conversation, is_whole = record.conversation, bool(outcome.doubt) and len(record.items) > 1
         self._counts["conversations"] += bool(conversation)
         line_of = conversation.line_of if conversation else lambda _: record.items[0].line

@@ -222,5 +222,5 @@ def serve(options: argparse.Namespace, console: Console) -> int:
     with server.listen(options.host, options.port) as listener:
         host = f"[{options.host}]" if ":" in options.host else options.host
         console.warn(f"Serving on http://{host}:{listener.getsockname()[1]}")
-        server.serve(app, listener)
+        server.run_server(app, listener)
     return 0

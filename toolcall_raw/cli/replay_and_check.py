@@ -16,7 +16,18 @@ from ..model.jsondata import shorten
 from ..model.values import UsageError
 from ..transcripts.files import name_of, open_source, suffix_of
 from ..transcripts.writer import replacing
-from .auditor import Ahead, Audited, Auditor, Done, FilePart, Placed, Pool, audit_piece, describe, pool_for
+from .auditor import (
+    Audited,
+    Auditor,
+    FilePart,
+    PartResult,
+    PlacedFinding,
+    Pool,
+    Prefetcher,
+    audit_piece,
+    call_as_json,
+    pool_for,
+)
 from .console import Console, safe_json
 from .inputs import Inputs
 from .report import Examples
@@ -61,7 +72,7 @@ class Audit:
             if self._json:
                 self._console.data('{"conversations": [' if self._replay else '{"findings": [')
             files, places = self._inputs.files(options.paths), itertools.count()
-            ahead = pool and Ahead([it.path for it in files], functools.partial(self._submit, pool), pool.width)
+            ahead = pool and Prefetcher([it.path for it in files], functools.partial(self._submit, pool), pool.width)
             self._inputs.each_of(
                 files, lambda path: self._read_file(path, ahead.results(next(places)) if ahead else ())
             )
@@ -80,10 +91,10 @@ class Audit:
             else int(not self._replay and any(it in self._tally.by_code for it in self._failing))
         )
 
-    def _submit(self, pool: Pool, piece: FilePart) -> Future[Done]:
+    def _submit(self, pool: Pool, piece: FilePart) -> Future[PartResult]:
         return pool.executor.submit(audit_piece, piece, name_of(piece.path), self._new_auditor())
 
-    def _read_file(self, path: str, results: Iterable[tuple[FilePart, Done]]) -> None:
+    def _read_file(self, path: str, results: Iterable[tuple[FilePart, PartResult]]) -> None:
         """What the workers have done of it, and then the rest in this process."""
         self._tools_reported.clear()
         rest: FilePart | None = FilePart(path, b"")
@@ -116,7 +127,7 @@ class Audit:
             self._tally.add_finding(each.finding, each.model)
         if self._json:
             findings = [{"file": file, "line": it.line, **dataclasses.asdict(it.finding)} for it in placed]
-            calls = [describe(slot) for it in histories for slot in it.slots] if self._replay else []
+            calls = [call_as_json(call) for it in histories for call in it.calls] if self._replay else []
             whole = [{"file": file, "line": line, "calls": calls, "findings": findings}]
             for value in whole if self._replay else findings:
                 self._console.data(f"{',' if self._listed else ''}\n{safe_json(value)}")
@@ -140,7 +151,7 @@ class Audit:
         self._tools_reported.add(found)
         return is_new
 
-    def _print_findings(self, file: str, placed: list[Placed]) -> None:
+    def _print_findings(self, file: str, placed: list[PlacedFinding]) -> None:
         for line, found, _ in placed:
             place = "" if found.index is None else f"message {found.index}, "
             code = self._console.style.paint(found.code, found.severity)

@@ -23,7 +23,7 @@ EACH_KIND, EACH_CODE = 3, 60  # Examples for one code and tool, and for one code
 _AROUND, _LONGEST = 8, 1200  # Messages on each side of a finding, and characters of one text.
 
 
-class Shown(NamedTuple):
+class ExampleMessage(NamedTuple):
     """One message, or one call of one."""
 
     place: int
@@ -38,7 +38,7 @@ class Example(NamedTuple):
     file: str
     line: int
     finding: Finding
-    conversation: list[Shown]
+    conversation: list[ExampleMessage]
 
 
 class Examples:
@@ -48,10 +48,10 @@ class Examples:
         self.shown: list[Example] = []
 
     def add(self, file: str, line: int, findings: list[Finding], histories: Sequence[History]) -> None:
-        for slot in (slot for history in histories for slot in history.slots):
-            if state_of(slot) == "invalid" and (fault := slot.judged[0].fault):
+        for call in (call for history in histories for call in history.calls):
+            if state_of(call) == "invalid" and (fault := call.checked[0].fault):
                 self.failures["reason"][fault.reason] += 1
-                self.failures["parameter"].update(f"{slot.name}.{it}" for it in fault.parameters)
+                self.failures["parameter"].update(f"{call.name}.{it}" for it in fault.parameters)
         for finding in findings:
             if self._has_room(finding):
                 self._keep(
@@ -76,30 +76,30 @@ class Examples:
         self.shown.append(example)
 
 
-def _around(history: History | None, index: int | None) -> Iterator[Shown]:
+def _around(history: History | None, index: int | None) -> Iterator[ExampleMessage]:
     if history is None or index is None:
         return
-    steps, paired = {step.entry: step for step in history.steps}, {slot.reply for slot in history.slots}
+    turns, paired = {turn.entry: turn for turn in history.turns}, {call.reply for call in history.calls}
     for entry in history.entries:
         if abs(entry.index - index) > _AROUND or entry in paired:
             continue
-        step = steps.get(entry)
-        if (text := step.reading.content if step else entry.text) or not (step and step.slots):
-            yield Shown(entry.index, "tool" if entry.kind == "result" else entry.role, shorten(text, _LONGEST))
-        yield from map(_call, step.slots if step else ())
+        turn = turns.get(entry)
+        if (text := turn.parsed.content if turn else entry.text) or not (turn and turn.calls):
+            yield ExampleMessage(entry.index, "tool" if entry.kind == "result" else entry.role, shorten(text, _LONGEST))
+        yield from map(_call, turn.calls if turn else ())
 
 
-def _call(slot: StoredCall) -> Shown:
+def _call(call: StoredCall) -> ExampleMessage:
     read = [
         "\n".join([to_json(it.verdict.args), *(f"{repair.code}: {repair.detail}" for repair in it.verdict.repairs)])
         if isinstance(it.verdict, Call)
         else f"{it.verdict.reason}: {it.fault.summary if it.fault else ''}"
-        for it in slot.judged
+        for it in call.checked
     ]
-    wrote = slot.verdicts[0].raw if slot.verdicts else slot.stored.source
-    reply = slot.reply.text if slot.reply else "(pending)" if slot.may_wait else "(no reply)"
+    wrote = call.verdicts[0].raw if call.verdicts else call.as_stored.source
+    reply = call.reply.text if call.reply else "(pending)" if call.may_wait else "(no reply)"
     texts = (shorten(it, _LONGEST) for it in (wrote, "\n".join(read), reply))
-    return Shown(slot.step.entry.index, slot.name or "(no name)", next(texts), state_of(slot), *texts)
+    return ExampleMessage(call.turn.entry.index, call.name or "(no name)", next(texts), state_of(call), *texts)
 
 
 # `check --html`: one page that loads nothing. Every text from the log passes through `_text`.
@@ -206,7 +206,7 @@ def _example(example: Example) -> str:
     )
 
 
-def _shown(shown: Shown, is_meant: bool) -> str:
+def _shown(shown: ExampleMessage, is_meant: bool) -> str:
     head = f'<div class="message{" meant" * is_meant}"><h4>{shown.place} {_text(shorten(shown.role, 64))}'
     if not shown.state:
         return f"{head}</h4><pre>{_text(shown.text)}</pre></div>"

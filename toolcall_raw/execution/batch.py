@@ -22,7 +22,7 @@ from ..tools.injected import injected_parameters
 from ..tools.tool import Tool, check_timeout
 from .once import OnceKey, answer_to_repeat, counts_as_done, in_doubt
 from .results import as_result, frozen
-from .secrets import told_of
+from .secrets import describe_exception
 
 # `Execution`: the options of `execute`, and how one tool is called.
 
@@ -112,7 +112,7 @@ class Execution:
 
     def failed(self, call: Call, error: BaseException) -> Result:
         """The result without `on_error`. Where there is one, the message is the app's to give, and is left out."""
-        words = type(error).__name__ if self.on_error else told_of(error, self._context)
+        words = type(error).__name__ if self.on_error else describe_exception(error, self._context)
         return Result(f"Error: {call.name} failed with {words}", "error", exception=error)
 
     def timed_out(self, call: Call) -> Result:

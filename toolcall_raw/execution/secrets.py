@@ -56,7 +56,7 @@ _SECRET_VARIABLE = re.compile(
 )
 
 
-def told_of(error: BaseException, context: Mapping[str, Any]) -> str:
+def describe_exception(error: BaseException, context: Mapping[str, Any]) -> str:
     """For example "ConnectionError: no route to postgres://app:***@db". Each member of a group has a line."""
     errors = list(_with_members(error, _DEEPEST))
     variables = (value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name))

@@ -19,7 +19,7 @@ _COMPILED_TYPES = (None, "function", "custom", "namespace")
 _MOST_CACHED, _LARGEST_CACHED = 64, 1_000_000
 
 
-class Offer(NamedTuple):
+class CompiledTools(NamedTuple):
     box: Toolbox
     tools: dict[str, Tool]
     others: frozenset[str]  # The names of those that the vendor defines.
@@ -34,7 +34,7 @@ class Offer(NamedTuple):
             # xAI gives the searches that it ran as custom calls, under names of its own.
             or (call.kind is Kind.CUSTOM and bool(self.others and call.name) and call.name not in self.tools)
         )
-        return not is_vendors or call.written is not None
+        return not is_vendors or call.text_form is not None
 
     def named(self, names: frozenset[str]) -> frozenset[str]:
         """Our names for the tools that a `tool_choice` means, which may be a namespace or a member of one."""
@@ -43,24 +43,24 @@ class Offer(NamedTuple):
 
 
 class RequestTools:
-    """A request's tools. `offer` is None until they are compiled, which may take long."""
+    """A request's tools. `compiled` is None until they are compiled, which may take long."""
 
     def __init__(self, definitions: bytes, guess: frozenset[str], dialects: frozenset[str] | None) -> None:
         self._definitions = definitions
         self._guess = guess
         self._dialects = dialects
-        self.offer: Offer | str | None = None
+        self.compiled: CompiledTools | str | None = None
 
-    def compile(self) -> Offer | str:
+    def compile(self) -> CompiledTools | str:
         """The offer, or why there is none."""
-        if self.offer is None:
+        if self.compiled is None:
             try:
-                self.offer = self._compile()
+                self.compiled = self._compile()
             except (ToolcallError, ValueError, RecursionError) as error:
-                self.offer = str(error)
-        return self.offer
+                self.compiled = str(error)
+        return self.compiled
 
-    def _compile(self) -> Offer:
+    def _compile(self) -> CompiledTools:
         definitions = list(
             {json.dumps(it, sort_keys=True): it for it in _one_by_one(marshal.loads(self._definitions))}.values()
         )
@@ -70,15 +70,15 @@ class RequestTools:
         tools = collect_tools(it for it in definitions if it.get("type") in _COMPILED_TYPES)
         box = Toolbox(tools, dialects=self._dialects, guess=self._guess.intersection(it.name for it in tools))
         may_be_slow = b"pattern" in self._definitions or b"$ref" in self._definitions
-        return Offer(box, {tool.name: tool for tool in box.tools or ()}, others, may_be_slow)
+        return CompiledTools(box, {tool.name: tool for tool in box.tools or ()}, others, may_be_slow)
 
 
-_cached_source = functools.lru_cache(maxsize=_MOST_CACHED)(RequestTools)
+_cached_request_tools = functools.lru_cache(maxsize=_MOST_CACHED)(RequestTools)
 
 
-def source_of(definitions: list[Any], guess: frozenset[str], dialects: frozenset[str] | None) -> RequestTools:
+def request_tools(definitions: list[Any], guess: frozenset[str], dialects: frozenset[str] | None) -> RequestTools:
     key = marshal.dumps(definitions, 2)  # Quicker to make than JSON.
-    return (_cached_source if len(key) <= _LARGEST_CACHED else RequestTools)(key, guess, dialects)
+    return (_cached_request_tools if len(key) <= _LARGEST_CACHED else RequestTools)(key, guess, dialects)
 
 
 def _one_by_one(definitions: list[Any]) -> Iterator[Json]:

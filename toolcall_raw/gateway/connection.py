@@ -1,4 +1,4 @@
-"""`Line`: the two ends of one exchange. It reads each of the upstream's answers, and writes the client's response."""
+"""`Connection`: reads each of the upstream's answers, and writes the client's response."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ import time
 
 from ..model.jsondata import as_dict
 from ..model.values import Json, ToolcallError
-from ..turns.request_history import Earlier
+from ..turns.request_history import RequestHistory
 from ..turns.stream import WatchedStream
-from ..turns.toolbox import reader_of
+from ..turns.toolbox import parser_of
 from ..wire.bodies import chunks_as_recorded
 from ..wire.codec import Shape
 from ..wire.codecs import identify
 from ..wire.decoder import decode_output
 from ..wire.fields import error_in, refused_call
-from ..wire.framing import load
+from ..wire.framing import load_event
 from ..wire.serving.protocol import BLANK, Protocol, as_bytes, is_sse
-from .client_tools import Offer
-from .editing import Editor, Try, rest_of
+from .client_tools import CompiledTools
+from .editing import Editor, UpstreamAnswer, rest_of
 from .queue import Queue
 from .steps import Begin, Headers, Send, Step, Steps
 
@@ -40,15 +40,17 @@ def is_heavy(data: bytes) -> bool:
     return len(data) > _LIGHT or len(_BRACKET.findall(data)) > _LIGHT // 64
 
 
-class Line:
-    def __init__(self, protocol: Protocol, request: Json, offer: Offer, records: bool) -> None:
+class Connection:
+    def __init__(self, protocol: Protocol, request: Json, compiled: CompiledTools, records: bool) -> None:
         self._protocol = protocol
         self._model = request.get("model")
-        self._offer = offer
-        self._reader = reader_of(offer.box)
-        self._earlier = Earlier([], self._reader)
+        self._compiled = compiled
+        self._parser = parser_of(compiled.box)
+        self._earlier = RequestHistory([], self._parser)
         self._records = records
-        self._live: Try | None = None  # The first try, if it was streamed. Only its events go out as they come.
+        self._live: UpstreamAnswer | None = (
+            None  # The first try, if it was streamed. Only its events go out as they come.
+        )
         self._last_write = 0.0
         self.wants_stream = protocol.wants_stream(request)
         self.is_streaming = False  # The client's stream has begun.
@@ -58,16 +60,16 @@ class Line:
 
     # From the upstream.
 
-    def ask(self, request: Json | None, history: list[Json], is_first: bool) -> Steps[Try]:
+    def ask(self, request: Json | None, history: list[Json], is_first: bool) -> Steps[UpstreamAnswer]:
         """Send that request, or the client's own if it is None. `history` has its messages."""
-        self._earlier = Earlier(history, self._reader)
-        answer = Try(*(yield Send(None if request is None else json.dumps(request).encode())))
+        self._earlier = RequestHistory(history, self._parser)
+        answer = UpstreamAnswer(*(yield Send(None if request is None else json.dumps(request).encode())))
         start = yield from self._gather(to_the_end=False)
         if answer.status == 200 and self._is_stream(start, answer.headers):
             yield from self._read_stream(answer, start, is_first)
         else:
             answer.body = yield from self._gather(to_the_end=True, start=start)
-            if self._offer.may_be_slow or is_heavy(answer.body):
+            if self._compiled.may_be_slow or is_heavy(answer.body):
                 yield Step.HEAVY
             self._read_whole(answer)
         return answer
@@ -95,18 +97,20 @@ class Line:
         piece: bytes = yield Step.READ
         return piece
 
-    def _read_whole(self, answer: Try) -> None:
-        response = answer.response = answer.recorded = as_dict(load(answer.body.decode("utf-8-sig", "surrogateescape")))
+    def _read_whole(self, answer: UpstreamAnswer) -> None:
+        response = answer.response = answer.recorded = as_dict(
+            load_event(answer.body.decode("utf-8-sig", "surrogateescape"))
+        )
         codec, shape = identify(response)
         is_own = codec is self._protocol.codec or (shape is Shape.PLAIN and not error_in(response))
         if (answer.status == 200 and is_own) or refused_call(response, answer.status) is not None:
             with contextlib.suppress(ToolcallError):
                 message = decode_output(response, api=self._protocol.codec.name)
-                answer.reading = self._reader.read(message, earlier=self._earlier.text)
+                answer.parsed = self._parser.read(message, earlier=self._earlier.text)
 
-    def _read_stream(self, answer: Try, piece: bytes, is_first: bool) -> Steps[None]:
-        stream = WatchedStream(self._reader, self._earlier, self._protocol.codec)
-        queue = answer.queue = Queue(self._protocol, stream, self._offer.is_compiled, self.new_head())
+    def _read_stream(self, answer: UpstreamAnswer, piece: bytes, is_first: bool) -> Steps[None]:
+        stream = WatchedStream(self._parser, self._earlier, self._protocol.codec)
+        queue = answer.queue = Queue(self._protocol, stream, self._compiled.is_compiled, self.new_head())
         if is_first:
             self._live, self._last_write = answer, time.monotonic()
         recorded = bytearray()
@@ -123,15 +127,15 @@ class Line:
                 piece = yield from self._next_piece()
             except Exception as error:  # What has come so far still reaches the client, before the error does.
                 answer.broke_off, piece = error, b""
-        if self._offer.may_be_slow or stream.size > _LIGHT or queue.size > 16 * _LIGHT or recorded:
+        if self._compiled.may_be_slow or stream.size > _LIGHT or queue.size > 16 * _LIGHT or recorded:
             yield Step.HEAVY
         if not answer.broke_off:
             queue.feed(b"")
-        answer.reading, answer.recorded = queue.close(), recorded and chunks_as_recorded([recorded])
+        answer.parsed, answer.recorded = queue.close(), recorded and chunks_as_recorded([recorded])
 
     # To the client.
 
-    def write(self, source: Try, events: bytes) -> Steps[None]:
+    def write(self, source: UpstreamAnswer, events: bytes) -> Steps[None]:
         """Events, in a stream that begins with the `source`'s headers if it has not yet."""
         if not self.is_streaming:
             self.is_streaming = True
@@ -140,13 +144,13 @@ class Line:
         if events:
             yield events
 
-    def write_whole(self, source: Try, status: int, body: bytes) -> Steps[None]:
+    def write_whole(self, source: UpstreamAnswer, status: int, body: bytes) -> Steps[None]:
         own = {b"content-type": b"application/json"} if status != source.status else {}
         own |= {b"x-should-retry": b"false"} if own and status != 200 else {}
         yield Begin(status, _headers(source, own | {b"content-length": b"%d" % len(body)}))
         yield body
 
-    def fail(self, source: Try, status: int, body: Json) -> Steps[None]:
+    def fail(self, source: UpstreamAnswer, status: int, body: Json) -> Steps[None]:
         """An error in the API's shape. A stream that has begun first gets the rest of its text."""
         if not self.is_streaming:
             yield from self.write_whole(source, status, as_bytes(body))
@@ -163,9 +167,9 @@ class Line:
     def _failure(self, body: Json, with_text: bool) -> bytes:
         queue = self._live.queue if self._live else None
         editor = Editor(self._protocol, head := queue.head if queue else self.new_head(), queue)
-        rest = rest_of(self._live, editor) if with_text and self._live and self._live.reading else []
+        rest = rest_of(self._live, editor) if with_text and self._live and self._live.parsed else []
         return editor.write(rest + editor.new(self._protocol.failure(body, head)))
 
 
-def _headers(source: Try, own: dict[bytes, bytes]) -> Headers:
+def _headers(source: UpstreamAnswer, own: dict[bytes, bytes]) -> Headers:
     return [*(it for it in source.headers if it[0].lower() not in (*OF_THE_BODY, *own)), *own.items()]

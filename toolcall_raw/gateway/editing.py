@@ -11,11 +11,11 @@ from ..model.jsondata import as_text, pair_surrogates
 from ..model.message import CallPart, Cut, End, Kind, Message, Opaque, Part, Reasoning, Text
 from ..model.values import Json
 from ..repair.strict import spelling
-from ..turns.parser import Reading
+from ..turns.parser import ParsedOutput
 from ..wire.framing import DONE, Framing
-from ..wire.serving.protocol import CallFragment, Final, Protocol, Role, as_bytes
-from .client_turn import ClientsCall, Verdict, with_cut
-from .queue import Queue, Waiting
+from ..wire.serving.protocol import CallFragment, EventRole, FinalTurn, Protocol, as_bytes
+from .client_turn import ClientsCall, ClientTurn, with_cut
+from .queue import Queue, QueuedEvent
 from .steps import Headers
 
 # Which calls of a stream may stay as they were sent, and what takes the place of the others.
@@ -43,7 +43,7 @@ def plan_for(queue: Queue, message: Message, outgoing: Sequence[ClientsCall]) ->
 
 def _share_an_event(queue: Queue) -> bool:
     """Responses' last event lists all calls again, and is written anew in any case."""
-    return any(len(set(it.calls)) > 1 and not (it.role is Role.ENDS and queue.has_blocks) for it in queue.waiting)
+    return any(len(set(it.calls)) > 1 and not (it.role is EventRole.ENDS and queue.has_blocks) for it in queue.waiting)
 
 
 def _adds_up_to(pieces: list[CallFragment], call: CallPart) -> bool:
@@ -60,19 +60,19 @@ def _adds_up_to(pieces: list[CallFragment], call: CallPart) -> bool:
 # Edits the events that still wait in a queue. One that holds nothing to mend keeps its bytes.
 
 
-_OPENS = (Role.OPENS_BLOCK, Role.OPENS_TEXT)
+_OPENS = (EventRole.OPENS_BLOCK, EventRole.OPENS_TEXT)
 
 
-class Event(NamedTuple):
+class StreamEvent(NamedTuple):
     value: Any  # None for a comment.
-    sent: Waiting  # As the upstream sent it. It has no bytes once it is changed.
+    sent: QueuedEvent  # As the upstream sent it. It has no bytes once it is changed.
     is_left_out: bool = False
 
-    def edited(self, edit: Callable[[Json], Json | None]) -> Event:
+    def edited(self, edit: Callable[[Json], Json | None]) -> StreamEvent:
         value = edit(self.value) if type(self.value) is dict else self.value
         if value == self.value:
             return self
-        return self._replace(is_left_out=True) if value is None else Event(value, self.sent._replace(raw=b""))
+        return self._replace(is_left_out=True) if value is None else StreamEvent(value, self.sent._replace(raw=b""))
 
 
 class Editor:
@@ -87,21 +87,21 @@ class Editor:
         self._last_in_block = first.last_event(in_block=True) if first else {}
         self._new_keys = (f"new {number}" for number in itertools.count())
 
-    def events_of(self, queue: Queue, text: str, cut: Cut | None, plan: Plan) -> list[Event]:
+    def events_of(self, queue: Queue, text: str, cut: Cut | None, plan: Plan) -> list[StreamEvent]:
         """What waits there, with the calls cut out of its `text`, and its own calls as planned."""
-        framing, events = Framing(), list[Event]()
+        framing, events = Framing(), list[StreamEvent]()
         for sent in queue.waiting:
             values = framing.values_in(sent.raw) or [None]
             each = sent if len(values) == 1 else sent._replace(raw=b"")
-            events += (Event(it, each) for it in values if it is None or it is DONE or type(it) is dict)
+            events += (StreamEvent(it, each) for it in values if it is None or it is DONE or type(it) is dict)
         events = self._with_cut(events, text, cut, queue) if cut else events
         return list(_without_blocks(self._with_calls(events, plan)))
 
-    def _with_cut(self, events: list[Event], text: str, cut: Cut, queue: Queue) -> list[Event]:
+    def _with_cut(self, events: list[StreamEvent], text: str, cut: Cut, queue: Queue) -> list[StreamEvent]:
         """A block that loses all of its text goes too."""
         has_text = dict.fromkeys(queue.blocks, True)
 
-        def with_cut(event: Event) -> Event:
+        def with_cut(event: StreamEvent) -> StreamEvent:
             def change(piece: str) -> str:
                 left = _left_of(piece, text, event.sent.text_end, cut)
                 if piece:
@@ -112,9 +112,11 @@ class Editor:
 
         edited = [it for it in map(with_cut, events) if not it.is_left_out]
         emptied = {block for block, is_kept in has_text.items() if not is_kept}
-        return [it._replace(is_left_out=it.sent.role is Role.OPENS_TEXT and it.sent.block in emptied) for it in edited]
+        return [
+            it._replace(is_left_out=it.sent.role is EventRole.OPENS_TEXT and it.sent.block in emptied) for it in edited
+        ]
 
-    def _with_calls(self, events: list[Event], plan: Plan) -> Iterator[Event]:
+    def _with_calls(self, events: list[StreamEvent], plan: Plan) -> Iterator[StreamEvent]:
         unwritten = dict(plan.replaced)
         for event in events:
             if plan.replaced.keys().isdisjoint(event.sent.calls):
@@ -123,26 +125,29 @@ class Editor:
                 yield from self.events_for(call for key in event.sent.calls for call in unwritten.pop(key, ()))
                 yield event.edited(self._protocol.without_calls)
 
-    def events_for(self, parts: Iterable[Text | CallPart]) -> list[Event]:
+    def events_for(self, parts: Iterable[Text | CallPart]) -> list[StreamEvent]:
         return self.new(
             it for part in parts for it in self._protocol.events_for(part, next(self._new_keys), self._head)
         )
 
-    def new(self, values: Iterable[Any]) -> list[Event]:
-        return [Event(it, Waiting(b"", Role.ENDS if it is DONE else self._protocol.role_of(it))) for it in values]
+    def new(self, values: Iterable[Any]) -> list[StreamEvent]:
+        return [
+            StreamEvent(it, QueuedEvent(b"", EventRole.ENDS if it is DONE else self._protocol.role_of(it)))
+            for it in values
+        ]
 
-    def without_ending(self, events: list[Event]) -> list[Event]:
-        kept: list[Event] = []
+    def without_ending(self, events: list[StreamEvent]) -> list[StreamEvent]:
+        kept: list[StreamEvent] = []
         for event in events:
-            if event.sent.role is not Role.ENDS:
+            if event.sent.role is not EventRole.ENDS:
                 kept.append(event)
             elif event.value is not DONE and (left := self._protocol.without_ending(event.value)):
                 kept += self.new([left])
         return kept
 
-    def with_ending(self, events: list[Event], added: list[Event], final: Final) -> list[Event]:
+    def with_ending(self, events: list[StreamEvent], added: list[StreamEvent], final: FinalTurn) -> list[StreamEvent]:
         """`added` goes before the first event that ends the stream."""
-        end = next((at for at, it in enumerate(events) if it.sent.role is Role.ENDS), len(events))
+        end = next((at for at, it in enumerate(events) if it.sent.role is EventRole.ENDS), len(events))
         ending = (it.edited(lambda value: self._protocol.with_ending(value, final)) for it in events[end:])
         return [*events[:end], *added, *ending]
 
@@ -151,10 +156,10 @@ class Editor:
         self._numbers = {}
         return self._end_block()
 
-    def write(self, events: list[Event]) -> bytes:
+    def write(self, events: list[StreamEvent]) -> bytes:
         protocol, written = self._protocol, list[bytes]()
         for event in events:
-            if event.sent.role in (*_OPENS, Role.ENDS) and not event.sent.raw:
+            if event.sent.role in (*_OPENS, EventRole.ENDS) and not event.sent.raw:
                 written.append(self._end_block())
             event = event.edited(lambda value: protocol.fitted(value, self._number, self._head, self._previous))
             if type(event.value) is dict:
@@ -182,7 +187,7 @@ def _left_of(piece: str, text: str, end: int, cut: Cut) -> str:
     return piece if end <= cut.start else cut.of(text[start:end], start)  # It holds half of a character.
 
 
-def _without_blocks(events: Iterable[Event]) -> Iterator[Event]:
+def _without_blocks(events: Iterable[StreamEvent]) -> Iterator[StreamEvent]:
     """An event that is left out takes the later ones of its block along. Some servers use an index again."""
     gone = set[object]()
     for event in events:
@@ -201,7 +206,7 @@ _ALL_TEXT = Cut(0, "")
 
 
 @dataclass(eq=False)
-class Try:
+class UpstreamAnswer:
     """One answer of the upstream. It has a `queue` if it was streamed, and else a `body`."""
 
     status: int
@@ -209,14 +214,14 @@ class Try:
     body: bytes = b""
     response: Json = field(default_factory=dict)
     queue: Queue | None = None
-    reading: Reading | None = None  # None for an error, and for all else that is no turn.
+    parsed: ParsedOutput | None = None  # None for an error, and for all else that is no turn.
     recorded: Any = None
     broke_off: Exception | None = None
 
     @property
     def is_refusal(self) -> bool:
         """Whether it ends in an error by which the server refuses a call."""
-        ending = self.reading.message.ending if self.reading else None
+        ending = self.parsed.message.ending if self.parsed else None
         return ending is not None and ending.end in (End.TEXT_RETURNED, End.CALL_WITHHELD)
 
     @property
@@ -228,8 +233,8 @@ class Try:
     @property
     def text(self) -> str:
         """As it was written, without the calls that were made in it."""
-        text = self.reading.message.text if self.reading else ""
-        return self.reading.cut.of(text) if self.reading and self.reading.cut else text
+        text = self.parsed.message.text if self.parsed else ""
+        return self.parsed.cut.of(text) if self.parsed and self.parsed.cut else text
 
 
 def add_counts(total: Any, more: Any) -> Any:
@@ -240,16 +245,18 @@ def add_counts(total: Any, more: Any) -> Any:
     return total if more is None else more
 
 
-class Answer:
+class ClientAnswer:
     """`usage` is that of all tries, if there were several. `head` serves where the upstream gave no response at all."""
 
-    def __init__(self, protocol: Protocol, first: Try, last: Try, verdict: Verdict, usage: Json, head: Json) -> None:
+    def __init__(
+        self, protocol: Protocol, first: UpstreamAnswer, last: UpstreamAnswer, turn: ClientTurn, usage: Json, head: Json
+    ) -> None:
         self._protocol = protocol
         self._first, self._last = first, last
-        self._verdict = verdict
+        self._client_turn = turn
         self._head = head
-        self._cut = verdict.reading.cut if first is last else _ALL_TEXT
-        self._final = Final(verdict.message(self._cut), verdict.is_cut, usage)
+        self._cut = turn.parsed.cut if first is last else _ALL_TEXT
+        self._final = FinalTurn(turn.message(self._cut), turn.is_cut, usage)
         self._last_words = "" if first is last or self._final.message.calls else last.text
 
     def whole(self) -> bytes:
@@ -280,27 +287,27 @@ class Answer:
         final = self._final._replace(message=self._final.message._replace(parts=parts))
         return written + editor.write(editor.with_ending(events, editor.events_for(added), final))
 
-    def _own_events(self, editor: Editor) -> tuple[list[Event], list[CallPart]]:
+    def _own_events(self, editor: Editor) -> tuple[list[StreamEvent], list[CallPart]]:
         """The last try's events, and the calls that have no place among them."""
-        queue, message = self._last.queue, self._verdict.reading.message
+        queue, message = self._last.queue, self._client_turn.parsed.message
         assert queue
-        plan = plan_for(queue, message, self._verdict.outgoing())
+        plan = plan_for(queue, message, self._client_turn.outgoing())
         events = editor.events_of(queue, message.text, self._cut, plan)
         if self._first.queue and self._first is not self._last:
-            events = [it for it in events if it.sent.role is not Role.IDLE]
+            events = [it for it in events if it.sent.role is not EventRole.IDLE]
         return events, plan.added
 
 
-def rest_of(first: Try, editor: Editor) -> list[Event]:
+def rest_of(first: UpstreamAnswer, editor: Editor) -> list[StreamEvent]:
     """What still waits of a try that was refused, without its calls and its ending."""
-    assert first.queue and first.reading
-    message, cut = first.reading.message, first.reading.cut
+    assert first.queue and first.parsed
+    message, cut = first.parsed.message, first.parsed.cut
     return editor.without_ending(editor.events_of(first.queue, message.text, cut, plan_for(first.queue, message, [])))
 
 
-def _parts_but_calls(first: Try) -> list[Part]:
-    assert first.reading
-    return [it for it in with_cut(first.reading.message, first.reading.cut) if not isinstance(it, CallPart)]
+def _parts_but_calls(first: UpstreamAnswer) -> list[Part]:
+    assert first.parsed
+    return [it for it in with_cut(first.parsed.message, first.parsed.cut) if not isinstance(it, CallPart)]
 
 
 def _joined(first: str, second: str) -> str:

@@ -16,19 +16,19 @@ from ..model.names import new_id
 from ..model.values import Json, ToolcallError
 from ..scan.writing import renewed
 from ..tools.tool import Tool
-from ..turns.asking_again import Doubt, is_surely_meant, unless_repeated, within
-from ..turns.parser import Reading
-from ..turns.toolbox import reader_of
+from ..turns.asking_again import AskOnce, apply_request_rules, is_surely_meant, unless_repeated
+from ..turns.parser import ParsedOutput
+from ..turns.toolbox import parser_of
 from ..wire.fields import error_in, refuses_tools
 from ..wire.requests import recorded_request
 from ..wire.serving.chat import Chat, constrained
 from ..wire.serving.openai_responses import Responses
 from ..wire.serving.protocol import Protocol
-from .asking import Asking
-from .client_tools import Offer, source_of
-from .client_turn import Verdict
-from .connection import MOST_GATHERED, Line, TooLarge
-from .editing import Answer, Try, add_counts, plan_for
+from .asking import UpstreamRequests
+from .client_tools import CompiledTools, request_tools
+from .client_turn import ClientTurn
+from .connection import MOST_GATHERED, Connection, TooLarge
+from .editing import ClientAnswer, UpstreamAnswer, add_counts, plan_for
 from .steps import PassOn, Step, Steps, WriteRecord
 
 # `RetriedIds`: which stored response holds the turn that a client got under another id.
@@ -91,17 +91,17 @@ def exchange_for(
             return PassOn(json.dumps(redirected).encode())
         if not (tools := protocol.tools_in(request)):
             return PassOn(None)
-        reads_text = protocol.demands_of(request).allowed != frozenset()
-        source = source_of(tools, settings.guess, settings.dialects if reads_text else frozenset())
+        reads_text = protocol.request_rules_of(request).allowed != frozenset()
+        source = request_tools(tools, settings.guess, settings.dialects if reads_text else frozenset())
     except (ValueError, RecursionError):
         return PassOn(None)
-    if not (offer := protocol.why_left_alone(request) or source.offer):
+    if not (compiled := protocol.why_left_alone(request) or source.compiled):
         yield Step.HEAVY
-        offer = source.compile()
-    if isinstance(offer, str) or not offer.tools:
-        log(path, f"passed on untouched: {offer if isinstance(offer, str) else 'it has only built-in tools'}")
+        compiled = source.compile()
+    if isinstance(compiled, str) or not compiled.tools:
+        log(path, f"passed on untouched: {compiled if isinstance(compiled, str) else 'it has only built-in tools'}")
         return PassOn(None)
-    return Exchange(path, protocol, request, body, is_signed, offer, settings)
+    return Exchange(path, protocol, request, body, is_signed, compiled, settings)
 
 
 class Exchange:
@@ -114,7 +114,7 @@ class Exchange:
         request: Json,
         body: bytes,
         is_signed: bool,
-        offer: Offer,
+        compiled: CompiledTools,
         settings: Settings,
     ) -> None:
         self._path = path
@@ -122,180 +122,188 @@ class Exchange:
         self._request = request
         self._is_large = len(body) > _LIGHT_REQUEST
         self._is_signed = is_signed
-        self._offer = offer
-        self._reader = reader_of(offer.box)
+        self._compiled = compiled
+        self._parser = parser_of(compiled.box)
         self._settings = settings
-        self._asking = Asking(protocol, request, body, offer)
-        self._asking.is_emulated = settings.emulate and not (protocol.has_blocks or is_signed)
-        self._tries: list[Try] = []
+        self._requests = UpstreamRequests(protocol, request, body, compiled)
+        self._requests.is_emulated = settings.emulate and not (protocol.has_blocks or is_signed)
+        self._tries: list[UpstreamAnswer] = []
         self._notes: list[str] = []
-        self.line = Line(protocol, request, offer, settings.records)
+        self.connection = Connection(protocol, request, compiled, settings.records)
 
     def steps(self) -> Steps[None]:
         try:
             yield from self._answer(*(yield from self._settle()))
         except TooLarge:
             self._notes.append(message := f"The upstream's answer is past the limit of {MOST_GATHERED:,} bytes.")
-            yield from self.line.fail(Try(200, []), 502, self._protocol.error_body(502, message))
+            yield from self.connection.fail(UpstreamAnswer(200, []), 502, self._protocol.error_body(502, message))
         finally:
             if self._notes:
                 log(self._path, "; ".join(self._notes))
 
     # Asking.
 
-    def _settle(self) -> Steps[tuple[Try, Verdict | None]]:
+    def _settle(self) -> Steps[tuple[UpstreamAnswer, ClientTurn | None]]:
         """Ask until an answer will do, or none can come. Returns that try."""
         answer, doubted = (yield from self._ask_first()), None
-        doubt, refused, tries_left = Doubt(), list[Reading](), 0 if self._is_signed else self._settings.retries
+        ask_once, refused, tries_left = (
+            AskOnce(),
+            list[ParsedOutput](),
+            0 if self._is_signed else self._settings.retries,
+        )
         while True:
-            verdict = self._verdict_on(answer)
-            may_ask = bool(verdict and verdict.may_ask_again and tries_left)
-            if stands := doubt.settle(answer.reading, may_ask):
+            turn = self._client_turn_of(answer)
+            may_ask = bool(turn and turn.may_ask_again and tries_left)
+            if stands := ask_once.settle(answer.parsed, may_ask):
                 answer = doubted or answer
-                answer.reading = stands
+                answer.parsed = stands
                 self._notes += ["took a doubtful call for a part of the answer"]
-                return answer, self._verdict(answer, stands)
-            if not (verdict and verdict.invalid and may_ask):
-                return answer, verdict
-            self._notes.append(f"asked again for {verdict.invalid[0].name or 'a call'} ({verdict.invalid[0].reason})")
-            refused.append(verdict.reading)
-            self._asking.add_errors(verdict.reading)
-            doubted, tries_left = answer if doubt.open else None, tries_left - 1
+                return answer, self._client_turn(answer, stands)
+            if not (turn and turn.invalid and may_ask):
+                return answer, turn
+            self._notes.append(f"asked again for {turn.invalid[0].name or 'a call'} ({turn.invalid[0].reason})")
+            refused.append(turn.parsed)
+            self._requests.add_errors(turn.parsed)
+            doubted, tries_left = answer if ask_once.open else None, tries_left - 1
             try:
                 answer = yield from self._ask_again(None if tries_left else self._surely_meant(refused), refused[-1])
             except Exception:
                 if not doubted:
                     raise
-                answer = Try(502, [])  # Our own question must not cost the client its answer.
+                answer = UpstreamAnswer(502, [])  # Our own question must not cost the client its answer.
 
-    def _ask_first(self) -> Steps[Try]:
+    def _ask_first(self) -> Steps[UpstreamAnswer]:
         if self._is_large:
             yield Step.HEAVY
-        request = None if self._is_signed else self._asking.next_request()
+        request = None if self._is_signed else self._requests.next_request()
         self._notes += ["sent the calls and results as text"] if request else []
         answer = yield from self._ask(request)
         if self._is_signed:
             return answer
-        if answer.status != 200 and refuses_tools(answer.response) and not self._asking.is_emulated:
+        if answer.status != 200 and refuses_tools(answer.response) and not self._requests.is_emulated:
             self._notes.append("emulated the tools, which the upstream refuses")
-            self._asking.is_emulated = True
+            self._requests.is_emulated = True
             self._tries.clear()
         elif (
-            (turn := answer.reading) and self._asking.hid_its_calls(turn) and self._verdict(answer, turn).may_ask_again
+            (turn := answer.parsed)
+            and self._requests.hid_its_calls(turn)
+            and self._client_turn(answer, turn).may_ask_again
         ):
             self._notes.append("asked again with the earlier calls as text")
         else:
             return answer
         return (yield from self._ask_again(None, None))
 
-    def _ask(self, request: Json | None) -> Steps[Try]:
-        answer = yield from self.line.ask(request, self._asking.all_messages(), is_first=not self._tries)
+    def _ask(self, request: Json | None) -> Steps[UpstreamAnswer]:
+        answer = yield from self.connection.ask(request, self._requests.all_messages(), is_first=not self._tries)
         self._tries.append(answer)
         return answer
 
-    def _ask_again(self, tool: Tool | None, refused: Reading | None) -> Steps[Try]:
+    def _ask_again(self, tool: Tool | None, refused: ParsedOutput | None) -> Steps[UpstreamAnswer]:
         """Asks for another try. With a `tool`, the answer is held to its schema, if the upstream takes that."""
         yield Step.HEAVY
-        request = self._asking.next_request() or self._request
+        request = self._requests.next_request() or self._request
         if tool is None or refused is None:
             return (yield from self._ask(request))
         answer = yield from self._ask(constrained(request, tool))
         if answer.status in _NO_GRAMMAR:
             return (yield from self._ask(request))
         self._notes.append("constrained by its schema")
-        if answer.reading and self._is_arguments(answer.reading, tool):
-            message = answer.reading.message
-            call = CallPart(tool.name, message.text, renewed(refused.judged[0].verdict.id), outside_call_field=True)
-            reading = self._reader.read(message._replace(parts=(call,)))
-            answer.reading = reading._replace(message=message, cut=Cut(0, ""))
+        if answer.parsed and self._is_arguments(answer.parsed, tool):
+            message = answer.parsed.message
+            call = CallPart(tool.name, message.text, renewed(refused.checked[0].verdict.id), outside_call_field=True)
+            parsed = self._parser.read(message._replace(parts=(call,)))
+            answer.parsed = parsed._replace(message=message, cut=Cut(0, ""))
         return answer
 
-    def _is_arguments(self, reading: Reading, tool: Tool) -> bool:
-        names = {it.verdict.name for it in reading.judged} & self._offer.tools.keys()
-        return not reading.message.calls and reading.message.text.lstrip().startswith("{") and names <= {tool.name}
+    def _is_arguments(self, parsed: ParsedOutput, tool: Tool) -> bool:
+        names = {it.verdict.name for it in parsed.checked} & self._compiled.tools.keys()
+        return not parsed.message.calls and parsed.message.text.lstrip().startswith("{") and names <= {tool.name}
 
-    def _surely_meant(self, refused: list[Reading]) -> Tool | None:
+    def _surely_meant(self, refused: list[ParsedOutput]) -> Tool | None:
         """The tool that the last try may be constrained to: every try was one call to it that the model meant."""
-        judged, demands = [it for reading in refused for it in reading.judged], self._asking.demands
-        name = judged[0].verdict.name
-        is_meant = all(it.verdict.name == name and (demands.needs_call or is_surely_meant(it)) for it in judged)
-        is_allowed = (demands.allowed is None or name in demands.allowed) and not self._request.get("response_format")
-        tool = self._offer.tools.get(name) if is_meant and is_allowed and len(judged) == len(refused) else None
+        checked, request_rules = [it for parsed in refused for it in parsed.checked], self._requests.request_rules
+        name = checked[0].verdict.name
+        is_meant = all(it.verdict.name == name and (request_rules.needs_call or is_surely_meant(it)) for it in checked)
+        is_allowed = (request_rules.allowed is None or name in request_rules.allowed) and not self._request.get(
+            "response_format"
+        )
+        tool = self._compiled.tools.get(name) if is_meant and is_allowed and len(checked) == len(refused) else None
         return tool if tool and tool.custom_format is None and isinstance(self._protocol, Chat) else None
 
     # Judging.
 
-    def _verdict(self, answer: Try, reading: Reading) -> Verdict:
+    def _client_turn(self, answer: UpstreamAnswer, parsed: ParsedOutput) -> ClientTurn:
         is_done = not answer.broke_off and (answer.queue is None or answer.queue.is_done)
-        return Verdict(reading, self._offer, self._protocol, answer.queue is not None, is_done)
+        return ClientTurn(parsed, self._compiled, self._protocol, answer.queue is not None, is_done)
 
-    def _verdict_on(self, answer: Try) -> Verdict | None:
-        if not (reading := answer.reading):
+    def _client_turn_of(self, answer: UpstreamAnswer) -> ClientTurn | None:
+        if not (parsed := answer.parsed):
             return None
-        verdict, is_first = self._verdict(answer, reading), answer is self._tries[0]
-        reading = unless_repeated(reading, self._reader, self._asking.earlier.just_succeeded)
-        reading = within(
-            self._asking.demands, reading, self._reader, lambda it: not is_first or bool(verdict.change_of(it))
+        turn, is_first = self._client_turn(answer, parsed), answer is self._tries[0]
+        parsed = unless_repeated(parsed, self._parser, self._requests.earlier.just_succeeded)
+        parsed = apply_request_rules(
+            self._requests.request_rules, parsed, self._parser, lambda it: not is_first or bool(turn.change_of(it))
         )
-        verdict = verdict if reading is answer.reading else self._verdict(answer, reading)
-        answer.reading = reading
-        return verdict
+        turn = turn if parsed is answer.parsed else self._client_turn(answer, parsed)
+        answer.parsed = parsed
+        return turn
 
     # Answering.
 
-    def _answer(self, last: Try, verdict: Verdict | None) -> Steps[None]:
-        first, line = self._tries[0], self.line
+    def _answer(self, last: UpstreamAnswer, turn: ClientTurn | None) -> Steps[None]:
+        first, connection = self._tries[0], self.connection
         if self._settings.records:
             yield WriteRecord(self._recorded(last))
             yield Step.HEAVY
-        if verdict is None or (last.status != 200 and verdict.invalid and len(self._tries) == 1):
+        if turn is None or (last.status != 200 and turn.invalid and len(self._tries) == 1):
             self._notes += ["passed on unread: the answer is in no form of this API"] if last.status == 200 else []
-            if line.is_streaming:
-                yield from line.fail(last, last.status, self._protocol.as_error(last.status, last.response))
+            if connection.is_streaming:
+                yield from connection.fail(last, last.status, self._protocol.as_error(last.status, last.response))
             else:
-                yield from line.write_whole(last, last.status, last.body)
-        elif verdict.invalid and not verdict.is_cut:
-            call, count = verdict.invalid[0], len(self._tries)
+                yield from connection.write_whole(last, last.status, last.body)
+        elif turn.invalid and not turn.is_cut:
+            call, count = turn.invalid[0], len(self._tries)
             self._notes.append(f"refused {call.name or 'a call'} ({call.reason})")
             message = f"The model made no valid tool call in {count} {'tries' if count > 1 else 'try'}. {call.error}"
             message += f" The upstream said: {said}" if (said := error_in(last.response)) else ""
-            yield from line.fail(last, 422, self._protocol.error_body(422, message))
+            yield from connection.fail(last, 422, self._protocol.error_body(422, message))
         else:
-            yield from self._write(first, last, verdict)
+            yield from self._write(first, last, turn)
         if last.broke_off:
             raise last.broke_off
 
-    def _write(self, first: Try, last: Try, verdict: Verdict) -> Steps[None]:
-        line, queue = self.line, last.queue
-        changes = verdict.changes()
-        if queue and not changes and plan_for(queue, verdict.reading.message, verdict.outgoing()).replaced:
+    def _write(self, first: UpstreamAnswer, last: UpstreamAnswer, turn: ClientTurn) -> Steps[None]:
+        connection, queue = self.connection, last.queue
+        changes = turn.changes()
+        if queue and not changes and plan_for(queue, turn.parsed.message, turn.outgoing()).replaced:
             changes = ["joined the pieces of a call"]
         self._notes += changes
         if first is last and not changes:
             untouched = b"".join([it.raw for it in queue.waiting]) if queue else last.body
-            yield from line.write(last, untouched) if queue else line.write_whole(last, 200, untouched)
+            yield from connection.write(last, untouched) if queue else connection.write_whole(last, 200, untouched)
             return
         counts = (it.queue.usage if it.queue else self._protocol.usage_in(it.response) for it in self._tries)
         usage = functools.reduce(add_counts, counts) if len(self._tries) > 1 else {}
-        answer = Answer(self._protocol, first, last, verdict, usage, line.new_head())
-        if first.queue or queue or (line.wants_stream and last.status != 200):
+        answer = ClientAnswer(self._protocol, first, last, turn, usage, connection.new_head())
+        if first.queue or queue or (connection.wants_stream and last.status != 200):
             ids = [it.stored_id for it in (first, last)]
-            if line.is_streaming and all(ids) and ids[0] != ids[1] and isinstance(self._protocol, Responses):
+            if connection.is_streaming and all(ids) and ids[0] != ids[1] and isinstance(self._protocol, Responses):
                 self._settings.retried.add(*ids)
-            yield from line.write(first if first.queue else last, answer.streamed(line.is_streaming))
+            yield from connection.write(first if first.queue else last, answer.streamed(connection.is_streaming))
         else:
-            yield from line.write_whole(last, 200, answer.whole())
+            yield from connection.write_whole(last, 200, answer.whole())
 
-    def _recorded(self, taken: Try) -> list[Json]:
+    def _recorded(self, taken: UpstreamAnswer) -> list[Json]:
         """Only the messages and the compiled tools are kept, since other fields may hold credentials."""
         try:
-            request = recorded_request(self._protocol.codec, self._asking.history, self._offer.tools.values())
+            request = recorded_request(self._protocol.codec, self._requests.history, self._compiled.tools.values())
         except ToolcallError as error:
             log(self._path, f"not recorded: {error}", logging.WARNING)
             return []
         request |= {key: self._request[key] for key in ("model", "system", "instructions") if key in self._request}
-        run = {"id": new_id(), "round": 1} | ({"guess": self._reader.guessed} if self._reader.guessed else {})
-        run |= {} if self._reader.dialects is None else {"dialects": sorted(self._reader.dialects)}
+        run = {"id": new_id(), "round": 1} | ({"guess": self._parser.guessed} if self._parser.guessed else {})
+        run |= {} if self._parser.dialects is None else {"dialects": sorted(self._parser.dialects)}
         return [
             {
                 "request": request,
@@ -303,5 +311,5 @@ class Exchange:
                 "run": run | ({} if it is taken else {"discarded": True}),
             }
             for it in self._tries
-            if it.reading
+            if it.parsed
         ]

@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 from ..model.jsondata import as_dict, as_text
 from ..model.message import CallPart
 from ..model.values import Json
-from ..turns.parser import Reading
+from ..turns.parser import ParsedOutput
 from ..turns.stream import WatchedStream
 from ..turns.turn import reading_of
 from ..wire.framing import DONE, Framing, Unreadable
-from ..wire.serving.protocol import CallFragment, Packet, Packets, Protocol, Role
+from ..wire.serving.protocol import CallFragment, EventRole, Packet, Packets, Protocol
 
 
-class Waiting(NamedTuple):
+class QueuedEvent(NamedTuple):
     """One event. Only its bytes are kept, since a decoded one is ten times as large."""
 
     raw: bytes
-    role: Role
+    role: EventRole
     text_end: int = 0  # The length of the answer's text after it.
     calls: tuple[object, ...] = ()  # The keys of those that it has pieces of.
     block: object = None
@@ -37,9 +37,9 @@ class Queue:
         self._stream = stream
         self._is_judged = is_judged
         self._packets = Packets(protocol.in_lines)
-        self._openers: list[Waiting] = []  # They are safe, and only wait for something to follow.
-        self._unsettled: collections.deque[Waiting] = collections.deque()  # They wait for the scanner.
-        self._held: list[Waiting] = []
+        self._openers: list[QueuedEvent] = []  # They are safe, and only wait for something to follow.
+        self._unsettled: collections.deque[QueuedEvent] = collections.deque()  # They wait for the scanner.
+        self._held: list[QueuedEvent] = []
         self._size = 0
         self.has_head = self._has_begun = False
         self._keys_by_id: dict[str, object] = {}
@@ -57,7 +57,7 @@ class Queue:
         return max(self._size + len(self._packets.waiting), self._stream.size)
 
     @property
-    def waiting(self) -> list[Waiting]:
+    def waiting(self) -> list[QueuedEvent]:
         return [*self._openers, *self._unsettled, *self._held]
 
     def last_event(self, in_block: bool = False) -> Json:
@@ -71,36 +71,36 @@ class Queue:
             event = self._read(packet)
             self._size += len(packet.raw)
             call = self._stream.latest_call
-            is_held = self._held or event.role is Role.ENDS or (call and self._is_judged(call))
+            is_held = self._held or event.role is EventRole.ENDS or (call and self._is_judged(call))
             (self._held if is_held else self._unsettled).append(event)
 
-    def _read(self, packet: Packet) -> Waiting:
-        role, calls, block, is_json = Role.IDLE, list[object](), None, False
+    def _read(self, packet: Packet) -> QueuedEvent:
+        role, calls, block, is_json = EventRole.IDLE, list[object](), None, False
         for value in packet.values:
             if type(value) is dict:
                 self._stream.take(value)
-                role = role if role is Role.ENDS else self._protocol.role_of(value)
+                role = role if role is EventRole.ENDS else self._protocol.role_of(value)
                 block, is_json = self._protocol.block_of(value), True
-                if role is not Role.OTHER or self._stream.latest_call or not self.has_head:
+                if role is not EventRole.OTHER or self._stream.latest_call or not self.has_head:
                     calls += self._note(value, role)
             elif value is DONE:
-                self.is_done, role = True, Role.ENDS
+                self.is_done, role = True, EventRole.ENDS
             elif isinstance(value, Unreadable) and "{" in value.text:  # Anything else cannot be a lost chunk.
                 self._stream.take(value)
-        return Waiting(packet.raw, role, self._stream.length, tuple(calls), block, is_json)
+        return QueuedEvent(packet.raw, role, self._stream.length, tuple(calls), block, is_json)
 
-    def _note(self, event: Json, role: Role) -> list[Any]:
+    def _note(self, event: Json, role: EventRole) -> list[Any]:
         """Returns the keys of the event's calls."""
         protocol, keys = self._protocol, []
         if not self.has_head and (head := protocol.head_in(event)):
             self.head, self.has_head = head, True
-        if role is not Role.OTHER:
+        if role is not EventRole.OTHER:
             self.usage |= protocol.usage_in(event)
         for piece in protocol.pieces_in(event):
             key = ("alone", len(self.pieces)) if piece.key is None else piece.key
             if piece.id:  # A last event that lists the calls again may count them in another way.
                 known = self._keys_by_id.setdefault(as_text(piece.id), key)
-                key = known if role is Role.ENDS and protocol.has_blocks else key
+                key = known if role is EventRole.ENDS and protocol.has_blocks else key
             self.pieces.setdefault(key, []).append(piece)
             keys.append(key)
         return keys
@@ -114,10 +114,10 @@ class Queue:
         unsettled, safe, settled, count = self._unsettled, self._openers, self._stream.settled, 0
         while unsettled and unsettled[0].text_end <= settled:
             safe.append(unsettled.popleft())
-            if safe[-1].role in (Role.OTHER, Role.OPENS_BLOCK):
+            if safe[-1].role in (EventRole.OTHER, EventRole.OPENS_BLOCK):
                 count = len(safe)
         self._has_begun |= at_once or count > 0
-        while self._has_begun and count < len(safe) and safe[count].role is Role.IDLE:
+        while self._has_begun and count < len(safe) and safe[count].role is EventRole.IDLE:
             count += 1
         leaving, safe[:count] = safe[:count], []
         for event in leaving:
@@ -127,5 +127,5 @@ class Queue:
                 self.blocks[event.block], self._last_in_block = None, event.raw
         return b"".join([event.raw for event in leaving])
 
-    def close(self) -> Reading:
+    def close(self) -> ParsedOutput:
         return reading_of(self._stream.close())

@@ -23,7 +23,7 @@ from starlette.types import Receive, Scope, Send
 
 from ..model.values import UsageError
 from ..wire.serving import PROTOCOLS, protocol_at
-from .connection import KEEP_ALIVE_SECONDS, Line
+from .connection import KEEP_ALIVE_SECONDS, Connection
 from .exchange import logger
 
 # Who may use the server, and which of their headers go on to the upstream.
@@ -185,7 +185,7 @@ class Gateway:
 
     async def _relay(self, request: httpx2.Request, send: Send) -> None:
         response = await self._transport.handle_async_request(request)
-        line: Line | None = response.extensions.get("line")
+        connection: Connection | None = response.extensions.get("connection")
         writer, beat = _Writer(send), None
         try:
             headers = [
@@ -194,15 +194,17 @@ class Gateway:
                 if (name := it[0].lower()) not in _OF_THE_CONNECTION and not name.startswith(b"access-control-")
             ]
             await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
-            beat = asyncio.ensure_future(writer.keep_alive(line)) if line and line.is_streaming else None
+            beat = (
+                asyncio.ensure_future(writer.keep_alive(connection)) if connection and connection.is_streaming else None
+            )
             assert isinstance(response.stream, httpx2.AsyncByteStream)
             async for piece in response.stream:
                 await writer.write(piece)
         except httpx2.HTTPError as error:
             failure = self._failure(error)
-            if not (line and line.is_streaming):
+            if not (connection and connection.is_streaming):
                 return  # The connection is dropped, so that the client does not take the body for whole.
-            await writer.write(line.failure(*failure))
+            await writer.write(connection.failure(*failure))
         finally:
             if beat:
                 beat.cancel()
@@ -219,11 +221,11 @@ class _Writer:
         self._last = time.monotonic()
         await self._send({"type": "http.response.body", "body": piece, "more_body": True})
 
-    async def keep_alive(self, line: Line) -> None:
+    async def keep_alive(self, connection: Connection) -> None:
         while True:
             await asyncio.sleep(KEEP_ALIVE_SECONDS)
             if time.monotonic() - self._last >= KEEP_ALIVE_SECONDS:
-                await self.write(line.keep_alive())
+                await self.write(connection.keep_alive())
 
 
 async def _body_of(request: Request) -> bytes | None:
@@ -266,7 +268,7 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(app: Gateway, listener: socket.socket) -> None:
+def run_server(app: Gateway, listener: socket.socket) -> None:
     sys.setswitchinterval(0.0005)  # The event loop must not wait long for a thread that does heavy work.
     options = {
         "lifespan": "off",

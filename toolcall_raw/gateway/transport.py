@@ -17,7 +17,7 @@ from ..model.values import UsageError
 from ..running.recorder import Recorder
 from ..scan.dialects import choose_dialects
 from ..wire.serving import protocol_at
-from .connection import MOST_GATHERED, OF_THE_BODY, Line
+from .connection import MOST_GATHERED, OF_THE_BODY, Connection
 from .exchange import Exchange, RetriedIds, Settings, exchange_for, log
 from .steps import Headers, PassOn, Send, Step, Steps, WriteRecord
 
@@ -59,7 +59,7 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
     def handle_request(self, request: Any) -> Any:
         if _may_hold_tools(request):
             request.read()
-            output = self._drive(self._steps(request, extensions := dict[str, Line]()), request)
+            output = self._drive(self._steps(request, extensions := dict[str, Connection]()), request)
             if not isinstance(begin := next(output), PassOn):
                 return response_to(request, begin.status, begin.headers, output, extensions)
             request = _with_body(request, begin.body)
@@ -68,14 +68,14 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
     async def handle_async_request(self, request: Any) -> Any:
         if _may_hold_tools(request):
             await request.aread()
-            output = self._adrive(self._steps(request, extensions := dict[str, Line]()), request)
+            output = self._adrive(self._steps(request, extensions := dict[str, Connection]()), request)
             if not isinstance(begin := await anext(output), PassOn):
                 return response_to(request, begin.status, begin.headers, output, extensions)
             await output.aclose()
             request = _with_body(request, begin.body)
         return await self._upstream.asend(request)
 
-    def _steps(self, request: Any, extensions: dict[str, Line]) -> Steps[None]:
+    def _steps(self, request: Any, extensions: dict[str, Connection]) -> Steps[None]:
         path, headers = request.url.path, request.headers
         is_signed = headers.get("authorization", "").startswith("AWS4-") or any(it in headers for it in _OF_SIGNATURES)
         protocol = protocol_at(path)
@@ -90,7 +90,7 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
             return
         exchange = yield from exchange_for(path, protocol, body, is_signed, self._settings)
         if isinstance(exchange, Exchange):
-            extensions["line"] = exchange.line  # For the server, which keeps it alive.
+            extensions["connection"] = exchange.connection  # For the server, which keeps it alive.
             yield from exchange.steps()
         else:
             yield exchange
@@ -161,8 +161,8 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
     def _record(self, request: Any, record: WriteRecord) -> None:
         """A recording that fails never costs the client its answer."""
         try:
-            for line in record.lines:
-                self._recorder.write(line)
+            for each in record.lines:
+                self._recorder.write(each)
         except OSError as error:
             log(request.url.path, f"not recorded: {error}", logging.WARNING)
 

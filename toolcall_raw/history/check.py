@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from ..model.jsondata import shorten
-from ..model.message import CallPart, Reasoning, Reply, Standing, Text, identity
+from ..model.message import CallPart, Placement, Reasoning, Reply, Text, identity
 from ..model.values import Call, Json, public
 from ..tools.tool import origin_of
-from ..turns.pairing import History, Link, OrphanReply, Step, StoredCall, reads_like_a_result
-from ..turns.parser import Reader
-from ..turns.toolbox import Toolbox, reader_of
+from ..turns.pairing import History, Link, OrphanReply, StoredCall, StoredTurn, reads_like_a_result
+from ..turns.parser import Parser
+from ..turns.toolbox import Toolbox, parser_of
 from ..wire.codecs import OPENAI
 from ..wire.openai import plain_fields
 from ..wire.stored import OddRole, has_empty_call_list
-from .flooding import MAX_REPEATS, Repeats
+from .flooding import MAX_REPEATS, RepeatCounter
 from .legality import faults_of_calls, faults_of_content, foreign_messages, label, show_id
 
 # `Finding`, and the table of codes. docs/codes.md lists the same codes, and a test keeps the two in step.
@@ -116,12 +116,12 @@ ANY_TOOLS = Toolbox()
 
 def check_history(messages: Iterable[Any], box: Toolbox | None = None) -> list[Finding]:
     """The findings, in the order of the messages. Without a `box`, names and schemas go unchecked."""
-    return findings_of(History(messages, reader_of(box)))
+    return findings_of(History(messages, parser_of(box)))
 
 
 def findings_of(history: History, sent: int | None = None) -> list[Finding]:
     """`sent`: the calls from this index on never went to an API, so they need not be legal."""
-    found = findings_of_tools(history.reader)
+    found = findings_of_tools(history.parser)
     for index, api in foreign_messages(history)[:1]:
         found.append(
             finding("mixed_apis", f"this is in the form of {api}, and others in that of {history.codec.name}", index)
@@ -129,107 +129,107 @@ def findings_of(history: History, sent: int | None = None) -> list[Finding]:
     found += map(_check_role, history.odd_roles)
     found += [finding(it.code, it.message, it.place) for it in faults_of_content(history)]
     faults = [
-        it for it in faults_of_calls(history, history.codec.rules) if sent is None or it[0].step.entry.index < sent
+        it for it in faults_of_calls(history, history.codec.rules) if sent is None or it[0].turn.entry.index < sent
     ]
-    found += [_about(slot, code, message) for slot, code, message in faults]
-    unreadable = {slot for slot, code, _ in faults if code == "bad_arguments"}
-    for step in history.steps:
-        found += _check_step(history, step)
-        for slot in step.slots:
-            found += _check_verdicts(slot, slot in unreadable)
-            found += _check_reply(history, slot)
+    found += [_about(call, code, message) for call, code, message in faults]
+    unreadable = {call for call, code, _ in faults if code == "bad_arguments"}
+    for turn in history.turns:
+        found += _check_turn(history, turn)
+        for call in turn.calls:
+            found += _check_verdicts(call, call in unreadable)
+            found += _check_reply(history, call)
     found += (_check_orphan(orphan) for orphan in history.orphan_replies)
     found += _check_flooding(history)
     return sorted(found, key=lambda it: -1 if it.index is None else it.index)
 
 
-def findings_of_tools(reader: Reader) -> list[Finding]:
+def findings_of_tools(parser: Parser) -> list[Finding]:
     return [
         finding("no_description", f"the tool {shorten(tool.name, 64)} has no description", tool=tool.name)
-        for tool, _ in (reader.offered or {}).values()
+        for tool, _ in (parser.offered or {}).values()
         if not tool.description.strip() and "built_in" not in origin_of(tool)
     ]
 
 
-def _about(slot: StoredCall, code: str, message: str, index: int | None = None) -> Finding:
-    return finding(code, message, slot.step.entry.index if index is None else index, slot.name, slot.id)
+def _about(call: StoredCall, code: str, message: str, index: int | None = None) -> Finding:
+    return finding(code, message, call.turn.entry.index if index is None else index, call.name, call.id)
 
 
 def _check_role(role: OddRole) -> Finding:
     if role.meant:
-        return finding("misspelt_role", f"the role {show_id(role.written)} must be written {role.meant!r}", role.place)
-    message = f"the role {show_id(role.written)} is not known, so any call or result in this message goes unchecked"
+        return finding("misspelt_role", f"the role {show_id(role.spelling)} must be written {role.meant!r}", role.place)
+    message = f"the role {show_id(role.spelling)} is not known, so any call or result in this message goes unchecked"
     return finding("unknown_role", message, role.place)
 
 
-def _check_step(history: History, step: Step) -> Iterator[Finding]:
-    if has_empty_call_list(step.entry.messages[0], history.codec):
-        yield finding("empty_tool_calls", "tool_calls is an empty list", step.entry.index)
-    if not step.slots and step.follower and not history.codec.rules.rejects_empty_content and _is_empty(step):
-        yield finding("empty_turn", "the model's message has no text and no call", step.entry.index)
-    is_misplaced = step.in_text and not history.positional and not _is_text_protocol(history, step)
-    for slot in step.slots[:1] if is_misplaced else step.left_aside[:1]:
-        if slot.stored.outside_call_field:
-            yield _about(slot, "call_in_content", f"{label(slot)} was left in the message's text")
-    for shown in step.reading.shown:
+def _check_turn(history: History, turn: StoredTurn) -> Iterator[Finding]:
+    if has_empty_call_list(turn.entry.messages[0], history.codec):
+        yield finding("empty_tool_calls", "tool_calls is an empty list", turn.entry.index)
+    if not turn.calls and turn.follower and not history.codec.rules.rejects_empty_content and _is_empty(turn):
+        yield finding("empty_turn", "the model's message has no text and no call", turn.entry.index)
+    is_misplaced = turn.in_text and not history.positional and not _is_text_protocol(history, turn)
+    for call in turn.calls[:1] if is_misplaced else turn.left_aside[:1]:
+        if call.as_stored.outside_call_field:
+            yield _about(call, "call_in_content", f"{label(call)} was left in the message's text")
+    for shown in turn.parsed.shown:
         message = (
             f"the message only shows a call to {shorten(shown.verdict.name, 64) or 'a tool'}, and does not make it"
         )
-        yield finding("shown_call", message, step.entry.index, shown.verdict.name)
-    follower, waiting = step.follower, step.open_slots
-    if waiting and not step.in_text and follower and follower.role == "user" and follower.kind == "other":
+        yield finding("shown_call", message, turn.entry.index, shown.verdict.name)
+    follower, waiting = turn.follower, turn.unanswered
+    if waiting and not turn.in_text and follower and follower.role == "user" and follower.kind == "other":
         names_the_call = any(mark and mark in follower.text[:200] for mark in (waiting[0].id, waiting[0].name))
         if names_the_call or reads_like_a_result(follower):
             message = f"this user message seems to hold the result of {label(waiting[0])}"
             yield _about(waiting[0], "result_as_user", message, follower.index)
 
 
-def _is_empty(step: Step) -> bool:
-    return all(isinstance(it, (Text, Reasoning)) for it in step.reading.message.parts) and not step.reading.message.text
+def _is_empty(turn: StoredTurn) -> bool:
+    return all(isinstance(it, (Text, Reasoning)) for it in turn.parsed.message.parts) and not turn.parsed.message.text
 
 
-def _is_text_protocol(history: History, step: Step) -> bool:
-    if step.block or step.follower:
-        return step.slots[0].link is Link.IN_TEXT
-    answered_before = any(slot.link is Link.IN_TEXT for slot in history.slots)
-    return history.teaches_tags or answered_before or step.slots[0].dialect == "tool"
+def _is_text_protocol(history: History, turn: StoredTurn) -> bool:
+    if turn.block or turn.follower:
+        return turn.calls[0].link is Link.IN_TEXT
+    answered_before = any(call.link is Link.IN_TEXT for call in history.calls)
+    return history.teaches_tags or answered_before or turn.calls[0].dialect == "tool"
 
 
-def _check_verdicts(slot: StoredCall, unreadable: bool) -> Iterator[Finding]:
-    for verdict, _, _, fault, _ in slot.judged:
+def _check_verdicts(call: StoredCall, unreadable: bool) -> Iterator[Finding]:
+    for verdict, _, _, fault, _ in call.checked:
         if isinstance(verdict, Call):
             if misfits := [repair.detail for repair in verdict.repairs if repair.code in _MISFIT_REPAIRS]:
-                message = f"{label(slot)} fits its schema only after a change: {shorten('; '.join(misfits), 200)}"
-                yield _about(slot, "schema_violation", message)
-            forms = (*_NO_SLIPS, "fence") if slot.stored.standing is Standing.WHOLE_REPLY else _NO_SLIPS
-            if slips := [it.detail for it in verdict.repairs if slot.step.in_text and it.code not in forms]:
-                yield _about(slot, "repaired_call", f"{label(slot)} needed repair: {shorten('; '.join(slips), 200)}")
+                message = f"{label(call)} fits its schema only after a change: {shorten('; '.join(misfits), 200)}"
+                yield _about(call, "schema_violation", message)
+            forms = (*_NO_SLIPS, "fence") if call.as_stored.placement is Placement.WHOLE_REPLY else _NO_SLIPS
+            if slips := [it.detail for it in verdict.repairs if call.turn.in_text and it.code not in forms]:
+                yield _about(call, "repaired_call", f"{label(call)} needed repair: {shorten('; '.join(slips), 200)}")
         elif fault and (fault.reason in _INVALID_CODES or not unreadable):
-            message = f"{label(slot)} is invalid: {shorten(fault.summary, 300)}"
-            yield _about(slot, _INVALID_CODES.get(fault.reason, "invalid_call"), message)
+            message = f"{label(call)} is invalid: {shorten(fault.summary, 300)}"
+            yield _about(call, _INVALID_CODES.get(fault.reason, "invalid_call"), message)
 
 
-def _check_reply(history: History, slot: StoredCall) -> Iterator[Finding]:
-    reply = slot.reply
+def _check_reply(history: History, call: StoredCall) -> Iterator[Finding]:
+    reply = call.reply
     if reply is None:
-        if slot.step.needs_results and not slot.may_wait:
-            yield _about(slot, "unanswered_call", f"{label(slot)} has no reply")
+        if call.turn.needs_results and not call.may_wait:
+            yield _about(call, "unanswered_call", f"{label(call)} has no reply")
         return
-    if slot.step.in_text and slot.link is not Link.IN_TEXT and not history.positional:
-        message = f"the reply answers {label(slot)}, which the server cannot see, as it is only in the text"
-        yield _about(slot, "orphan_reply", message, reply.index)
-    elif slot.link is Link.MISPLACED:
-        message = f"the reply to {label(slot)} is not straight after its turn, message {slot.step.entry.index}"
-        yield _about(slot, "misplaced_reply", message, reply.index)
-    elif slot.link is Link.WRONG_ID:
+    if call.turn.in_text and call.link is not Link.IN_TEXT and not history.positional:
+        message = f"the reply answers {label(call)}, which the server cannot see, as it is only in the text"
+        yield _about(call, "orphan_reply", message, reply.index)
+    elif call.link is Link.MISPLACED:
+        message = f"the reply to {label(call)} is not straight after its turn, message {call.turn.entry.index}"
+        yield _about(call, "misplaced_reply", message, reply.index)
+    elif call.link is Link.WRONG_ID:
         fault = f"has the id {show_id(reply.id)}" if reply.id else "has no id"
-        yield _about(slot, "wrong_id" if reply.id else "missing_id", f"the reply to {label(slot)} {fault}", reply.index)
-    elif slot.link is Link.WRONG_ROLE:
-        yield _about(slot, "unanswered_call", f"{label(slot)} has no reply in the tool role")
-        yield _about(slot, "result_as_user", f"the result of {label(slot)} has the role {reply.role!r}", reply.index)
+        yield _about(call, "wrong_id" if reply.id else "missing_id", f"the reply to {label(call)} {fault}", reply.index)
+    elif call.link is Link.WRONG_ROLE:
+        yield _about(call, "unanswered_call", f"{label(call)} has no reply in the tool role")
+        yield _about(call, "result_as_user", f"the result of {label(call)} has the role {reply.role!r}", reply.index)
     if len(reply.text) > LONG_RESULT:
         yield _about(
-            slot, "long_result", f"the result of {label(slot)} has {len(reply.text):,} characters", reply.index
+            call, "long_result", f"the result of {label(call)} has {len(reply.text):,} characters", reply.index
         )
 
 
@@ -237,7 +237,7 @@ def _check_orphan(orphan: OrphanReply) -> Finding:
     reply, earlier = orphan.entry, orphan.repeats
     if earlier:
         return _about(earlier, "duplicate_reply", f"{label(earlier)} is answered a second time", reply.index)
-    if orphan.step and any(slot.id and not slot.link for slot in orphan.step.slots):
+    if orphan.turn and any(call.id and not call.link for call in orphan.turn.calls):
         fault = f"the reply's id {show_id(reply.id)} is that of no call" if reply.id else "the reply has no id"
         code, message = (
             "wrong_id" if reply.id else "missing_id",
@@ -249,21 +249,21 @@ def _check_orphan(orphan: OrphanReply) -> Finding:
 
 
 def _check_flooding(history: History) -> Iterator[Finding]:
-    repeats, seen = Repeats(MAX_REPEATS), list[StoredCall]()
+    repeats, seen = RepeatCounter(MAX_REPEATS), list[StoredCall]()
     streaks: list[list[StoredCall]] = []
-    for step in history.steps if len(history.slots) > MAX_REPEATS else ():
-        slots = [slot for slot in step.slots if slot.verdicts]
-        if not slots:
+    for turn in history.turns if len(history.calls) > MAX_REPEATS else ():
+        stored_calls = [call for call in turn.calls if call.verdicts]
+        if not stored_calls:
             repeats.add([], [])
-        for slot in slots:
-            [count] = repeats.count(calls := [identity(slot.verdicts[0])])
+        for call in stored_calls:
+            [count] = repeats.count(calls := [identity(call.verdicts[0])])
             # Results that are still to come may all differ.
-            repeats.add(calls, [object() if step.pending else slot.reply and _said_in(slot.reply.reply)])
-            seen.append(slot)
+            repeats.add(calls, [object() if turn.pending else call.reply and _said_in(call.reply.reply)])
+            seen.append(call)
             if count == MAX_REPEATS + 1:
                 streaks.append(seen[-count:])
             elif count > MAX_REPEATS:
-                streaks[-1].append(slot)
+                streaks[-1].append(call)
     for streak in streaks:
         message = f"the same call to {shorten(streak[0].name, 64)} is made {len(streak)} times running"
         yield _about(streak[MAX_REPEATS], "flooding", f"{message}; likely cause: {_cause_of_flood(streak)}")
@@ -274,17 +274,17 @@ def _said_in(reply: Reply) -> object:
 
 
 def _cause_of_flood(streak: list[StoredCall]) -> str:
-    seen = list(itertools.takewhile(lambda slot: slot.step is not streak[-1].step, streak))
-    replies = [slot.reply for slot in seen if slot.reply]
+    seen = list(itertools.takewhile(lambda call: call.turn is not streak[-1].turn, streak))
+    replies = [call.reply for call in seen if call.reply]
     if not seen:
         return "the model wrote them all in one turn, before any result"
     if any(
-        slot.link is Link.WRONG_ID
-        or (not slot.link and slot.step.block and len(slot.step.block) >= len(slot.step.slots))
-        for slot in seen
+        call.link is Link.WRONG_ID
+        or (not call.link and call.turn.block and len(call.turn.block) >= len(call.turn.calls))
+        for call in seen
     ):
         return "the replies have a wrong id, so the model does not see them"
-    if len(replies) < len(seen) or any(slot.link not in (Link.IN_PLACE, Link.IN_TEXT) for slot in seen):
+    if len(replies) < len(seen) or any(call.link not in (Link.IN_PLACE, Link.IN_TEXT) for call in seen):
         return "the calls get no reply"
     if any(reply.reply.failed or _SOUNDS_LIKE_AN_ERROR.match(reply.text[:300]) for reply in replies):
         return "the tool answers with an error or a time-out"
@@ -300,14 +300,14 @@ def _cause_of_flood(streak: list[StoredCall]) -> str:
 # It only ever says yes to what `findings_of` would pass, and a property test holds the two together.
 
 
-class Sound(NamedTuple):
+class CleanHistory(NamedTuple):
     calls: list[Call]
     pending: int  # How many of them are in the last message.
 
 
-def as_sound(messages: list[Json], box: Toolbox) -> Sound | None:
+def quick_check(messages: list[Json], box: Toolbox) -> CleanHistory | None:
     """The calls of a history that is proved to have no finding, or None. Each message must be `is_wholly_read`."""
-    reader, rules = reader_of(box), OPENAI.rules
+    parser, rules = parser_of(box), OPENAI.rules
     made: list[CallPart] = []
     calls: list[Call] = []
     waiting: set[str] = set()
@@ -318,18 +318,18 @@ def as_sound(messages: list[Json], box: Toolbox) -> Sound | None:
         elif waiting or answered is not None or role == "tool" or (text is None and not own):
             return None
         elif role == "assistant":
-            judged = reader.read_plainly(text or "", own)
-            if judged is None:
+            checked = parser.read_plainly(text or "", own)
+            if checked is None:
                 return None
             made += own
-            calls += judged
+            calls += checked
             waiting.update([it.id for it in own])
     is_legal = all(
         it.id and rules.takes_id(it.id) and rules.takes_name(it.name) and it.arguments[:1] == "{" for it in made
     )
     if not is_legal or (waiting and not own) or len({it.id for it in made}) < len(made) or _may_flood(calls):
         return None
-    return Sound(calls, len(waiting))
+    return CleanHistory(calls, len(waiting))
 
 
 def _may_flood(calls: list[Call]) -> bool:

@@ -13,14 +13,14 @@ from ..model.jsondata import nested_in, sendable, shorten
 from ..model.message import Attachment, Message, Text
 from ..model.values import UsageError, public
 from ..turns.pairing import Entry, History
-from ..turns.toolbox import Toolbox, reader_of
+from ..turns.toolbox import Toolbox, parser_of
 from ..wire import codecs
 from ..wire.codec import Codec
 from ..wire.mending import losses_of, losses_of_prompt, without_item_id
 from ..wire.requests import prompt_text
 from ..wire.stored import SYSTEM_ROLES, bears_marks_of, check_readable, is_whole_response, with_item_type
 from .legality import FIRST_WORDS, GO_ON, faults_of_content, foreign_messages
-from .rewrite import Mended, Piece, Rewriter, notes_on_roles
+from .rewrite import Fragment, Mended, Rewriter, notes_on_roles
 
 _MOST_PASSES = 10
 
@@ -44,7 +44,7 @@ class Fixed:
 
 def fix_history(messages: Iterable[Any], box: Toolbox | None = None) -> Fixed:
     """Mend every error that `check_history` finds, and nothing else. A call in the last message stays unanswered."""
-    mended, changes = mend_fully(History(messages, reader_of(box)))
+    mended, changes = mend_fully(History(messages, parser_of(box)))
     return Fixed(copy.deepcopy(mended.messages), changes)
 
 
@@ -116,14 +116,14 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
     writer.notes += (note for place, entry in enumerate(prompt) for note in _losses_of_moving(entry, place, history))
     _strip_responses(writer, history)
     if system and not rules.system_is_outside:
-        writer.pieces.insert(0, Piece(Message("system", (Text(system),)), None))
-    turns = [it for it in writer.pieces if it.message.parts and rules.roles_alternate]
+        writer.fragments.insert(0, Fragment(Message("system", (Text(system),)), None))
+    turns = [it for it in writer.fragments if it.message.parts and rules.roles_alternate]
     if turns and turns[0].message.role == "assistant" and not is_native:
         writer.note("user_added", "began with a user message, as the API demands", turns[0].origin or 0)
-        writer.pieces.insert(0, Piece(Message("user", (Text(FIRST_WORDS),)), None))
+        writer.fragments.insert(0, Fragment(Message("user", (Text(FIRST_WORDS),)), None))
     if turns and turns[-1].message.role == "assistant" and history.messages[-1].role != "assistant":
         writer.note("user_added", "ended with a user message, as the API demands", len(history.given) - 1)
-        writer.pieces.append(Piece(Message("user", (Text(GO_ON),)), None))
+        writer.fragments.append(Fragment(Message("user", (Text(GO_ON),)), None))
 
     written, origins, notes = writer.written()
     for place, message in enumerate(written if rules.has_item_ids else ()):
@@ -163,7 +163,7 @@ def _losses_of_moving(entry: Entry, place: int, history: History) -> list[tuple[
 
 def _strip_responses(writer: Rewriter, history: History) -> None:
     """A log may hold a whole response as a message, but no request may."""
-    for place, (message, origin, _) in enumerate(writer.pieces):
+    for place, (message, origin, _) in enumerate(writer.fragments):
         if origin is not None and message.native and is_whole_response(message.native):
-            writer.pieces[place] = Piece(message._replace(native=None), origin)
+            writer.fragments[place] = Fragment(message._replace(native=None), origin)
             writer.note("field_dropped", "left out the fields of the response around the message", origin)

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 MAX_REPEATS = 3
 
 
-class Repeats:
+class RepeatCounter:
     """A streak is one call made again and again, with the same result each time, and no different call between.
 
     So polling whose result changes is none, and nor is running the tests after each edit.

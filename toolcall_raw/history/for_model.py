@@ -14,7 +14,7 @@ from ..turns.pairing import TEACHES_TAGS
 from ..wire.codec import Codec
 from ..wire.langchain import as_plain
 from ..wire.outgoing import write
-from ..wire.stored import SYSTEM_ROLES, Stored, read_history
+from ..wire.stored import SYSTEM_ROLES, StoredMessages, read_history
 from ..wire.text import call_as_text, results_as_text, with_calls
 
 
@@ -27,23 +27,23 @@ def for_model(messages: Iterable[Any]) -> list[Any]:
     if isinstance(messages, (str, bytes, dict)) or not isinstance(messages, Iterable):
         raise UsageError(f"expected a list of messages, not a {type(messages).__name__}")
     given = list(map(as_plain, messages))
-    return as_text(given) or given
+    return history_as_text(given) or given
 
 
-def as_text(
+def history_as_text(
     given: list[Json], dialect: str | None = None, codec: Codec | None = None, is_taught: bool = False
 ) -> list[Json] | None:
     """The messages in their own API's form, with every call and result in text.
 
     With no `dialect`, it is None unless one call shows that the server parses none, and no call shows that it does.
     """
-    history = AsText(is_taught)
+    history = HistoryAsText(is_taught)
     history.add(given, read_history(map(as_dict, given), codec))  # Gemini's SDK takes bare strings too.
     return history.written(dialect)
 
 
-class AsText:
-    """`as_text` for a history that grows by a turn of the model and its replies. Each is written only once.
+class HistoryAsText:
+    """`history_as_text` for a history that grows by a turn of the model and its replies. Each is written only once.
 
     `is_taught`: a prompt teaches the model how to call, even if the history does not hold that prompt.
     """
@@ -55,7 +55,7 @@ class AsText:
         self._marked: str | None = None
         self._has_parsed_call = False
 
-    def add(self, given: list[Json], stored: Stored) -> None:
+    def add(self, given: list[Json], stored: StoredMessages) -> None:
         self._pieces.append((given, stored.messages, stored.codec))
         self._is_taught |= any(it.role in SYSTEM_ROLES and TEACHES_TAGS.search(it.text) for it in stored.messages)
         for mark in (mark_of(call.id) for message in stored.messages for call in message.calls):

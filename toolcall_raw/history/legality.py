@@ -13,7 +13,7 @@ from ..repair.strict import refuse_constant
 from ..turns.pairing import History, StoredCall
 from ..wire.codec import Rules
 from ..wire.fields import result_text
-from ..wire.mending import misfit_of, without_item_id
+from ..wire.mending import shape_fault_of, without_item_id
 from ..wire.outgoing import holds_reasoning, is_rejected_text
 from ..wire.stored import is_foreign, is_whole_response, other_api
 
@@ -26,8 +26,8 @@ def show_id(call_id: str) -> str:
     return repr(shorten(call_id, 64))
 
 
-def label(slot: StoredCall) -> str:
-    return f"the call to {shorten(slot.name, 64) or '(no name)'}" + (f" ({shorten(slot.id, 64)})" if slot.id else "")
+def label(call: StoredCall) -> str:
+    return f"the call to {shorten(call.name, 64) or '(no name)'}" + (f" ({shorten(call.id, 64)})" if call.id else "")
 
 
 def foreign_messages(history: History) -> list[tuple[int, str]]:
@@ -38,30 +38,30 @@ def foreign_messages(history: History) -> list[tuple[int, str]]:
 def faults_of_calls(history: History, rules: Rules) -> Iterator[tuple[StoredCall, str, str]]:
     """Each faulty call, with the code and a description of the fault."""
     first_use: dict[str, StoredCall] = {}
-    for slot in history.slots:
-        if slot.step.in_text:
+    for stored in history.calls:
+        if stored.turn.in_text:
             continue
-        call, earlier = slot.part, first_use.get(slot.id)
-        if not slot.id and rules.needs_ids and call.kind is not Kind.LEGACY:
-            yield slot, "missing_id", f"{label(slot)} has no id"
-        elif earlier and earlier.step is slot.step:
-            yield slot, "duplicate_id", f"two calls in one turn have the id {show_id(slot.id)}"
-        elif slot.id and not rules.takes_id(slot.id):
+        call, earlier = stored.part, first_use.get(stored.id)
+        if not stored.id and rules.needs_ids and call.kind is not Kind.LEGACY:
+            yield stored, "missing_id", f"{label(stored)} has no id"
+        elif earlier and earlier.turn is stored.turn:
+            yield stored, "duplicate_id", f"two calls in one turn have the id {show_id(stored.id)}"
+        elif stored.id and not rules.takes_id(stored.id):
             fault = "is too long for this API, or has characters that it rejects"
-            yield slot, "wrong_id", f"the id {show_id(slot.id)} {fault}"
+            yield stored, "wrong_id", f"the id {show_id(stored.id)} {fault}"
         elif earlier:
             code = "duplicate_id" if rules.ids_unique_in_history else "reused_id"
-            yield slot, code, f"the id {show_id(slot.id)} was already used in message {earlier.step.entry.index}"
-        if slot.id:
-            first_use[slot.id] = slot
-        if rules.results_need_names and slot.reply and not slot.reply.name:
-            yield slot, "wrong_shape", f"the result of {label(slot)} has no name"
+            yield stored, code, f"the id {show_id(stored.id)} was already used in message {earlier.turn.entry.index}"
+        if stored.id:
+            first_use[stored.id] = stored
+        if rules.results_need_names and stored.reply and not stored.reply.name:
+            yield stored, "wrong_shape", f"the result of {label(stored)} has no name"
         if call.kind is Kind.BUILT_IN:  # Its name and the form of its arguments are the vendor's.
             continue
         if not rules.takes_name(call.name):
-            yield slot, "illegal_name", f"the name {shorten(call.name, 80)!r} is not {rules.name_rule}"
+            yield stored, "illegal_name", f"the name {shorten(call.name, 80)!r} is not {rules.name_rule}"
         if cause := _fault_of_arguments(call, rules):
-            yield slot, "bad_arguments", f"the arguments of {label(slot)} {cause}"
+            yield stored, "bad_arguments", f"the arguments of {label(stored)} {cause}"
 
 
 def _fault_of_arguments(call: CallPart, rules: Rules) -> str | None:
@@ -95,8 +95,10 @@ def faults_of_content(history: History) -> Iterator[ContentFault]:
     for index, (message, given) in enumerate(zip(messages[: history.asked], history.given, strict=False)):
         following = messages[index + 1] if index + 1 < len(messages) else None
         is_unbound = is_unbound and not any(isinstance(it, (Reasoning, Reply)) for it in message.parts)
-        if (misfit := misfit_of(given, codec)) and not other_api(given, codec):
-            yield ContentFault(index, "wrong_shape", misfit.cause, f"mended its shape: {misfit.cause}", misfit.mended)
+        if (shape_fault := shape_fault_of(given, codec)) and not other_api(given, codec):
+            yield ContentFault(
+                index, "wrong_shape", shape_fault.cause, f"mended its shape: {shape_fault.cause}", shape_fault.mended
+            )
         elif _is_orphan_reasoning(message, following):
             fault = "the reasoning item is not followed by the item that it came with"
             yield ContentFault(index, "orphan_reasoning", fault, f"removed it, as {fault}", [])
@@ -130,7 +132,7 @@ def faults_of_content(history: History) -> Iterator[ContentFault]:
 
 def _turn_missing_before(index: int, history: History) -> Message | None:
     rules, roles = history.codec.rules, [it.role for it in history.messages[max(index - 1, 0) : index + 1]]
-    if rules.calls_follow_user and roles == ["assistant"] and history.steps[0].slots and not history.steps[0].pending:
+    if rules.calls_follow_user and roles == ["assistant"] and history.turns[0].calls and not history.turns[0].pending:
         return Message("user", (Text(FIRST_WORDS),))
     return Message("assistant", (Text(_SEEN),)) if rules.model_follows_results and roles == ["tool", "user"] else None
 

@@ -15,7 +15,16 @@ from ..judge.rules import Rejection, read_arguments
 from ..model import jsondata
 from ..model.message import UNREADABLE, Attachment, CallPart, Kind, Message, Part, Reasoning, Reply, Text, marked
 from ..model.values import Call, Json, Limits
-from ..turns.pairing import Entry, History, Link, OrphanReply, Step, StoredCall, carrier_after, reads_like_a_result
+from ..turns.pairing import (
+    Entry,
+    History,
+    Link,
+    OrphanReply,
+    StoredCall,
+    StoredTurn,
+    reads_like_a_result,
+    results_message_after,
+)
 from ..wire import codecs, text
 from ..wire.codec import Codec, Rules
 from ..wire.mending import losses_of
@@ -26,43 +35,45 @@ from .legality import ORPHAN_HEADING, faults_of_calls, label, show_id
 # The pieces that a history is cut into while it is rewritten, and the rule by which they are joined into messages.
 
 
-class Piece(NamedTuple):
+class Fragment(NamedTuple):
     message: Message
     origin: int | None  # The index of the message that it came from, or goes into.
     is_new: bool = False  # It is written anew, as another API's message is.
 
 
-def joined(pieces: Iterable[Piece], rules: Rules, alternating: bool) -> Iterator[Piece]:
+def joined(fragments: Iterable[Fragment], rules: Rules, alternating: bool) -> Iterator[Fragment]:
     """What was one message is one again. `alternating`: so are neighbours of one role, where the API wants that."""
-    runs: list[list[Piece]] = []
-    for piece in pieces:
-        if piece.message.role == "tool" and rules.results_in_one_message:
-            piece = piece._replace(message=piece.message._replace(role="user"))
-        if runs and _goes_with(runs[-1][-1], piece, rules, alternating and rules.roles_alternate):
-            runs[-1].append(piece)
-        elif piece.message.parts or not piece.is_new:
-            runs.append([piece])
+    runs: list[list[Fragment]] = []
+    for fragment in fragments:
+        if fragment.message.role == "tool" and rules.results_in_one_message:
+            fragment = fragment._replace(message=fragment.message._replace(role="user"))
+        if runs and _goes_with(runs[-1][-1], fragment, rules, alternating and rules.roles_alternate):
+            runs[-1].append(fragment)
+        elif fragment.message.parts or not fragment.is_new:
+            runs.append([fragment])
     for run in runs:
         parts, is_new = tuple(part for it in run for part in it.message.parts), any(it.is_new for it in run)
         if is_new and not rules.keeps_texts_apart:
             parts = kept_apart(parts, by_media=rules.keeps_media_in_place)
         native = next((it.message.native for it in run if it.message.native), None)
-        yield Piece(run[0].message._replace(parts=parts, native=native), run[0].origin, is_new)
+        yield Fragment(run[0].message._replace(parts=parts, native=native), run[0].origin, is_new)
 
 
-def _goes_with(last: Piece, piece: Piece, rules: Rules, alternating: bool) -> bool:
-    if last.message.role != piece.message.role or (piece.message.role == "tool" and not rules.results_in_one_message):
+def _goes_with(last: Fragment, fragment: Fragment, rules: Rules, alternating: bool) -> bool:
+    if last.message.role != fragment.message.role or (
+        fragment.message.role == "tool" and not rules.results_in_one_message
+    ):
         return False
-    was_one = last.origin == piece.origin
-    if was_one and not (last.is_new or piece.is_new):
+    was_one = last.origin == fragment.origin
+    if was_one and not (last.is_new or fragment.is_new):
         return True
-    if rules.results_stand_alone and _has_result(last) != _has_result(piece):
+    if rules.results_stand_alone and _has_result(last) != _has_result(fragment):
         return False
-    return was_one or (alternating and (last.is_new or piece.is_new))
+    return was_one or (alternating and (last.is_new or fragment.is_new))
 
 
-def _has_result(piece: Piece) -> bool:
-    return any(isinstance(part, Reply) for part in piece.message.parts)
+def _has_result(fragment: Fragment) -> bool:
+    return any(isinstance(part, Reply) for part in fragment.message.parts)
 
 
 # The one writer of a history's steps. `fix` has it write in the history's own API, and `convert` in any.
@@ -94,16 +105,16 @@ class Rewriter:
     """Without a `target` it mends the history's faults and nothing else. With one, all of it comes out in that form."""
 
     def __init__(self, history: History, target: Codec | None = None) -> None:
-        self.pieces: list[Piece] = []
+        self.fragments: list[Fragment] = []
         self.notes = notes_on_roles(history)
         self._history = history
         self._converts = target is not None
         self._codec = target or history.codec
-        names = {slot.name for slot in history.slots} | set(history.reader.offered or ())
-        self._outgoing = Outgoing(self._codec, names, (slot.id for slot in history.slots), self._converts)
+        names = {call.name for call in history.calls} | set(history.parser.offered or ())
+        self._outgoing = Outgoing(self._codec, names, (call.id for call in history.calls), self._converts)
         self._faults: dict[StoredCall, list[str]] = collections.defaultdict(list)
-        for slot, code, _ in faults_of_calls(history, self._codec.rules):
-            self._faults[slot].append(code)
+        for call, code, _ in faults_of_calls(history, self._codec.rules):
+            self._faults[call].append(code)
         self._orphans = {orphan.entry: orphan for orphan in history.orphan_replies}
         self._moved: set[Entry] = set()  # Entries that are written away from their place.
         self._crossed: set[int] = set()
@@ -112,19 +123,19 @@ class Rewriter:
         self.notes.append((code, message, index))
 
     def cut(self, leaving_out: Iterable[Entry] = ()) -> None:
-        """Make the `pieces`. A turn's come first, since it may take a result from any other place."""
+        """Make the `fragments`. A turn's come first, since it may take a result from any other place."""
         self._moved.update(leaving_out)
-        turns = {step.entry: self._pieces_of(step) for step in self._history.steps}
+        turns = {turn.entry: self._fragments_of(turn) for turn in self._history.turns}
         for entry in self._history.entries:
             if entry not in self._moved:
-                self.pieces += turns[entry] if entry in turns else self._pieces_of_other(entry)
+                self.fragments += turns[entry] if entry in turns else self._fragments_of_other(entry)
         for index in sorted(self._crossed):
             message, given = self._history.messages[index], self._history.given[index]
             self.notes += ((*it, index) for it in losses_of(message, given, self._codec.rules.shows_reasoning))
 
     def written(self) -> Mended:
         mended = Mended([], [], self.notes)
-        for message, origin, _ in joined(self.pieces, self._codec.rules, alternating=self._converts):
+        for message, origin, _ in joined(self.fragments, self._codec.rules, alternating=self._converts):
             is_same = origin is not None and message == self._history.messages[origin]
             if is_same and not self._converts and has_empty_call_list(message, self._codec):
                 self.note("empty_tool_calls", "removed the empty tool_calls", origin or 0)
@@ -139,11 +150,11 @@ class Rewriter:
             return self._codec.owns(message)
         return message.api == codecs.OPENAI.name and not any(type(it) in (CallPart, Reply) for it in message.parts)
 
-    def _crossing(self, message: Message, indexes: range) -> Piece:
+    def _crossing(self, message: Message, indexes: range) -> Fragment:
         self._crossed.update(indexes)
-        piece = Piece(self._outgoing.crossed(message), indexes[0], is_new=True)
+        fragment = Fragment(self._outgoing.for_other_api(message), indexes[0], is_new=True)
         self._note_dropped_media(indexes[0])
-        return piece
+        return fragment
 
     def _note_dropped_media(self, index: int) -> None:
         dropped, cause = self._outgoing.dropped_media, f"which {self._codec.name} cannot take there"
@@ -152,14 +163,14 @@ class Rewriter:
 
     # What is no turn of the model.
 
-    def _pieces_of_other(self, entry: Entry) -> list[Piece]:
+    def _fragments_of_other(self, entry: Entry) -> list[Fragment]:
         message, is_own = entry.messages[0]._replace(parts=entry.parts), self.is_own(entry.messages[0])
         if is_orphan := entry in self._orphans or (not is_own and entry.reply in entry.parts):
             if not (as_text := self._orphan_as_text(self._orphans.get(entry) or OrphanReply(entry, None))):
                 return []
             message = as_text
         if is_own:
-            return [Piece(message, entry.index, is_new=is_orphan)]
+            return [Fragment(message, entry.index, is_new=is_orphan)]
         role = self._codec.rules.role_for(message.role)
         return [self._crossing(message._replace(role=role), range(entry.index, entry.index + 1))]
 
@@ -177,46 +188,49 @@ class Rewriter:
 
     # Calls.
 
-    def _pieces_of(self, step: Step) -> list[Piece]:
-        entry, is_promoted = step.entry, self._is_promoted(step)
-        is_own, slots = all(map(self.is_own, entry.messages)), step.slots if is_promoted or not step.in_text else []
-        calls = self._outgoing.calls([self._call_of(slot, is_own) for slot in slots], is_own)
-        for slot, call in zip(slots, calls, strict=True):
-            self._note_changes(slot, call, is_own)
+    def _fragments_of(self, turn: StoredTurn) -> list[Fragment]:
+        entry, is_promoted = turn.entry, self._is_promoted(turn)
+        is_own, stored_calls = (
+            all(map(self.is_own, entry.messages)),
+            turn.calls if is_promoted or not turn.in_text else [],
+        )
+        calls = self._outgoing.calls([self._call_of(stored, is_own) for stored in stored_calls], is_own)
+        for stored, call in zip(stored_calls, calls, strict=True):
+            self._note_changes(stored, call, is_own)
         remaining = iter(calls)
-        messages = self._promoted(step, calls) if is_promoted else [it.with_calls(remaining) for it in entry.messages]
+        messages = self._promoted(turn, calls) if is_promoted else [it.with_calls(remaining) for it in entry.messages]
         if is_own:
-            pieces = [Piece(message, index) for index, message in enumerate(messages, entry.index)]
+            fragments = [Fragment(message, index) for index, message in enumerate(messages, entry.index)]
         else:
             parts = (it for message in messages for it in message.parts if not getattr(it, "outside_call_field", False))
             indexes = range(entry.index, entry.index + len(messages))
-            pieces = [self._crossing(Message("assistant", tuple(parts)), indexes)]
-            for slot in (*step.left_aside, *step.slots[len(slots) :]):
-                if not slot.stored.written:  # One in the text crosses with it.
-                    self.note("part_dropped", f"left out {label(slot)}, which was out of place", entry.index)
-        return pieces + self._results_of(step, calls, is_own and not is_promoted) if slots else pieces
+            fragments = [self._crossing(Message("assistant", tuple(parts)), indexes)]
+            for stored in (*turn.left_aside, *turn.calls[len(stored_calls) :]):
+                if not stored.as_stored.text_form:  # One in the text crosses with it.
+                    self.note("part_dropped", f"left out {label(stored)}, which was out of place", entry.index)
+        return fragments + self._results_of(turn, calls, is_own and not is_promoted) if stored_calls else fragments
 
-    def _is_promoted(self, step: Step) -> bool:
+    def _is_promoted(self, turn: StoredTurn) -> bool:
         """Whether the calls in its text become native ones. `convert` also takes those that our text protocol holds."""
-        if not (step.in_text and self._converts):
-            return step.in_text and step.needs_results
-        if step.slots[0].link is Link.IN_TEXT:
-            return self._codec is not codecs.TEXT and step.follower is not None and reads_like_a_result(step.follower)
-        is_waiting = step.pending and (step.slots[0].dialect == "tool" or self._history.positional)
-        return bool(step.block) or (is_waiting and self._codec is not codecs.TEXT)
+        if not (turn.in_text and self._converts):
+            return turn.in_text and turn.needs_results
+        if turn.calls[0].link is Link.IN_TEXT:
+            return self._codec is not codecs.TEXT and turn.follower is not None and reads_like_a_result(turn.follower)
+        is_waiting = turn.pending and (turn.calls[0].dialect == "tool" or self._history.positional)
+        return bool(turn.block) or (is_waiting and self._codec is not codecs.TEXT)
 
-    def _promoted(self, step: Step, calls: list[CallPart]) -> list[Message]:
+    def _promoted(self, turn: StoredTurn, calls: list[CallPart]) -> list[Message]:
         """The turn's messages, with the calls of its text made native. `fix` leaves reasoning in the text."""
-        reading, messages = step.reading, []
-        said, thought = reading.said, reading.reasoning.removeprefix(reading.message.reasoning).strip()
-        if reading.cut and reading.cut.drops_made_up:
-            self.note("part_dropped", "left out a result in the model's turn, and all after it", step.entry.index)
+        parsed, messages = turn.parsed, []
+        said, thought = parsed.said, parsed.reasoning.removeprefix(parsed.message.reasoning).strip()
+        if parsed.cut and parsed.cut.drops_made_up:
+            self.note("part_dropped", "left out a result in the model's turn, and all after it", turn.entry.index)
         shown = (Reasoning(thought),) if thought and self._converts and self._codec.rules.shows_reasoning else ()
         if thought and self._converts and not shown:
-            self.note("reasoning_dropped", "left out the reasoning in the text", step.entry.index)
+            self.note("reasoning_dropped", "left out the reasoning in the text", turn.entry.index)
         elif thought and not shown:
             said = f"<think>\n{thought}\n</think>\n\n{said}".rstrip()
-        for message in step.entry.messages:
+        for message in turn.entry.messages:
             kept = message._replace(parts=tuple(it for it in message.parts if not isinstance(it, CallPart)))
             kept = kept.with_text(said) if message.text else kept
             messages.append(kept._replace(parts=tuple(it for it in kept.parts if not self._is_left_blank(it))))
@@ -226,85 +240,88 @@ class Rewriter:
     def _is_left_blank(self, part: Part) -> bool:
         return is_rejected_text(part, self._codec.rules) or (self._converts and type(part) is Text and not part.text)
 
-    def _call_of(self, slot: StoredCall, is_own: bool) -> CallPart:
+    def _call_of(self, stored: StoredCall, is_own: bool) -> CallPart:
         """The call to write: under the tool's own name if the stored one is illegal, and with readable arguments."""
-        call, faults = slot.stored, self._faults.get(slot, ())
-        if slot.step.in_text:
-            return CallPart(slot.name, self._arguments_of(slot), slot.reply.id if slot.reply else "")
+        call, faults = stored.as_stored, self._faults.get(stored, ())
+        if stored.turn.in_text:
+            return CallPart(stored.name, self._arguments_of(stored), stored.reply.id if stored.reply else "")
         # A conversion keeps no finish reason, so a call that is cut off must show that by itself.
-        loses_fault = self._converts and slot.part.fault and not (is_own and call.fault)
+        loses_fault = self._converts and stored.part.fault and not (is_own and call.fault)
         if loses_fault or (is_own and "bad_arguments" in faults):
-            call = call._replace(arguments=self._arguments_of(slot))
+            call = call._replace(arguments=self._arguments_of(stored))
             call = call._replace(arguments=call.source) if self._codec.rules.arguments_are_text else call
-        return call._replace(name=slot.name) if "illegal_name" in faults or not is_own else call
+        return call._replace(name=stored.name) if "illegal_name" in faults or not is_own else call
 
-    def _arguments_of(self, slot: StoredCall) -> Any:
+    def _arguments_of(self, call: StoredCall) -> Any:
         """What cannot be read is kept as text, under a key that no tool takes: `{}` could pass for a call."""
-        part, index, verdicts, source = slot.part, slot.step.entry.index, slot.verdicts, slot.part.source
-        if slot.step.in_text and len(verdicts) == 1 and isinstance(verdicts[0], Call):
+        part, index, verdicts, source = call.part, call.turn.entry.index, call.verdicts, call.part.source
+        if call.turn.in_text and len(verdicts) == 1 and isinstance(verdicts[0], Call):
             return jsondata.with_digits_of(source, verdicts[0].args)
-        is_ambiguous = any(it.fault and it.fault.reason == "ambiguous" for it in slot.judged)
-        doubted = is_ambiguous or part.fault or (part.written and (part.written.beside or not part.name))
+        is_ambiguous = any(it.fault and it.fault.reason == "ambiguous" for it in call.checked)
+        doubted = is_ambiguous or part.fault or (part.text_form and (part.text_form.beside or not part.name))
         try:
             objects = [] if doubted else read_arguments(part, source, Limits(), [])
         except Rejection:
             objects = []
         if len(objects) != 1:
-            self.note("bad_arguments", f"kept the arguments of {label(slot)} as text, under {UNREADABLE}", index)
+            self.note("bad_arguments", f"kept the arguments of {label(call)} as text, under {UNREADABLE}", index)
             return marked(part, source)
-        if not slot.step.in_text:
-            self.note("bad_arguments", f"repaired the arguments of {label(slot)}", index)
+        if not call.turn.in_text:
+            self.note("bad_arguments", f"repaired the arguments of {label(call)}", index)
         return source if part.kind is Kind.CUSTOM else jsondata.with_digits_of(source, objects[0])
 
-    def _note_changes(self, slot: StoredCall, call: CallPart, is_own: bool) -> None:
+    def _note_changes(self, stored: StoredCall, call: CallPart, is_own: bool) -> None:
         """A conversion does not list a foreign call's new id, or that it made a call native."""
-        index, was = slot.step.entry.index, slot.name if slot.step.in_text else slot.stored.name
-        if slot.step.in_text and not self._converts:
-            self.note("call_in_content", f"made a native call of {label(slot)}, which was in the text", index)
-        elif is_own and call.id != slot.id and not slot.step.in_text:
-            code = next((it for it in self._faults[slot] if it.endswith("_id")), "wrong_id")
-            self.note(code, f"gave {label(slot)} a new id", index)
+        index, was = stored.turn.entry.index, stored.name if stored.turn.in_text else stored.as_stored.name
+        if stored.turn.in_text and not self._converts:
+            self.note("call_in_content", f"made a native call of {label(stored)}, which was in the text", index)
+        elif is_own and call.id != stored.id and not stored.turn.in_text:
+            code = next((it for it in self._faults[stored] if it.endswith("_id")), "wrong_id")
+            self.note(code, f"gave {label(stored)} a new id", index)
         if call.name != was:
             self.note("illegal_name", f"renamed {show_id(was)} to {call.name!r}", index)
 
     # Results.
 
-    def _results_of(self, step: Step, calls: list[CallPart], stays: bool) -> list[Piece]:
+    def _results_of(self, turn: StoredTurn, calls: list[CallPart], stays: bool) -> list[Fragment]:
         """No pieces if the results can stay as and where they are. `stays`: the turn itself is written as it was."""
-        carrier = carrier_after(step) if self._converts and not stays else None
+        results_message = results_message_after(turn) if self._converts and not stays else None
         results = [
-            (slot.reply, self._reply_to(slot, call, carrier.media.get(place, []) if carrier else [], stays))
-            for place, (slot, call) in enumerate(zip(step.slots, calls, strict=True))
-            if slot.reply or not slot.may_wait
+            (
+                stored.reply,
+                self._reply_to(stored, call, results_message.media.get(place, []) if results_message else [], stays),
+            )
+            for place, (stored, call) in enumerate(zip(turn.calls, calls, strict=True))
+            if stored.reply or not stored.may_wait
         ]
-        is_sound = all(slot.link is Link.IN_PLACE or not slot.link for slot in step.slots)
-        if is_sound and not any(reply.call for _, reply in results) and self._orphans.keys().isdisjoint(step.block):
+        is_sound = all(stored.link is Link.IN_PLACE or not stored.link for stored in turn.calls)
+        if is_sound and not any(reply.call for _, reply in results) and self._orphans.keys().isdisjoint(turn.block):
             return []
         self._moved.update(entry for entry, _ in results if entry)
-        pieces = self._placed(step, results)
-        if carrier and step.follower:
-            self._moved.add(step.follower)
-            rest = dataclasses.replace(step.follower, parts=carrier.users_own)
+        fragments = self._placed(turn, results)
+        if results_message and turn.follower:
+            self._moved.add(turn.follower)
+            rest = dataclasses.replace(turn.follower, parts=results_message.users_own)
             if rest.parts:
-                return pieces + self._pieces_of_other(rest)
+                return fragments + self._fragments_of_other(rest)
             self._crossed.add(rest.index)
-        return pieces
+        return fragments
 
-    def _reply_to(self, slot: StoredCall, call: CallPart, carried: list[Attachment], stays: bool) -> Reply:
+    def _reply_to(self, stored: StoredCall, call: CallPart, carried: list[Attachment], stays: bool) -> Reply:
         """The reply to write for a call. Its `call` is set only if it must be addressed or written anew."""
-        if (entry := slot.reply) is None:
-            message = f"answered {label(slot)} with an error that says it was skipped"
-            self.note("unanswered_call", message, slot.step.entry.index)
+        if (entry := stored.reply) is None:
+            message = f"answered {label(stored)} with an error that says it was skipped"
+            self.note("unanswered_call", message, stored.turn.entry.index)
             return Reply(_SKIPPED, failed=True, call=call)
-        if slot.link in _MOVED:
-            code, message = _MOVED[slot.link]
-            self.note(code, message.format(label(slot)), entry.index)
+        if stored.link in _MOVED:
+            code, message = _MOVED[stored.link]
+            self.note(code, message.format(label(stored)), entry.index)
         reply = entry.reply
-        if is_nameless := "wrong_shape" in self._faults.get(slot, ()) and self.is_own(entry.messages[0]):
-            self.note("wrong_shape", f"gave the result of {label(slot)} its tool's name", entry.index)
+        if is_nameless := "wrong_shape" in self._faults.get(stored, ()) and self.is_own(entry.messages[0]):
+            self.note("wrong_shape", f"gave the result of {label(stored)} its tool's name", entry.index)
         if reply.native and self.is_own(entry.messages[0]) and not carried:
-            is_addressed = stays and not is_nameless and slot.link in (Link.IN_PLACE, Link.MISPLACED)
-            is_same = is_addressed and (slot.id, slot.stored.name) == (call.id, call.name)
+            is_addressed = stays and not is_nameless and stored.link in (Link.IN_PLACE, Link.MISPLACED)
+            is_same = is_addressed and (stored.id, stored.as_stored.name) == (call.id, call.name)
             return reply if is_same else reply._replace(call=call)
         said = reply.text if reply.native else text.rearmed(reply.text)
         crossed = self._outgoing.reply(Reply(said, failed=reply.failed, call=call, media=(*reply.media, *carried)))
@@ -312,29 +329,33 @@ class Rewriter:
         self._note_dropped_media(entry.index)
         return crossed
 
-    def _placed(self, step: Step, results: list[tuple[Entry | None, Reply]]) -> list[Piece]:
+    def _placed(self, turn: StoredTurn, results: list[tuple[Entry | None, Reply]]) -> list[Fragment]:
         """Where an API holds results in one message, each goes into the one that it was in, or joins its neighbour."""
         name, entries = self._codec.name, [entry for entry, _ in results if entry]
         if self._converts and not all(reply.native for _, reply in results):
             replies = tuple(reply for _, reply in results)
-            return [Piece(Message("tool", replies, name), entries[0].index if entries else None, is_new=True)]
+            return [Fragment(Message("tool", replies, name), entries[0].index if entries else None, is_new=True)]
         if not self._codec.rules.results_in_one_message:
-            return [Piece(Message("tool", (reply,), name), entry.index if entry else None) for entry, reply in results]
-        in_place = set(step.block)
+            return [
+                Fragment(Message("tool", (reply,), name), entry.index if entry else None) for entry, reply in results
+            ]
+        in_place = set(turn.block)
         emptied = [
             it for it in entries if it not in in_place and all(type(part) is Reply for part in it.messages[0].parts)
         ]
         other_keys = {key: value for it in emptied for key, value in (it.messages[0].native or {}).items()}
-        home, pieces = next(iter(step.block or emptied), None), []
+        home, fragments = next(iter(turn.block or emptied), None), []
         for entry, reply in results:
             home = entry if entry in in_place else home
             message = home.messages[0] if home else Message("user", (), name)
             native = {**(message.native or {}), **other_keys, **(message.native or {})}
-            pieces.append(Piece(message._replace(parts=(reply,), native=native or None), home.index if home else None))
-        return pieces
+            fragments.append(
+                Fragment(message._replace(parts=(reply,), native=native or None), home.index if home else None)
+            )
+        return fragments
 
 
 def notes_on_roles(history: History) -> list[tuple[str, str, int]]:
     """The history was read with each misspelt role put right."""
     roles = (role for role in history.odd_roles if role.meant)
-    return [("misspelt_role", f"wrote the role {show_id(it.written)} as {it.meant!r}", it.place) for it in roles]
+    return [("misspelt_role", f"wrote the role {show_id(it.spelling)} as {it.meant!r}", it.place) for it in roles]

@@ -10,9 +10,9 @@ from typing import Any
 
 from ..model.jsondata import to_json
 from ..model.values import Call
-from ..turns.pairing import Entry, History, Link, Step, StoredCall
-from ..turns.toolbox import Toolbox, reader_of
-from .check import Finding, Sound, findings_of
+from ..turns.pairing import Entry, History, Link, StoredCall, StoredTurn
+from ..turns.toolbox import Toolbox, parser_of
+from .check import CleanHistory, Finding, findings_of
 
 # Control characters, the marks that reorder or break a line, and lone surrogates.
 UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -42,7 +42,7 @@ class Style:
 
 def format_history(messages: Iterable[Any], box: Toolbox | None = None) -> str:
     """Each message, each call's verdict with the reply paired with it, the findings, and a summary."""
-    history, tally = History(messages, reader_of(box)), Tally()
+    history, tally = History(messages, parser_of(box)), Tally()
     findings = findings_of(history)
     tally.add_conversation([history], lambda _: "")
     for each in findings:
@@ -52,13 +52,13 @@ def format_history(messages: Iterable[Any], box: Toolbox | None = None) -> str:
 
 def show_history(history: History, findings: Iterable[Finding], style: Style) -> Iterator[str]:
     waiting = collections.deque(findings)
-    steps = {id(step.entry): step for step in history.steps}
-    paired = {id(slot.reply) for slot in history.slots}
+    turns = {id(turn.entry): turn for turn in history.turns}
+    paired = {id(call.reply) for call in history.calls}
     for entry in history.entries:
         while waiting and (waiting[0].index is None or waiting[0].index < entry.index):
             yield show_finding(waiting.popleft(), style)
-        if id(entry) in steps:
-            yield from _show_step(steps[id(entry)], style)
+        if id(entry) in turns:
+            yield from _show_turn(turns[id(entry)], style)
         elif id(entry) not in paired:
             yield _line(entry, style.fit(entry.text), style)
     yield from (show_finding(finding, style) for finding in waiting)
@@ -74,23 +74,23 @@ def _line(entry: Entry, text: str, style: Style) -> str:
     return f"{entry.index:>3} {style.paint(f'{role:<10}', 'heading')} {text}".rstrip()
 
 
-def _show_step(step: Step, style: Style) -> Iterator[str]:
-    turn = step.reading
+def _show_turn(stored_turn: StoredTurn, style: Style) -> Iterator[str]:
+    turn = stored_turn.parsed
     lines = [style.paint("reasoning: ", "faint") + style.fit(turn.reasoning)] if turn.reasoning else []
     lines += [style.fit(turn.content)] if turn.content.strip() else []
     lines += [f"refusal: {style.fit(turn.refusal)}"] if turn.refusal else []
-    lines += [line for slot in step.slots for line in _show_call(slot, style)]
-    yield _line(step.entry, lines[0] if lines else style.paint("(empty)", "faint"), style)
+    lines += [line for call in stored_turn.calls for line in _show_call(call, style)]
+    yield _line(stored_turn.entry, lines[0] if lines else style.paint("(empty)", "faint"), style)
     yield from (_MARGIN + line for line in lines[1:])
 
 
-def _show_call(slot: StoredCall, style: Style) -> Iterator[str]:
-    state = state_of(slot)
-    start = f"{style.paint(f'[{state}]', state)} {style.fit(slot.name) or '(no name)'}"
-    call_id = style.paint(f"  id {style.fit(slot.id)}", "faint") if slot.id else ""
-    if not slot.judged:
+def _show_call(call: StoredCall, style: Style) -> Iterator[str]:
+    state = state_of(call)
+    start = f"{style.paint(f'[{state}]', state)} {style.fit(call.name) or '(no name)'}"
+    call_id = style.paint(f"  id {style.fit(call.id)}", "faint") if call.id else ""
+    if not call.checked:
         yield start + call_id
-    for verdict, _, _, fault, _ in slot.judged:
+    for verdict, _, _, fault, _ in call.checked:
         if isinstance(verdict, Call):
             yield f"{start} {style.fit(to_json(verdict.args))}{call_id}"
             if verdict.repairs:
@@ -99,12 +99,12 @@ def _show_call(slot: StoredCall, style: Style) -> Iterator[str]:
         elif fault:
             yield f"{start} {style.fit(verdict.raw)}{call_id}"
             yield f"  {fault.reason}: {escape(fault.summary)}"
-    if slot.reply:
-        kind = "error reply" if slot.reply.reply.failed else "reply"
-        text = "in the user's message" if slot.link is Link.IN_TEXT else style.fit(slot.reply.text)
-        yield f"  -> {style.paint(f'{kind} ({slot.reply.index})', 'faint')}: {text}"
+    if call.reply:
+        kind = "error reply" if call.reply.reply.failed else "reply"
+        text = "in the user's message" if call.link is Link.IN_TEXT else style.fit(call.reply.text)
+        yield f"  -> {style.paint(f'{kind} ({call.reply.index})', 'faint')}: {text}"
     else:
-        yield "  -> " + (style.paint("pending", "faint") if slot.may_wait else style.paint("no reply", "error"))
+        yield "  -> " + (style.paint("pending", "faint") if call.may_wait else style.paint("no reply", "error"))
 
 
 # The counts in a summary.
@@ -118,11 +118,11 @@ _MODELS_COUNTS = ("calls", "repaired", "invalid", "errors", "warnings")
 _ANSWERED = (Link.IN_PLACE, Link.IN_TEXT)
 
 
-def state_of(slot: StoredCall) -> str:
+def state_of(stored: StoredCall) -> str:
     """One of "ok", "repaired" and "invalid"; or "repeated", for a call that only copies another."""
-    calls = [verdict for verdict in slot.verdicts if isinstance(verdict, Call)]
+    calls = [verdict for verdict in stored.verdicts if isinstance(verdict, Call)]
     if not calls:
-        return "invalid" if slot.verdicts else "repeated"
+        return "invalid" if stored.verdicts else "repeated"
     return "repaired" if any(call.repairs for call in calls) else "ok"
 
 
@@ -141,35 +141,35 @@ class Tally:
         """`model_at` names the model that wrote the message at an index. A discarded try only adds its calls."""
         counts = self.counts
         counts["conversations"] += not is_try
-        counts["without_schemas"] += not is_try and sides[0].reader.offered is None and any(it.slots for it in sides)
+        counts["without_schemas"] += not is_try and sides[0].parser.offered is None and any(it.calls for it in sides)
         self.by_model[model_at(None)]["calls"] += 0
         for history in sides:
             counts["orphan_replies"] += len(history.orphan_replies)
             counts["replies"] += len(history.orphan_replies)
-            for slot in history.slots:
-                self._add_call(slot, model_at(slot.step.entry.index if history is sides[0] else None), is_try)
+            for call in history.calls:
+                self._add_call(call, model_at(call.turn.entry.index if history is sides[0] else None), is_try)
 
-    def add_sound(self, sound: Sound, model: str, has_schemas: bool) -> None:
-        counts, made = self.counts, len(sound.calls)
+    def add_clean(self, clean: CleanHistory, model: str, has_schemas: bool) -> None:
+        counts, made = self.counts, len(clean.calls)
         counts["conversations"] += 1
         counts["without_schemas"] += made > 0 and not has_schemas
         counts["calls"] += made
-        counts["pending"] += sound.pending
-        counts["replies"] += made - sound.pending
+        counts["pending"] += clean.pending
+        counts["replies"] += made - clean.pending
         self.by_model[model]["calls"] += made
-        for call in sound.calls:
+        for call in clean.calls:
             self.by_tool[call.name]["calls"] += 1
 
-    def _add_call(self, slot: StoredCall, model: str, is_try: bool) -> None:
-        counts, by_tool, by_model, state = self.counts, self.by_tool[slot.name], self.by_model[model], state_of(slot)
+    def _add_call(self, call: StoredCall, model: str, is_try: bool) -> None:
+        counts, by_tool, by_model, state = self.counts, self.by_tool[call.name], self.by_model[model], state_of(call)
         for key in ("calls", state) if state in counts else ("calls",):
             counts[key] += 1
             by_tool[key] += 1
             by_model[key] += 1
-        counts["replies"] += slot.reply is not None
-        if slot.link not in _ANSWERED and not is_try:
-            counts["orphan_replies"] += slot.link in (Link.MISPLACED, Link.WRONG_ID)
-            counts["pending" if slot.may_wait else "unanswered"] += 1
+        counts["replies"] += call.reply is not None
+        if call.link not in _ANSWERED and not is_try:
+            counts["orphan_replies"] += call.link in (Link.MISPLACED, Link.WRONG_ID)
+            counts["pending" if call.may_wait else "unanswered"] += 1
 
     def add_finding(self, finding: Finding, model: str | None) -> None:
         key = f"{finding.severity}s"

@@ -11,7 +11,7 @@ from ..execution.results import OUTCOME_UNKNOWN, is_in_doubt
 from ..model.jsondata import sendable
 from ..model.message import Kind, Message
 from ..model.values import Json, UsageError
-from ..turns.pairing import History, Link, StoredCall, carrier_after, written_by_user
+from ..turns.pairing import History, Link, StoredCall, results_message_after, written_by_user
 from ..wire import codecs, text
 from ..wire.fields import without_carried
 from ..wire.stored import SYSTEM_ROLES, check_readable, may_need_user_first, with_other_result
@@ -55,7 +55,7 @@ def _kept(history: History, sizes: list[float], excess: float, keep_first: bool)
     units, written = _units(history), written_by_user(history)
     # Any API's history may be for Gemini behind a gateway, which rejects one that opens on a call.
     user_first = may_need_user_first(history.given, history.codec)
-    no_openings = {it.step.entry.index for it in history.slots} | {it[0] for it in units if _holds_prompt(history, it)}
+    no_openings = {it.turn.entry.index for it in history.calls} | {it[0] for it in units if _holds_prompt(history, it)}
     opens = [unit[0] in written or not (user_first or unit[0] in no_openings) for unit in units]
     staying, kept = _staying(history, units, written, opens, keep_first), list[int]()
     has_opening = excess <= 0
@@ -95,14 +95,14 @@ def _units(history: History) -> list[range]:
     """Runs of messages that go or stay together: a turn with its replies and their media, or any other message."""
     reach = [index + _is_later_system(history, index + 1) for index in range(len(history.messages))]
     called: dict[str, int] = {}
-    for step in history.steps:
-        start = step.entry.index
-        ends = [start + len(step.entry.messages) - 1, *(entry.index for entry in step.block)]
-        ends += [slot.reply.index for slot in step.slots if slot.reply]
-        if step.follower and carrier_after(step):
-            ends.append(step.follower.index)
+    for turn in history.turns:
+        start = turn.entry.index
+        ends = [start + len(turn.entry.messages) - 1, *(entry.index for entry in turn.block)]
+        ends += [call.reply.index for call in turn.calls if call.reply]
+        if turn.follower and results_message_after(turn):
+            ends.append(turn.follower.index)
         reach[start] = max(reach[start], *ends)
-        called.update({slot.id or slot.name: start for slot in step.slots})
+        called.update({call.id or call.name: start for call in turn.calls})
     for entry in history.entries:
         if entry.kind == "update" and (start := called.get(entry.id or entry.name, entry.index)) < entry.index:
             reach[start] = max(reach[start], entry.index)
@@ -112,7 +112,7 @@ def _units(history: History) -> list[range]:
 
 def _staying(history: History, units: list[range], written: set[int], opens: list[bool], keep_first: bool) -> set[int]:
     unit_of = [place for place, unit in enumerate(units) for _ in unit]
-    last = [unit_of[index] for index in (*sorted(written)[-1:], *(it.entry.index for it in history.steps[-1:]))]
+    last = [unit_of[index] for index in (*sorted(written)[-1:], *(it.entry.index for it in history.turns[-1:]))]
     last += [unit_of[index] for index in sorted(written)[: int(keep_first)]]
     if last and not opens[min(last)]:  # What stays could not open a history.
         last += [place for place in range(min(last)) if opens[place]][-1:]
@@ -135,11 +135,11 @@ def without_stale_results(
 ) -> list[Sized]:
     """Each message with its size. Oldest first, results go until `excess` is freed, but for the newest `keep`."""
     messages, sized = list(history.messages), [[it] for it in zip(history.given, sizes, strict=True)]
-    answered = [slot for slot in history.slots if slot.reply]
-    for slot in answered[: max(len(answered) - keep, 0)]:
-        if excess <= 0 or slot.step is history.steps[-1]:  # The model has yet to see the newest turn's results.
+    answered = [call for call in history.calls if call.reply]
+    for call in answered[: max(len(answered) - keep, 0)]:
+        if excess <= 0 or call.turn is history.turns[-1]:  # The model has yet to see the newest turn's results.
             break
-        for index, message in _without_result(slot, messages):
+        for index, message in _without_result(call, messages):
             written = codecs.named(message.api).encode(message) if message.parts else []
             shorter = [(it, count(it)) for it in written]
             if (freed := sum(size for _, size in sized[index]) - sum(size for _, size in shorter)) > 0:
@@ -147,15 +147,19 @@ def without_stale_results(
     return [it for each in sized for it in each]
 
 
-def _without_result(slot: StoredCall, messages: list[Message]) -> Iterator[tuple[int, Message]]:
+def _without_result(call: StoredCall, messages: list[Message]) -> Iterator[tuple[int, Message]]:
     """Each message that holds the result or its media, without them. A built-in tool's has fields that must stay."""
-    entry, number = slot.reply, slot.step.slots.index(slot)
-    if entry is None or slot.stored.kind is Kind.BUILT_IN:
+    entry, number = call.reply, call.turn.calls.index(call)
+    if entry is None or call.as_stored.kind is Kind.BUILT_IN:
         return
     note = f"{OUTCOME_UNKNOWN} {_NOTE}" if is_in_doubt(entry.text) else _NOTE
-    if slot.link is Link.IN_TEXT:
-        yield entry.index, text.with_other_result(messages[entry.index], number, len(slot.step.slots), note)
+    if call.link is Link.IN_TEXT:
+        yield entry.index, text.with_other_result_block(messages[entry.index], number, len(call.turn.calls), note)
     else:
-        yield entry.index, with_other_result(messages[entry.index], entry.reply, slot.stored, note)
-    if (carrier := carrier_after(slot.step)) and number in carrier.media and (follower := slot.step.follower):
+        yield entry.index, with_other_result(messages[entry.index], entry.reply, call.as_stored, note)
+    if (
+        (results_message := results_message_after(call.turn))
+        and number in results_message.media
+        and (follower := call.turn.follower)
+    ):
         yield follower.index, without_carried(messages[follower.index], number)

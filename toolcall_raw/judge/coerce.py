@@ -18,7 +18,7 @@ from ..repair.escapes import has_unmeant_escape
 from ..repair.literal import CONSTANTS, GROUPED_NUMBER
 from ..repair.strict import LONGEST_NUMBER, decode_strict, to_float
 from .branches import RIVALS_NULL, branches, expected_types, likely_branches
-from .explain import Path, show_path
+from .explain import ValuePath, show_path
 from .validate import Validator
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ _ROUNDS = 6  # JSON text inside JSON text needs one more each time.
 
 
 class _Edit(NamedTuple):
-    path: Path
+    path: ValuePath
     value: Any
     code: str
 
@@ -45,7 +45,7 @@ class Coercion:
     def __init__(self, validator: Validator, value: Any, source: str, depth: int, clamp: bool = False) -> None:
         self.value = value
         self.repairs: list[Repair] = []
-        self.dropped: set[Path] = set()
+        self.dropped: set[ValuePath] = set()
         self._validator = validator
         self._source = source
         self._depth = depth

@@ -12,7 +12,7 @@ from .branches import branches, expected_types, is_wrong_kind, is_wrong_tag, lik
 if TYPE_CHECKING:
     from jsonschema import ValidationError
 
-Path = tuple[str | int, ...]
+ValuePath = tuple[str | int, ...]
 
 _MOST_FAULTS, _MOST_OPTIONS, _EXCERPT = 20, 40, 160
 _TYPES = {
@@ -101,7 +101,7 @@ def unknown_tool(name: str, offered: Collection[str]) -> Fault:
 
 
 def schema_fault(
-    errors: list[ValidationError], dropped: Collection[Path], undeclared: list[str], declared: Collection[str]
+    errors: list[ValidationError], dropped: Collection[ValuePath], undeclared: list[str], declared: Collection[str]
 ) -> Fault:
     """Every fault at once. `dropped` are the paths whose null was taken out."""
     lines = dict.fromkeys(_undeclared((), undeclared, declared))
@@ -127,7 +127,7 @@ def _names(error: ValidationError) -> list[Any]:
     return list(error.absolute_path)[:1] or missing
 
 
-def show_path(path: Path) -> str:
+def show_path(path: ValuePath) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{shorten(step, 60)}" for step in path)
     return "".join(steps).removeprefix(".") or "the whole value"
 
@@ -141,7 +141,7 @@ def _some(options: Collection[str]) -> str:
     return ", ".join(list(options)[:_MOST_OPTIONS]) + (f" and {more} more" if more > 0 else "")
 
 
-def _describe(error: ValidationError, dropped: Collection[Path]) -> Iterator[str]:
+def _describe(error: ValidationError, dropped: Collection[ValuePath]) -> Iterator[str]:
     path = tuple(error.absolute_path)
     rule: Any = error.validator_value
     value: Any = error.instance
@@ -174,7 +174,7 @@ def _hint(schema: Any) -> str:
     return f" (expected {_TYPES.get(kind, f'a {kind}')})" if isinstance(kind, str) else ""
 
 
-def _undeclared(path: Path, names: Iterable[str], declared: Collection[str]) -> Iterator[str]:
+def _undeclared(path: ValuePath, names: Iterable[str], declared: Collection[str]) -> Iterator[str]:
     known = f"the parameters are: {_some(declared)}" if declared else "none is taken"
     return (f"{show_path((*path, name))}: no such parameter; {known}" for name in names)
 
@@ -198,7 +198,7 @@ def _most_specific(branch: list[ValidationError]) -> ValidationError:
     return min(branch, key=lambda error: (not is_wrong_kind(error), error.validator == "type"))
 
 
-def _describe_branches(error: ValidationError, dropped: Collection[Path]) -> Iterator[str]:
+def _describe_branches(error: ValidationError, dropped: Collection[ValuePath]) -> Iterator[str]:
     likely = [[line for child in branch for line in _describe(child, dropped)] for branch in likely_branches(error)]
     tags = [child for child in error.context or () if is_wrong_tag(child)]
     place = show_path(tuple(error.absolute_path))

@@ -27,7 +27,7 @@ _MOST_FAILED_VISITS = 4
 
 
 @dataclasses.dataclass
-class Check:
+class Validation:
     """What one validation has found so far, for each reference and each object or array that it was applied to."""
 
     targets: Targets
@@ -37,10 +37,10 @@ class Check:
     failed: collections.Counter[tuple[int, int]] = dataclasses.field(default_factory=collections.Counter)
 
 
-_CHECK: contextvars.ContextVar[Check] = contextvars.ContextVar("check")
+_CHECK: contextvars.ContextVar[Validation] = contextvars.ContextVar("check")
 
 
-def errors_in(validator: Any, value: Any, check: Check) -> list[ValidationError]:
+def errors_in(validator: Any, value: Any, check: Validation) -> list[ValidationError]:
     token = _CHECK.set(check)
     try:
         return list(validator.iter_errors(value))

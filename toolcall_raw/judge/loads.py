@@ -126,7 +126,7 @@ def _read_answer(text: str, wanted: _Wanted, depth: int, may_guess: bool) -> _Re
             return not declared or any(key in declared for key in value)
         return False
 
-    answer, validator = Answer(text, depth), wanted.validator
+    answer, validator = JsonAnswer(text, depth), wanted.validator
     may_be_label = validator and not answer.text.lstrip().startswith(("{", "[", "`"))
     if validator and may_be_label and (label := answer.label(validator.labels)):
         return _as_wanted(label, wanted, text, depth)
@@ -217,7 +217,7 @@ class _Value(NamedTuple):
     may_be_prose: bool = False  # Such as [1] or {} in a sentence. It is never the answer, but may put one in doubt.
 
 
-class Answer:
+class JsonAnswer:
     """A model's answer, taken apart. `text` has spaces in place of the reasoning, so positions stay the same."""
 
     def __init__(self, text: str, depth: int) -> None:

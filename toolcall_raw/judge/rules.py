@@ -15,10 +15,10 @@ from ..model.message import (
     TOO_SLOW,
     UNREADABLE,
     CallPart,
+    CheckedCall,
     Fault,
-    Judged,
     Kind,
-    Standing,
+    Placement,
     fault_of,
     is_blank,
     is_marked,
@@ -61,12 +61,12 @@ def read_arguments(call: CallPart, source: str, limits: Limits, repairs: list[Re
         return [{"input": source}]
     if is_blank(given):
         return [{}]
-    if call.written and call.written.decoded and isinstance(given, dict):
+    if call.text_form and call.text_form.decoded and isinstance(given, dict):
         _check_text(source)
         return [copied(given)]
-    if call.written and call.written.decoded and isinstance(given, str):  # A call object held them as a string.
+    if call.text_form and call.text_form.decoded and isinstance(given, str):  # A call object held them as a string.
         repairs.append(repair_of("double_encoded"))
-    text = given if isinstance(given, str) else source if source and not call.written else _as_json(given)
+    text = given if isinstance(given, str) else source if source and not call.text_form else _as_json(given)
     return _objects(text, limits.depth, repairs)
 
 
@@ -173,7 +173,7 @@ class MeaningRules:
         self._offered = offered
         self._limits = limits
 
-    def apply(self, call: CallPart, call_id: str, place: int) -> list[Judged]:
+    def apply(self, call: CallPart, call_id: str, place: int) -> list[CheckedCall]:
         """One verdict, or several for `{…}{…}`."""
         name, source = self._name_of(call), call.source
         try:
@@ -201,7 +201,7 @@ class MeaningRules:
         return [(args, [GUESSED, *repairs]) for args, repairs in read]
 
     def _right_form(self, call: CallPart, name: str, fault: Fault) -> str:
-        if fault.reason not in _OF_FORM or call.kind is not Kind.FUNCTION or not (call.written or name):
+        if fault.reason not in _OF_FORM or call.kind is not Kind.FUNCTION or not (call.text_form or name):
             return ""
         offered = self._tool_for(call, name)
         keys = (
@@ -209,7 +209,7 @@ class MeaningRules:
             if offered
             else ["parameter"]
         )
-        return right_form(call.written.dialect if call.written else "", name if offered else "tool_name", keys[:8])
+        return right_form(call.text_form.dialect if call.text_form else "", name if offered else "tool_name", keys[:8])
 
     def _name_of(self, call: CallPart) -> str:
         qualified = f"{call.namespace}.{call.name}"
@@ -232,7 +232,7 @@ class MeaningRules:
 
     def _read(self, call: CallPart, name: str, source: str) -> list[tuple[Json, list[Repair]]]:
         offered, fault = self._tool_for(call, name), call.fault
-        repairs = list(call.written.repairs) if call.written else []
+        repairs = list(call.text_form.repairs) if call.text_form else []
         if name != call.name and name != f"{call.namespace}.{call.name}" and not self._is_spelling_of(name, call):
             repairs.append(Repair("name_unwrapped", f"{shorten(call.name, 60)!r} -> {name!r}"))
         try:
@@ -287,7 +287,7 @@ class MeaningRules:
     def _check(
         self, args: Json, call: CallPart, name: str, source: str, offered: Offered | None, repairs: list[Repair]
     ) -> Json:
-        validator, written = offered.validator if offered else None, call.written
+        validator, written = offered.validator if offered else None, call.text_form
         if written and written.holds_tag:
             check_nothing_swallowed(args, validator)
         if validator:
@@ -314,7 +314,7 @@ class MeaningRules:
         repairs += coercion.repairs
         return args
 
-    def _refuse(self, call: CallPart, call_id: str, place: int, name: str, raw: str, refusal: Rejection) -> Judged:
+    def _refuse(self, call: CallPart, call_id: str, place: int, name: str, raw: str, refusal: Rejection) -> CheckedCall:
         fault = refusal.fault
         if fault.reason == "too_large":
             raw, fault = raw[:_RAW_KEPT_WHEN_TOO_LARGE], fault._replace(position=0)
@@ -323,12 +323,12 @@ class MeaningRules:
             echo_arguments = call.arguments  # It goes back as it is, and only its status can mark it.
         if self._would_pass(name, {"input": encodable(raw)} if call.kind is Kind.CUSTOM else echo_arguments):
             echo_arguments = marked(call, shorten(raw, _RAW_ECHOED))
-        doubtful = call.standing is Standing.DOUBTFUL
+        doubtful = call.placement is Placement.DOUBTFUL
         error = (
             doubt_text(name, fault) if doubtful else error_text(name, fault, raw, self._right_form(call, name, fault))
         )
         invalid = InvalidCall(call_id, name, raw, fault.reason, error, doubtful)
-        return Judged(invalid, call, place, fault, echo_arguments)
+        return CheckedCall(invalid, call, place, fault, echo_arguments)
 
     def _would_pass(self, name: str, args: Json) -> bool:
         """Whether an echo with these arguments would run if it were read again, under any name that it may get."""
@@ -342,16 +342,16 @@ class MeaningRules:
         return False
 
 
-def accepted(call: Call, part: CallPart, place: int) -> Judged:
+def accepted(call: Call, part: CallPart, place: int) -> CheckedCall:
     """Sound JSON text and a custom tool's input go back as they were written."""
     is_sound_text = (
-        isinstance(part.arguments, str) and not (call.repairs or part.written) and call.raw.lstrip()[:1] == "{"
+        isinstance(part.arguments, str) and not (call.repairs or part.text_form) and call.raw.lstrip()[:1] == "{"
     )
     if is_sound_text or part.kind is Kind.CUSTOM:
-        return Judged(call, part, place)
+        return CheckedCall(call, part, place)
     # A value that was spelt out, or stood raw in tags, must pass again when its echo is read.
     raw = call.raw
     has_raw_values = bool(call.repairs) or raw.lstrip()[:1] != "{" or any(it in raw for it in RAW_QUOTES)
     text = to_json(call.args) if has_raw_values or "\\u00" in raw else ""
     spelt = escapes.spelt_out(leaked_markup.spelt_out(text) if leaked_markup.is_spelt_out(raw) else text)
-    return Judged(call, part, place, None, copied(call.args) if spelt == text else spelt)
+    return CheckedCall(call, part, place, None, copied(call.args) if spelt == text else spelt)

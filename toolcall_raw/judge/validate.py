@@ -63,10 +63,10 @@ class Validator:
     @functools.cached_property
     def errors(self) -> Callable[[Any], list[ValidationError]]:
         """It raises `TimeoutError` where a pattern backtracks for too long."""
-        from .keywords import Check, errors_in, validator_for
+        from .keywords import Validation, errors_in, validator_for
 
         validator = validator_for(self.schema)
-        return lambda value: errors_in(validator, value, Check(self._targets, self._remembers, self._is_pydantics))
+        return lambda value: errors_in(validator, value, Validation(self._targets, self._remembers, self._is_pydantics))
 
     @functools.cached_property
     def own_keys(self) -> dict[str, str]:

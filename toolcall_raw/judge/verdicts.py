@@ -11,10 +11,10 @@ from ..model.message import (
     STRAY_ARGUMENTS,
     UNREADABLE,
     CallPart,
+    CheckedCall,
     Fault,
-    Judged,
     Kind,
-    Standing,
+    Placement,
     Verdict,
     identity,
     is_empty,
@@ -37,9 +37,9 @@ class Judge:
         self._offered = offered
         self._limits = limits
 
-    def judge_all(self, calls: Sequence[CallPart], text: str = "") -> list[Judged]:
+    def judge_all(self, calls: Sequence[CallPart], text: str = "") -> list[CheckedCall]:
         """`text` is what the model said beside them. A call that only repeats another gets no verdict."""
-        judged: list[Judged] = []
+        checked: list[CheckedCall] = []
         seen: dict[str, set[Hashable] | CallPart] = {}
         most = self._limits.calls
         weighed: Sequence[CallPart | None] = calls
@@ -49,15 +49,17 @@ class Judge:
             if call is None or (call.id in seen and _is_repeat(call, seen)):
                 continue
             call_id = call.id if call.id and seen.setdefault(call.id, call) is call else new_id()
-            judged += self._judge(call, call_id, place)
-            if len(judged) > most:
+            checked += self._judge(call, call_id, place)
+            if len(checked) > most:
                 fault = Fault("too_large", f"this call and all after it are past the limit of {most} calls in one turn")
-                first = judged[most]
-                judged[most:] = self._judge(CallPart(first.verdict.name, "", fault=fault), first.verdict.id, len(calls))
+                first = checked[most]
+                checked[most:] = self._judge(
+                    CallPart(first.verdict.name, "", fault=fault), first.verdict.id, len(calls)
+                )
                 break
-        return judged
+        return checked
 
-    def _judge(self, call: CallPart, call_id: str, place: int) -> list[Judged]:
+    def _judge(self, call: CallPart, call_id: str, place: int) -> list[CheckedCall]:
         name, text = call.name, call.arguments
         offered = self._offered.get(name) if self._offered else None
         if offered and type(text) is str and call[_AFTER_NATIVE:] == _NOTHING_SPECIAL and UNREADABLE not in text:
@@ -71,7 +73,7 @@ class Judge:
             ):
                 try:
                     if validator.accepts(args):
-                        return [Judged(Call(call_id, name, args, text, ()), call, place)]
+                        return [CheckedCall(Call(call_id, name, args, text, ()), call, place)]
                 except (RecursionError, TimeoutError):
                     pass  # The rules meet it again, and say so.
         return self._rules.apply(call, call_id, place)
@@ -124,11 +126,11 @@ def drop_copies(
     native = [call for call in calls if not call.outside_call_field]
     weighed: list[CallPart | None] = list(calls)
     if native and len(native) < len(calls):
-        traces = _Traces(native, judge)
+        traces = _NativeCalls(native, judge)
         weighed = [traces.weighed(it) if it.outside_call_field else it for it in calls]
     if any(is_empty(call.arguments) for call in native):
         # What has arguments, and either no name or no place of its own.
-        loose = [it for it in calls if not is_empty(it.arguments) or (it.written and it.fault and it.name)]
+        loose = [it for it in calls if not is_empty(it.arguments) or (it.text_form and it.fault and it.name)]
         owners = {
             resolve_name(it.name, offered)
             for it, kept in zip(calls, weighed, strict=True)
@@ -145,7 +147,7 @@ def drop_copies(
     return weighed
 
 
-class _Traces:
+class _NativeCalls:
     """Knows what is only a trace of the native calls: a copy, whole or in part, a leftover marker or a caption."""
 
     def __init__(self, native: list[CallPart], judge: Callable[[CallPart], Verdict]) -> None:
@@ -162,10 +164,10 @@ class _Traces:
         if self._has(call):
             return None
         is_theirs = call.arguments is None and call.name in self._names
-        if is_theirs and call.written and (caption := _CAPTION.fullmatch(call.source.strip())):
+        if is_theirs and call.text_form and (caption := _CAPTION.fullmatch(call.source.strip())):
             if self._only_describes(caption["words"].strip()):
                 return None
-            call = call._replace(written=call.written._replace(standing=Standing.DOUBTFUL))
+            call = call._replace(text_form=call.text_form._replace(placement=Placement.DOUBTFUL))
         return call.refused(_BESIDE_NATIVE)
 
     def _only_describes(self, words: str) -> bool:

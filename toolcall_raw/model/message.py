@@ -124,7 +124,7 @@ class Kind(enum.Enum):
     BUILT_IN = enum.auto()  # The vendor defines it, and the app runs it.
 
 
-class Standing(enum.Enum):
+class Placement(enum.Enum):
     """How sure it is that the model meant a call that stands in its text."""
 
     TAGGED = enum.auto()  # In unquoted tags.
@@ -133,7 +133,7 @@ class Standing(enum.Enum):
     DOUBTFUL = enum.auto()  # It may be a part of an answer.
 
 
-class Written(NamedTuple):
+class TextForm(NamedTuple):
     """How a call stood in the model's text."""
 
     dialect: str
@@ -143,7 +143,7 @@ class Written(NamedTuple):
     beside: Json | None = None  # Keys that stood next to the name and the arguments.
     untyped: frozenset[str] = frozenset()  # Parameters written as raw text, which only the schema can type.
     holds_tag: bool = False  # A raw value holds one of its dialect's tags, so it may have swallowed a parameter.
-    standing: Standing = Standing.TAGGED
+    placement: Placement = Placement.TAGGED
 
 
 class CallPart(NamedTuple):
@@ -160,13 +160,13 @@ class CallPart(NamedTuple):
     outside_call_field: bool = False  # It stands outside its API's place for calls, where it may be only a copy.
     deferred: bool = False  # The conversation may go on before it is answered.
     unknown_fields: Json | None = None  # Unknown fields of a call that has no arguments, which may be hiding them.
-    written: Written | None = None
+    text_form: TextForm | None = None
 
     @property
     def source(self) -> str:
         """The call as the model wrote it, as far as we can know. Empty for a value that has no JSON form."""
-        if self.written and self.written.raw is not None:
-            return self.written.raw
+        if self.text_form and self.text_form.raw is not None:
+            return self.text_form.raw
         if self.arguments is None or isinstance(self.arguments, str):
             return self.arguments or ""
         try:
@@ -175,9 +175,9 @@ class CallPart(NamedTuple):
             return ""
 
     @property
-    def standing(self) -> Standing | None:
+    def placement(self) -> Placement | None:
         """None for a call in the API's own field."""
-        return self.written.standing if self.written else None
+        return self.text_form.placement if self.text_form else None
 
     def refused(self, fault: Fault) -> CallPart:
         return self._replace(fault=self.fault.before(fault) if self.fault else fault)
@@ -325,14 +325,14 @@ def marked(call: CallPart, text: str) -> Any:
 Verdict = Call | InvalidCall
 
 
-class Judged(NamedTuple):
+class CheckedCall(NamedTuple):
     verdict: Verdict
     part: CallPart
     place: int  # Of the part, among the calls that were judged. `{…}{…}` gives several verdicts one place.
     fault: Fault | None = None
     echo_arguments: Any = None  # What goes back, if not `verdict.raw`. Never `Call.args`, which the app may change.
 
-    def with_id(self, call_id: str) -> Judged:
+    def with_id(self, call_id: str) -> CheckedCall:
         return self._replace(verdict=dataclasses.replace(self.verdict, id=call_id))
 
 
@@ -341,10 +341,10 @@ def identity(call: Verdict) -> Hashable:
     return call.name, fingerprint(call.args) if isinstance(call, Call) else call.raw
 
 
-# `Demands`: what a request asks of the model's turn, and what it rules out.
+# `RequestRules`: what a request asks of the model's turn, and what it rules out.
 
 
-class Demands(NamedTuple):
+class RequestRules(NamedTuple):
     allowed: frozenset[str] | None = None  # The only tools that may be called, if not all may.
     needs_call: bool = False
     one_call: bool = False

@@ -9,19 +9,19 @@ from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 from ..execution.batch import Batch, refusal_in
-from ..history.flooding import Repeats
-from ..history.for_model import AsText
+from ..history.flooding import RepeatCounter
+from ..history.for_model import HistoryAsText
 from ..model.events import ToolResult
 from ..model.jsondata import as_dict, copied, sendable
-from ..model.message import Demands, End, Message, Text, identity
+from ..model.message import End, Message, RequestRules, Text, identity
 from ..model.names import new_id
 from ..model.values import Call, Json, ResponseError, Result, Usage, UsageError
 from ..scan.writing import renewed
-from ..turns.asking_again import Doubt, unless_repeated, within
+from ..turns.asking_again import AskOnce, apply_request_rules, unless_repeated
 from ..turns.pairing import History
-from ..turns.parser import Reader
-from ..turns.request_history import Earlier
-from ..turns.toolbox import reader_of
+from ..turns.parser import Parser
+from ..turns.request_history import RequestHistory
+from ..turns.toolbox import parser_of
 from ..turns.turn import Turn, codec_for, ending_of, paused_echo, reading_of, with_ids
 from ..wire.codec import Codec
 from ..wire.langchain import as_plain
@@ -67,11 +67,11 @@ class Loop:
         self._turns: list[Turn] = []
         self._results: list[dict[str, Result]] = []  # Of all turns but the open one.
         self._open: _OpenTurn | None = None
-        self._repeats = Repeats(options.max_repeats)
+        self._repeats = RepeatCounter(options.max_repeats)
         self._counted = 0  # How many of the open turn's attempts `_repeats` has had.
         self._floods: set[Hashable] = set()  # The calls of the open turn that were held back as flooding,
         self._warned: set[Hashable] = set()  # and those of the turn before.
-        self._doubt = Doubt()
+        self._ask_once = AskOnce()
         self._before_doubt = 0  # The history's length before the turn that the model is being asked about.
         self._content = ""
         self._dialect: str | None = None  # Of a model that has shown that it sees no native calls.
@@ -85,20 +85,20 @@ class Loop:
         self._usual = history.codec
         self._ids = {call.id for message in history.messages for call in message.calls}
         self._is_opening = is_opening(history)
-        self._requests = Requests(reader_of(options.box), history.codec)
+        self._requests = Requests(parser_of(options.box), history.codec)
         if any(tool.once for tool in self.execution.tools.values()):
-            self.execution.done = dict(Earlier(self._messages, reader_of(options.box)).done())
+            self.execution.done = dict(RequestHistory(self._messages, parser_of(options.box)).done())
         resumed = None if options.resume is None else waiting_turn(history)
         if options.resume is not None:
             check_decisions(resumed, options.resume, all_are_needed=options.pause is None)
         self._messages = with_waiting_calls_refused(self._messages, history, self._api, keeps_last=bool(resumed))
         if resumed:
-            self._api = "text" if history.steps[-1].in_text else self._api
+            self._api = "text" if history.turns[-1].in_text else self._api
             self._begin(resumed, options.resume)
 
     def _history(self, messages: list[Any] | None = None) -> History:
-        given, reader = map(as_dict, messages or self._messages), reader_of(self.options.box)  # Gemini takes strings.
-        return History(given, reader.with_our_tags if self._api == "text" else reader)
+        given, parser = map(as_dict, messages or self._messages), parser_of(self.options.box)  # Gemini takes strings.
+        return History(given, parser.with_our_tags if self._api == "text" else parser)
 
     # Asking the model.
 
@@ -109,7 +109,7 @@ class Loop:
         messages, is_text = self._requests.messages(not self._api, self._dialect)
         self._may_hide_calls = not (self._api or is_text)
         # What the model says to our question about a doubtful turn is never the answer.
-        shown = {"shows_text": not self._doubt.open, "shows_previews": self._shows_previews}
+        shown = {"shows_text": not self._ask_once.open, "shows_previews": self._shows_previews}
         return messages, Response(self.options, self._requests.earlier, self._keeps_id, **shown)
 
     def _keeps_id(self, call_id: str) -> bool:
@@ -128,10 +128,10 @@ class Loop:
             "in_reasoning": options.in_reasoning,
             "clamp": [tool.name for tool in tools if tool.clamp],
             "pydantic": [tool.name for tool in tools if tool._is_pydantics],
-            "guess": reader_of(options.box).guessed,
+            "guess": parser_of(options.box).guessed,
             "until": options.until,
         }
-        dialects = reader_of(options.box).dialects
+        dialects = parser_of(options.box).dialects
         given = {key: it for key, it in given.items() if it} | (
             {} if dialects is None else {"dialects": sorted(dialects)}
         )
@@ -157,10 +157,10 @@ class Loop:
 
     def _in_context(self, turn: Turn) -> Turn:
         """An id that the history holds is replaced, so that an old decision never fits a new call."""
-        reader = reader_of(self.options.box)
-        reading = unless_repeated(reading_of(turn), reader, self._requests.earlier.just_succeeded)
-        reading = reader.as_call_to(self.options.until, reading) if self.options.until else reading
-        turn = Turn(within(Demands(needs_call=bool(self.options.until)), reading, reader))
+        parser = parser_of(self.options.box)
+        parsed = unless_repeated(reading_of(turn), parser, self._requests.earlier.just_succeeded)
+        parsed = parser.as_call_to(self.options.until, parsed) if self.options.until else parsed
+        turn = Turn(apply_request_rules(RequestRules(needs_call=bool(self.options.until)), parsed, parser))
         turn = with_ids(turn, [renewed(it.id) if it.id in self._ids else it.id for it in turn.attempts])
         self._ids.update(it.id for it in turn.attempts)
         return turn
@@ -222,9 +222,9 @@ class Loop:
 
     def _unless_doubt_stands(self, turn: Turn) -> Turn:
         """The turn, or a doubtful one as the answer. Our question about that one then leaves the history."""
-        if not self._doubt.open:
+        if not self._ask_once.open:
             self._before_doubt = len(self._messages)
-        if not (answer := self._doubt.settle(reading_of(turn), may_ask=self._round < self.options.max_rounds)):
+        if not (answer := self._ask_once.settle(reading_of(turn), may_ask=self._round < self.options.max_rounds)):
             return turn
         del self._messages[self._before_doubt :]
         return Turn(answer)
@@ -313,16 +313,16 @@ class Loop:
 
 
 class Requests:
-    def __init__(self, reader: Reader, codec: Codec) -> None:
-        self._reader = reader
+    def __init__(self, parser: Parser, codec: Codec) -> None:
+        self._parser = parser
         self._codec = codec
         self._start_again()
 
     def _start_again(self) -> None:
         self._known: list[Any] = []
         self._sent: list[Any] = []
-        self._as_text = AsText()
-        self.earlier = Earlier([], self._reader)
+        self._as_text = HistoryAsText()
+        self.earlier = RequestHistory([], self._parser)
 
     def catch_up(self, messages: list[Any]) -> None:
         """Unless the history has only gained a turn of the model and what answers that, all of it is read again."""
@@ -337,7 +337,7 @@ class Requests:
             self._known += new
             self._sent += sent
             self._as_text.add(sent, stored)
-            self.earlier = Earlier(new, self._reader, self.earlier)
+            self.earlier = RequestHistory(new, self._parser, self.earlier)
 
     def messages(self, may_be_text: bool, dialect: str | None) -> tuple[list[Any], bool]:
         """A copy that `chat` may keep or change, and whether its calls were written as text."""

@@ -11,14 +11,14 @@ from typing import Any
 from ..model.events import CallProgress, Event, TextDelta
 from ..model.jsondata import as_dict
 from ..model.values import Json
-from ..turns.request_history import Earlier
+from ..turns.request_history import RequestHistory
 from ..turns.stream import PreviewedStream, read_output
-from ..turns.toolbox import reader_of
+from ..turns.toolbox import parser_of
 from ..turns.turn import Turn
 from ..wire.bodies import BodyOrText, as_recorded, chunks_as_recorded
 from ..wire.decoder import decode_output
 from ..wire.fields import refused_call
-from ..wire.framing import load
+from ..wire.framing import load_event
 from ..wire.requests import api_at
 from .options import Options
 
@@ -31,7 +31,7 @@ class Response:
     def __init__(
         self,
         options: Options,
-        earlier: Earlier,
+        earlier: RequestHistory,
         keeps_id: Callable[[str], bool],
         *,
         shows_text: bool,
@@ -41,15 +41,15 @@ class Response:
         self._earlier = earlier
         self._shows_text = shows_text
         self._shows_previews = shows_previews
-        self._reader = reader_of(options.box)
-        self._stream = PreviewedStream(self._reader, options.in_reasoning, earlier, keeps_id)
+        self._parser = parser_of(options.box)
+        self._stream = PreviewedStream(self._parser, options.in_reasoning, earlier, keeps_id)
         self._body_or_text = BodyOrText()
         self._chunks: list[Any] = []
         self._whole: Any = None
 
     def read_whole(self, output: Any) -> None:
         options, self._whole = self._options, output
-        self.turn = read_output(self._reader, output, options.finish_reason, options.in_reasoning, self._earlier)
+        self.turn = read_output(self._parser, output, options.finish_reason, options.in_reasoning, self._earlier)
 
     @property
     def is_past_a_limit(self) -> bool:
@@ -93,7 +93,7 @@ def refusal_in_exception(error: Any) -> tuple[Json, str | None] | None:
     with contextlib.suppress(Exception):  # A client may raise for a request that is unset or a body that is unread.
         url = url or error.request.url
     with contextlib.suppress(Exception):
-        body = body or load(_text_of(error))
+        body = body or load_event(_text_of(error))
     status = getattr(getattr(error, "response", error), "status_code", None) or getattr(error, "status", None)
     # In mid-stream, OpenAI's SDK gives no status, Anthropic's 200 and Ollama's -1.
     if refused_call(body, status if isinstance(status, int) and status >= 400 else 500) is None:

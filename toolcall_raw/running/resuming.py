@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..model.jsondata import sendable
-from ..model.message import UNREADABLE, Judged, Opaque
+from ..model.message import UNREADABLE, CheckedCall, Opaque
 from ..model.names import steady_id
 from ..model.values import Call, PairingError, Result
 from ..scan.writing import renewed
-from ..turns.pairing import History, Step, reads_like_a_result
+from ..turns.pairing import History, StoredTurn, reads_like_a_result
 from ..turns.turn import Turn, with_ids
 
 _MAY_COME_AGAIN = re.compile(r"(?s).{0,15}|.*[\W_]\d{1,6}")  # Such as `call_0` or `functions.refund:0`.
@@ -21,7 +21,7 @@ _UNDECIDED = Result("Error: this call was not approved, so it was not run.", "er
 
 def is_opening(history: History) -> bool:
     """Whether it is a conversation's first message, so that there can have been no earlier decision."""
-    return not history.steps and sum(message.role == "user" for message in history.messages) <= 1
+    return not history.turns and sum(message.role == "user" for message in history.messages) <= 1
 
 
 def with_unrepeatable_ids(turn: Turn) -> Turn:
@@ -36,25 +36,25 @@ def survives_a_pause(call_id: str) -> bool:
 
 def waiting_turn(history: History) -> Turn | None:
     """The turn that the history ends with, if it holds calls. They are read and validated again."""
-    return _turn_of(history.steps[-1], history) if history.steps and history.steps[-1].pending else None
+    return _turn_of(history.turns[-1], history) if history.turns and history.turns[-1].pending else None
 
 
-def _turn_of(step: Step, history: History) -> Turn | None:
+def _turn_of(turn: StoredTurn, history: History) -> Turn | None:
     """Where the form stores no id, one comes from what is stored."""
-    reading, reader = step.reading, history.reader
-    if step.in_text:
-        reading = reader.read(reading.message, earlier=reader.earlier_text(history.given))
-    judged = reading.judged if step.in_text else [it for slot in step.slots for it in slot.judged]
+    parsed, parser = turn.parsed, history.parser
+    if turn.in_text:
+        parsed = parser.read(parsed.message, earlier=parser.copy_finder(history.given))
+    checked = parsed.checked if turn.in_text else [it for call in turn.calls for it in call.checked]
     # Gemini's neighbouring messages are one turn, but stored ids were made from the place of the last.
-    index = step.entry.index + (0 if history.codec.rules.needs_ids else len(step.entry.messages) - 1)
+    index = turn.entry.index + (0 if history.codec.rules.needs_ids else len(turn.entry.messages) - 1)
 
-    def with_id(place: int, it: Judged) -> Judged:
-        if it.part.id and not it.part.written:
+    def with_id(place: int, it: CheckedCall) -> CheckedCall:
+        if it.part.id and not it.part.text_form:
             return it
         said = json.dumps(sendable(it.part.arguments), sort_keys=True)  # A database may reorder the keys.
         return it.with_id(steady_id(index, place, it.part.name, said, *filter(None, [it.part.id])))
 
-    return Turn(reading._replace(judged=[with_id(*each) for each in enumerate(judged)])) if judged else None
+    return Turn(parsed._replace(checked=[with_id(*each) for each in enumerate(checked)])) if checked else None
 
 
 def check_decisions(turn: Turn | None, decisions: Mapping[str, Any], all_are_needed: bool) -> None:
@@ -69,22 +69,29 @@ def check_decisions(turn: Turn | None, decisions: Mapping[str, Any], all_are_nee
 def with_waiting_calls_refused(messages: list[Any], history: History, api: str | None, keeps_last: bool) -> list[Any]:
     """The messages with a refusal for each call that nobody decided on, as when the user wrote instead."""
     messages = list(messages)
-    for step in reversed(history.steps[: -1 if keeps_last else None]):
-        is_waiting = api == "text" and _waits_in_text(step, history) if step.in_text else _waits(step, history)
-        if is_waiting and not step.block and (turn := _turn_of(step, history)):
-            refusals, end = {call.id: _UNDECIDED for call in turn.calls}, step.entry.index + len(step.entry.messages)
-            messages[end:end] = turn.replies(refusals, api="text" if step.in_text else None)
+    for stored_turn in reversed(history.turns[: -1 if keeps_last else None]):
+        is_waiting = (
+            api == "text" and _waits_in_text(stored_turn, history)
+            if stored_turn.in_text
+            else _waits(stored_turn, history)
+        )
+        if is_waiting and not stored_turn.block and (turn := _turn_of(stored_turn, history)):
+            refusals, end = (
+                {call.id: _UNDECIDED for call in turn.calls},
+                stored_turn.entry.index + len(stored_turn.entry.messages),
+            )
+            messages[end:end] = turn.replies(refusals, api="text" if stored_turn.in_text else None)
     return messages
 
 
-def _waits(step: Step, history: History) -> bool:
+def _waits(turn: StoredTurn, history: History) -> bool:
     """Whether its calls need replies that we can address, and no result in another API's form may follow them."""
-    may_be_answered = step.follower and any(isinstance(it, Opaque) for it in step.follower.parts)
-    has_ids = all(it.id for it in step.slots) or not history.codec.rules.needs_ids
-    return has_ids and not (may_be_answered or any(it.link or it.stored.deferred for it in step.slots))
+    may_be_answered = turn.follower and any(isinstance(it, Opaque) for it in turn.follower.parts)
+    has_ids = all(it.id for it in turn.calls) or not history.codec.rules.needs_ids
+    return has_ids and not (may_be_answered or any(it.link or it.as_stored.deferred for it in turn.calls))
 
 
-def _waits_in_text(step: Step, history: History) -> bool:
+def _waits_in_text(turn: StoredTurn, history: History) -> bool:
     """Whether it is as a pause leaves it: the last turn, with a valid call in our tags and no result after it."""
-    has_call = any(it.dialect == "tool" and isinstance(it.verdicts[0], Call) for it in step.slots)
-    return step is history.steps[-1] and has_call and not (step.follower and reads_like_a_result(step.follower))
+    has_call = any(it.dialect == "tool" and isinstance(it.verdicts[0], Call) for it in turn.calls)
+    return turn is history.turns[-1] and has_call and not (turn.follower and reads_like_a_result(turn.follower))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ..model.message import CUT_OFF, TOO_DEEP, UNKNOWN_FORM, UNTAGGED, CallPart, Fault, Standing
+from ..model.message import CUT_OFF, TOO_DEEP, UNKNOWN_FORM, UNTAGGED, CallPart, Fault, Placement
 from ..model.values import Repair
 from ..repair.document import repair_of
 from ..repair.literal import Syntax
@@ -16,19 +16,19 @@ from .patterns import FENCE, KEYWORD_CALL, LIST_OF_TOOLS, OPENING, PYTHON_HEAD
 from .segments import (
     MISSING_TAG,
     UNKNOWN,
-    Effect,
+    Context,
     Evidence,
-    Piece,
-    Place,
+    Segment,
+    SegmentKind,
     Start,
     amended,
-    calls_piece,
+    calls_segment,
     has_start_tag,
     has_values,
     is_word,
     refused,
     repaired,
-    written_of,
+    text_form_of,
 )
 from .unknown_markup import read_after_opener
 
@@ -40,54 +40,60 @@ _BODY = (
 )
 _FIRST_LINE = r"\s*[^\n`]*[\n`]?"
 _WORDS = re.compile(r"[\w.-]*\w")
-_EFFECTS = {Body.WRAPPER: Effect.WRAPPER, Body.REASONING: Effect.REASONING, Body.ANSWER: Effect.TO_USER}
+_SEGMENT_KINDS = {
+    Body.WRAPPER: SegmentKind.WRAPPER,
+    Body.REASONING: SegmentKind.REASONING,
+    Body.ANSWER: SegmentKind.TO_USER,
+}
 
 
-def read_tagged(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
+def read_tagged(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:
     rows = source.grammar.rows[start.text]
-    if start.lead or (rows[0].is_label and not place.starts_line):
+    if start.markup_before or (rows[0].is_label and not context.starts_line):
         return None
     opener = source.cursor.take(start.text)
     found = yield from _head(source, rows)
-    as_text = Piece(Effect.PROSE if all(row.needs_tool or row.is_label for row in rows) else Effect.MENTION, opener)
-    is_listed = not found and place.before.rstrip().endswith(LIST_OF_TOOLS)
-    if is_listed or (not rows[0].is_label and (yield from _is_word(source, opener, found and found[0], place))):
+    as_text = Segment(
+        SegmentKind.PROSE if all(row.needs_tool or row.is_label for row in rows) else SegmentKind.MENTION, opener
+    )
+    is_listed = not found and context.before.rstrip().endswith(LIST_OF_TOOLS)
+    if is_listed or (not rows[0].is_label and (yield from _is_word(source, opener, found and found[0], context))):
         return as_text
-    piece = found and (yield from _read_row(source, *found, opener, place))
-    piece = piece or (yield from read_after_opener(source, opener, place))
-    piece = piece or (yield from _read_headless(source, rows, opener, place)) or as_text
-    is_nameless = all(it.fault and not source.envelopes.may_be_offered(it.name) for it in piece.calls)
-    may_be_a_word = place.in_sentence and is_nameless and piece.evidence is Evidence.TAGS
-    return piece._replace(evidence=Evidence.UNCLEAR) if may_be_a_word else piece
+    segment = found and (yield from _read_row(source, *found, opener, context))
+    segment = segment or (yield from read_after_opener(source, opener, context))
+    segment = segment or (yield from _read_headless(source, rows, opener, context)) or as_text
+    is_nameless = all(it.fault and not source.tools.may_be_offered(it.name) for it in segment.calls)
+    may_be_a_word = context.in_sentence and is_nameless and segment.evidence is Evidence.TAGS
+    return segment._replace(evidence=Evidence.UNCLEAR) if may_be_a_word else segment
 
 
-def _is_word(source: ScanInput, opener: str, row: Row | None, place: Place) -> Paused[bool]:
+def _is_word(source: ScanInput, opener: str, row: Row | None, context: Context) -> Paused[bool]:
     """Whether the opener is placed like a word, and no call follows it. `row` is the one whose head does."""
     cursor = source.cursor
     if opener.endswith(("=", " ", "name", ".")):  # As in "write <function=f> and then".
-        return (place.in_sentence or place.in_ticks) and not (yield from cursor.look(rf"{_BODY}|\S*\s*\Z"))
-    if (row and (row.awaited or row.body not in _EFFECTS)) or not (yield from is_word(cursor, place.before)):
+        return (context.in_sentence or context.in_ticks) and not (yield from cursor.look(rf"{_BODY}|\S*\s*\Z"))
+    if (row and (row.awaited or row.body not in _SEGMENT_KINDS)) or not (yield from is_word(cursor, context.before)):
         return False
     following = yield from cursor.look(rf"\s*(?:{_BODY}|\Z)", r"\s*(?P<word>[\w.-]*\w)")
-    return not following or bool(following.lastgroup and not source.envelopes.is_offered(following["word"]))
+    return not following or bool(following.lastgroup and not source.tools.is_offered(following["word"]))
 
 
-def read_prompted(source: ScanInput, place: Place) -> Paused[Piece | None]:
+def read_prompted(source: ScanInput, context: Context) -> Paused[Segment | None]:
     """The reply may go on from an opener that its prompt ended with."""
     grammar = source.grammar
     start = yield from source.cursor.at(markers(*grammar.prompted))
     found = (yield from _head(source, grammar.rows[grammar.prompted[start]])) if start else None
-    return found and (yield from _read_row(source, *found, "", place))
+    return found and (yield from _read_row(source, *found, "", context))
 
 
-def _read_row(source: ScanInput, row: Row, head: re.Match[str], opener: str, place: Place) -> Paused[Piece]:
+def _read_row(source: ScanInput, row: Row, head: re.Match[str], opener: str, context: Context) -> Paused[Segment]:
     """The row's head comes next. `opener` has been consumed, or was in the prompt."""
     start = opener + source.cursor.take(head[0])
     if row.is_label and not row.head:
-        return (yield from _read_label(source, row, opener, place))
-    if row.body in _EFFECTS:
+        return (yield from _read_label(source, row, opener, context))
+    if row.body in _SEGMENT_KINDS:
         cut_off = amended(refused(CUT_OFF, start), dialect=row.dialect) if row.awaited else None
-        return Piece(_EFFECTS[row.body], start, closers=row.closers, if_empty=cut_off, awaits=row.awaited)
+        return Segment(_SEGMENT_KINDS[row.body], start, closers=row.closers, if_empty=cut_off, awaits=row.awaited)
     name, call_id = (head.groupdict().get("name") or "").strip(), head.groupdict().get("id") or ""
     if name:
         source.announce(name)
@@ -98,15 +104,15 @@ def _read_row(source: ScanInput, row: Row, head: re.Match[str], opener: str, pla
         raw, calls = yield from _read_literals(source, row, opener, name)
     if call_id and call_id != name:
         calls[0] = calls[0]._replace(id=call_id)
-    return calls_piece(start + raw, calls, row.dialect)._replace(awaits=row.awaited)
+    return calls_segment(start + raw, calls, row.dialect)._replace(awaits=row.awaited)
 
 
 def _head(source: ScanInput, rows: list[Row]) -> Paused[tuple[Row, re.Match[str]] | None]:
-    envelopes = source.envelopes
+    tools = source.tools
     for row in rows:
         if head := (yield from source.cursor.look(row.head)):
             name = head.groupdict().get("name")
-            if not row.needs_tool or name is None or envelopes.may_be_offered(name):
+            if not row.needs_tool or name is None or tools.may_be_offered(name):
                 return row, head
     return None
 
@@ -129,42 +135,42 @@ def _read_literals(source: ScanInput, row: Row, opener: str, name: str) -> Pause
     return body.raw + closer, body.calls
 
 
-def _read_label(source: ScanInput, row: Row, label: str, place: Place) -> Paused[Piece]:
+def _read_label(source: ScanInput, row: Row, label: str, context: Context) -> Paused[Segment]:
     """A label such as "Thought:" is an ordinary word, unless the rest of the reply is in its dialect too."""
-    cursor, last = source.cursor, place.last_call
-    in_dialect = place.has_reasoned or (last is not None and written_of(last).dialect == row.dialect)
-    if row.body is Body.WRAPPER and in_dialect and place.opens_reply:
-        return Piece(Effect.TOKEN, label)
-    if row.body is Body.REASONING and place.opens_reply:
+    cursor, last = source.cursor, context.last_call
+    in_dialect = context.has_reasoned or (last is not None and text_form_of(last).dialect == row.dialect)
+    if row.body is Body.WRAPPER and in_dialect and context.opens_reply:
+        return Segment(SegmentKind.TOKEN, label)
+    if row.body is Body.REASONING and context.opens_reply:
         text, closer = yield from cursor.text_until(source.grammar.label_ends)
         closer = closer.removeprefix("\n")
         heads = [it.head for it in source.grammar.rows[closer]] if closer in row.closers else []
         is_closed = yield from cursor.look(*(rf"\n{re.escape(closer)}(?:{head})" for head in heads))
         cursor.unread(text)
         if is_closed:
-            return Piece(Effect.REASONING, label, closers=("\n" + closer,))
-    return Piece(Effect.PROSE, label)
+            return Segment(SegmentKind.REASONING, label, closers=("\n" + closer,))
+    return Segment(SegmentKind.PROSE, label)
 
 
-def _read_headless(source: ScanInput, rows: list[Row], opener: str, place: Place) -> Paused[Piece | None]:
+def _read_headless(source: ScanInput, rows: list[Row], opener: str, context: Context) -> Paused[Segment | None]:
     """No head fits. The opener is doubled, a lone token, the start of a broken call, or else text."""
     cursor = source.cursor
     space = yield from cursor.run(SPACE)
     follower = yield from cursor.at(source.grammar.block_starts)
     cursor.unread(space)
-    if follower in source.grammar.openers and not (rows[0].is_label or place.in_sentence):
-        return Piece(Effect.LOOSE, opener)  # It is doubled, or wraps the call in another dialect's tags.
+    if follower in source.grammar.openers and not (rows[0].is_label or context.in_sentence):
+        return Segment(SegmentKind.LOOSE, opener)  # It is doubled, or wraps the call in another dialect's tags.
     if not (evidence := (yield from _evidence_without_head(source, rows))):
-        return Piece(Effect.TOKEN, opener) if opener.startswith("<|") and rows[0].weak is not None else None
+        return Segment(SegmentKind.TOKEN, opener) if opener.startswith("<|") and rows[0].weak is not None else None
     body = LiteralBody(source)
     yield from body.read_unknown(_UNREADABLE)
     closer = cursor.take((yield from cursor.at(markers(*(it for row in rows for it in row.closers)))))
     raw, dialect = opener + body.raw + closer, next((row for row in rows if not row.needs_tool), rows[0]).dialect
-    return calls_piece(raw, [amended(body.calls[0], raw=raw)], dialect, evidence)
+    return calls_segment(raw, [amended(body.calls[0], raw=raw)], dialect, evidence)
 
 
 def _evidence_without_head(source: ScanInput, rows: list[Row]) -> Paused[Evidence | None]:
-    is_offered, first_line = source.envelopes.is_offered, (yield from source.cursor.look(_FIRST_LINE))
+    is_offered, first_line = source.tools.is_offered, (yield from source.cursor.look(_FIRST_LINE))
     line = first_line[0] if first_line else ""
     words = _WORDS.findall(line.partition("</")[0])
     opens_with_tool = bool(words) and is_offered(words[0])
@@ -198,29 +204,29 @@ _UNFINISHED_LIST = Fault("truncated", "the list that holds it is not closed")
 _NO_TAG = Repair("untagged", "read a call that has no tags")
 
 
-def read_opening(source: ScanInput, place: Place) -> Paused[Piece | None]:
+def read_opening(source: ScanInput, context: Context) -> Paused[Segment | None]:
     """Read a call that opens the reply, where it may be fenced, or name a tool that is not offered."""
     cursor = source.cursor
-    openings = (OPENING, KEYWORD_CALL) if source.envelopes.offered is None else (OPENING,)
+    openings = (OPENING, KEYWORD_CALL) if source.tools.offered is None else (OPENING,)
     is_marker = not source.grammar.rows or (yield from cursor.at(source.grammar.block_starts))
     if is_marker or not (yield from cursor.look(*openings)):
         return None
     fence = yield from cursor.look(FENCE)
     opener = cursor.take(fence[0]) if fence else ""
     is_code = re.match(r"```\w", opener) and (yield from cursor.look(r"\w"))
-    ends_call = opener and place.last_call and has_start_tag(place.last_call)
-    piece = None if ends_call else (yield from _read(source, place, opener))
-    if piece and not (is_code and piece.evidence is Evidence.FOREIGN):
-        return piece
-    cursor.unread(piece.raw if piece else opener)
+    ends_call = opener and context.last_call and has_start_tag(context.last_call)
+    segment = None if ends_call else (yield from _read(source, context, opener))
+    if segment and not (is_code and segment.evidence is Evidence.FOREIGN):
+        return segment
+    cursor.unread(segment.raw if segment else opener)
     return None
 
 
-def read_bare(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
-    return None if start.lead else (yield from _read(source, place, ""))
+def read_bare(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:
+    return None if start.markup_before else (yield from _read(source, context, ""))
 
 
-def _read(source: ScanInput, place: Place, fence: str) -> Paused[Piece | None]:
+def _read(source: ScanInput, context: Context, fence: str) -> Paused[Segment | None]:
     cursor, grammar = source.cursor, source.grammar
     if not (head := (yield from cursor.look(*_HEADS))):
         return None
@@ -232,15 +238,15 @@ def _read(source: ScanInput, place: Place, fence: str) -> Paused[Piece | None]:
         yield from body.read_calls(tagged=False)
     calls, raw = body.calls, start + body.raw
     follower = (yield from cursor.at(grammar.after_call)) or (yield from cursor.next_char())
-    may_be_a_rest = not (place.starts_line or head[0].startswith(("[", "{", "｛")))  # Of a list whose start is lost.
+    may_be_a_rest = not (context.starts_line or head[0].startswith(("[", "{", "｛")))  # Of a list whose start is lost.
     if calls and follower in grammar.end_tags and not (fence or may_be_a_rest):
-        calls[0] = amended(repaired(calls[0], MISSING_TAG), standing=Standing.WHOLE_REPLY)
-        return calls_piece(raw + cursor.take(follower), calls, grammar.dialect_of[follower])
+        calls[0] = amended(repaired(calls[0], MISSING_TAG), placement=Placement.WHOLE_REPLY)
+        return calls_segment(raw + cursor.take(follower), calls, grammar.dialect_of[follower])
     closes_fence = bool(fence) and (yield from cursor.at(markers("```")))
     is_listing = len(calls) > 1 and body.whole and all(it.arguments is None and not has_values(it) for it in calls)
     is_call = calls and not is_listing and (body.shaped or start) and (kind in grammar.bare or grammar.reads_all)
     if not (is_call or fence) and (is_listing or (calls and calls[-1].fault is TOO_DEEP)):
-        return Piece(Effect.PROSE, raw)  # Reading it again from each of its starts would find no more.
+        return Segment(SegmentKind.PROSE, raw)  # Reading it again from each of its starts would find no more.
     if not is_call or (fence and follower and not closes_fence):
         cursor.unread(raw)
         return None
@@ -248,13 +254,13 @@ def _read(source: ScanInput, place: Place, fence: str) -> Paused[Piece | None]:
     is_known_form = kind in grammar.bare and (not start or "\n" in head["gap"])
     calls = [_as_whole_reply(call, body, kind, is_known_form) for call in calls]
     calls = [repaired(call, repair_of("fence")) for call in calls] if fence else calls
-    return calls_piece(raw, calls, grammar.bare.get(kind, UNKNOWN), _evidence(source, body, place))
+    return calls_segment(raw, calls, grammar.bare.get(kind, UNKNOWN), _evidence(source, body, context))
 
 
 def _as_whole_reply(call: CallPart, body: LiteralBody, kind: Body, is_known_form: bool) -> CallPart:
-    call = amended(call, standing=Standing.WHOLE_REPLY)
+    call = amended(call, placement=Placement.WHOLE_REPLY)
     # With no opener, `f({…})` may pass the object as the first parameter.
-    call = call.refused(UNKNOWN_FORM) if repair_of("parentheses") in written_of(call).repairs else call
+    call = call.refused(UNKNOWN_FORM) if repair_of("parentheses") in text_form_of(call).repairs else call
     if body.in_list or not (body.whole and is_known_form):
         return call.refused(_UNFINISHED_LIST if body.in_list else call.fault or UNTAGGED)
     if call.arguments is None:
@@ -262,9 +268,9 @@ def _as_whole_reply(call: CallPart, body: LiteralBody, kind: Body, is_known_form
     return repaired(call, _NO_TAG) if kind is Body.BARE_OBJECTS else call
 
 
-def _evidence(source: ScanInput, body: LiteralBody, place: Place) -> Evidence:
-    envelopes = source.envelopes
-    if not (body.whole or place.opens_reply) and source.grammar.block_starts.pattern.search(body.raw):
+def _evidence(source: ScanInput, body: LiteralBody, context: Context) -> Evidence:
+    tools = source.tools
+    if not (body.whole or context.opens_reply) and source.grammar.block_starts.pattern.search(body.raw):
         return Evidence.UNCLEAR  # It may have swallowed a real call.
-    names_a_tool = envelopes.offered is None or any(envelopes.is_offered(call.name) for call in body.calls)
+    names_a_tool = tools.offered is None or any(tools.is_offered(call.name) for call in body.calls)
     return Evidence.BARE if names_a_tool else Evidence.FOREIGN

@@ -10,7 +10,7 @@ from __future__ import annotations
 import enum
 import re
 
-from ..model.message import COPIED, IN_REASONING, QUOTED, UNKNOWN_FORM, UNTAGGED, CallPart, Fault, Standing
+from ..model.message import COPIED, IN_REASONING, QUOTED, UNKNOWN_FORM, UNTAGGED, CallPart, Fault, Placement
 from ..model.values import Repair
 from ..repair.document import repair_of
 from .cursor import WINDOW, compiled, may_change
@@ -21,19 +21,19 @@ from .quoting import Quoting
 from .segments import (
     MISSING_TAG,
     SENTENCE_ENDS,
+    CallsLeftInText,
+    Context,
     Copies,
-    Effect,
     Evidence,
-    Kept,
-    Piece,
-    Place,
+    Segment,
+    SegmentKind,
     amended,
     has_ended,
     has_open_quote,
     has_start_tag,
     is_copy,
     starts_line,
-    written_of,
+    text_form_of,
 )
 
 # The one table that says whether a call is made, doubtful or only shown.
@@ -87,14 +87,14 @@ def outcome_of(evidence: Evidence, position: Position) -> Outcome:
     return _TABLE[evidence][0][position]
 
 
-def kept_call(call: CallPart, evidence: Evidence, outcome: Outcome) -> CallPart:
+def left_call(call: CallPart, evidence: Evidence, outcome: Outcome) -> CallPart:
     """A call whose text stays in the reply. It never runs, even where the model surely meant it."""
     fault = _TABLE[evidence][1]
     if fault in (QUOTED, IN_REASONING, COPIED) and evidence is not Evidence.IN_RESULT:
         call = call._replace(fault=fault)
     elif evidence is not Evidence.FOREIGN:
         call = call.refused(fault)
-    return call if outcome is Outcome.MADE else amended(call, standing=Standing.DOUBTFUL)
+    return call if outcome is Outcome.MADE else amended(call, placement=Placement.DOUBTFUL)
 
 
 # Takes the prose and the pieces in order, and decides which calls are made.
@@ -105,7 +105,7 @@ def kept_call(call: CallPart, evidence: Evidence, outcome: Outcome) -> CallPart:
 
 
 # Beside a call these are left-over markup: a token, or a closing tag that speaks of a call.
-_LITTER = (
+_LEFTOVER_TAGS = (
     rf"(?![^>\]\s]{{0,80}}?{NO_CALL})(?:<[|｜][^<>\s]{{0,80}}>|\[(?:/|END)[A-Z_]{{0,40}}\]"
     rf"|(?:</|\[(?=[A-Z_]{{3,40}}\]))[\w:|-]{{0,40}}?(?i:{CALL_WORD})[\w:|-]{{0,40}}[>\]])"
 )
@@ -122,41 +122,41 @@ class Decider:
         self.copies = copies
         self.is_nested = is_nested
         self.quoting = Quoting(sees_literals=not is_nested)
-        self.kept: list[Kept] = []
+        self.kept: list[CallsLeftInText] = []
         self.names: list[tuple[int, str]] = []  # The tools' names that were left as prose, with their offsets.
-        self._run: list[Piece] = []
-        self._run_place = Place()  # What stands before the run.
-        self._held: list[Piece] = []  # Those of its pieces that have calls.
+        self._run: list[Segment] = []
+        self._run_context = Context()  # What stands before the run.
+        self._held: list[Segment] = []  # Those of its pieces that have calls.
         self._gap = ""  # The text after the run, while it may yet turn out to be no prose.
-        self._litter = _LITTER
+        self._leftover_tags = _LEFTOVER_TAGS
         self._after_markup = False
         self._twins: tuple[CallPart, ...] = ()  # The calls that were made straight before this point.
         self._user_message_ends: tuple[str, ...] = ()
-        self._seen: set[Effect] = set()
+        self._seen: set[SegmentKind] = set()
         self._empty_wrapper: CallPart | None = None
         self._awaited: list[str] = []  # The closing tags of the wrappers that are open.
 
-    def place(self) -> Place:
+    def context(self) -> Context:
         self._weigh_gap(is_whole=True)
-        before, first, last_call = self.quoting.before, self._run_place, next(reversed(self.attempts.calls), None)
+        before, first, last_call = self.quoting.before, self._run_context, next(reversed(self.attempts.calls), None)
         if self._held and self._outcome(self._held[0].evidence, "") is Outcome.MADE:
             last_call = self._held[-1].calls[-1]
         if not self._run:
-            first = Place(in_ticks=bool(self.quoting.ticks), shares_line=not starts_line(before))
-        elif self._held or self._run[0].effect is not Effect.WRAPPER:  # What a wrapper holds stands where it does.
+            first = Context(in_ticks=bool(self.quoting.ticks), shares_line=not starts_line(before))
+        elif self._held or self._run[0].kind is not SegmentKind.WRAPPER:  # What a wrapper holds stands where it does.
             before = "\n" if self._after_markup else before + "".join(it.raw[-WINDOW:] for it in self._run[-8:])
         is_first = self.output.content.is_blank
-        return Place(before, is_first, self._after_markup, first.in_ticks, first.shares_line, last_call, self._seen)
+        return Context(before, is_first, self._after_markup, first.in_ticks, first.shares_line, last_call, self._seen)
 
     def is_quoted(self, start: str, is_markup: bool) -> bool:
         """Whether a block of quoted text holds the start that comes next."""
         self._weigh_gap(is_whole=True)
         return not self._run and self.quoting.is_quoted(start, is_markup)
 
-    def announce(self, name: str, place: Place) -> None:
+    def announce(self, name: str, context: Context) -> None:
         """A call with tags has begun. A UI is told at once, unless it may yet turn out to be shown or a stutter."""
-        before = (self._run_place if self._run else place).before
-        may_be_shown = place.shares_line and (has_open_quote(before) or not has_ended(before))
+        before = (self._run_context if self._run else context).before
+        may_be_shown = context.shares_line and (has_open_quote(before) or not has_ended(before))
         may_be_copy = _lacks_a_tag(self._twins) or self.copies(name, "") is Evidence.COPY_OF_RESULT
         if not (may_be_shown or may_be_copy or self._held or self._user_message_ends):
             self.attempts.announce(name)
@@ -168,44 +168,49 @@ class Decider:
         else:
             self._emit(text)
 
-    def take(self, piece: Piece, place: Place) -> None:
-        self._seen.add(piece.effect)
-        self.attempts.has_loose_tags |= piece.effect is Effect.STRAY
-        if piece.raw.startswith(self._user_message_ends) or piece.effect is Effect.TO_USER:
-            self._user_message_ends = piece.closers if piece.effect is Effect.TO_USER else ()
-        if piece.effect is Effect.MAY_END_REASONING:
-            self.mark_as_drafts(piece.raw, were_reasoning=False)
-        if piece.effect is Effect.MADE_UP:
+    def take(self, segment: Segment, context: Context) -> None:
+        self._seen.add(segment.kind)
+        self.attempts.has_loose_tags |= segment.kind is SegmentKind.STRAY
+        if segment.raw.startswith(self._user_message_ends) or segment.kind is SegmentKind.TO_USER:
+            self._user_message_ends = segment.closers if segment.kind is SegmentKind.TO_USER else ()
+        if segment.kind is SegmentKind.MAY_END_REASONING:
+            self.mark_as_drafts(segment.raw, were_reasoning=False)
+        if segment.kind is SegmentKind.MADE_UP:
             self.end_run("")
             self.output.note_call()
-            self.output.drop(piece.raw)
+            self.output.drop(segment.raw)
             self.output.has_made_up = True
-            self._make(list(piece.calls))
-        elif piece.effect not in (Effect.PROSE, Effect.MENTION, Effect.SAMPLE_TURN, Effect.MAY_END_REASONING):
-            self._take_markup(self._in_context(piece) if piece.calls else piece, place)
-        elif piece.calls:
-            self.end_run(piece.raw)
-            self._keep([piece], piece.evidence)
+            self._make(list(segment.calls))
+        elif segment.kind not in (
+            SegmentKind.PROSE,
+            SegmentKind.MENTION,
+            SegmentKind.SAMPLE_TURN,
+            SegmentKind.MAY_END_REASONING,
+        ):
+            self._take_markup(self._in_context(segment) if segment.calls else segment, context)
+        elif segment.calls:
+            self.end_run(segment.raw)
+            self._keep([segment], segment.evidence)
         else:
-            self.say(piece.raw)
+            self.say(segment.raw)
 
-    def _take_markup(self, piece: Piece, place: Place) -> None:
-        if piece.calls and self._held and self._held[0].evidence is not piece.evidence:
-            self._settle_before(piece)
-        self._append(piece, place)
-        self._after_markup |= piece.effect is not Effect.LOOSE
-        if piece.effect is Effect.LOOSE and (wrapper := compiled(r"<(\w+)>").match(piece.raw)):
-            self._litter = f"{_LITTER}|</{wrapper[1]}>"
-        if piece.calls:
-            self._held.append(piece)
-            self._twins = piece.calls if piece.evidence in _IN_TAGS else ()
+    def _take_markup(self, segment: Segment, context: Context) -> None:
+        if segment.calls and self._held and self._held[0].evidence is not segment.evidence:
+            self._settle_before(segment)
+        self._append(segment, context)
+        self._after_markup |= segment.kind is not SegmentKind.LOOSE
+        if segment.kind is SegmentKind.LOOSE and (wrapper := compiled(r"<(\w+)>").match(segment.raw)):
+            self._leftover_tags = f"{_LEFTOVER_TAGS}|</{wrapper[1]}>"
+        if segment.calls:
+            self._held.append(segment)
+            self._twins = segment.calls if segment.evidence in _IN_TAGS else ()
             # Nothing that follows can change it.
-            if piece.evidence is Evidence.TAGS and self._run_place.starts_line and not self._may_be_fenced():
+            if segment.evidence is Evidence.TAGS and self._run_context.starts_line and not self._may_be_fenced():
                 self._settle("\n")
 
     @property
     def room_for_calls(self) -> int:
-        return self.attempts.most - len(self.attempts.calls) - sum(len(piece.calls) for piece in self._held)
+        return self.attempts.most - len(self.attempts.calls) - sum(len(segment.calls) for segment in self._held)
 
     def note_name(self, name: re.Match[str]) -> None:
         """A tool's name comes next as prose, at that place in the next text."""
@@ -218,7 +223,7 @@ class Decider:
         self._settle(after)
 
     def note_reasoning(self) -> None:
-        self._seen.add(Effect.REASONING)
+        self._seen.add(SegmentKind.REASONING)
         self._twins, self._after_markup = (), True
         self.quoting.add_markup()
 
@@ -232,7 +237,7 @@ class Decider:
 
     def finish(self) -> None:
         if (self._held or self._twins) and compiled(_LAST_FENCE).match(self._gap):
-            self._append(Piece(Effect.LOOSE, self._gap))
+            self._append(Segment(SegmentKind.LOOSE, self._gap))
             self._gap = ""
         self.end_run("")
         self.quoting.finish()
@@ -247,34 +252,34 @@ class Decider:
         if self._after_markup and not prose.isspace():
             self._after_markup = False
 
-    def _in_context(self, piece: Piece) -> Piece:
+    def _in_context(self, segment: Segment) -> Segment:
         """The piece, as what stands around it makes it out."""
-        calls, twins = piece.calls, self._twins
+        calls, twins = segment.calls, self._twins
         shares_a_tag = (not has_start_tag(calls[0]) or _lacks_a_tag(twins)) and len(calls) == len(twins)
-        if shares_a_tag and piece.evidence is not Evidence.UNKNOWN_TAGS and all(map(is_copy, calls, twins)):
-            return Piece(Effect.MARKUP, piece.raw, repair=repair_of("repeated_object"))
-        copy = self.copies(piece.raw, calls[0].name) if any(call.name for call in calls) else None
-        is_tagged = piece.evidence in _IN_TAGS
+        if shares_a_tag and segment.evidence is not Evidence.UNKNOWN_TAGS and all(map(is_copy, calls, twins)):
+            return Segment(SegmentKind.MARKUP, segment.raw, repair=repair_of("repeated_object"))
+        copy = self.copies(segment.raw, calls[0].name) if any(call.name for call in calls) else None
+        is_tagged = segment.evidence in _IN_TAGS
         if copy is Evidence.COPY_OF_RESULT:
-            return piece._replace(evidence=copy)
+            return segment._replace(evidence=copy)
         if self._user_message_ends:
-            return piece._replace(evidence=Evidence.BLOCK if is_tagged else Evidence.SAMPLE)
+            return segment._replace(evidence=Evidence.BLOCK if is_tagged else Evidence.SAMPLE)
         if is_tagged and (copy or (self._held and self._held[0].evidence is Evidence.COPY_OF_PROMPT)):
-            return piece._replace(evidence=Evidence.COPY_OF_PROMPT)
-        return piece
+            return segment._replace(evidence=Evidence.COPY_OF_PROMPT)
+        return segment
 
     def _weigh_gap(self, is_whole: bool) -> None:
         """Add the gap's space and litter to the run, and settle that once prose follows. `is_whole`: no more comes."""
         gap, pos = self._gap, 0
-        fillers = r"[\s,;]+" if self._held and not self._run_place.starts_line else r"\s+"
+        fillers = r"[\s,;]+" if self._held and not self._run_context.starts_line else r"\s+"
         while start := gap[pos : pos + WINDOW]:
             may_wait = not is_whole and len(start) < WINDOW and not start[0].isspace()
-            if may_wait and any(may_change(pattern, start) for pattern in (self._litter, _LAST_FENCE)):
+            if may_wait and any(may_change(pattern, start) for pattern in (self._leftover_tags, _LAST_FENCE)):
                 break
             if found := compiled(fillers).match(start):
-                self._append(Piece(Effect.PROSE, found[0]))
-            elif (self._held or self._twins) and (found := compiled(self._litter).match(start)):
-                self._append(Piece(Effect.LOOSE, found[0]))
+                self._append(Segment(SegmentKind.PROSE, found[0]))
+            elif (self._held or self._twins) and (found := compiled(self._leftover_tags).match(start)):
+                self._append(Segment(SegmentKind.LOOSE, found[0]))
             else:
                 self._settle(start[:4] if start.startswith("```") else start[0])
                 self._twins, self._gap = (), ""
@@ -283,66 +288,78 @@ class Decider:
             pos += found.end()
         self._gap = gap[pos:]
 
-    def _append(self, piece: Piece, place: Place | None = None) -> None:
-        self._run_place = self._run_place if self._run else place or Place(opens_reply=self.output.content.is_blank)
-        self._run.append(piece)
+    def _append(self, segment: Segment, context: Context | None = None) -> None:
+        self._run_context = (
+            self._run_context if self._run else context or Context(opens_reply=self.output.content.is_blank)
+        )
+        self._run.append(segment)
 
-    def _settle_before(self, piece: Piece) -> None:
+    def _settle_before(self, segment: Segment) -> None:
         """Calls of another kind follow the held ones. The wrappers between belong to the later."""
-        last = max(place for place, it in enumerate(self._run) if it.effect not in (Effect.WRAPPER, Effect.PROSE))
+        last = max(
+            index for index, it in enumerate(self._run) if it.kind not in (SegmentKind.WRAPPER, SegmentKind.PROSE)
+        )
         self._run, later = self._run[: last + 1], self._run[last + 1 :]
-        before = "\n" if any("\n" in it.raw for it in later) else self._run_place.before
-        if not has_start_tag(piece.calls[0]) and piece.evidence is Evidence.TAGS:
+        before = "\n" if any("\n" in it.raw for it in later) else self._run_context.before
+        if not has_start_tag(segment.calls[0]) and segment.evidence is Evidence.TAGS:
             self._settle("")  # An end tag alone closes the bare calls before it too.
         else:  # On one line, the rest of the sentence is not known yet.
             self._settle("\n" if before == "\n" else ".")
-        self._run, self._run_place = later, Place(before, self.output.content.is_blank, shares_line=before != "\n")
+        self._run, self._run_context = later, Context(before, self.output.content.is_blank, shares_line=before != "\n")
 
     def _settle(self, after: str) -> None:
         evidence = self._evidence_in_line(after) if self._held else None
-        run, self._run, self._held, place = self._run, [], [], self._run_place
+        run, self._run, self._held, context = self._run, [], [], self._run_context
         if evidence and self._outcome(evidence, after) is not Outcome.MADE:
             self._keep(run, evidence)
             return
         is_beside_call = bool(evidence or self._twins)
         # Markup in a sentence is words. And in a reply with no call, a token between two texts ends nothing.
-        has_header = any(it.effect in (Effect.WRAPPER, Effect.TO_USER) for it in run)
-        ends_nothing = not (place.opens_reply or place.after_markup or self.attempts.calls or has_header)
-        is_text = after and not is_beside_call and (ends_nothing or (place.in_sentence and place.before[-1] in " `"))
+        has_header = any(it.kind in (SegmentKind.WRAPPER, SegmentKind.TO_USER) for it in run)
+        ends_nothing = not (context.opens_reply or context.after_markup or self.attempts.calls or has_header)
+        is_text = (
+            after and not is_beside_call and (ends_nothing or (context.in_sentence and context.before[-1] in " `"))
+        )
         if evidence:
             self.output.note_call()
-        for piece in run:
-            if is_text or piece.effect is Effect.PROSE or (piece.effect is Effect.LOOSE and not is_beside_call):
-                self._emit(piece.raw)
+        for segment in run:
+            if (
+                is_text
+                or segment.kind is SegmentKind.PROSE
+                or (segment.kind is SegmentKind.LOOSE and not is_beside_call)
+            ):
+                self._emit(segment.raw)
                 continue
-            self.output.drop(piece.raw)
+            self.output.drop(segment.raw)
             self.quoting.add_markup()
-            self._empty_wrapper, self._after_markup = piece.if_empty or self._empty_wrapper, True
-            self._make([amended(it, standing=Standing.IN_SENTENCE) if place.in_sentence else it for it in piece.calls])
+            self._empty_wrapper, self._after_markup = segment.if_empty or self._empty_wrapper, True
+            self._make(
+                [amended(it, placement=Placement.IN_SENTENCE) if context.in_sentence else it for it in segment.calls]
+            )
         if is_beside_call:
-            self.attempts.repair_last([repair for piece in run if (repair := self._flaw_in(piece))])
+            self.attempts.repair_last([repair for segment in run if (repair := self._flaw_in(segment))])
 
-    def _flaw_in(self, piece: Piece) -> Repair | None:
+    def _flaw_in(self, segment: Segment) -> Repair | None:
         """What is wrong with this piece of the markup around a call that is made."""
-        self._awaited += [piece.awaits] if piece.awaits else []
-        if piece.calls or piece.effect not in (Effect.MARKUP, Effect.LOOSE):
+        self._awaited += [segment.awaits] if segment.awaits else []
+        if segment.calls or segment.kind not in (SegmentKind.MARKUP, SegmentKind.LOOSE):
             return None
-        if self._awaited[-1:] == [piece.raw]:
+        if self._awaited[-1:] == [segment.raw]:
             self._awaited.pop()
             return None
-        return piece.repair or (MISSING_TAG if piece.effect is Effect.MARKUP else repair_of("leaked_token"))
+        return segment.repair or (MISSING_TAG if segment.kind is SegmentKind.MARKUP else repair_of("leaked_token"))
 
     def _outcome(self, evidence: Evidence, after: str) -> Outcome:
-        return outcome_of(evidence, Position.of(not self._run_place.opens_reply, bool(after)))
+        return outcome_of(evidence, Position.of(not self._run_context.opens_reply, bool(after)))
 
     def _evidence_in_line(self, after: str) -> Evidence:
         """The held calls' evidence, unless they are in tags and the text on their line speaks against them."""
-        evidence, before = self._held[0].evidence, self._run_place.before
+        evidence, before = self._held[0].evidence, self._run_context.before
         rest = _rest_of_line(self._run, after)
         is_quoted = has_open_quote(before)
         if evidence not in (*_IN_TAGS, Evidence.UNCLEAR):
             return Evidence.IN_SENTENCE if is_quoted and rest.strip() and evidence is Evidence.BARE else evidence
-        if self._run_place.starts_line:
+        if self._run_context.starts_line:
             is_fenced = compiled(r"\s*`{3}[`\s]").match(after or self._run[-1].raw + "\n") and self._may_be_fenced()
             return Evidence.UNCLEAR if is_fenced else evidence
         if not rest.strip() or _interrupts(before, self._run[0], rest):
@@ -352,11 +369,11 @@ class Decider:
 
     def _may_be_fenced(self) -> bool:
         """A fence that has just closed may as well have opened inside another, as in a Markdown file."""
-        return "```" in self._run_place.before
+        return "```" in self._run_context.before
 
     def _sentence_shows_a_call(self) -> bool:
         """Whether the open sentence has shown another call. Half of "I send A and then B" must not run."""
-        last, before = self.kept[-1] if self.kept else None, self._run_place.before
+        last, before = self.kept[-1] if self.kept else None, self._run_context.before
         since = self.quoting.length - last.end if last and last.evidence is Evidence.IN_SENTENCE else 0
         return 0 < since <= len(before) and not compiled(rf"[\n{SENTENCE_ENDS}]").search(before[-since:])
 
@@ -366,50 +383,56 @@ class Decider:
             self.output.note_call()
             self.attempts.add(calls, self.quoting.length)
 
-    def _keep(self, run: list[Piece], evidence: Evidence) -> None:
+    def _keep(self, run: list[Segment], evidence: Evidence) -> None:
         """Leaves these pieces in the text. The review decides their calls once the whole reply is known."""
-        start, inner = self.quoting.length, [place for place, piece in enumerate(run) if not _frames_message(piece)]
-        calls = [piece for piece in run if piece.calls]
+        start, inner = self.quoting.length, [index for index, segment in enumerate(run) if not _frames_message(segment)]
+        calls = [segment for segment in run if segment.calls]
         keeps_all = evidence is not calls[0].evidence  # Its sentence holds the tokens too.
         first = 0 if evidence in (Evidence.COPY_OF_RESULT, Evidence.COPY_OF_PROMPT) else inner[0]  # And so may a copy.
-        for place, piece in enumerate(run):
-            if not (keeps_all or first <= place <= inner[-1] or piece.effect is Effect.PROSE):
-                self.output.drop(piece.raw)
+        for index, segment in enumerate(run):
+            if not (keeps_all or first <= index <= inner[-1] or segment.kind is SegmentKind.PROSE):
+                self.output.drop(segment.raw)
                 continue
-            self.quoting.add_unseen(piece.raw)
-            self.output.say(piece.raw)
-        found = tuple(call for piece in calls for call in piece.calls)
-        self.kept.append(Kept(start, self.quoting.length, found, evidence, self.attempts.put_aside()))
+            self.quoting.add_unseen(segment.raw)
+            self.output.say(segment.raw)
+        found = tuple(call for segment in calls for call in segment.calls)
+        self.kept.append(CallsLeftInText(start, self.quoting.length, found, evidence, self.attempts.put_aside()))
         self._twins, self._after_markup, self._empty_wrapper = (), False, None
 
 
 def _lacks_a_tag(calls: tuple[CallPart, ...]) -> bool:
-    return any(MISSING_TAG in written_of(it).repairs for it in calls[-1:])
+    return any(MISSING_TAG in text_form_of(it).repairs for it in calls[-1:])
 
 
-def _opens_message(piece: Piece) -> bool:
-    return piece.effect in (Effect.TO_USER, Effect.WRAPPER) and piece.raw.endswith("|>") and not piece.if_empty
+def _opens_message(segment: Segment) -> bool:
+    return (
+        segment.kind in (SegmentKind.TO_USER, SegmentKind.WRAPPER)
+        and segment.raw.endswith("|>")
+        and not segment.if_empty
+    )
 
 
-def _frames_message(piece: Piece) -> bool:
+def _frames_message(segment: Segment) -> bool:
     """Whether it is space, or a template's markup around a message."""
-    return _opens_message(piece) or piece.effect in (Effect.TOKEN, Effect.ANSWER_TAG) or piece.raw.isspace()
+    return (
+        _opens_message(segment) or segment.kind in (SegmentKind.TOKEN, SegmentKind.ANSWER_TAG) or segment.raw.isspace()
+    )
 
 
-def _rest_of_line(run: list[Piece], after: str) -> str:
+def _rest_of_line(run: list[Segment], after: str) -> str:
     """The text after the run's last markup, on its line. A new message starts a new line."""
-    for piece in reversed(run):
-        if piece.effect is not Effect.PROSE:
-            space = "\n" if _opens_message(piece) else piece.raw[len(piece.raw.rstrip()) :]
+    for segment in reversed(run):
+        if segment.kind is not SegmentKind.PROSE:
+            space = "\n" if _opens_message(segment) else segment.raw[len(segment.raw.rstrip()) :]
             return (space + after).partition("\n")[0]
-        after = piece.raw + after
+        after = segment.raw + after
     return ""
 
 
-def _interrupts(before: str, first: Piece, rest: str) -> bool:
+def _interrupts(before: str, first: Segment, rest: str) -> bool:
     """Whether calls stand where no sentence could hold them, as templates leave them in running text.
 
     That is in the middle of a word, or between two sentences in a section that a special token opens.
     """
-    is_section = first.effect is Effect.WRAPPER and first.raw.startswith(("<|", "<｜")) and bool(first.if_empty)
+    is_section = first.kind is SegmentKind.WRAPPER and first.raw.startswith(("<|", "<｜")) and bool(first.if_empty)
     return bool(compiled("[A-Za-z]{2}").match(before[-1] + rest)) or (is_section and has_ended(before))

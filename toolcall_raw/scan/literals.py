@@ -24,7 +24,7 @@ from ..repair.literal import AFTER_UNIT, CLOSING_QUOTES, ESCAPED_QUOTE, RAW_QUOT
 from .cursor import SPACE, Cursor, Paused, compiled, markers
 from .dialects import AFFIXED, Affix
 from .patterns import CALL_KEYS, NAME_KEYS, NESTING_KEYS, OTHER_ARGUMENT_KEYS, PYTHON_HEAD, USUAL_ARGUMENT_KEYS
-from .segments import Place, amended, call_of, is_copy, refused, repaired
+from .segments import Context, amended, call_of, is_copy, refused, repaired
 from .starts import QUOTES, Grammar
 
 # From the finished text of one call object or Python call to calls.
@@ -48,7 +48,7 @@ _QUOTED = Fault("malformed", "a call and its name must not be in quotes")
 
 
 @dataclass
-class Envelopes:
+class KnownTools:
     """Reads calls for one toolbox. `offered` has each tool's parameters, and is None where the tools are unknown."""
 
     offered: Mapping[str, Collection[str]] | None
@@ -163,12 +163,12 @@ class ScanInput:
     """A reader consumes the cursor's text. Beside its piece, it hands out only what a UI shows of an open call."""
 
     grammar: Grammar
-    envelopes: Envelopes
+    tools: KnownTools
     limits: Limits
     look_into: Callable[[str], list[CallPart]]  # Gives the calls in a text that must not run.
     is_nested: bool  # This scan is such a look.
     cursor: Cursor = field(default_factory=Cursor)
-    place: Place = field(default_factory=Place)  # Of the start that is being read.
+    context: Context = field(default_factory=Context)  # Of the start that is being read.
     announce: Callable[[str], object] = lambda name: None  # Takes the name of a call that has begun.
     preview: Callable[[], Any] | None = None  # Gives the open call's arguments so far.
 
@@ -178,7 +178,7 @@ class ScanInput:
         `<xsl:function name="f">` teaches nothing, unless `f` is a tool or a call's markup stands before it.
         """
         tag, before = (yield from self.cursor.look(AFFIXED)), self.grammar
-        if tag and (not tag["name"] or after_markup or self.envelopes.is_offered(tag["name"])):
+        if tag and (not tag["name"] or after_markup or self.tools.is_offered(tag["name"])):
             self.grammar = before.with_affix(Affix(tag["prefix"], tag["suffix"] or tag["late"] or ""))
         return self.grammar is not before
 
@@ -206,9 +206,9 @@ class LiteralBody:
     def __init__(self, source: ScanInput) -> None:
         self._source = source
         self._cursor = source.cursor
-        self._envelopes = source.envelopes
+        self._tools = source.tools
         self._pieces: list[str] = []
-        self._preview: Callable[[str], Any] = source.envelopes.preview_object
+        self._preview: Callable[[str], Any] = source.tools.preview_object
         self._in_print = False  # The call stands in `print(…)`.
         self._is_too_deep = self._ends_balanced = False
         self.fenced = False
@@ -248,7 +248,7 @@ class LiteralBody:
                 yield from self._read_object(tagged, keyed, announces=tagged and not (keyed or may_stutter))
             elif char == '"' and tagged and python is None and (yield from cursor.look(r'"\s*\{')):
                 python = False
-                self._calls += self._envelopes.read_object((yield from self._span(to_next_tag=True)))[0]
+                self._calls += self._tools.read_object((yield from self._span(to_next_tag=True)))[0]
             elif char == "p" and tagged and (printed := (yield from cursor.look(_PRINTED))):
                 self._pieces.append(cursor.take(printed[0]))
                 self._in_print = True
@@ -278,14 +278,14 @@ class LiteralBody:
         yield from self._open_fence()
         is_unusual = syntax is not Syntax.PYTHON and (yield from cursor.next_char()) == "("
         syntax, texts = Syntax.PYTHON if is_unusual else syntax, []
-        self._preview = lambda raw: preview(raw, self._envelopes.depth, syntax)
+        self._preview = lambda raw: preview(raw, self._tools.depth, syntax)
         while self.whole and (yield from cursor.next_char()) in ("(" if syntax is Syntax.PYTHON else "{", "｛"):
             texts.append((yield from self._span()))
             texts.append((yield from self._skip_separators()) if self.whole else "")
         if not texts:
             texts.append((yield from self._span(to_next_tag=True)))
         text = "".join(texts[:-1]) + texts[-1].rstrip()
-        call = call_of(name, text) if syntax is Syntax.JSON else self._envelopes.read_arguments(name, text, syntax)
+        call = call_of(name, text) if syntax is Syntax.JSON else self._tools.read_arguments(name, text, syntax)
         self._calls.append(call if text.strip() or (yield from cursor.next_char()) else call.refused(CUT_OFF))
         if is_unusual:
             self._pieces[-1] += cursor.take((yield from cursor.at(markers(">"))))  # As in `<function=f({})>`.
@@ -294,7 +294,7 @@ class LiteralBody:
     def read_unknown(self, fault: Fault) -> Paused[None]:
         """Pass over a body that no row can read."""
         raw = yield from self._span(to_next_tag=True)
-        name = next(filter(self._envelopes.is_offered, re.findall(r"[\w.-]*\w", raw[:200])), "")
+        name = next(filter(self._tools.is_offered, re.findall(r"[\w.-]*\w", raw[:200])), "")
         is_closed = self._ends_balanced and re.search(r"(?:[})\]]|/[^<>]*>)\s*\Z", raw[-200:])
         self._calls.append(refused(fault if is_closed or (yield from self._cursor.next_char()) else CUT_OFF, raw, name))
 
@@ -315,9 +315,9 @@ class LiteralBody:
         cursor.unread(tail)
         gap = self._pieces[-1]
         before = self._pieces[-2][-12:] if len(self._pieces) > 1 else ""
-        words = _LEAKED_TOKENS.sub("", tail.partition("`")[0] if self._source.place.in_ticks else tail)
+        words = _LEAKED_TOKENS.sub("", tail.partition("`")[0] if self._source.context.in_ticks else tail)
         marks = "" if self.fenced else gap.rpartition("]")[2]
-        if self._source.place.shares_line and compiled(_SENTENCE_GOES_ON).match(marks + words + stop):
+        if self._source.context.shares_line and compiled(_SENTENCE_GOES_ON).match(marks + words + stop):
             self._pieces[-1] = gap.removesuffix(marks)  # It is all prose, and a call in a sentence does not run.
             cursor.unread(marks)
         elif could_continue(before, gap + words):
@@ -333,7 +333,7 @@ class LiteralBody:
             self._calls[-1] = repaired(self._calls[-1], repair_of(code))
 
     def _open_fence(self) -> Paused[None]:
-        if not self._source.place.in_ticks and (fence := (yield from self._cursor.look(_FENCE_OPENER))):
+        if not self._source.context.in_ticks and (fence := (yield from self._cursor.look(_FENCE_OPENER))):
             self._pieces += [self._cursor.take(fence[0]), (yield from self._cursor.run(SPACE))]
             self.fenced = True
 
@@ -364,23 +364,23 @@ class LiteralBody:
         raw = yield from self._span()
         end_tag_follows = not self.whole and (yield from self._cursor.at(grammar.after_call)) in grammar.closers
         if tagged or not is_definition(raw):
-            calls, shaped = self._envelopes.read_object(raw, end_tag_follows and tagged, keyed)
+            calls, shaped = self._tools.read_object(raw, end_tag_follows and tagged, keyed)
             self._calls += calls
             self.shaped |= shaped
 
     def _python_head(self, first: bool) -> Paused[re.Match[str] | None]:
         head = yield from self._cursor.look(PYTHON_HEAD)
-        if head and not (first or self.in_list or self._envelopes.is_offered(head["name"])):
+        if head and not (first or self.in_list or self._tools.is_offered(head["name"])):
             return head if (yield from self._cursor.look(_KEYWORD_NEXT)) else None
         return head
 
     def _read_python(self, head: re.Match[str], announces: bool) -> Paused[None]:
         if announces:
             self._source.announce(head["name"])
-        self.shaped |= self._envelopes.is_offered(head["name"]) or bool((yield from self._cursor.look(_KEYWORD_NEXT)))
-        self._preview = lambda raw: preview(raw[head.end() - 1 :], self._envelopes.depth, Syntax.PYTHON)
+        self.shaped |= self._tools.is_offered(head["name"]) or bool((yield from self._cursor.look(_KEYWORD_NEXT)))
+        self._preview = lambda raw: preview(raw[head.end() - 1 :], self._tools.depth, Syntax.PYTHON)
         raw = yield from self._span(self._cursor.take(head[0][:-1]))
-        self._calls.append(self._envelopes.read_python(head, raw))
+        self._calls.append(self._tools.read_python(head, raw))
         if head["quote"] and not head["closed"] and (yield from self._cursor.next_char()) == head["quote"]:
             self._pieces.append(self._cursor.take(head["quote"]))
 
@@ -429,7 +429,7 @@ class _Brackets:
         if marker in self._source.grammar.openers:
             # Anywhere else it is likelier to be inside a value that lost its quotes.
             return self._previous == "\n" or self._last_visible in _AFTER_VALUE
-        return marker in self._source.grammar.stops or (marker == "`" and self._source.place.in_ticks)
+        return marker in self._source.grammar.stops or (marker == "`" and self._source.context.in_ticks)
 
     def _string(self, closer: str) -> Paused[None]:
         cursor = self._source.cursor

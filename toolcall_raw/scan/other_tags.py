@@ -12,122 +12,122 @@ from .dialects import AFFIXED, ANSWER_TAGS, HALF_AFFIXED, THOUGHT_END, THOUGHT_S
 from .literals import ScanInput
 from .parameters import read_parameters
 from .segments import (
-    Effect,
+    Context,
     Evidence,
-    Piece,
-    Place,
+    Segment,
+    SegmentKind,
     Start,
-    calls_piece,
+    calls_segment,
     has_ended,
     has_start_tag,
     is_word,
     refused,
-    written_of,
+    text_form_of,
 )
 
 
-def read_token(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
+def read_token(source: ScanInput, start: Start, context: Context) -> Paused[Segment]:
     token = source.cursor.take(start.text)
-    is_text = not (place.after_markup and place.last_call) and (yield from is_word(source.cursor, place.before))
-    return Piece(Effect.PROSE if is_text else Effect.TOKEN, token)
+    is_text = not (context.after_markup and context.last_call) and (yield from is_word(source.cursor, context.before))
+    return Segment(SegmentKind.PROSE if is_text else SegmentKind.TOKEN, token)
 
 
-def read_closer(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
+def read_closer(source: ScanInput, start: Start, context: Context) -> Paused[Segment]:
     cursor, grammar, closer = source.cursor, source.grammar, start.text
-    may_end_text = closer == table.END_OF_SEQUENCE and "<s>" not in place.before
+    may_end_text = closer == table.END_OF_SEQUENCE and "<s>" not in context.before
     if closer in table.MESSAGE_ENDS or (may_end_text and (yield from cursor.look(r"</s>\s*\Z"))):
-        return (yield from read_token(source, start, place))
+        return (yield from read_token(source, start, context))
     cursor.take(closer)
-    if place.after_markup and place.last_call:
-        return Piece(Effect.MARKUP, closer)
-    follows_body = place.before.rstrip().endswith(("```", "}", "]", ")", *grammar.ends_before.get(closer, ())))
-    if Effect.MENTION in place.seen or (not follows_body and (yield from is_word(cursor, place.before))):
-        return Piece(Effect.PROSE, closer)
+    if context.after_markup and context.last_call:
+        return Segment(SegmentKind.MARKUP, closer)
+    follows_body = context.before.rstrip().endswith(("```", "}", "]", ")", *grammar.ends_before.get(closer, ())))
+    if SegmentKind.MENTION in context.seen or (not follows_body and (yield from is_word(cursor, context.before))):
+        return Segment(SegmentKind.PROSE, closer)
     if follows_body and closer in grammar.end_tags:
-        call = refused(NO_START._replace(position=-1), place.before.strip() + closer)
-        return calls_piece(closer, [call], grammar.dialect_of[closer])
-    return Piece(Effect.MARKUP if place.after_markup or place.last_call else Effect.LOOSE, closer)
+        call = refused(NO_START._replace(position=-1), context.before.strip() + closer)
+        return calls_segment(closer, [call], grammar.dialect_of[closer])
+    return Segment(SegmentKind.MARKUP if context.after_markup or context.last_call else SegmentKind.LOOSE, closer)
 
 
-def read_key(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
+def read_key(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:
     """Read parameters whose call's start is lost."""
-    row, follows_call = source.grammar.key_starts[start.text], place.after_markup and place.last_call
-    has_other_uses = row.needs_tool and not (follows_call or place.opens_reply)
-    if place.in_sentence or has_other_uses or not (row.tags and (yield from source.cursor.look(row.tags.key))):
+    row, follows_call = source.grammar.key_starts[start.text], context.after_markup and context.last_call
+    has_other_uses = row.needs_tool and not (follows_call or context.opens_reply)
+    if context.in_sentence or has_other_uses or not (row.tags and (yield from source.cursor.look(row.tags.key))):
         return None
     call = yield from read_parameters(source, row, "")
-    piece = calls_piece(call.source, [call], row.dialect)
-    return piece._replace(effect=Effect.STRAY) if follows_call else piece  # They could be the rest of that call.
+    segment = calls_segment(call.source, [call], row.dialect)
+    return segment._replace(kind=SegmentKind.STRAY) if follows_call else segment  # They could be the rest of that call.
 
 
-def read_value_end(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
+def read_value_end(source: ScanInput, start: Start, context: Context) -> Paused[Segment]:
     """Reads a stray `</parameter>` or its like: we missed a call's start, or ended one too early."""
-    cursor, end, last = source.cursor, source.cursor.take(start.text), place.last_call
-    has_raw_values = last and (written_of(last).untyped or written_of(last).dialect in source.grammar.in_tags)
-    if place.after_markup and last and not has_raw_values:
-        return Piece(Effect.MARKUP, end)
+    cursor, end, last = source.cursor, source.cursor.take(start.text), context.last_call
+    has_raw_values = last and (text_form_of(last).untyped or text_form_of(last).dialect in source.grammar.in_tags)
+    if context.after_markup and last and not has_raw_values:
+        return Segment(SegmentKind.MARKUP, end)
     space = yield from cursor.run(SPACE)
     is_stray = yield from cursor.at(source.grammar.after_value)
     cursor.unread(space)
-    return Piece(Effect.STRAY if is_stray else Effect.PROSE, end)
+    return Segment(SegmentKind.STRAY if is_stray else SegmentKind.PROSE, end)
 
 
-def read_raw_quote(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
+def read_raw_quote(source: ScanInput, start: Start, context: Context) -> Paused[Segment]:
     """After a call in its dialect, it shows that a quote lost its partner. Elsewhere it may open a value."""
     cursor, quote = source.cursor, source.cursor.take(start.text)
-    if place.last_call and written_of(place.last_call).dialect == source.grammar.quotes[quote]:
-        return Piece(Effect.STRAY, quote)
-    if not place.before.endswith((":", "[", ",")):
-        return Piece(Effect.PROSE, quote)
+    if context.last_call and text_form_of(context.last_call).dialect == source.grammar.quotes[quote]:
+        return Segment(SegmentKind.STRAY, quote)
+    if not context.before.endswith((":", "[", ",")):
+        return Segment(SegmentKind.PROSE, quote)
     inside, closer = yield from cursor.text_until(markers(quote))
     hidden = () if closer else tuple(source.look_into(inside))
-    return Piece(Effect.PROSE, quote + inside + cursor.take(closer), hidden, Evidence.UNCLEAR)
+    return Segment(SegmentKind.PROSE, quote + inside + cursor.take(closer), hidden, Evidence.UNCLEAR)
 
 
-def read_half_opener(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
+def read_half_opener(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:
     """The reply ends in the middle of a marker, such as `<tool_ca`."""
     yield from ()
     half = start.text.rstrip()
     plain = re.sub(r"<.*(?=tool_c|function_c)", "<", half) if compiled(HALF_AFFIXED).match(half) else half
-    if place.in_sentence or not re.match(r"[^\w`]+\w{3}", half):
+    if context.in_sentence or not re.match(r"[^\w`]+\w{3}", half):
         return None
     for opener, rows in source.grammar.rows.items():
         for row in rows if opener.startswith((half, plain)) else ():
             opens_call = row.weak is None or compiled(row.weak).match("")
             if opens_call and not row.needs_tool and row.body not in (Body.REASONING, Body.ANSWER):
-                return calls_piece(source.cursor.take(start.text), [refused(CUT_OFF, half)], row.dialect)
+                return calls_segment(source.cursor.take(start.text), [refused(CUT_OFF, half)], row.dialect)
     return None
 
 
 # Reads reasoning: `<think>` and its kin, and the text up to their closers.
 
 
-def read_thought_tag(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
+def read_thought_tag(source: ScanInput, start: Start, context: Context) -> Paused[Segment]:
     cursor, grammar, tag = source.cursor, source.grammar, source.cursor.take(start.text)
     is_token = tag not in grammar.kinds and tag.startswith("<|")
     closers = (grammar.reasoning[tag],) if tag in grammar.reasoning else closers_of(tag) if is_token else ()
     # "Write <think>this</think> first" shows the tags, though they are glued to their text.
-    line = "" if has_ended(place.before) else place.before.rpartition("\n")[2]
+    line = "" if has_ended(context.before) else context.before.rpartition("\n")[2]
     is_shown = line.strip() and (yield from cursor.look(r"[^\r\n]")) if closers else f"<{tag[2:]}" in line
-    is_text = is_shown or (yield from is_word(cursor, place.before))
+    is_text = is_shown or (yield from is_word(cursor, context.before))
     if closers:
-        if is_text and place.opens_reply:  # Some models write "<think> It is…", but then they close it.
+        if is_text and context.opens_reply:  # Some models write "<think> It is…", but then they close it.
             inside, closer = yield from cursor.text_until(markers(*closers))
             cursor.unread(inside)
             is_text = not closer
-        return Piece(Effect.PROSE, tag) if is_text else Piece(Effect.REASONING, tag, closers=closers)
+        return Segment(SegmentKind.PROSE, tag) if is_text else Segment(SegmentKind.REASONING, tag, closers=closers)
     if not is_text and (is_token or tag in grammar.kinds):
-        return Piece(Effect.END_OF_REASONING, tag)
-    return Piece(Effect.PROSE if place.has_reasoned else Effect.MAY_END_REASONING, tag)
+        return Segment(SegmentKind.END_OF_REASONING, tag)
+    return Segment(SegmentKind.PROSE if context.has_reasoned else SegmentKind.MAY_END_REASONING, tag)
 
 
-def read_answer_tag(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
+def read_answer_tag(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:
     """`<answer>` is markup only straight after reasoning, and its closer only after it."""
     yield from ()
-    if start.text in ANSWER_TAGS and place.has_reasoned and place.opens_reply:
-        return Piece(Effect.ANSWER_TAG, source.cursor.take(start.text))
-    is_closer = start.text not in ANSWER_TAGS and Effect.ANSWER_TAG in place.seen
-    return Piece(Effect.TOKEN, source.cursor.take(start.text)) if is_closer else None
+    if start.text in ANSWER_TAGS and context.has_reasoned and context.opens_reply:
+        return Segment(SegmentKind.ANSWER_TAG, source.cursor.take(start.text))
+    is_closer = start.text not in ANSWER_TAGS and SegmentKind.ANSWER_TAG in context.seen
+    return Segment(SegmentKind.TOKEN, source.cursor.take(start.text)) if is_closer else None
 
 
 def read_reasoning(source: ScanInput, closers: tuple[str, ...], think: Sink, any_closer: bool = False) -> Paused[str]:
@@ -176,29 +176,29 @@ _SURE_TURN = (
 )
 
 
-def read_speaker(source: ScanInput, start: Start, place: Place) -> Paused[Piece]:
+def read_speaker(source: ScanInput, start: Start, context: Context) -> Paused[Segment]:
     # After a call in a sentence, only a line break gives a label a line of its own.
-    is_in_line = place.shares_line and not source.cursor.text.endswith("\n", 0, source.cursor.pos)
+    is_in_line = context.shares_line and not source.cursor.text.endswith("\n", 0, source.cursor.pos)
     cursor, opener = source.cursor, source.cursor.take(start.text)
     if is_label := opener in table.SPEAKER_LABELS:
-        is_sure = bool(place.last_call) and (place.after_markup or "Observation" in opener)
+        is_sure = bool(context.last_call) and (context.after_markup or "Observation" in opener)
         is_text = is_in_line or (opener not in table.USER_LABELS and not is_sure)
     else:
-        is_text = not place.starts_line and (yield from is_word(cursor, place.before))
+        is_text = not context.starts_line and (yield from is_word(cursor, context.before))
         # A turn that starts a line, with no end token before it, may show what a template looks like.
-        follows_own_turn = not place.starts_line or (place.after_markup and not place.opens_reply)
-        is_sure = bool(place.last_call) or (follows_own_turn and Effect.SAMPLE_TURN not in place.seen)
+        follows_own_turn = not context.starts_line or (context.after_markup and not context.opens_reply)
+        is_sure = bool(context.last_call) or (follows_own_turn and SegmentKind.SAMPLE_TURN not in context.seen)
     if is_text or source.is_nested:
-        return Piece(Effect.PROSE if is_text else Effect.TOKEN, opener)
-    if opener in table.RESULTS and not place.last_call:
-        return (yield from _read_result(source, opener)) if place.starts_line else Piece(Effect.PROSE, opener)
-    if not is_sure and Effect.SAMPLE_TURN in place.seen:
-        return Piece(Effect.PROSE, opener)
+        return Segment(SegmentKind.PROSE if is_text else SegmentKind.TOKEN, opener)
+    if opener in table.RESULTS and not context.last_call:
+        return (yield from _read_result(source, opener)) if context.starts_line else Segment(SegmentKind.PROSE, opener)
+    if not is_sure and SegmentKind.SAMPLE_TURN in context.seen:
+        return Segment(SegmentKind.PROSE, opener)
     rest, _ = yield from cursor.text_until(markers())
-    if is_sure or _has_call_after_turn(source, place.before[-8:] + opener + rest):
-        return _as_made_up(source, opener, rest, place)
+    if is_sure or _has_call_after_turn(source, context.before[-8:] + opener + rest):
+        return _as_made_up(source, opener, rest, context)
     cursor.unread(opener + rest)  # With the opener, since the finder looks at what stands before a name.
-    return Piece(Effect.SAMPLE_TURN if rest.strip() or is_label else Effect.TOKEN, cursor.take(opener))
+    return Segment(SegmentKind.SAMPLE_TURN if rest.strip() or is_label else SegmentKind.TOKEN, cursor.take(opener))
 
 
 def _has_call_after_turn(source: ScanInput, text: str) -> bool:
@@ -206,22 +206,22 @@ def _has_call_after_turn(source: ScanInput, text: str) -> bool:
     return bool(turn and any(map(has_start_tag, source.look_into(text[turn.end() :]))))
 
 
-def _read_result(source: ScanInput, opener: str) -> Paused[Piece]:
+def _read_result(source: ScanInput, opener: str) -> Paused[Segment]:
     """A result block that follows no call stays in the text, and a call in it is refused."""
     inside, closer = yield from source.cursor.text_until(markers(table.RESULTS[opener]))
     calls = _calls_after(source, opener, inside, _IN_RESULT)
-    return Piece(Effect.PROSE, opener + inside + source.cursor.take(closer), calls, Evidence.IN_RESULT)
+    return Segment(SegmentKind.PROSE, opener + inside + source.cursor.take(closer), calls, Evidence.IN_RESULT)
 
 
-def _as_made_up(source: ScanInput, opener: str, rest: str, place: Place) -> Piece:
+def _as_made_up(source: ScanInput, opener: str, rest: str, context: Context) -> Segment:
     grammar = source.grammar
     # If the prompt opened reasoning that ends only now, the model was thinking a call and its result through.
     ends = f"(?P<end>{THOUGHT_END}|{any_of(set(grammar.reasoning_ends) - set(table.MESSAGE_ENDS))})"
     tag = compiled(f"{THOUGHT_START}|{any_of(grammar.reasoning)}|{ends}").search(rest)
-    if tag and tag["end"] and not (place.has_reasoned or Effect.MAY_END_REASONING in place.seen):
+    if tag and tag["end"] and not (context.has_reasoned or SegmentKind.MAY_END_REASONING in context.seen):
         source.cursor.unread(rest[tag.start() :])
-        return Piece(Effect.MAY_END_REASONING, opener + rest[: tag.start()])
-    return Piece(Effect.MADE_UP, opener + rest, _calls_after(source, opener, rest, MADE_UP))
+        return Segment(SegmentKind.MAY_END_REASONING, opener + rest[: tag.start()])
+    return Segment(SegmentKind.MADE_UP, opener + rest, _calls_after(source, opener, rest, MADE_UP))
 
 
 def _calls_after(source: ScanInput, opener: str, text: str, fault: Fault) -> tuple[CallPart, ...]:

@@ -7,7 +7,7 @@ import io
 from collections.abc import Callable, Collection, Iterable
 
 from ..model.events import CallStarted, Event, ReasoningDelta, TextDelta
-from ..model.message import IN_REASONING, NO_START, CallPart, Cut, Fault, Standing
+from ..model.message import IN_REASONING, NO_START, CallPart, Cut, Fault, Placement
 from ..model.names import resolve_name
 from ..model.values import Repair
 from .segments import amended, refused, repaired
@@ -43,7 +43,7 @@ class Events:
         return [item[0]("".join(item[1])) if isinstance(item, tuple) else item for item in pending]
 
 
-class Trimmed:
+class TrimmedText:
     """Text whose outer white space can still be dropped: space is passed on only once something follows it."""
 
     def __init__(self, kind: Callable[[str], Event], events: Events | None, start: str = "") -> None:
@@ -94,8 +94,8 @@ class Output:
         self._has_markup = False  # Plain text comes back exactly; space beside markup is dropped.
         self.has_made_up = False  # The model went on to write for another speaker.
         self.settled = 0  # So much of the text is known to stand before any call that is made.
-        self.content = Trimmed(TextDelta, events)
-        self.reasoning = Trimmed(ReasoningDelta, events)
+        self.content = TrimmedText(TextDelta, events)
+        self.reasoning = TrimmedText(ReasoningDelta, events)
 
     def say(self, text: str) -> None:
         self._length += len(text)
@@ -128,8 +128,8 @@ class Output:
 
     def content_was_reasoning(self) -> None:
         """The events have gone out as text, and are not sent again."""
-        earlier, self.content = self.content.value.strip(), Trimmed(TextDelta, self._events)
-        self.reasoning = Trimmed(ReasoningDelta, self._events, earlier)
+        earlier, self.content = self.content.value.strip(), TrimmedText(TextDelta, self._events)
+        self.reasoning = TrimmedText(ReasoningDelta, self._events, earlier)
 
     def finish(self) -> None:
         if not self._has_markup:
@@ -179,9 +179,9 @@ class Attempts:
         self._announced += announced
         for call in calls:
             if len(self.calls) <= self.most:
-                place = bisect.bisect_right(self._offsets, offset)
-                self._offsets.insert(place, offset)
-                self.calls.insert(place, call)
+                index = bisect.bisect_right(self._offsets, offset)
+                self._offsets.insert(index, offset)
+                self.calls.insert(index, call)
                 if self._announced < len(self.calls):
                     self.announce(call.name)
 
@@ -205,6 +205,6 @@ class Attempts:
             sent_again = {(call.name, call.source) for call in later}
             drafts = [it for it in drafts if not self._drafts_are_sure and (it.name, it.source) not in sent_again]
         return tuple(
-            amended(it, standing=Standing.DOUBTFUL) if it.fault is IN_REASONING and content.strip() else it
+            amended(it, placement=Placement.DOUBTFUL) if it.fault is IN_REASONING and content.strip() else it
             for it in (*drafts, *later)
         )

@@ -36,7 +36,7 @@ def read_parameters(source: ScanInput, row: Row, name: str) -> Paused[CallPart]:
     source.preview = body.preview
     is_whole = yield from body.read()
     source.preview = None
-    if not is_whole and not source.place.in_ticks and body.call.fault is not TOO_DEEP:
+    if not is_whole and not source.context.in_ticks and body.call.fault is not TOO_DEEP:
         stop = yield from source.cursor.until(markers(*row.closers, *row.openers), body.raw.write)
         body.raw.write(source.cursor.take(stop) if stop in row.closers else "")
     return amended(body.call, raw=body.raw.getvalue(), decoded=True, untyped=frozenset(body.untyped))
@@ -47,7 +47,7 @@ class _Body:
         assert row.tags
         self._cursor = source.cursor
         self._depth = source.limits.depth
-        self._declared = source.envelopes.parameters_of(name)
+        self._declared = source.tools.parameters_of(name)
         self._row = row
         self._tags = row.tags
         self._args: Json = {}

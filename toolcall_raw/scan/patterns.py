@@ -27,10 +27,10 @@ CALL_OBJECT = (
 )
 # With unknown tools there is no name to find: {"name": " or [f(a=
 ANY_CALL = rf"""\{{{_MEMBERS}{_key("name")}["']|\[{_GAP}[^\W\d][\w.-]{{0,127}}\({_GAP}\w{{1,64}}{_GAP}="""
-_OBJECT_LEAD = rf"[{{｛]{_MEMBERS}(?:{_key(*NAME_KEYS)})?"
+_OBJECT_BEFORE = rf"[{{｛]{_MEMBERS}(?:{_key(*NAME_KEYS)})?"
 NAME_KEY = rf"""{_key(*NAME_KEYS)}["'“]\Z"""  # "name": "
 # What stands before the name in a literal: [ or [{"name": "
-LITERAL_LEAD = rf"""\[{_GAP}(?:{_OBJECT_LEAD})?["'“`]?|{_OBJECT_LEAD}["'“]?"""
+LITERAL_BEFORE = rf"""\[{_GAP}(?:{_OBJECT_BEFORE})?["'“`]?|{_OBJECT_BEFORE}["'“]?"""
 
 _FILLERS = """action arg args argument arguments assistant call calling calls commentary default_api func function
 function_call function_name functions id input invoke invoking json name param parameter parameters params print
@@ -58,10 +58,10 @@ _BETWEEN_TAGS = (
 )
 # Tags, punctuation and a few words, and then perhaps the inside of a tag. Each text matches it in one way only.
 MARKUP = rf"{_AFTER_TAG}(?:{TAG}{_AFTER_TAG}|{_BETWEEN_TAGS}){{0,28}}(?:{_TAG_START}{IN_TAG}|</?)?"
-LEAD = rf"<(?:(?!/){_TAG_NAME}{IN_TAG}(?:>{MARKUP})?)?|(?:{_OTHER_START_TAG}){MARKUP}"
-# A quick test for where a `LEAD` or a `LITERAL_LEAD` may begin.
+MARKUP_BEFORE = rf"<(?:(?!/){_TAG_NAME}{IN_TAG}(?:>{MARKUP})?)?|(?:{_OTHER_START_TAG}){MARKUP}"
+# A quick test for where a `MARKUP_BEFORE` or a `LITERAL_BEFORE` may begin.
 _BRACKETS = rf"<\[{{｛{_OPENING_SYMBOLS}&"
-LEAD_START = rf"[{_BRACKETS}](?!/)(?:(?<=\[){_GAP}[{{｛])?[^\w{_BRACKETS}]{{0,36}}(?:(?P<letter>[^\W_]|(?<!<)_)|\Z)"
+FIRST_BRACKET = rf"[{_BRACKETS}](?!/)(?:(?<=\[){_GAP}[{{｛])?[^\w{_BRACKETS}]{{0,36}}(?:(?P<letter>[^\W_]|(?<!<)_)|\Z)"
 
 SPECIAL_TOKEN = r"<[|｜][^<>\s]{0,80}>|\[/?[A-Z_]{3,40}\]"
 CALL_WORD = r"(?:tool(?!tip|bar)|func|call(?!o|back)|invo[kc]|(?<![a-z])action)"

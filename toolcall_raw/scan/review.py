@@ -6,14 +6,14 @@ import bisect
 import re
 from collections.abc import Callable, Iterator
 
-from ..model.message import UNKNOWN_FORM, CallPart, Standing
+from ..model.message import UNKNOWN_FORM, CallPart, Placement
 from .cursor import any_of, compiled
-from .decider import Decider, Outcome, Position, kept_call, outcome_of
+from .decider import Decider, Outcome, Position, left_call, outcome_of
 from .dialects import Body
-from .literals import Envelopes, ScanInput, is_definition
+from .literals import KnownTools, ScanInput, is_definition
 from .patterns import CALL_WORD, FOREIGN_CALL, LIST_OF_TOOLS, NO_CALL, TAG
 from .quoting import BULLET, LITERAL, Quotation
-from .segments import SENTENCE_ENDS, Evidence, Kept, amended, call_of, has_start_tag, has_values, refused
+from .segments import SENTENCE_ENDS, CallsLeftInText, Evidence, amended, call_of, has_start_tag, has_values, refused
 
 # A model that has made a call knows how, so it only shows the ones that it quotes.
 _BESIDE_MADE_CALLS = dict.fromkeys((Evidence.BLOCK, Evidence.IN_SENTENCE, Evidence.DRAFT), Position.BETWEEN)
@@ -22,22 +22,22 @@ _BESIDE_MADE_CALLS[Evidence.NAME_IN_TAGS] = Position.ENDS
 
 def review(decider: Decider, source: ScanInput, scan: Scan) -> None:
     """Add them to the decider's attempts."""
-    attempts, envelopes, text = decider.attempts, source.envelopes, decider.quoting.text
-    kept = [*decider.kept, *labelled_calls(text, decider.names, envelopes)]
+    attempts, tools, text = decider.attempts, source.tools, decider.quoting.text
+    kept = [*decider.kept, *labelled_calls(text, decider.names, tools)]
     if not decider.is_nested:
-        kept += filter(None, (calls_in(it, text, envelopes, scan) for it in decider.quoting.quotations))
+        kept += filter(None, (calls_in(it, text, tools, scan) for it in decider.quoting.quotations))
         if not (kept or attempts.calls) and Body.BARE_PYTHON in source.grammar.bare:
-            kept += foreign_call(text, envelopes)
+            kept += foreign_call(text, tools)
     _decide(decider, text, kept)
     may_be_narrated = not (decider.is_nested or attempts.calls) and Body.BARE_NAME in source.grammar.bare
-    if may_be_narrated and (last := narrated_call(text, envelopes)):
+    if may_be_narrated and (last := narrated_call(text, tools)):
         around = (it for it in kept if it.end >= last.end)
         if not any(it.evidence is Evidence.SAMPLE or has_start_tag(it.calls[0]) for it in around):
             attempts.shown = [it for it in attempts.shown if last.calls[0].source not in it.source]
             _decide(decider, text, [last])
 
 
-def _decide(decider: Decider, text: str, kept: list[Kept]) -> None:
+def _decide(decider: Decider, text: str, kept: list[CallsLeftInText]) -> None:
     attempts = decider.attempts
     for each, position in _positions(text, sorted(kept, key=lambda it: it.start), bool(attempts.calls)) if kept else ():
         calls, evidence = each.calls, each.evidence
@@ -52,20 +52,22 @@ def _decide(decider: Decider, text: str, kept: list[Kept]) -> None:
         if decider.is_nested:  # The scan around this one decides.
             attempts.add(calls, each.start)
         elif outcome is Outcome.SHOWN:
-            attempts.shown += (kept_call(it, evidence, outcome) for it in calls if it.name)
+            attempts.shown += (left_call(it, evidence, outcome) for it in calls if it.name)
         else:
-            attempts.add((kept_call(it, evidence, outcome) for it in calls), each.start, each.announced)
+            attempts.add((left_call(it, evidence, outcome) for it in calls), each.start, each.announced)
 
 
-def _positions(text: str, kept: list[Kept], has_made_calls: bool) -> Iterator[tuple[Kept, Position]]:
+def _positions(
+    text: str, kept: list[CallsLeftInText], has_made_calls: bool
+) -> Iterator[tuple[CallsLeftInText, Position]]:
     """Only words outside all of the calls count as prose."""
     edges = [0, *(edge for it in kept for edge in (it.start, it.end)), len(text)]
     gaps = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
-    with_prose = [place for place, gap in enumerate(gaps) if compiled(r"[^\W_]").search(gap)]
+    with_prose = [index for index, gap in enumerate(gaps) if compiled(r"[^\W_]").search(gap)]
     first, last = min(with_prose, default=len(gaps)), max(with_prose, default=0)
     is_whole_reply = len(kept) == 1 and not has_made_calls and not "".join(gaps).strip(" \t\r\n`\"'")
-    for place, each in enumerate(kept):
-        position = Position.of(first <= place, last > place)
+    for index, each in enumerate(kept):
+        position = Position.of(first <= index, last > index)
         if position is Position.ALONE and not is_whole_reply:
             position = Position.OPENS
         yield each, _BESIDE_MADE_CALLS.get(each.evidence, position) if has_made_calls else position
@@ -78,33 +80,33 @@ def _positions(text: str, kept: list[Kept], has_made_calls: bool) -> Iterator[tu
 Scan = Callable[[str, bool], tuple[tuple[CallPart, ...], str]]
 
 
-def calls_in(quotation: Quotation, text: str, envelopes: Envelopes, scan: Scan) -> Kept | None:
+def calls_in(quotation: Quotation, text: str, tools: KnownTools, scan: Scan) -> CallsLeftInText | None:
     """`text` is all of the prose."""
     evidence, opener, closer = quotation.evidence, quotation.opener, quotation.closer
     start, end = quotation.start, quotation.end
     label, inside = _inside_of(text[start:end], opener, closer or "")
     if closer is None and (tagged := tuple(it for it in scan(inside, True)[0] if it.name and has_start_tag(it))):
-        return Kept(start, end, tagged, Evidence.UNCLEAR)
+        return CallsLeftInText(start, end, tagged, Evidence.UNCLEAR)
     if opener == LITERAL:
-        calls = () if evidence is Evidence.SAMPLE else _in_literal(inside, envelopes, scan)
-        return Kept(start, end, calls, Evidence.IN_LITERAL) if calls else None
+        calls = () if evidence is Evidence.SAMPLE else _in_literal(inside, tools, scan)
+        return CallsLeftInText(start, end, calls, Evidence.IN_LITERAL) if calls else None
     calls, prose = scan(compiled(r"(?m)^print\((.*)\)$").sub(r"\1", inside), False)
     is_whole_reply = len(text) - (end - start) < 256 and not (text[:start] + text[end:]).strip()
     speaks_of_call = re.search("tool|call", label)
     if prose or not (is_whole_reply or speaks_of_call):
         calls = tuple(it for it in calls if has_start_tag(it) or has_values(it))
     if not (is_whole_reply and all(it.name and has_start_tag(it) for it in calls)):
-        calls = tuple(it for it in calls if envelopes.may_be_offered(it.name))
+        calls = tuple(it for it in calls if tools.may_be_offered(it.name))
     if opener + ">" == LIST_OF_TOOLS:
-        calls = tuple(it for it in calls if any(f"<{key}" in it.source for key in envelopes.parameters_of(it.name)))
+        calls = tuple(it for it in calls if any(f"<{key}" in it.source for key in tools.parameters_of(it.name)))
     if not calls:
         return None
-    is_code = not speaks_of_call and any(_is_other_code(call, envelopes) for call in calls)
+    is_code = not speaks_of_call and any(_is_other_code(call, tools) for call in calls)
     if not is_code and evidence is not Evidence.DRAFT and _may_be_outside(quotation, text, inside, prose):
-        return Kept(start, end, calls, Evidence.UNCLEAR)
-    may_be_sample = is_code or prose or (envelopes.offered is None and not is_whole_reply)
+        return CallsLeftInText(start, end, calls, Evidence.UNCLEAR)
+    may_be_sample = is_code or prose or (tools.offered is None and not is_whole_reply)
     is_sample = may_be_sample and evidence is not Evidence.DRAFT
-    return Kept(start, end, calls, Evidence.SAMPLE if is_sample else evidence)
+    return CallsLeftInText(start, end, calls, Evidence.SAMPLE if is_sample else evidence)
 
 
 def _may_be_outside(quotation: Quotation, text: str, inside: str, prose: str) -> bool:
@@ -119,15 +121,13 @@ def _may_be_outside(quotation: Quotation, text: str, inside: str, prose: str) ->
     return not (quotation.closer or text[quotation.end :].strip()) and (is_block or not inside[len(prose)].isspace())
 
 
-def _in_literal(literal: str, envelopes: Envelopes, scan: Scan) -> tuple[CallPart, ...]:
+def _in_literal(literal: str, tools: KnownTools, scan: Scan) -> tuple[CallPart, ...]:
     """The object itself, as in `{"thought": …, "action": …}`, or else those in it. A tag in a string is only text."""
     if is_definition(literal):
         return ()
-    calls = [
-        it for it in envelopes.read_object(literal)[0] if it.arguments is not None and envelopes.is_offered(it.name)
-    ]
+    calls = [it for it in tools.read_object(literal)[0] if it.arguments is not None and tools.is_offered(it.name)]
     found = calls or [it for it in scan(literal, False)[0] if not has_start_tag(it) and has_values(it)]
-    return tuple(amended(it, standing=Standing.WHOLE_REPLY) for it in found if envelopes.may_be_offered(it.name))
+    return tuple(amended(it, placement=Placement.WHOLE_REPLY) for it in found if tools.may_be_offered(it.name))
 
 
 def _inside_of(text: str, opener: str, closer: str) -> tuple[str, str]:
@@ -141,11 +141,11 @@ def _inside_of(text: str, opener: str, closer: str) -> tuple[str, str]:
     return label[0] if label else "", inside[label.end() if label else 0 :].strip()
 
 
-def _is_other_code(call: CallPart, envelopes: Envelopes) -> bool:
+def _is_other_code(call: CallPart, tools: KnownTools) -> bool:
     """Python that only shares a tool's name has other parameters, or none."""
     if has_start_tag(call) or not compiled(r"[\w.\\-]+\(").match(call.source):
         return False
-    return not call.arguments or not set(call.arguments) <= set(envelopes.parameters_of(call.name))
+    return not call.arguments or not set(call.arguments) <= set(tools.parameters_of(call.name))
 
 
 # Finds calls that are written as labels, such as "Tool: search" and "query: tides", in markup with no known words, or
@@ -178,11 +178,11 @@ _DESCRIBES = (
 _OBJECT_START = r"""[{｛]\s*(?:[}｝]|[^\s{}]{1,80}\s?[:：=])"""
 
 
-def narrated_call(text: str, envelopes: Envelopes) -> Kept | None:
+def narrated_call(text: str, tools: KnownTools) -> CallsLeftInText | None:
     """A reply that ends on a tool's name and then an object, such as "Calling search with {'query': 'tides'}"."""
     if not (ending := compiled(rf"[}}｝](?:[^\w{{}}｝]|{TAG})*\Z").search(text, max(0, len(text) - 200))):
         return None
-    names = re.finditer(rf"(?<![A-Za-z0-9_-])(?:{any_of(envelopes.offered or ())})(?![A-Za-z0-9_-])", text)
+    names = re.finditer(rf"(?<![A-Za-z0-9_-])(?:{any_of(tools.offered or ())})(?![A-Za-z0-9_-])", text)
     for name in reversed([*names][-8:]):  # Only the last few, since each try reads the whole text.
         if not (opening := compiled(_OBJECT_START).search(text, name.end())):
             continue
@@ -194,13 +194,13 @@ def narrated_call(text: str, envelopes: Envelopes) -> Kept | None:
         # With other keys than the tool's, it may be any data that the answer ends on.
         is_near = not (_is_a_word(name[0]) or compiled(rf"[{SENTENCE_ENDS}]\s|\n\s*\n").search(between))
         may_be_meant = not (_is_a_word(name[0]) and len(between) > 200) and not is_definition(arguments)
-        if may_be_meant and (is_near or _has_arguments(arguments, name[0], envelopes)):
-            call = call_of(name[0], arguments, standing=Standing.WHOLE_REPLY)
-            return Kept(name.start(), ending.start() + 1, (call,), Evidence.IN_LITERAL)
+        if may_be_meant and (is_near or _has_arguments(arguments, name[0], tools)):
+            call = call_of(name[0], arguments, placement=Placement.WHOLE_REPLY)
+            return CallsLeftInText(name.start(), ending.start() + 1, (call,), Evidence.IN_LITERAL)
     return None
 
 
-def labelled_calls(text: str, names: list[tuple[int, str]], envelopes: Envelopes) -> Iterator[Kept]:
+def labelled_calls(text: str, names: list[tuple[int, str]], tools: KnownTools) -> Iterator[CallsLeftInText]:
     """`names` are the offered tools' names that stand unquoted in the prose, each with its offset."""
     if len(names) == 1 and _is_command(text, *names[0]):
         yield _kept(text, 0, len(text), [names[0][1]], Evidence.SHAPE)
@@ -214,24 +214,24 @@ def labelled_calls(text: str, names: list[tuple[int, str]], envelopes: Envelopes
         block, inside = text[start:end], [(offset - start, name) for offset, name in inside]
         if not inside or compiled(_DESCRIBES).search(block) or compiled(NO_CALL).search(block, 0, inside[0][0]):
             continue
-        if called := _after_call_labels(block, inside, envelopes):
+        if called := _after_call_labels(block, inside, tools):
             first_line = start + (0 if is_markup else block.rfind("\n", 0, called[0][0]) + 1)
             yield _kept(text, first_line, end, [name for _, name in called], Evidence.LABELS)
-        elif _is_one_name_with_values(block, inside, envelopes, bool(is_markup)):
+        elif _is_one_name_with_values(block, inside, tools, bool(is_markup)):
             yield _kept(text, start, end, [inside[0][1]], Evidence.SHAPE)
 
 
-def foreign_call(text: str, envelopes: Envelopes) -> Iterator[Kept]:
+def foreign_call(text: str, tools: KnownTools) -> Iterator[CallsLeftInText]:
     """A reply that is all one call to a tool that is not offered, such as `send_mail(to="a")`."""
     start = compiled(rf"\s*(?=(?:{FOREIGN_CALL}))(?P<name>[^\s(]+)").match(text)
-    if start and envelopes.offered and text[-64:].rstrip(" \t\r\n`;").endswith((")", "}")):
+    if start and tools.offered and text[-64:].rstrip(" \t\r\n`;").endswith((")", "}")):
         yield _kept(text, 0, len(text), [start["name"]], Evidence.FOREIGN)
 
 
-def _kept(text: str, start: int, end: int, names: list[str], evidence: Evidence) -> Kept:
+def _kept(text: str, start: int, end: int, names: list[str], evidence: Evidence) -> CallsLeftInText:
     raw = text[start:end].strip()
-    calls = tuple(amended(refused(UNKNOWN_FORM, raw, name), standing=Standing.WHOLE_REPLY) for name in names)
-    return Kept(start, end, calls, evidence)
+    calls = tuple(amended(refused(UNKNOWN_FORM, raw, name), placement=Placement.WHOLE_REPLY) for name in names)
+    return CallsLeftInText(start, end, calls, evidence)
 
 
 def _is_a_word(name: str) -> bool:
@@ -254,30 +254,30 @@ def _stands_alone(text: str, offset: int, name: str) -> bool:
     return bool(is_value and compiled(_ALONE_AFTER).match(text, offset + len(name)))
 
 
-def _after_call_labels(block: str, names: list[tuple[int, str]], envelopes: Envelopes) -> list[tuple[int, str]]:
+def _after_call_labels(block: str, names: list[tuple[int, str]], tools: KnownTools) -> list[tuple[int, str]]:
     """The names that have a label such as "Tool:" before them, and their arguments after them."""
     ends = [offset for offset, _ in names[1:]] + [len(block)]
     return [
         (offset, name)
         for (offset, name), end in zip(names, ends, strict=True)
         if compiled(_CALL_LABEL).search(block[max(0, offset - 64) : offset])
-        and _has_arguments(block[offset + len(name) : end], name, envelopes)
+        and _has_arguments(block[offset + len(name) : end], name, tools)
     ]
 
 
-def _has_arguments(text: str, name: str, envelopes: Envelopes) -> bool:
+def _has_arguments(text: str, name: str, tools: KnownTools) -> bool:
     """Whether one of the tool's parameters stands in the text as a key, or empty arguments do."""
-    keys = any_of(envelopes.parameters_of(name))
+    keys = any_of(tools.parameters_of(name))
     key_or_empty = rf"""(?<![\w-])(?:{keys})(?:[\\"'”’“*`<|>]{{0,5}}[ \t]?[:：=|\n]|>)|\{{\s*(?:\}}|\Z)"""
     return re.search(key_or_empty, text) is not None
 
 
-def _is_one_name_with_values(block: str, names: list[tuple[int, str]], envelopes: Envelopes, is_markup: bool) -> bool:
+def _is_one_name_with_values(block: str, names: list[tuple[int, str]], tools: KnownTools, is_markup: bool) -> bool:
     offset, name = names[0]
-    before, after, declared = block[:offset], block[offset + len(name) :], envelopes.parameters_of(name)
+    before, after, declared = block[:offset], block[offset + len(name) :], tools.parameters_of(name)
     if any(other != name for _, other in names):  # It is a list of tools.
         return False
-    if _has_arguments(before + after, name, envelopes):
+    if _has_arguments(before + after, name, tools):
         return True
     values = sum(len(compiled(_VALUE).findall(it)) for it in (before, after))
     if _is_a_word(name):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from ..model.events import CallStarted
-from ..model.message import IN_REASONING, TOO_DEEP, CallPart, Cut, Standing
+from ..model.message import IN_REASONING, TOO_DEEP, CallPart, Cut, Placement
 from ..model.values import Limits
 from . import dialects as table
 from . import other_tags
@@ -14,11 +14,11 @@ from .calls import read_bare, read_opening, read_prompted, read_tagged
 from .cursor import SPACE, Paused, compiled, markers
 from .decider import Decider
 from .dialects import AFFIXED, THOUGHT_START
-from .literals import Envelopes, ScanInput
+from .literals import KnownTools, ScanInput
 from .other_tags import read_answer_tag, read_reasoning, read_speaker, read_thought_tag
 from .output import Attempts, Events, Output
 from .review import review
-from .segments import Copies, Effect, Evidence, Piece, Place, Start, StartKind, amended
+from .segments import Context, Copies, Evidence, Segment, SegmentKind, Start, StartKind, amended
 from .starts import Finder, Starts
 from .unknown_markup import read_other_tag, read_unknown, read_wrapper
 
@@ -47,10 +47,10 @@ class Scanner:
         copies: Copies | None = None,
         nested: bool = False,
     ) -> None:
-        self._source = ScanInput(starts.grammar, Envelopes(offered, limits.depth), limits, self._look_into, nested)
+        self._source = ScanInput(starts.grammar, KnownTools(offered, limits.depth), limits, self._look_into, nested)
         self._cursor = self._source.cursor
         self._decider = Decider(Output(events), Attempts(events, limits.calls), copies or (lambda *_: None), nested)
-        self._loop = Loop(self._source, starts, self._decider)
+        self._loop = _ScanLoop(self._source, starts, self._decider)
         self._steps = self._loop.run(in_reasoning)
 
     def feed(self, text: str) -> None:
@@ -86,7 +86,9 @@ class Scanner:
 
     def drafts_in(self, reasoning: str) -> list[CallPart]:
         """The calls in the reasoning of a turn that holds nothing else, so that the model sends them again."""
-        return [amended(it._replace(fault=IN_REASONING), standing=Standing.TAGGED) for it in self._look_into(reasoning)]
+        return [
+            amended(it._replace(fault=IN_REASONING), placement=Placement.TAGGED) for it in self._look_into(reasoning)
+        ]
 
     def _look_into(self, text: str) -> list[CallPart]:
         return [it for it in self._scan(text, False)[0] if it.name]
@@ -100,7 +102,7 @@ class Scanner:
             return (), text
         # A nested scan does not look into fences, so it gets a second try without their lines.
         for each in dict.fromkeys((text, compiled(_FENCE_LINE).sub("", text))):
-            if (scanned := Scanner(starts, source.envelopes.offered, source.limits, nested=True).close(each)).calls:
+            if (scanned := Scanner(starts, source.tools.offered, source.limits, nested=True).close(each)).calls:
                 break
         return scanned.calls, scanned.content.strip()
 
@@ -109,7 +111,7 @@ class Scanner:
 
 
 # The first reader that returns a piece has read the start. If none does, the start is prose.
-_READERS: dict[StartKind, tuple[Callable[[ScanInput, Start, Place], Paused[Piece | None]], ...]] = {
+_READERS: dict[StartKind, tuple[Callable[[ScanInput, Start, Context], Paused[Segment | None]], ...]] = {
     StartKind.OPENER: (read_wrapper, read_tagged),
     StartKind.LITERAL: (read_bare, read_unknown),
     StartKind.NAME: (read_bare, read_unknown),
@@ -128,7 +130,7 @@ _UNTAGGED = (StartKind.LITERAL, StartKind.NAME)
 _MAY_OPEN_CALL = (*_UNTAGGED, StartKind.OPENER, StartKind.AFFIXED)
 
 
-class Loop:
+class _ScanLoop:
     def __init__(self, source: ScanInput, starts: Starts, decider: Decider) -> None:
         self._source = source
         self._cursor = source.cursor
@@ -150,35 +152,37 @@ class Loop:
             start = yield from self._finder.find(self.starts, decider.say)
             if not start.text:
                 return
-            if decider.is_quoted(start.lead + start.text, is_markup=bool(start.lead) or start.kind not in _UNTAGGED):
-                decider.say(cursor.take(start.lead + start.text))
+            if decider.is_quoted(
+                start.markup_before + start.text, is_markup=bool(start.markup_before) or start.kind not in _UNTAGGED
+            ):
+                decider.say(cursor.take(start.markup_before + start.text))
             else:
                 yield from self._read_start(start)
 
-    def _place(self) -> Place:
-        place = self._source.place = self._decider.place()
-        self._source.announce = lambda name: self._decider.announce(name, place)
-        return place
+    def _context(self) -> Context:
+        context = self._source.context = self._decider.context()
+        self._source.announce = lambda name: self._decider.announce(name, context)
+        return context
 
-    def _read_opening(self, reader: Callable[[ScanInput, Place], Paused[Piece | None]]) -> Paused[bool]:
+    def _read_opening(self, reader: Callable[[ScanInput, Context], Paused[Segment | None]]) -> Paused[bool]:
         """Try a reader for what only the start of a reply may hold."""
         if space := (yield from self._cursor.run(SPACE)):
             self._decider.say(space)
-        place = self._place()
-        if piece := (yield from reader(self._source, place)):
-            yield from self._take(piece, place)
-        return piece is not None
+        context = self._context()
+        if segment := (yield from reader(self._source, context)):
+            yield from self._take(segment, context)
+        return segment is not None
 
     def _read_start(self, start: Start) -> Paused[None]:
-        place = self._place()
-        if start.kind is StartKind.AFFIXED and (yield from self._source.learn_affix(place.after_markup)):
+        context = self._context()
+        if start.kind is StartKind.AFFIXED and (yield from self._source.learn_affix(context.after_markup)):
             return  # It is found again, as a known marker.
-        is_draft = start.lead and compiled(THOUGHT_START).search(start.lead)
-        may_be_code = place.in_ticks and not place.after_markup and start.kind not in _MAY_OPEN_CALL
+        is_draft = start.markup_before and compiled(THOUGHT_START).search(start.markup_before)
+        may_be_code = context.in_ticks and not context.after_markup and start.kind not in _MAY_OPEN_CALL
         is_prose = is_draft or (may_be_code and (yield from self._cursor.look(r"[^`\n]*`")))
         for reader in () if is_prose else _READERS.get(start.kind, ()):
-            if piece := (yield from reader(self._source, start, place)):
-                yield from self._take(piece, place)
+            if segment := (yield from reader(self._source, start, context)):
+                yield from self._take(segment, context)
                 return
         self._say(start)
 
@@ -186,29 +190,31 @@ class Loop:
         """The start is prose. If it has a lead, only that is, and the start is tried again without it."""
         if start.kind in (StartKind.SWITCHED_OFF, StartKind.AFFIXED) and not self._source.grammar.reads_all:
             self.starts = self.starts.without_names()  # A dialect that is not read is no unknown markup.
-        name = compiled(r"[\w.\\-]+\Z").search(start.text) if start.kind in _UNTAGGED and not start.lead else None
-        if name and not self._source.place.in_ticks and self._source.envelopes.is_offered(name[0]):
+        name = (
+            compiled(r"[\w.\\-]+\Z").search(start.text) if start.kind in _UNTAGGED and not start.markup_before else None
+        )
+        if name and not self._source.context.in_ticks and self._source.tools.is_offered(name[0]):
             self._decider.note_name(name)
-        self._decider.say(self._cursor.take(start.lead or start.text))
+        self._decider.say(self._cursor.take(start.markup_before or start.text))
 
-    def _take(self, piece: Piece, place: Place) -> Paused[None]:
+    def _take(self, segment: Segment, context: Context) -> Paused[None]:
         decider = self._decider
-        if piece.effect is Effect.REASONING:
-            yield from self._read_reasoning(piece.raw, piece.closers)
-        elif piece.effect is Effect.END_OF_REASONING:
-            decider.mark_as_drafts(piece.raw, were_reasoning=not place.has_reasoned)
-            yield from self._end_reasoning(piece.raw, piece.raw)
-        elif piece.calls and (piece.calls[-1].fault is TOO_DEEP or len(piece.calls) > decider.room_for_calls):
-            yield from self._take_last(piece, place)
+        if segment.kind is SegmentKind.REASONING:
+            yield from self._read_reasoning(segment.raw, segment.closers)
+        elif segment.kind is SegmentKind.END_OF_REASONING:
+            decider.mark_as_drafts(segment.raw, were_reasoning=not context.has_reasoned)
+            yield from self._end_reasoning(segment.raw, segment.raw)
+        elif segment.calls and (segment.calls[-1].fault is TOO_DEEP or len(segment.calls) > decider.room_for_calls):
+            yield from self._take_last(segment, context)
         else:
-            decider.take(piece, place)
+            decider.take(segment, context)
 
-    def _take_last(self, piece: Piece, place: Place) -> Paused[None]:
+    def _take_last(self, segment: Segment, context: Context) -> Paused[None]:
         """A limit is passed, so the rest of the text goes with this piece, and no call in it is read."""
         rest, _ = yield from self._cursor.text_until(markers())
-        among_prose = piece.evidence is Evidence.BARE and not place.opens_reply
-        evidence = Evidence.UNCLEAR if among_prose else piece.evidence
-        self._decider.take(piece._replace(raw=piece.raw + rest, evidence=evidence), place)
+        among_prose = segment.evidence is Evidence.BARE and not context.opens_reply
+        evidence = Evidence.UNCLEAR if among_prose else segment.evidence
+        self._decider.take(segment._replace(raw=segment.raw + rest, evidence=evidence), context)
         if markers(*self._source.grammar.reasoning_ends).pattern.search(rest):
             self._decider.mark_as_drafts("", were_reasoning=False)
 

@@ -9,7 +9,7 @@ import enum
 from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
-from ..model.message import CallPart, Fault, Standing, Written
+from ..model.message import CallPart, Fault, Placement, TextForm
 from ..model.values import Repair
 from ..repair.document import repair_of
 from ..repair.strict import spelling
@@ -95,14 +95,14 @@ class StartKind(enum.Enum):
 
 
 class Start(NamedTuple):
-    """`lead` is markup that no row knows, straight before the text. Neither is consumed yet."""
+    """`markup_before` is markup that no row knows, straight before the text. Neither is consumed yet."""
 
     kind: StartKind
     text: str
-    lead: str = ""
+    markup_before: str = ""
 
 
-class Place(NamedTuple):
+class Context(NamedTuple):
     """What stands before a start."""
 
     before: str = "\n"  # The end of the prose. Markup counts as a newline.
@@ -111,7 +111,7 @@ class Place(NamedTuple):
     in_ticks: bool = False  # A backtick on this line has no partner yet.
     shares_line: bool = False  # Text stands before it on its line, or before the markup that it follows.
     last_call: CallPart | None = None
-    seen: Container[Effect] = ()  # The effects of the pieces so far.
+    seen: Container[SegmentKind] = ()  # The effects of the pieces so far.
 
     @property
     def starts_line(self) -> bool:
@@ -123,10 +123,10 @@ class Place(NamedTuple):
 
     @property
     def has_reasoned(self) -> bool:
-        return Effect.REASONING in self.seen
+        return SegmentKind.REASONING in self.seen
 
 
-class Effect(enum.Enum):
+class SegmentKind(enum.Enum):
     """What a piece is to the reply's text."""
 
     PROSE = enum.auto()
@@ -166,10 +166,10 @@ class Evidence(enum.Enum):
     COPY_OF_PROMPT = enum.auto()  # It stands in a message of the user's, or in the system prompt.
 
 
-class Piece(NamedTuple):
+class Segment(NamedTuple):
     """`raw` is exactly the text that was consumed."""
 
-    effect: Effect
+    kind: SegmentKind
     raw: str
     calls: tuple[CallPart, ...] = ()
     evidence: Evidence = Evidence.TAGS
@@ -179,7 +179,7 @@ class Piece(NamedTuple):
     repair: Repair | None = None  # What it says of the call beside it.
 
 
-class Kept(NamedTuple):
+class CallsLeftInText(NamedTuple):
     """Calls whose text stays in the prose, from `start` to `end`. A UI has been told of `announced` of them."""
 
     start: int
@@ -194,8 +194,8 @@ Copies = Callable[[str, str], Evidence | None]
 
 
 def call_of(name: str, arguments: Any, **written: Any) -> CallPart:
-    """`written` gives the fields of `Written`."""
-    return CallPart(name, arguments, outside_call_field=True, written=Written(UNKNOWN, **written))
+    """`written` gives the fields of `TextForm`."""
+    return CallPart(name, arguments, outside_call_field=True, text_form=TextForm(UNKNOWN, **written))
 
 
 def refused(fault: Fault, raw: str, name: str = "") -> CallPart:
@@ -203,31 +203,31 @@ def refused(fault: Fault, raw: str, name: str = "") -> CallPart:
     return call_of(name, None, raw=raw).refused(fault)
 
 
-def written_of(call: CallPart) -> Written:
-    assert call.written
-    return call.written
+def text_form_of(call: CallPart) -> TextForm:
+    assert call.text_form
+    return call.text_form
 
 
 def amended(call: CallPart, **written: Any) -> CallPart:
-    return call._replace(written=written_of(call)._replace(**written))
+    return call._replace(text_form=text_form_of(call)._replace(**written))
 
 
 def repaired(call: CallPart, *repairs: Repair) -> CallPart:
-    return amended(call, repairs=tuple(dict.fromkeys((*written_of(call).repairs, *repairs))))
+    return amended(call, repairs=tuple(dict.fromkeys((*text_form_of(call).repairs, *repairs))))
 
 
-def calls_piece(raw: str, calls: list[CallPart], dialect: str, evidence: Evidence = Evidence.TAGS) -> Piece:
-    return Piece(Effect.MARKUP, raw, tuple(amended(call, dialect=dialect) for call in calls), evidence)
+def calls_segment(raw: str, calls: list[CallPart], dialect: str, evidence: Evidence = Evidence.TAGS) -> Segment:
+    return Segment(SegmentKind.MARKUP, raw, tuple(amended(call, dialect=dialect) for call in calls), evidence)
 
 
 def has_start_tag(call: CallPart) -> bool:
-    return call.standing is not Standing.WHOLE_REPLY
+    return call.placement is not Placement.WHOLE_REPLY
 
 
 def has_values(call: CallPart) -> bool:
     """False for a tool's name or signature, such as `search(query)` or `{"name": "search"}`."""
     is_cut = call.fault and call.fault.reason == "truncated" and call.source.startswith("{")
-    beside = (written_of(call).beside or {}).keys() - {"description", "type"}
+    beside = (text_form_of(call).beside or {}).keys() - {"description", "type"}
     return bool(call.arguments or beside or is_cut or compiled(_VALUES).search(call.source))
 
 
@@ -237,4 +237,4 @@ def is_copy(call: CallPart, twin: CallPart) -> bool:
     def said(it: CallPart) -> object:
         return it.name, spelling(CallPart("", it.arguments).source)
 
-    return not any(it.fault or written_of(it).beside for it in (call, twin)) and said(call) == said(twin)
+    return not any(it.fault or text_form_of(it).beside for it in (call, twin)) and said(call) == said(twin)

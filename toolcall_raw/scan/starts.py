@@ -14,7 +14,7 @@ from ..repair.literal import RAW_QUOTES
 from . import dialects as table
 from .cursor import WINDOW, Cursor, Markers, Paused, Sink, any_of, compiled, may_change, unfinished
 from .dialects import AFFIXED, HALF_AFFIXED, THOUGHT_END, THOUGHT_TOKEN, Affix, Row
-from .patterns import ANY_CALL, CALL_OBJECT, FOREIGN_CALL, LEAD, LEAD_START, LITERAL_LEAD, OPENING
+from .patterns import ANY_CALL, CALL_OBJECT, FIRST_BRACKET, FOREIGN_CALL, LITERAL_BEFORE, MARKUP_BEFORE, OPENING
 from .segments import Start, StartKind
 
 # Compiles the rows of the chosen dialects into the markers that the finder and the readers search for.
@@ -109,10 +109,10 @@ def grammar_for(names: frozenset[str] | None, affixes: tuple[Affix, ...] = ()) -
 _LONGEST = 8 * WINDOW  # No start is longer.
 _NAME_START, _NAME_END = r"(?<![A-Za-z0-9_.\\-])(?<!</)", r"(?![A-Za-z0-9_-])"
 _NAME_WRAPPERS = ("functions.", "function.", "tools.", "tool.", "default_api.")
-_LEAD_START = re.compile(LEAD_START)
+_FIRST_BRACKET = re.compile(FIRST_BRACKET)
 _MAY_END_IN_HALF_MARKER = re.compile(r"[^\n]{3}[\w▁|｜]\s{1,8}\Z")
 _SHAPE_START = re.compile(r"[<{\[][^\w<{\[]{0,36}(?:(?P<letter>[^\W_])|\Z)")
-_ANY_LEAD = rf"(?:{LITERAL_LEAD})\Z|(?:{LEAD})(?:{LITERAL_LEAD})?\Z"
+_ANYTHING_BEFORE = rf"(?:{LITERAL_BEFORE})\Z|(?:{MARKUP_BEFORE})(?:{LITERAL_BEFORE})?\Z"
 _ANY_OPENING = f"{OPENING}|{FOREIGN_CALL}"
 _WORDS_FOLLOW = r"[,.]? [a-z]{1,16}[ ,.]"
 
@@ -208,13 +208,13 @@ class Finder:
             text, pos, start = cursor.text, cursor.pos, None
             found, end = self._search(starts, text, pos)
             if found:
-                start = _with_lead(starts, found, pos)
-                end = found.end() - len(start.text) - len(start.lead)
+                start = _start_at(starts, found, pos)
+                end = found.end() - len(start.text) - len(start.markup_before)
             elif cursor.ended:
                 end = _half_marker_from(starts.grammar, text, pos)
                 start = Start(StartKind.END, text[end:])
-            elif first := _LEAD_START.search(text, max(pos, end - 2 * WINDOW), end):
-                end = _unfinished_from(_ANY_LEAD, first, end)
+            elif first := _FIRST_BRACKET.search(text, max(pos, end - 2 * WINDOW), end):
+                end = _unfinished_from(_ANYTHING_BEFORE, first, end)
             if end > pos:
                 cursor.pos = end
                 say(text[pos:end])
@@ -254,21 +254,21 @@ class Finder:
         return match
 
 
-def _with_lead(starts: Starts, found: re.Match[str], pos: int) -> Start:
+def _start_at(starts: Starts, found: re.Match[str], pos: int) -> Start:
     text, (begin, end) = found.string, found.span()
     kind = StartKind.NAME if found.re is starts.names else starts.grammar.kinds.get(found[0])
     kind = kind or next(kind for shape, kind in starts.shapes.items() if compiled(shape).match(text, begin))
-    if kind in (StartKind.NAME, StartKind.LITERAL) and (literal := _lead_of(LITERAL_LEAD, text, pos, begin)):
+    if kind in (StartKind.NAME, StartKind.LITERAL) and (literal := _match_before(LITERAL_BEFORE, text, pos, begin)):
         is_word_alone = kind is StartKind.NAME and text[end : end + 1] not in "(\"'"
         is_bracketed_word = is_word_alone and not re.search("[{｛]", literal)
         kind, begin = (kind, begin) if is_bracketed_word else (StartKind.LITERAL, begin - len(literal))
-    may_have_lead = starts.spellings and kind in (StartKind.NAME, StartKind.LITERAL, StartKind.OPENER)
-    lead = _lead_of(LEAD, text, pos, begin) if may_have_lead else ""
-    return Start(kind, text[begin:end], lead if lead != "<" or kind is StartKind.NAME else "")
+    may_have_markup = starts.spellings and kind in (StartKind.NAME, StartKind.LITERAL, StartKind.OPENER)
+    markup_before = _match_before(MARKUP_BEFORE, text, pos, begin) if may_have_markup else ""
+    return Start(kind, text[begin:end], markup_before if markup_before != "<" or kind is StartKind.NAME else "")
 
 
-def _lead_of(pattern: str, text: str, pos: int, end: int) -> str:
+def _match_before(pattern: str, text: str, pos: int, end: int) -> str:
     """The longest text that the pattern matches up to `end`, within the window."""
-    first = _LEAD_START.search(text, max(pos, end - WINDOW), end)
-    lead = first and compiled(rf"(?:{pattern})\Z").search(text, first.start(), end)
-    return lead[0] if lead else ""
+    first = _FIRST_BRACKET.search(text, max(pos, end - WINDOW), end)
+    markup_before = first and compiled(rf"(?:{pattern})\Z").search(text, first.start(), end)
+    return markup_before[0] if markup_before else ""

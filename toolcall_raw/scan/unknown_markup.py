@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from ..model.message import CUT_OFF, UNKNOWN_FORM, CallPart, Fault, Standing
+from ..model.message import CUT_OFF, UNKNOWN_FORM, CallPart, Fault, Placement
 from ..model.values import Repair
 from ..repair.literal import Syntax
 from .cursor import Markers, Paused, compiled, markers
@@ -31,7 +31,19 @@ from .patterns import (
     SPECIAL_TOKEN,
     TAG,
 )
-from .segments import UNKNOWN, Effect, Evidence, Piece, Place, Start, StartKind, amended, calls_piece, refused, repaired
+from .segments import (
+    UNKNOWN,
+    Context,
+    Evidence,
+    Segment,
+    SegmentKind,
+    Start,
+    StartKind,
+    amended,
+    calls_segment,
+    refused,
+    repaired,
+)
 
 _READ = Repair("unknown_markup", "read a call in markup that no dialect has")
 
@@ -52,9 +64,9 @@ _KEY_THEN_VALUE = r"<(?P<key>[\w:|.-]+)>[^<>]+</[\w:|.-]+>\s*<(?P<value>[\w:|.-]
 class _Head(NamedTuple):
     """`<call tool="search"><arg name="query`, in its parts."""
 
-    lead: str  # <call tool="
+    before: str  # <call tool="
     name: str  # search
-    bridge: str  # "><arg name="
+    after: str  # "><arg name="
     key: str  # query: a parameter of that tool, if one comes before the markup ends.
 
     @property
@@ -63,58 +75,67 @@ class _Head(NamedTuple):
 
     @property
     def is_own_tag(self) -> bool:
-        return self.lead.endswith("<")
+        return self.before.endswith("<")
 
     @property
     def speaks_of_call(self) -> bool:
-        return _has(CALL_TAG, self.lead) or _has(CALL_TAG, self.bridge)
+        return _has(CALL_TAG, self.before) or _has(CALL_TAG, self.after)
 
     @property
     def is_marked(self) -> bool:
-        return self.speaks_of_call or self.is_own_tag or _has(SPECIAL_TOKEN, self.lead)
+        return self.speaks_of_call or self.is_own_tag or _has(SPECIAL_TOKEN, self.before)
 
 
-def read_unknown(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
-    cursor, lead = source.cursor, start.lead
-    if not (lead or (start.kind is StartKind.NAME and (place.starts_line or _is_recipient(place)))):
+def read_unknown(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:
+    cursor, before = source.cursor, start.markup_before
+    if not (before or (start.kind is StartKind.NAME and (context.starts_line or _is_recipient(context)))):
         return None
-    cursor.take(lead)
+    cursor.take(before)
     is_named = start.kind is not StartKind.LITERAL
-    reading = _read_named(source, lead, start.text, place) if is_named else _read_objects(source, lead)
-    if not (piece := (yield from reading)):
-        cursor.unread(lead)
-    return piece
+    reading = _read_named(source, before, start.text, context) if is_named else _read_objects(source, before)
+    if not (segment := (yield from reading)):
+        cursor.unread(before)
+    return segment
 
 
-def read_wrapper(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
+def read_wrapper(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:
     """Tokens, or tags that speak of a call, before a known opener may be a wrapper that no row knows."""
     yield from ()
-    if not start.lead or compiled(TAG).sub("", start.lead).strip() or _has(NO_CALL, start.lead):
+    if (
+        not start.markup_before
+        or compiled(TAG).sub("", start.markup_before).strip()
+        or _has(NO_CALL, start.markup_before)
+    ):
         return None
-    may_wrap = compiled(CALL_TAG).match(start.lead) or not compiled(SPECIAL_TOKEN).sub("", start.lead).strip()
-    return Piece(Effect.LOOSE, source.cursor.take(start.lead)) if may_wrap else None
+    may_wrap = (
+        compiled(CALL_TAG).match(start.markup_before)
+        or not compiled(SPECIAL_TOKEN).sub("", start.markup_before).strip()
+    )
+    return Segment(SegmentKind.LOOSE, source.cursor.take(start.markup_before)) if may_wrap else None
 
 
-def read_other_tag(source: ScanInput, start: Start, place: Place) -> Paused[Piece | None]:
+def read_other_tag(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:
     """The tag is a start, such as `<response>`, but opens no row. It may still be the lead of a call."""
     opener = source.cursor.take(start.text.partition("=")[0])
-    is_lead = source.grammar.reads_all and not opener.startswith("</")
-    if not (piece := (yield from read_after_opener(source, opener, place)) if is_lead else None):
+    may_open_call = source.grammar.reads_all and not opener.startswith("</")
+    if not (segment := (yield from read_after_opener(source, opener, context)) if may_open_call else None):
         source.cursor.unread(opener)
-    return piece
+    return segment
 
 
-def read_after_opener(source: ScanInput, opener: str, place: Place) -> Paused[Piece | None]:
+def read_after_opener(source: ScanInput, opener: str, context: Context) -> Paused[Segment | None]:
     """The opener is known, and has been consumed, but none of its rows fits what follows."""
-    cursor, envelopes = source.cursor, source.envelopes
-    if not envelopes.offered or not compiled(r"\W").match(opener):
+    cursor, tools = source.cursor, source.tools
+    if not tools.offered or not compiled(r"\W").match(opener):
         return None
-    markup, name = yield from _markup_to(source, opener, lambda it: envelopes.is_offered(it.partition(".call")[0]))
-    lead = opener + cursor.take(markup)
+    markup, name = yield from _markup_to(source, opener, lambda it: tools.is_offered(it.partition(".call")[0]))
+    before = opener + cursor.take(markup)
     name = name.partition(".call")[0]
-    if not (piece := (yield from _read_named(source, lead, name, place) if name else _read_objects(source, lead))):
+    if not (
+        segment := (yield from _read_named(source, before, name, context) if name else _read_objects(source, before))
+    ):
         cursor.unread(markup)
-    return piece
+    return segment
 
 
 def _markup_to(source: ScanInput, before: str, is_wanted: Callable[[str], bool]) -> Paused[tuple[str, str]]:
@@ -122,113 +143,115 @@ def _markup_to(source: ScanInput, before: str, is_wanted: Callable[[str], bool])
     rest_of_tag = f"{IN_TAG}(?:>{MARKUP})?" if _is_open(before) else MARKUP
     ahead = yield from source.cursor.look(rest_of_tag + _LAST_WORD)
     text, end = (ahead[0], ahead.start("last")) if ahead else ("", 0)
-    if marker := (source.place.in_ticks and re.search("`", text)) or source.grammar.block_starts.pattern.search(text):
+    if marker := (source.context.in_ticks and re.search("`", text)) or source.grammar.block_starts.pattern.search(text):
         text, end = text[: marker.start()], min(end, marker.start())
     word = next((it for it in compiled(_WORD).finditer(text) if is_wanted(it[0])), None)
     return (text[: word.start()], word[0]) if word else (text[:end], "")
 
 
-def _read_objects(source: ScanInput, lead: str) -> Paused[Piece | None]:
+def _read_objects(source: ScanInput, before: str) -> Paused[Segment | None]:
     """The name is inside a literal that follows the tags."""
-    cursor, is_offered = source.cursor, source.envelopes.is_offered
+    cursor, is_offered = source.cursor, source.tools.is_offered
     first = yield from cursor.look(rf"(?:\[\s*)?(?=[{{｛]){_FIRST_KEY}", r"\[(?P<key>)\s*[\w.\\-]+\(")
     if not first or not (first["key"] in ("", *CALL_KEYS) or is_offered(first["key"] or "")):
         return None
-    body, speaks = LiteralBody(source), _has(CALL_TAG, lead)
-    body.in_list = lead.rstrip().endswith("[")
+    body, speaks = LiteralBody(source), _has(CALL_TAG, before)
+    body.in_list = before.rstrip().endswith("[")
     yield from body.read_calls(tagged=False, keyed=speaks)
     if not any(is_offered(it.name) for it in body.calls if speaks or it.arguments is not None or it.fault):
         cursor.unread(body.raw)
         return None
     # A Python list is no answer's data, so any special token before it is enough.
-    is_marked = (speaks and LIST_OF_TOOLS not in lead) or (first["key"] == "" and _has(SPECIAL_TOKEN, lead))
+    is_marked = (speaks and LIST_OF_TOOLS not in before) or (first["key"] == "" and _has(SPECIAL_TOKEN, before))
     is_whole = body.whole and not body.in_list and all(it.arguments is not None for it in body.calls)
-    return (yield from _finish(source, lead, body.raw, body.calls, is_whole and is_marked))
+    return (yield from _finish(source, before, body.raw, body.calls, is_whole and is_marked))
 
 
-def _read_named(source: ScanInput, lead: str, name: str, place: Place) -> Paused[Piece | None]:
+def _read_named(source: ScanInput, before: str, name: str, context: Context) -> Paused[Segment | None]:
     """The name comes next."""
-    cursor, declared = source.cursor, source.envelopes.parameters_of(name)
+    cursor, declared = source.cursor, source.tools.parameters_of(name)
     cursor.take(name)
-    head, piece = _Head(lead, name, "", ""), None
-    if LIST_OF_TOOLS in lead or not source.envelopes.is_offered(name):
+    head, segment = _Head(before, name, "", ""), None
+    if LIST_OF_TOOLS in before or not source.tools.is_offered(name):
         pass
-    elif (yield from cursor.look(r"\.(?:call|invoke)\(" if lead else r" ?<\|" if _is_recipient(place) else "(?!)")):
-        piece = yield from _give_up(source, head, UNKNOWN_FORM)
-    elif not lead and (yield from cursor.at(source.grammar.block_starts)).startswith("<|"):
-        piece = Piece(Effect.LOOSE, name)  # The prompt held the token before it, and the call follows.
-    elif lead or (yield from cursor.look(r"\s*[<\[]")):
+    elif (yield from cursor.look(r"\.(?:call|invoke)\(" if before else r" ?<\|" if _is_recipient(context) else "(?!)")):
+        segment = yield from _give_up(source, head, UNKNOWN_FORM)
+    elif not before and (yield from cursor.at(source.grammar.block_starts)).startswith("<|"):
+        segment = Segment(SegmentKind.LOOSE, name)  # The prompt held the token before it, and the call follows.
+    elif before or (yield from cursor.look(r"\s*[<\[]")):
         if (yield from cursor.next_char()) != "(":
-            head = _Head(lead, name, *(yield from _markup_to(source, lead, declared.__contains__)))
-        cursor.take(head.bridge + head.key)
-        piece = yield from _read_body(source, head, place)
-    if not piece:
-        cursor.unread(head.text[len(lead) :])
-    return piece
+            head = _Head(before, name, *(yield from _markup_to(source, before, declared.__contains__)))
+        cursor.take(head.after + head.key)
+        segment = yield from _read_body(source, head, context)
+    if not segment:
+        cursor.unread(head.text[len(before) :])
+    return segment
 
 
-def _read_body(source: ScanInput, head: _Head, place: Place) -> Paused[Piece | None]:
-    follower, declared = (yield from source.cursor.next_char()), source.envelopes.parameters_of(head.name)
-    around = head.bridge[: max(head.bridge.rfind("<"), 0)] if head.key else head.bridge
-    is_sure = head.is_marked and _is_explained(source, head.lead, around, declared)
-    if head.key and not follower.isspace() and not re.search(r"\w \Z", head.bridge):
-        if head.is_marked or (not head.lead and head.bridge.lstrip().startswith("<")):
+def _read_body(source: ScanInput, head: _Head, context: Context) -> Paused[Segment | None]:
+    follower, declared = (yield from source.cursor.next_char()), source.tools.parameters_of(head.name)
+    around = head.after[: max(head.after.rfind("<"), 0)] if head.key else head.after
+    is_sure = head.is_marked and _is_explained(source, head.before, around, declared)
+    if head.key and not follower.isspace() and not re.search(r"\w \Z", head.after):
+        if head.is_marked or (not head.before and head.after.lstrip().startswith("<")):
             return (yield from _read_tagged_values(source, head, is_sure))
-    elif not head.key and (follower in ("{", "｛") or (follower == "(" and not head.bridge)):
-        piece = yield from _read_literal(source, head, is_sure)
-        if piece or not head.is_own_tag:
-            return piece
-    return (yield from _read_name_alone(source, head, place, at_end=not follower))
+    elif not head.key and (follower in ("{", "｛") or (follower == "(" and not head.after)):
+        segment = yield from _read_literal(source, head, is_sure)
+        if segment or not head.is_own_tag:
+            return segment
+    return (yield from _read_name_alone(source, head, context, at_end=not follower))
 
 
-def _read_name_alone(source: ScanInput, head: _Head, place: Place, at_end: bool) -> Paused[Piece | None]:
+def _read_name_alone(source: ScanInput, head: _Head, context: Context, at_end: bool) -> Paused[Segment | None]:
     """No values follow in a form that can be read."""
-    is_cut = at_end and not re.search(r"</|/>", head.bridge)
+    is_cut = at_end and not re.search(r"</|/>", head.after)
     fault = CUT_OFF if is_cut else UNKNOWN_FORM
-    if head.is_own_tag and (place.starts_line or "\n" in head.lead):
+    if head.is_own_tag and (context.starts_line or "\n" in head.before):
         return (yield from _read_own_tag(source, head, fault))
-    if is_cut and _has(SPECIAL_TOKEN, head.lead) and _is_open(head.bridge):
+    if is_cut and _has(SPECIAL_TOKEN, head.before) and _is_open(head.after):
         return (yield from _give_up(source, head, CUT_OFF))
-    is_in_sentence = compiled(_SENTENCE).match(head.bridge) and not _has(NAME_KEY, head.lead)
-    if not head.speaks_of_call or _has(NO_CALL, head.lead) or is_in_sentence:
+    is_in_sentence = compiled(_SENTENCE).match(head.after) and not _has(NAME_KEY, head.before)
+    if not head.speaks_of_call or _has(NO_CALL, head.before) or is_in_sentence:
         return None
-    piece = yield from _give_up(source, head, fault)
-    words = re.findall(r"\w+", compiled(r"<[^<>]*>").sub(" ", piece.raw)) + re.findall(r"""=["']?(\w*)""", piece.raw)
-    is_only_name = not is_cut and set(words) <= set(re.findall(r"\w+", " ".join(source.envelopes.offered or ())))
-    return piece._replace(evidence=Evidence.NAME_IN_TAGS) if is_only_name else piece
+    segment = yield from _give_up(source, head, fault)
+    words = re.findall(r"\w+", compiled(r"<[^<>]*>").sub(" ", segment.raw)) + re.findall(
+        r"""=["']?(\w*)""", segment.raw
+    )
+    is_only_name = not is_cut and set(words) <= set(re.findall(r"\w+", " ".join(source.tools.offered or ())))
+    return segment._replace(evidence=Evidence.NAME_IN_TAGS) if is_only_name else segment
 
 
-def _read_own_tag(source: ScanInput, head: _Head, fault: Fault) -> Paused[Piece | None]:
+def _read_own_tag(source: ScanInput, head: _Head, fault: Fault) -> Paused[Segment | None]:
     """A line starts with a tag that bears the tool's name, which is an attempt whatever its body."""
-    cursor, bridge = source.cursor, head.bridge
-    if bridge.strip() == ">" and (yield from cursor.at(markers(*source.grammar.openers))):
-        return Piece(Effect.LOOSE, head.text)  # It only wraps a call that a row can read.
+    cursor, after = source.cursor, head.after
+    if after.strip() == ">" and (yield from cursor.at(markers(*source.grammar.openers))):
+        return Segment(SegmentKind.LOOSE, head.text)  # It only wraps a call that a row can read.
     # HTML's own `<search><form>`, and `<search> is the name of that element`, are no calls.
-    is_html = re.search(r"\b(?:class|role)=", bridge) or (bridge.endswith("<") and (yield from cursor.look(HTML_NAME)))
-    unclosed = bridge.endswith("> ") and (yield from cursor.look(r"\w[^<\n]*(?=\n|\Z)(?![^<]*</)"))
+    is_html = re.search(r"\b(?:class|role)=", after) or (after.endswith("<") and (yield from cursor.look(HTML_NAME)))
+    unclosed = after.endswith("> ") and (yield from cursor.look(r"\w[^<\n]*(?=\n|\Z)(?![^<]*</)"))
     is_subject = unclosed and unclosed[0].rstrip().endswith((".", "。"))
-    if (is_html and head.name.isalpha()) or is_subject or bridge[:1] not in ">/ \n":
+    if (is_html and head.name.isalpha()) or is_subject or after[:1] not in ">/ \n":
         return None
     if unclosed:  # Its words may be a value or a sentence, so they stay in the text.
-        return calls_piece(head.text, [refused(fault, head.text + unclosed[0], head.name)], UNKNOWN, Evidence.UNCLEAR)
+        return calls_segment(head.text, [refused(fault, head.text + unclosed[0], head.name)], UNKNOWN, Evidence.UNCLEAR)
     return (yield from _give_up(source, head, fault))
 
 
-def _is_explained(source: ScanInput, lead: str, bridge: str, declared: Collection[str]) -> bool:
+def _is_explained(source: ScanInput, before: str, after: str, declared: Collection[str]) -> bool:
     """Whether nothing around the name could be a parameter, or another tool's name."""
-    before = set(re.findall(r"[\w.-]+", lead))
-    between = set(re.findall(r"[\w.-]+", compiled(_BOOKKEEPING).sub(" ", bridge)))
+    words = set(re.findall(r"[\w.-]+", before))
+    between = set(re.findall(r"[\w.-]+", compiled(_BOOKKEEPING).sub(" ", after)))
     return (
-        before.isdisjoint(set(declared) - FILLERS)
-        and all(word in before or word.lower() in FILLERS for word in between)
-        and not any(map(source.envelopes.is_offered, between))
+        words.isdisjoint(set(declared) - FILLERS)
+        and all(word in words or word.lower() in FILLERS for word in between)
+        and not any(map(source.tools.is_offered, between))
     )
 
 
-def _read_literal(source: ScanInput, head: _Head, is_sure: bool) -> Paused[Piece | None]:
-    cursor, declared = source.cursor, source.envelopes.parameters_of(head.name)
+def _read_literal(source: ScanInput, head: _Head, is_sure: bool) -> Paused[Segment | None]:
+    cursor, declared = source.cursor, source.tools.parameters_of(head.name)
     first, inner = (yield from cursor.look(_FIRST_KEY)), (yield from cursor.look(NAME_FIRST))
-    is_cut = not first and head.bridge != " " and (yield from cursor.ends_within(_FIRST_KEY))
+    is_cut = not first and head.after != " " and (yield from cursor.ends_within(_FIRST_KEY))
     names_itself, key = inner and inner["name"] == head.name, first["key"] if first else ""
     if key in ("description", "properties") and key not in declared:
         return None
@@ -236,23 +259,23 @@ def _read_literal(source: ScanInput, head: _Head, is_sure: bool) -> Paused[Piece
         return None
     body, syntax = LiteralBody(source), Syntax.PYTHON if (yield from cursor.next_char()) == "(" else Syntax.JSON
     yield from body.read_calls(tagged=False) if names_itself else body.read_arguments(head.name, syntax)
-    raw = head.text.removeprefix(head.lead) + body.raw
-    return (yield from _finish(source, head.lead, raw, body.calls, is_sure and body.whole))
+    raw = head.text.removeprefix(head.before) + body.raw
+    return (yield from _finish(source, head.before, raw, body.calls, is_sure and body.whole))
 
 
-def _read_tagged_values(source: ScanInput, head: _Head, is_sure: bool) -> Paused[Piece]:
+def _read_tagged_values(source: ScanInput, head: _Head, is_sure: bool) -> Paused[Segment]:
     """Their tags are taken from the first of them."""
-    bridge, bracket, first_tag = (head.bridge + head.key).rpartition("<")
-    opened = _open_tags(head.lead + head.name + bridge)
-    is_own_tag, is_plain = opened[-1:] == [head.name], compiled(_PLAIN_TAGS).fullmatch(bridge)
+    after, bracket, first_tag = (head.after + head.key).rpartition("<")
+    opened = _open_tags(head.before + head.name + after)
+    is_own_tag, is_plain = opened[-1:] == [head.name], compiled(_PLAIN_TAGS).fullmatch(after)
     if not (is_sure and bracket and opened and (head.key not in FILLERS or is_own_tag) and is_plain):
         return (yield from _give_up(source, head, UNKNOWN_FORM))
     source.cursor.unread(bracket + first_tag)
     if not (row := (yield from _row_for(source, head.key, opened[-1], is_own_tag))):
-        return (yield from _give_up(source, head._replace(bridge=bridge, key=""), UNKNOWN_FORM))
+        return (yield from _give_up(source, head._replace(after=after, key=""), UNKNOWN_FORM))
     call = yield from read_parameters(source, row, head.name)
     is_sure = is_own_tag or not any(isinstance(it, str) and _has(_MAY_BE_CODED, it) for it in call.arguments.values())
-    return (yield from _finish(source, head.lead, head.name + bridge + call.source, [call], is_sure))
+    return (yield from _finish(source, head.before, head.name + after + call.source, [call], is_sure))
 
 
 def _row_for(source: ScanInput, key: str, holder: str, is_own_tag: bool) -> Paused[Row | None]:
@@ -269,35 +292,35 @@ def _row_for(source: ScanInput, key: str, holder: str, is_own_tag: bool) -> Paus
     return row._replace(tags=Tags(f"<{pair['key']}>", pattern, f"</{pair['value']}>"))
 
 
-def _give_up(source: ScanInput, head: _Head, fault: Fault) -> Paused[Piece]:
+def _give_up(source: ScanInput, head: _Head, fault: Fault) -> Paused[Segment]:
     """Where such a call ends is not known, so all up to its first tag's closer is taken for it."""
     start, rest = head.text, ""
     opened = _open_tags(start)
-    if not (opened or head.key) and (closed := compiled(r"(?s).*</[^<>]*>").match(start, len(head.lead))):
+    if not (opened or head.key) and (closed := compiled(r"(?s).*</[^<>]*>").match(start, len(head.before))):
         source.cursor.unread(start[closed.end() :])
         start = start[: closed.end()]
     if opened or not re.search(r"(?:/|</[^<>]*)>\s*\Z", start) or _has(SPECIAL_TOKEN, start):
         ends = [f"</{opened[0]}>"] if opened else []
         ends += ["/>"] if len(opened) == 1 and _is_open(start) else []
-        rest, end = yield from source.cursor.text_until(Markers([*ends, "`"] if source.place.in_ticks else ends))
+        rest, end = yield from source.cursor.text_until(Markers([*ends, "`"] if source.context.in_ticks else ends))
         rest += source.cursor.take(end.strip("`"))
     return (yield from _finish(source, start, rest, [refused(fault, start + rest, head.name)], is_sure=False))
 
 
-def _finish(source: ScanInput, lead: str, body: str, calls: list[CallPart], is_sure: bool) -> Paused[Piece]:
+def _finish(source: ScanInput, before: str, body: str, calls: list[CallPart], is_sure: bool) -> Paused[Segment]:
     """Take the closing tags too."""
-    cursor, raw = source.cursor, [lead, body]
+    cursor, raw = source.cursor, [before, body]
     while closing := (yield from cursor.look(rf"\s*(?:{_CLOSING})")):
         raw.append(cursor.take(closing[0]))
     calls = [repaired(call, _READ) for call in calls]
-    if is_sure and source.grammar.reads_all and not _has(NO_CALL, lead) and not any(call.fault for call in calls):
-        calls = [amended(call, standing=Standing.WHOLE_REPLY) for call in calls]
-        return calls_piece("".join(raw), calls, UNKNOWN, Evidence.UNKNOWN_TAGS)
-    return calls_piece("".join(raw), [call.refused(UNKNOWN_FORM) for call in calls], UNKNOWN)
+    if is_sure and source.grammar.reads_all and not _has(NO_CALL, before) and not any(call.fault for call in calls):
+        calls = [amended(call, placement=Placement.WHOLE_REPLY) for call in calls]
+        return calls_segment("".join(raw), calls, UNKNOWN, Evidence.UNKNOWN_TAGS)
+    return calls_segment("".join(raw), [call.refused(UNKNOWN_FORM) for call in calls], UNKNOWN)
 
 
-def _is_recipient(place: Place) -> bool:
-    return place.before.endswith((" to=", "\nto="))
+def _is_recipient(context: Context) -> bool:
+    return context.before.endswith((" to=", "\nto="))
 
 
 def _has(pattern: str, text: str) -> bool:

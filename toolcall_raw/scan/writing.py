@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from ..model import jsondata
 from ..model.jsondata import to_json
-from ..model.message import CallPart, Standing
+from ..model.message import CallPart, Placement
 from ..model.names import ALPHABET, new_id
 from ..model.values import Json
 
@@ -132,12 +132,12 @@ _count = itertools.count()
 
 def id_for(call: CallPart, from_server: bool) -> str | None:
     """A new id for a call in the text, or None if the one that the model gave it serves."""
-    written = call.written
-    if written is None or written.standing is Standing.DOUBTFUL:
+    written = call.text_form
+    if written is None or written.placement is Placement.DOUBTFUL:
         return written and marked_id(DOUBTED)
     # Servers strip an end tag that is a stop string.
     is_whole = all(it.code in ("missing_tag", "leaked_token") for it in written.repairs)
-    is_sound = is_whole and not call.fault and written.standing is not Standing.WHOLE_REPLY
+    is_sound = is_whole and not call.fault and written.placement is not Placement.WHOLE_REPLY
     if from_server and is_sound:
         return marked_id(written.dialect if written.dialect in FORMS else "tool")
     return None if call.id else marked_id(UNSURE)
@@ -172,4 +172,4 @@ def _sum_of(serial: str) -> int:
 
 
 def _spelt(value: int, length: int) -> str:
-    return "".join([ALPHABET[value // len(ALPHABET) ** place % len(ALPHABET)] for place in reversed(range(length))])
+    return "".join([ALPHABET[value // len(ALPHABET) ** index % len(ALPHABET)] for index in reversed(range(length))])

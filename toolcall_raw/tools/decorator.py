@@ -90,9 +90,9 @@ def is_langchain_tool(value: Any) -> bool:
 
 def _described(target: Any) -> Tool:
     if is_langchain_tool(target):
-        from .langchain_tools import from_langchain
+        from .langchain_tools import tool_from_langchain
 
-        return from_langchain(target)
+        return tool_from_langchain(target)
     if not callable(target):
         raise UsageError(f"@tool takes a function or a class, not {target!r}; give a name as name=…")
     with needing_pydantic("tools from functions and classes need"):

@@ -16,7 +16,7 @@ from .tool import Tool
 _CALL = "toolcall_raw_call"  # The parameter that is given the call itself.
 
 
-def from_langchain(tool: Any) -> Tool:
+def tool_from_langchain(tool: Any) -> Tool:
     """What LangChain injects, such as an `InjectedToolArg`, is filled from `context`."""
 
     def request(given: Json) -> Json:

@@ -56,7 +56,7 @@ def with_types(node: Json, kinds: Sequence[str]) -> Json:
     return {"type": distinct if len(distinct) > 1 else distinct[0]} | node if distinct else node
 
 
-def any_of(options: Sequence[Json]) -> Json:
+def union_of(options: Sequence[Json]) -> Json:
     distinct = list({to_json(option): option for option in options}.values())
     return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
 
@@ -109,7 +109,7 @@ def _shared_by(branches: list[Json]) -> Json:
     """The properties of any of them, of which those are required that all of them require."""
     declared = [branch.get("properties", {}) for branch in branches]
     names = dict.fromkeys(name for each in declared for name in each)
-    properties = {name: any_of([each[name] for each in declared if name in each]) for name in names}
+    properties = {name: union_of([each[name] for each in declared if name in each]) for name in names}
     required = [
         name for name in branches[0].get("required", ()) if all(name in it.get("required", ()) for it in branches)
     ]
@@ -240,7 +240,7 @@ def with_items(node: Json) -> Json:
         node = without(node, "items") | {"maxItems": min(len(places), node.get("maxItems", len(places)))}
     if "items" in node or not (places or "array" in types_of(node)):
         return node
-    return node | {"items": any_of(places) if places and node.get("maxItems", len(places) + 1) <= len(places) else {}}
+    return node | {"items": union_of(places) if places and node.get("maxItems", len(places) + 1) <= len(places) else {}}
 
 
 @everywhere
@@ -358,7 +358,7 @@ def call_schema(parameters: Mapping[str, Json] | None) -> Json:
         holds_itself = any(node.get("$ref") == f"#/$defs/{key}" for it in own.values() for node in walk(it))
         calls.append(_call({"type": "string", "const": name}, own[key] if holds_itself else own.pop(key)))
         definitions |= own
-    return any_of(calls) | ({"$defs": definitions} if definitions else {})
+    return union_of(calls) | ({"$defs": definitions} if definitions else {})
 
 
 def _call(name: Json, arguments: Json) -> Json:

@@ -11,7 +11,7 @@ from ..model.message import Text
 from ..model.values import Json
 from ..wire.codecs import named
 from ..wire.fields import text_of
-from .conversation import Found, Placed, Thread
+from .conversation import LoggedMessage, LogItem, Thread
 from .files import Item
 from .frameworks import call, from_pi, is_pi, reply, written
 
@@ -20,7 +20,7 @@ def is_claude_code(value: Any) -> bool:
     return {"sessionId", "uuid"} <= as_dict(value).keys() and isinstance(value.get("message"), dict)
 
 
-def read_claude_code(items: Sequence[Item]) -> Iterator[Found]:
+def read_claude_code(items: Sequence[Item]) -> Iterator[LogItem]:
     """Each block of a response has its own line, and a result may come before the response's next block."""
     chains: dict[str, dict[str, Item]] = collections.defaultdict(dict)
     for item in items:
@@ -28,7 +28,7 @@ def read_claude_code(items: Sequence[Item]) -> Iterator[Found]:
             chain = str((entry["sessionId"], entry.get("isSidechain") and (entry.get("agentId") or True)))
             chains[chain][str(entry["uuid"])] = item._replace(value=entry)
     for chain_items in chains.values():
-        placed: list[Placed] = []
+        placed: list[LoggedMessage] = []
         responses: dict[str, Json] = {}
         results = None
         for item in chain_items.values():
@@ -42,7 +42,7 @@ def read_claude_code(items: Sequence[Item]) -> Iterator[Found]:
             if whole is not None and (whole is placed[-1].message or is_results or "tool_use" in kinds):
                 whole["content"] = as_list(whole["content"]) + blocks
                 continue
-            placed.append(Placed(message, item.line, as_text(given.get("model"))))
+            placed.append(LoggedMessage(message, item.line, as_text(given.get("model"))))
             results = message if is_results else None
             if as_text(given.get("id")):
                 responses[given["id"]] = message
@@ -72,13 +72,13 @@ def is_codex(value: Any) -> bool:
     return as_dict(value).get("type") in ("session_meta", "response_item") and isinstance(value.get("payload"), dict)
 
 
-def read_codex(items: Sequence[Item]) -> Iterator[Found]:
+def read_codex(items: Sequence[Item]) -> Iterator[LogItem]:
     """Reads the `response_item` lines. The `event_msg` lines only repeat them, for Codex's display."""
     placed, model = [], ""
     for item in items:
         kind, payload = as_dict(item.value).get("type"), as_dict(as_dict(item.value).get("payload"))
         model = as_text(payload.get("model")) if kind == "turn_context" else model
-        placed += [Placed(payload, item.line, model)] if kind == "response_item" else []
+        placed += [LoggedMessage(payload, item.line, model)] if kind == "response_item" else []
     yield Thread(placed)
 
 
@@ -86,7 +86,7 @@ def is_gemini_cli(value: Any) -> bool:
     return {"sessionId", "projectHash"} <= as_dict(value).keys()
 
 
-def read_gemini_cli(items: Sequence[Item]) -> Iterator[Found]:
+def read_gemini_cli(items: Sequence[Item]) -> Iterator[LogItem]:
     """One JSON object, or a line for each message. A later line with a message's id takes its place."""
     sessions: list[dict[str, tuple[int, Json]]] = [{}]
     for item in items:
@@ -98,7 +98,11 @@ def read_gemini_cli(items: Sequence[Item]) -> Iterator[Found]:
     for session in sessions:
         entries = session.values()
         yield Thread(
-            [Placed(it, line, as_text(entry.get("model"))) for line, entry in entries for it in _from_gemini_cli(entry)]
+            [
+                LoggedMessage(it, line, as_text(entry.get("model")))
+                for line, entry in entries
+                for it in _from_gemini_cli(entry)
+            ]
         )
 
 
@@ -125,10 +129,10 @@ def is_pi_session(value: Any) -> bool:
     return entry.get("type") in ("message", "message_end") and is_pi(as_dict(entry.get("message")))
 
 
-def read_pi_session(items: Sequence[Item]) -> Iterator[Found]:
+def read_pi_session(items: Sequence[Item]) -> Iterator[LogItem]:
     """A session is a tree. Each branch is a conversation from where it forks, so that each call counts once."""
-    threads: list[list[Placed]] = [[]]
-    ends: dict[str, list[Placed]] = {}  # Each thread, by the id of its last entry.
+    threads: list[list[LoggedMessage]] = [[]]
+    ends: dict[str, list[LoggedMessage]] = {}  # Each thread, by the id of its last entry.
     for item in items:
         entry = as_dict(item.value)
         if entry.get("type") == "session" or "parentId" in entry:
@@ -137,5 +141,5 @@ def read_pi_session(items: Sequence[Item]) -> Iterator[Found]:
             ends[str(entry.get("id"))] = threads[-1]
         if entry.get("type") in ("message", "message_end"):
             message = as_dict(entry.get("message"))
-            threads[-1] += (Placed(it, item.line, as_text(message.get("model"))) for it in from_pi(message, {}))
+            threads[-1] += (LoggedMessage(it, item.line, as_text(message.get("model"))) for it in from_pi(message, {}))
     yield from map(Thread, {id(it): it for it in threads}.values())

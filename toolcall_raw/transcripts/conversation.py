@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from ..model.jsondata import as_text
 from ..model.message import CallPart
 from ..model.values import Json
-from ..turns.pairing import History, Original
-from ..turns.toolbox import Toolbox, reader_of
-from ..wire.stored import Stored, read_history
+from ..turns.pairing import History, RecordedResponse
+from ..turns.toolbox import Toolbox, parser_of
+from ..wire.stored import StoredMessages, read_history
 
 SHORTEST_UNIQUE_ID = 16
 
@@ -46,7 +46,9 @@ class Conversation:
     model: str = ""
     models: dict[int, str] = field(default_factory=dict)  # By a message's place, where that names its own.
     run: Json = field(default_factory=dict)  # What `run(record=…)` says of the round.
-    originals: dict[int, Original] = field(default_factory=dict)  # Of the earlier rounds, by where their echoes are.
+    originals: dict[int, RecordedResponse] = field(
+        default_factory=dict
+    )  # Of the earlier rounds, by where their echoes are.
     other_keys: Json = field(default_factory=dict)  # Of a record that is no log.
     lead_up: list[Json] = field(default_factory=list)  # Earlier messages, which are audited with another conversation.
     rejected: Conversation | None = None  # In a preference pair, what stands against the messages from `split` on.
@@ -66,7 +68,7 @@ class Conversation:
         return (message for side in self.sides for message in side.lead_up + side.messages)
 
     @functools.cached_property
-    def stored(self) -> Stored:
+    def stored(self) -> StoredMessages:
         return read_history(self.messages)
 
     @functools.cached_property
@@ -86,17 +88,17 @@ class Conversation:
     def history(self, box: Toolbox | None) -> History:
         response = self.original._replace(request=self.lead_up + self.messages[: self.asked]) if self.run else None
         history = History(
-            self.stored, reader_of(box), self.positional, self.finish_reason, self.asked, response=response
+            self.stored, parser_of(box), self.positional, self.finish_reason, self.asked, response=response
         )
         if self.originals:
             history.restore(self.originals)
         return history
 
     @property
-    def original(self) -> Original:
+    def original(self) -> RecordedResponse:
         """A log's response, with the settings under which its run read it."""
         how = bool(self.run.get("in_reasoning")), as_text(self.run.get("until"))
-        return Original(self.messages[self.asked :], self.finish_reason, *how, [] if self.run else None)
+        return RecordedResponse(self.messages[self.asked :], self.finish_reason, *how, [] if self.run else None)
 
     def as_answered_by(self, answer: list[Json], is_try: bool) -> Conversation:
         """This logged request with only `answer` to be audited, since a later request holds the rest."""
@@ -121,7 +123,7 @@ def of_messages(messages: list[Json], line: int, **more: Any) -> Conversation:
 # What a log's reader yields.
 
 
-class Placed(NamedTuple):
+class LoggedMessage(NamedTuple):
     message: Json
     line: int
     model: str = ""
@@ -130,7 +132,7 @@ class Placed(NamedTuple):
 class Thread(NamedTuple):
     """One conversation."""
 
-    placed: Sequence[Placed]
+    placed: Sequence[LoggedMessage]
     tools: Any = None
 
 
@@ -146,4 +148,4 @@ class Skipped(NamedTuple):
     line: int
 
 
-Found = Thread | PlainRecord | Skipped
+LogItem = Thread | PlainRecord | Skipped

@@ -89,9 +89,9 @@ def _excused(history: History, lost: set[str], report: Sequence[Change]) -> set[
     """The phrases that need no more report: ids, markup, and parts that a loss has named. It may raise `WouldLose`."""
     parts = [it for message in history.messages for part in message.parts for it in (part, *getattr(part, "media", ()))]
     kinds = {_NAMED_BY.get(it.code) for it in report}
-    calls = [it for step in history.steps for it in step.reading.judged]
+    calls = [it for step in history.turns for it in step.parsed.checked]
     ids = [it.id for it in (*parts, *(call.part for call in calls)) if isinstance(it, (CallPart, Reply))]
-    thoughts = [it.reading.reasoning for it in history.steps if Reasoning in kinds]
+    thoughts = [it.parsed.reasoning for it in history.turns if Reasoning in kinds]
     excused = _phrases([ids, thoughts, [it for it in parts if type(it) in kinds]])
     # A repair may remove a comment, say. That is reported by its place.
     debris = _phrases([it.part.source for it in calls if not isinstance(it.verdict, Call) or it.verdict.repairs])

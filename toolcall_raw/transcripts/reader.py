@@ -17,44 +17,44 @@ from ..turns.toolbox import Toolbox
 from ..wire.codecs import is_message
 from ..wire.stored import is_whole_response
 from . import agent_logs, stored_runs, traces, traffic
-from .conversation import SHORTEST_UNIQUE_ID, Conversation, Found, PlainRecord, Skipped, UnknownForm, of_messages
+from .conversation import SHORTEST_UNIQUE_ID, Conversation, LogItem, PlainRecord, Skipped, UnknownForm, of_messages
 from .files import FileError, Item, Layout, Source, suffix_of
 from .frameworks import said
 from .loss_check import unreported
 from .records import FORMS, SETS, is_any_message, read_record
 from .traffic import Capture, read_capture, streams_in_sse, with_streams_joined
-from .unread_calls import Read, as_compared
+from .unread_calls import CallsRead, as_compared
 
 # The table of log formats.
 
 
-class Format(NamedTuple):
+class LogFormat(NamedTuple):
     name: str
     is_own: Callable[[Any], bool]  # Whether one of a file's values shows that it is in this format.
-    read: Callable[[Sequence[Item]], Iterator[Found]]
+    read: Callable[[Sequence[Item]], Iterator[LogItem]]
 
 
 FORMATS = [
-    Format("Claude Code", agent_logs.is_claude_code, agent_logs.read_claude_code),
-    Format("Codex", agent_logs.is_codex, agent_logs.read_codex),
-    Format("Gemini CLI", agent_logs.is_gemini_cli, agent_logs.read_gemini_cli),
-    Format("OpenTelemetry", traces.is_span, traces.read_spans),
-    Format("Langfuse", traces.is_langfuse, traces.read_langfuse),
-    Format("HAR", traffic.is_har, traffic.read_har),
-    Format("VCR", traffic.is_cassette, traffic.read_cassette),
-    Format("pi", agent_logs.is_pi_session, agent_logs.read_pi_session),
-    Format("ATIF", stored_runs.is_atif, stored_runs.each_run(stored_runs.is_atif, stored_runs.read_atif)),
-    Format(
+    LogFormat("Claude Code", agent_logs.is_claude_code, agent_logs.read_claude_code),
+    LogFormat("Codex", agent_logs.is_codex, agent_logs.read_codex),
+    LogFormat("Gemini CLI", agent_logs.is_gemini_cli, agent_logs.read_gemini_cli),
+    LogFormat("OpenTelemetry", traces.is_span, traces.read_spans),
+    LogFormat("Langfuse", traces.is_langfuse, traces.read_langfuse),
+    LogFormat("HAR", traffic.is_har, traffic.read_har),
+    LogFormat("VCR", traffic.is_cassette, traffic.read_cassette),
+    LogFormat("pi", agent_logs.is_pi_session, agent_logs.read_pi_session),
+    LogFormat("ATIF", stored_runs.is_atif, stored_runs.each_run(stored_runs.is_atif, stored_runs.read_atif)),
+    LogFormat(
         "Inspect",
         stored_runs.is_inspect_log,
         stored_runs.each_run(stored_runs.is_inspect_log, stored_runs.read_inspect_log),
     ),
-    Format("Google's ADK", stored_runs.is_adk, stored_runs.read_adk),
-    Format("tau2", stored_runs.is_tau2, stored_runs.read_tau2),
+    LogFormat("Google's ADK", stored_runs.is_adk, stored_runs.read_adk),
+    LogFormat("tau2", stored_runs.is_tau2, stored_runs.read_tau2),
 ]
 
 
-def format_of(items: Sequence[Item]) -> Format | None:
+def format_of(items: Sequence[Item]) -> LogFormat | None:
     return next((it for it in FORMATS if any(it.is_own(item.value) for item in items)), None)
 
 
@@ -99,7 +99,7 @@ class Record(NamedTuple):
         return [item for item in self.items if item.problem]
 
 
-def _searched(record: Record, read: Read, is_one: bool = False) -> Record:
+def _searched(record: Record, read: CallsRead, is_one: bool = False) -> Record:
     """The record with its `unread` and its `doubt`. `is_one`: its items are the lines of one conversation or log."""
     conversation, unread, doubts = record.conversation, [], []
     for item in record.items:
@@ -115,7 +115,7 @@ def _searched(record: Record, read: Read, is_one: bool = False) -> Record:
 
 
 def _unknown_roles(conversation: Conversation) -> list[str]:
-    roles = [(it.place, it.written) for it in conversation.stored.odd_roles if not it.meant]
+    roles = [(it.place, it.spelling) for it in conversation.stored.odd_roles if not it.meant]
     roles += [
         (place, str(role))
         for place, message in enumerate(conversation.messages)
@@ -164,7 +164,7 @@ def is_data_set(source: Source) -> bool:
     return bool(head) and not format_of(head) and _is_whole_conversation(next(with_streams_joined(head[:1])))
 
 
-def _read_log(source: Source, log: Format, items: list[Item]) -> Iterator[Record]:
+def _read_log(source: Source, log: LogFormat, items: list[Item]) -> Iterator[Record]:
     """Reads a known log. Its lines repeat one another, so it is searched for unread calls as a whole."""
     try:
         found = list(log.read([item for item in items if not item.problem]))
@@ -172,7 +172,7 @@ def _read_log(source: Source, log: Format, items: list[Item]) -> Iterator[Record
     except ToolcallError as error:
         raise FileError(source.path, f"it cannot be read as a log of {log.name}: {error}") from None
     unpacked = [Item(it.line, "", it.record) for it in found if isinstance(it, PlainRecord)]
-    read = Read([it.conversation for it in records if it.conversation], is_log=True)
+    read = CallsRead([it.conversation for it in records if it.conversation], is_log=True)
     whole = _searched(Record(items, None), read, is_one=True)
     whole = whole if whole.doubt else _searched(Record(unpacked, None), read)._replace(items=items)
     if not records and not whole.unread:
@@ -183,7 +183,7 @@ def _read_log(source: Source, log: Format, items: list[Item]) -> Iterator[Record
         yield record._replace(is_in_doubtful_log=bool(whole.doubt), left_in_log=list if place else left)
 
 
-def _as_record(found: Found) -> Record | None:
+def _as_record(found: LogItem) -> Record | None:
     if isinstance(found, Skipped):
         return Record([Item(found.line, "", {"skipped": found.cause}, found.cause)], None, doubt=found.cause)
     if isinstance(found, PlainRecord):
@@ -199,14 +199,14 @@ def _as_record(found: Found) -> Record | None:
     else:
         return None
     if not record.conversation:
-        return _searched(record, Read([]))
+        return _searched(record, CallsRead([]))
     record.conversation.converted = True
     return record._replace(doubt=next(iter(_unknown_roles(record.conversation)), ""))
 
 
 def _read_whole(item: Item) -> Record:
     record = _read_item(item)
-    return _searched(record, Read([record.conversation] if record.conversation else []))
+    return _searched(record, CallsRead([record.conversation] if record.conversation else []))
 
 
 def _read_item(item: Item) -> Record:
@@ -261,7 +261,7 @@ def _read_messages(source: Source, items: list[Item]) -> Record:
     conversation.lines = [held[place][0].line for place in conversation.origins or range(len(held))]
     conversation.tools = next((item.value["tools"] for item in items if "tools" in as_dict(item.value)), None)
     record = Record(items, conversation, [item for item, _ in held])
-    read = Read([conversation], also=[message for _, message in held] if conversation.as_read else ())
+    read = CallsRead([conversation], also=[message for _, message in held] if conversation.as_read else ())
     return _searched(record, read, is_one=True)
 
 
@@ -276,7 +276,7 @@ def _read_model_text(source: Source, unknown: list[Item]) -> Record:
             if (problem := _read_item(item).items[0].problem or "").startswith("message"):
                 raise FileError(source.path, f"line {item.line}: {problem}")
         for item in unknown:
-            if cause := Read([]).why_unread(item.value):
+            if cause := CallsRead([]).why_unread(item.value):
                 raise FileError(source.path, f"line {item.line}: {cause}; {EXPECTED}")
         raise NoKnownForm(source.path)
     return Record([], of_messages([said("assistant", text)], 1, positional=True))
@@ -334,7 +334,7 @@ def _extends(later: Conversation, earlier: Conversation) -> bool:
 
 def _has_calls(messages: list[Json]) -> bool:
     """In the API's own field, or as text."""
-    return bool(History(messages, None).slots)
+    return bool(History(messages, None).calls)
 
 
 def _take_over(later: Conversation, record: Record) -> Record | None:

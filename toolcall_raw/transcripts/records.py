@@ -19,7 +19,16 @@ from ..wire.fields import error_message
 from ..wire.framing import Frame, Framing, frame_of
 from ..wire.openai import has_no_other_marks, is_wholly_read
 from ..wire.requests import other_keys, system_in, tools_in
-from ..wire.stored import Answer, answer_in, answer_of, as_response, in_form_of, is_response, is_result, what_is_unread
+from ..wire.stored import (
+    RecordedOutput,
+    answer_in,
+    answer_of,
+    as_response,
+    in_form_of,
+    is_response,
+    is_result,
+    what_is_unread,
+)
 from . import frameworks, training_sets
 from .conversation import Conversation, UnknownForm
 from .files import has_filled_in_nulls, without_filled_in_nulls
@@ -29,7 +38,7 @@ from .training_sets import tools_in_prompt
 # The tables of stored forms. A file's records and a trace's contents are read by the same rows.
 
 
-class Form(NamedTuple):
+class MessageForm(NamedTuple):
     """A way to store a message."""
 
     name: str
@@ -45,7 +54,7 @@ class Form(NamedTuple):
             yield from ((place, it) for it in self.read(as_dict(item), as_dict(stored[place - 1] if place else None)))
 
 
-class Set(NamedTuple):
+class SetFormat(NamedTuple):
     """A training set's record that holds no list of messages."""
 
     name: str
@@ -54,7 +63,7 @@ class Set(NamedTuple):
 
 
 FORMS = [
-    Form(
+    MessageForm(
         "ShareGPT",
         training_sets.is_sharegpt,
         training_sets.from_sharegpt,
@@ -62,25 +71,25 @@ FORMS = [
         keeps_all=True,
         positional=True,
     ),
-    Form(
+    MessageForm(
         "LLaMA-Factory", training_sets.has_typed_parts, training_sets.from_typed_parts, keeps_all=True, positional=True
     ),
-    Form("ms-swift", training_sets.is_swift, training_sets.from_swift, keeps_all=True, positional=True),
-    Form("LangChain", frameworks.is_langchain, frameworks.from_langchain, marks_all=True, keeps_all=True),
-    Form("pydantic-ai", frameworks.is_pydantic_ai, frameworks.from_pydantic_ai),
-    Form("Vercel's AI SDK", frameworks.is_vercel, frameworks.from_vercel),
-    Form("GenAI messages", frameworks.is_gen_ai, frameworks.from_gen_ai),
-    Form("Inspect", frameworks.is_inspect, frameworks.from_inspect),
-    Form("pi", frameworks.is_pi, frameworks.from_pi),
+    MessageForm("ms-swift", training_sets.is_swift, training_sets.from_swift, keeps_all=True, positional=True),
+    MessageForm("LangChain", frameworks.is_langchain, frameworks.from_langchain, marks_all=True, keeps_all=True),
+    MessageForm("pydantic-ai", frameworks.is_pydantic_ai, frameworks.from_pydantic_ai),
+    MessageForm("Vercel's AI SDK", frameworks.is_vercel, frameworks.from_vercel),
+    MessageForm("GenAI messages", frameworks.is_gen_ai, frameworks.from_gen_ai),
+    MessageForm("Inspect", frameworks.is_inspect, frameworks.from_inspect),
+    MessageForm("pi", frameworks.is_pi, frameworks.from_pi),
 ]
 SETS = [
-    Set("xLAM", training_sets.is_xlam, training_sets.from_xlam),
-    Set("Alpaca", training_sets.is_alpaca, training_sets.from_alpaca),
-    Set("Glaive", training_sets.is_glaive, training_sets.from_glaive),
+    SetFormat("xLAM", training_sets.is_xlam, training_sets.from_xlam),
+    SetFormat("Alpaca", training_sets.is_alpaca, training_sets.from_alpaca),
+    SetFormat("Glaive", training_sets.is_glaive, training_sets.from_glaive),
 ]
 
 
-def form_of(stored: list[Any]) -> Form | None:
+def form_of(stored: list[Any]) -> MessageForm | None:
     """The form that a list of messages is stored in, or None if that is an API's own."""
     marked = [
         it for it in stored if isinstance(it, dict) and (not has_no_other_marks(it) or training_sets.is_swift(it))
@@ -115,7 +124,7 @@ def checked(messages: list[Any]) -> list[Json]:
     return messages
 
 
-def _listed(stored: list[Any], form: Form | None) -> tuple[list[Json], list[int]]:
+def _listed(stored: list[Any], form: MessageForm | None) -> tuple[list[Json], list[int]]:
     """The messages in an API's form. If they were converted, also the place of the stored one behind each."""
     if form is None:
         return checked(stored), []
@@ -178,7 +187,7 @@ def _wrapped(tool: Any) -> Any:
     return {"type": "function", "function": without(tool, "type")} if is_bare else tool
 
 
-def _as_converted(conversation: Conversation, form: Form) -> Conversation:
+def _as_converted(conversation: Conversation, form: MessageForm) -> Conversation:
     for side in conversation.sides:
         side.converted, side.positional = True, form.positional
     if form.keeps_all:
@@ -309,7 +318,7 @@ def _find_requests(record: Json) -> Iterator[tuple[Path, str]]:
         yield (), "messages"
 
 
-def _find_response(record: Json, may_be_bare: bool) -> tuple[Path, Answer] | None:
+def _find_response(record: Json, may_be_bare: bool) -> tuple[Path, RecordedOutput] | None:
     for path in [it for it in _RESPONSES if it[0] in record] + ([()] if may_be_bare else []):
         response = _get(record, path)
         if isinstance(response, str) and frame_of(response) is Frame.SSE:
@@ -325,7 +334,7 @@ def _find_response(record: Json, may_be_bare: bool) -> tuple[Path, Answer] | Non
     return None
 
 
-def assemble(chunks: Iterable[Any]) -> Answer | str:
+def assemble(chunks: Iterable[Any]) -> RecordedOutput | str:
     """What a recorded stream adds up to, or why it holds no model output."""
     decoder = Decoder()
     for chunk in chunks:
@@ -353,7 +362,7 @@ def _failure(record: Json) -> str | None:
 
 
 def _from_log(
-    record: Json, path: Path | None, request: Json, found: tuple[Path, Answer] | None, failure: str | None
+    record: Json, path: Path | None, request: Json, found: tuple[Path, RecordedOutput] | None, failure: str | None
 ) -> Conversation:
     given = _get(record, path) if path else []
     asked = checked(given) if isinstance(given, list) else [said("user", as_text(given))]
@@ -364,7 +373,7 @@ def _from_log(
     is_discarded = run.get("discarded")  # By the gateway, which then asked again.
     continued = asked if is_discarded else continued
     asked = asked[len(continued) :]
-    place, answer = found or ((), Answer([], None, None))
+    place, answer = found or ((), RecordedOutput([], None, None))
     answer = in_form_of(asked, answer) if run else answer  # A run may write its history for another API.
 
     def rewrite(first: list[Json], second: list[Json]) -> Any:

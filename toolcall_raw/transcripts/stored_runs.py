@@ -8,7 +8,7 @@ from typing import Any
 from ..model.jsondata import as_dict, as_list, as_text
 from ..model.message import Part, Reasoning
 from ..model.values import Json
-from .conversation import Found, Placed, PlainRecord, Thread
+from .conversation import LoggedMessage, LogItem, PlainRecord, Thread
 from .files import Item
 from .frameworks import call, contents, from_inspect, reply, written
 from .traces import Generation, stitched
@@ -17,8 +17,8 @@ _ATTACHMENT = "attachment://"
 
 
 def each_run(
-    is_own: Callable[[Any], bool], read: Callable[[Json, int], Iterator[Found]]
-) -> Callable[[Sequence[Item]], Iterator[Found]]:
+    is_own: Callable[[Any], bool], read: Callable[[Json, int], Iterator[LogItem]]
+) -> Callable[[Sequence[Item]], Iterator[LogItem]]:
     """The reader of a file in which each value is a whole run. Any other value is read as a record."""
     return lambda items: (
         found
@@ -35,10 +35,10 @@ def is_atif(value: Any) -> bool:
     return any({"step_id", "source"} <= it.keys() for it in _objects(as_dict(value).get("steps")))
 
 
-def read_atif(run: Json, line: int) -> Iterator[Found]:
+def read_atif(run: Json, line: int) -> Iterator[LogItem]:
     agent = as_dict(run.get("agent"))
     placed = [
-        Placed(message, line, as_text(step.get("model_name") or agent.get("model_name")))
+        LoggedMessage(message, line, as_text(step.get("model_name") or agent.get("model_name")))
         for step in _objects(run.get("steps"))
         for message in _from_step(step)
     ]
@@ -74,7 +74,7 @@ def is_inspect_log(value: Any) -> bool:
     return is_sample or ("task" in as_dict(fields.get("eval")) and "samples" in fields)
 
 
-def read_inspect_log(log: Json, line: int) -> Iterator[Found]:
+def read_inspect_log(log: Json, line: int) -> Iterator[LogItem]:
     for sample in _objects(log["samples"]) if "samples" in log else [log]:
         yield from stitched(_generations_in(sample, line))
 
@@ -124,9 +124,9 @@ def is_adk(value: Any) -> bool:
     return any("author" in it and "parts" in as_dict(it.get("content")) for it in events)
 
 
-def read_adk(items: Sequence[Item]) -> Iterator[Found]:
+def read_adk(items: Sequence[Item]) -> Iterator[LogItem]:
     """An event's content is a Gemini message. Agents that run side by side each have a `branch`."""
-    threads: dict[tuple[int, str], list[Placed]] = {}
+    threads: dict[tuple[int, str], list[LoggedMessage]] = {}
     for number, item in enumerate(items, 1):
         listed = _objects(as_dict(item.value).get("events"))
         for event in listed or [as_dict(item.value)]:
@@ -134,7 +134,7 @@ def read_adk(items: Sequence[Item]) -> Iterator[Found]:
                 thread = threads.setdefault((number if listed else 0, as_text(event.get("branch"))), [])
                 role = content.get("role") or ("user" if event.get("author") == "user" else "model")
                 model = as_text(event.get("model_version") or event.get("modelVersion"))
-                thread.append(Placed({**content, "role": role}, item.line, model))
+                thread.append(LoggedMessage({**content, "role": role}, item.line, model))
     yield from map(Thread, threads.values())
 
 
@@ -154,7 +154,7 @@ def _simulations(value: Any) -> list[list[Json]]:
     return list(map(_objects, listed or [as_list(value) or fields.get("messages") or [value]]))
 
 
-def read_tau2(items: Sequence[Item]) -> Iterator[Found]:
+def read_tau2(items: Sequence[Item]) -> Iterator[LogItem]:
     """The simulated user may have tools too. Its calls are a second conversation, in which it is the assistant."""
     loose = [(it.line, it.value) for it in items if "role" in as_dict(it.value)]
     runs = [
@@ -173,7 +173,7 @@ def read_tau2(items: Sequence[Item]) -> Iterator[Found]:
 
 def _thread_of(speaker: str, run: list[tuple[int, Json]], about: Json, tools: Any) -> Thread:
     model = as_text(about.get("llm"))
-    return Thread([Placed(it, line, model) for line, each in run for it in _seen_by(speaker, each)], tools)
+    return Thread([LoggedMessage(it, line, model) for line, each in run for it in _seen_by(speaker, each)], tools)
 
 
 def _seen_by(speaker: str, message: Json) -> list[Json]:

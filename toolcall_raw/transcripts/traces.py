@@ -17,7 +17,7 @@ from ..wire.fields import text_of
 from ..wire.mending import in_shape
 from ..wire.requests import tools_in
 from ..wire.stored import answer_in, is_response, read_history
-from .conversation import Found, Placed, Thread
+from .conversation import LoggedMessage, LogItem, Thread
 from .files import Item
 from .frameworks import call, reply, written
 from .records import MESSAGE_KEYS, form_of, is_any_message, is_message_list
@@ -43,7 +43,7 @@ class Generation(NamedTuple):
 
 @dataclass
 class _Open:
-    placed: list[Placed]
+    placed: list[LoggedMessage]
     last: Generation
     tools: list[Any]
     awaited: set[str]  # The ids of the calls in its last answer.
@@ -77,7 +77,7 @@ def _add(new: Generation, threads: list[_Open], seen: set[str]) -> None:
             return  # Two layers traced one request.
         is_repeat = made and made == thread.awaited and not made & _ids(asked, Reply)
         if is_repeat and not (last.asked and new.asked):  # The same, but one of them kept only a prompt.
-            thread.placed[:0] = (Placed(it, new.line, new.model) for it in new.asked)
+            thread.placed[:0] = (LoggedMessage(it, new.line, new.model) for it in new.asked)
             thread.last = new if new.asked else last
             return
         first_new = length if len(asked) > length else 0
@@ -95,7 +95,7 @@ def _add(new: Generation, threads: list[_Open], seen: set[str]) -> None:
     for message in reversed(thread.last.answer[1:] if resent else ()):
         if thread.placed[-1].message is message and _ids(read_history([message]).messages, CallPart) & resent:
             thread.placed.pop()
-    thread.placed += (Placed(it, new.line, new.model) for it in new.asked[start:] + new.answer)
+    thread.placed += (LoggedMessage(it, new.line, new.model) for it in new.asked[start:] + new.answer)
     thread.tools += [it for it in new.tools if it not in thread.tools] if isinstance(new.tools, list) else []
     thread.last, thread.awaited = new, made
     seen |= made | _ids(asked, CallPart)
@@ -108,7 +108,7 @@ def traced_messages(value: Any) -> list[Json]:
     value = load(value)
     if is_response(value) and "role" not in value and not is_message(value.get("content")):
         return answer_in(value).messages
-    given = [it for it in map(as_dict, _list_in(value)) if not is_definition(it)]
+    given = [it for it in map(as_dict, _list_in(value)) if not _lists_a_tool(it)]
     if given and not any(map(is_any_message, given)) and form_of([parts := {"role": "assistant", "content": given}]):
         given = [parts]
     if (form := form_of(given)) and not form.positional and (all(map(form.is_own, given)) or not form.marks_all):
@@ -124,7 +124,7 @@ def _list_in(value: Any) -> list[Any]:
     return as_list(value) or next(listed, [fields["content"] if is_message(fields.get("content")) else value])
 
 
-def is_definition(message: Json) -> bool:
+def _lists_a_tool(message: Json) -> bool:
     """Langfuse's LangChain handler lists the offered tools among the messages."""
     return (
         message.get("role") == "tool"
@@ -209,7 +209,7 @@ def _plain(value: Any) -> Any:
     return _plain(as_list(as_dict(inner).get("values"))) if kind == "kvlistValue" else inner
 
 
-def read_spans(items: Sequence[Item]) -> Iterator[Found]:
+def read_spans(items: Sequence[Item]) -> Iterator[LogItem]:
     return stitched(it for item in items for span in _spans_in(item.value) if (it := _from_span(span, item.line)))
 
 
@@ -292,7 +292,7 @@ def _observations_in(value: Any) -> list[Json]:
     return list(map(as_dict, as_list(listed) or [value]))
 
 
-def read_langfuse(items: Sequence[Item]) -> Iterator[Found]:
+def read_langfuse(items: Sequence[Item]) -> Iterator[LogItem]:
     observed = (
         (item.line, it) for item in items for it in _observations_in(item.value) if it.get("type") == "GENERATION"
     )
@@ -302,7 +302,7 @@ def read_langfuse(items: Sequence[Item]) -> Iterator[Found]:
 def _from_observation(observation: Json, line: int) -> Generation:
     given, output = load(observation.get("input")), load(observation.get("output"))
     attributes = as_dict(as_dict(load(observation.get("metadata"))).get("attributes"))
-    listed = [it["content"] for it in map(as_dict, as_list(given)) if is_definition(it)]
+    listed = [it["content"] for it in map(as_dict, as_list(given)) if _lists_a_tool(it)]
     tools = listed or tools_in(as_dict(given)) or load(attributes.get("gen_ai.tool.definitions"))
     answer = traced_messages([{"role": "assistant", "content": output}] if isinstance(output, str) else output)
     trace, start = str(observation.get("traceId") or line), as_text(observation.get("startTime"))

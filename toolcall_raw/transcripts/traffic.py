@@ -13,7 +13,7 @@ from ..model.jsondata import as_dict, as_list, as_text, load
 from ..wire.bodies import Boundaries, as_recorded, is_chunk
 from ..wire.framing import DONE, Framing, Unreadable
 from ..wire.requests import is_request
-from .conversation import Conversation, Found, PlainRecord, Skipped, UnknownForm, of_messages
+from .conversation import Conversation, LogItem, PlainRecord, Skipped, UnknownForm, of_messages
 from .files import Item
 from .records import assemble, from_list, is_any_message, read_record
 
@@ -94,7 +94,7 @@ def is_har(value: Any) -> bool:
     return isinstance(as_dict(as_dict(value).get("log")).get("entries"), list)
 
 
-def read_har(items: Sequence[Item]) -> Iterator[Found]:
+def read_har(items: Sequence[Item]) -> Iterator[LogItem]:
     for item in filter(lambda it: is_har(it.value), items):
         for number, entry in enumerate(map(as_dict, item.value["log"]["entries"]), 1):
             request, response = as_dict(as_dict(entry.get("request")).get("postData")), as_dict(entry.get("response"))
@@ -105,7 +105,7 @@ def is_cassette(value: Any) -> bool:
     return any(isinstance(as_dict(value).get(key), list) for key in ("interactions", "http_interactions"))
 
 
-def read_cassette(items: Sequence[Item]) -> Iterator[Found]:
+def read_cassette(items: Sequence[Item]) -> Iterator[LogItem]:
     for fields in (as_dict(item.value) for item in items):
         for number, entry in enumerate(
             map(as_dict, as_list(fields.get("interactions") or fields.get("http_interactions"))), 1
@@ -120,7 +120,7 @@ def _body_in(holder: dict[str, Any]) -> Any:
     return body["string"] if isinstance(body, dict) and "string" in body else body
 
 
-def _exchange(sent: Any, content: dict[str, Any], status: Any, number: int) -> Iterator[Found]:
+def _exchange(sent: Any, content: dict[str, Any], status: Any, number: int) -> Iterator[LogItem]:
     """Reads one request and its response. Its number among the entries stands in for a line."""
     try:
         request = as_dict(load(_unpacked(sent).decode(errors="replace") if isinstance(sent, bytes) else sent))

@@ -47,19 +47,19 @@ _JSON_START = re.compile(r"\s*[\[{]")
 _CALL_IN_JSON = re.compile(rf"""(?i){_CALL}["']\s*:\s*(?:\[\s*)?\{{|["']type["']\s*:\s*["']{_CALL}["']""")
 _MARKUP = re.compile(r"(?i)<[^<>\s]{0,24}(?:tool|func|invoke)|\[TOOL_|Action Input:|tool_code|to=functions\.")
 
-Place = tuple[str | int, ...]
+JsonPath = tuple[str | int, ...]
 
 
-class Likeness(enum.IntEnum):
+class Certainty(enum.IntEnum):
     NAME = enum.auto()  # Only a tool's name.
     HINT = enum.auto()  # Only a call's id, or a call's type with nothing in it.
     LIKELY = enum.auto()  # Markup or broken JSON in a text, or a step of a tool's kind with a name and an input.
     SURE = enum.auto()
 
 
-class Sighting(NamedTuple):
-    place: Place
-    likeness: Likeness
+class PossibleCall(NamedTuple):
+    place: JsonPath
+    certainty: Certainty
     name: str = ""
     arguments: Hashable = None
     id: str = ""
@@ -81,7 +81,7 @@ def as_compared(arguments: Any) -> Hashable:
     return None if value in (None, "") else fingerprint(sendable(value))
 
 
-def sightings_in(value: Any, read: Container[int] = (), texts: Container[str] = ()) -> list[Sighting]:
+def possible_calls_in(value: Any, read: Container[int] = (), texts: Container[str] = ()) -> list[PossibleCall]:
     """The objects whose `id()` is in `read`, and the strings in `texts`, are passed over."""
     search = _Search(read, texts)
     search.visit(value, (), False)
@@ -96,11 +96,11 @@ def _role_of(key: Any) -> str:
 
 class _Search:
     def __init__(self, read: Container[int], texts: Container[str]) -> None:
-        self.found: list[Sighting] = []
+        self.found: list[PossibleCall] = []
         self._read = read
         self._texts = texts
 
-    def visit(self, value: Any, place: Place, is_listed: bool, call_id: str = "") -> None:
+    def visit(self, value: Any, place: JsonPath, is_listed: bool, call_id: str = "") -> None:
         """`is_listed`: it stands under a key such as `tool_calls`. `call_id` is that of the object around it."""
         if id(value) in self._read:
             return
@@ -117,37 +117,39 @@ class _Search:
                 if id(item) not in self._read:
                     self.visit(item, (*place, index), is_listed)
 
-    def _visit_text(self, text: str, place: Place, is_listed: bool) -> None:
+    def _visit_text(self, text: str, place: JsonPath, is_listed: bool) -> None:
         if _JSON_START.match(text) and isinstance(value := load(text), (dict, list)):
             self.visit(value, place, is_listed)
         elif is_listed and text.strip() not in ("", "auto", "none", "null", "required"):
             is_word = re.fullmatch(r"[\w.:-]+", text)
-            self.found.append(Sighting(place, Likeness.HINT if is_word else Likeness.LIKELY, text))
+            self.found.append(PossibleCall(place, Certainty.HINT if is_word else Certainty.LIKELY, text))
         elif len(text) < 12 or (place and _role_of(place[-1]) == "prompt"):
             return
         elif _MARKUP.search(text) and (attempts := (turn := ANY_TOOLS.parse(text)).attempts or turn.shown):
             for it in attempts:
                 arguments = as_compared(it.args) if isinstance(it, Call) else None
                 self.found.append(
-                    Sighting(place, Likeness.LIKELY if turn.attempts else Likeness.HINT, it.name, arguments)
+                    PossibleCall(place, Certainty.LIKELY if turn.attempts else Certainty.HINT, it.name, arguments)
                 )
         elif _CALL_IN_JSON.search(text):
-            self.found.append(Sighting(place, Likeness.LIKELY, text))
+            self.found.append(PossibleCall(place, Certainty.LIKELY, text))
 
-    def _visit_object(self, given: Json, place: Place, is_listed: bool, call_id: str) -> None:
+    def _visit_object(self, given: Json, place: JsonPath, is_listed: bool, call_id: str) -> None:
         seen, before = _Object(given, is_listed), len(self.found)
         if seen.is_servers:
             return
-        if likeness := seen.as_call():
-            self.found.append(Sighting(place, likeness, seen.name, as_compared(seen.arguments), seen.id or call_id))
+        if certainty := seen.as_call():
+            self.found.append(
+                PossibleCall(place, certainty, seen.name, as_compared(seen.arguments), seen.id or call_id)
+            )
         for key, role, item in seen.members:
-            if role != "no call" and not (likeness and item is seen.arguments):
+            if role != "no call" and not (certainty and item is seen.arguments):
                 is_call = role == "calls" or (seen.is_declared and role == "tool" and isinstance(item, dict))
                 self.visit(item, (*place, key), is_call, seen.id)
         # What holds a call, or one that was read, is only its wrapper.
         is_wrapper = len(self.found) > before or any(id(item) in self._read for _, _, item in seen.members)
-        if not is_wrapper and (likeness := seen.as_trace()):
-            self.found.append(Sighting(place, likeness, seen.name, None, seen.id or call_id))
+        if not is_wrapper and (certainty := seen.as_trace()):
+            self.found.append(PossibleCall(place, certainty, seen.name, None, seen.id or call_id))
 
 
 class _Object:
@@ -176,27 +178,27 @@ class _Object:
             or any(map(_SERVERS_TYPE.match, self._kinds))
         )
 
-    def as_call(self) -> Likeness | None:
+    def as_call(self) -> Certainty | None:
         """None unless it has a name and arguments. A definition has a schema in their place."""
         if not self.name or self.arguments is None:
             return None
         if self.is_declared or self.id:
-            return Likeness.SURE
+            return Certainty.SURE
         if "properties" in as_dict(load(self.arguments)):
             return None
         if as_text(self._fields.get("tool")) or ("arguments" in self._fields and "description" not in self._given):
-            return Likeness.SURE
-        return Likeness.LIKELY if any(map(_TOOL_TYPE.search, self._kinds)) and "params" not in self._given else None
+            return Certainty.SURE
+        return Certainty.LIKELY if any(map(_TOOL_TYPE.search, self._kinds)) and "params" not in self._given else None
 
-    def as_trace(self) -> Likeness | None:
+    def as_trace(self) -> Certainty | None:
         """How much it looks like a call, or its result, though it shows no arguments."""
         if self.is_declared:
             is_piece = "index" in self._given or len(self.members) <= len(self._kinds)
-            return Likeness.HINT if is_piece else Likeness.SURE
+            return Certainty.HINT if is_piece else Certainty.SURE
         has_tool = as_text(self._fields.get("tool"))
         if self.id:
-            return Likeness.LIKELY if has_tool else Likeness.HINT
-        return Likeness.NAME if has_tool else None
+            return Certainty.LIKELY if has_tool else Certainty.HINT
+        return Certainty.NAME if has_tool else None
 
 
 def _id_in(call: Json) -> str:
@@ -236,7 +238,7 @@ def _grouped(given: Json) -> Json:
 # compared with what was read, and only one that matches nothing is reported.
 
 
-class Read:
+class CallsRead:
     """What was read from one record; or, with `is_log`, from the whole file of a known log."""
 
     def __init__(self, conversations: Sequence[Conversation], is_log: bool = False, also: Sequence[Any] = ()) -> None:
@@ -247,10 +249,10 @@ class Read:
 
     def why_unread(self, value: Any) -> str | None:
         """Names the first thing in the value that looks like a call and was not read."""
-        for found in sightings_in(value, *self._passed_over):
-            if found.likeness < Likeness.SURE and found.arguments is None and found.id in self._unanswered:
+        for found in possible_calls_in(value, *self._passed_over):
+            if found.certainty < Certainty.SURE and found.arguments is None and found.id in self._unanswered:
                 return f"what stands at {found.where} looks like a call's result, but was not read"
-            if found.likeness >= self._least and not self._is_copy(found) and found[2:] not in self._quoted:
+            if found.certainty >= self._least and not self._is_copy(found) and found[2:] not in self._quoted:
                 return f"what stands at {found.where} looks like a call, but was not read"
         return None
 
@@ -286,12 +288,12 @@ class Read:
         return [part for part in self._parts if isinstance(part, CallPart)]
 
     @functools.cached_property
-    def _least(self) -> Likeness:
+    def _least(self) -> Certainty:
         """Beside calls that were read, a hint is one of their traces. A log also holds the files that were opened."""
-        has_calls = self._calls or any(sightings_in(it.text) for it in self._messages if it.role == "assistant")
+        has_calls = self._calls or any(possible_calls_in(it.text) for it in self._messages if it.role == "assistant")
         if self._is_log or not self._conversations:
-            return Likeness.SURE if has_calls else Likeness.NAME
-        return Likeness.LIKELY if has_calls else Likeness.HINT
+            return Certainty.SURE if has_calls else Certainty.NAME
+        return Certainty.LIKELY if has_calls else Certainty.HINT
 
     @functools.cached_property
     def _unanswered(self) -> set[str]:
@@ -317,7 +319,7 @@ class Read:
                 found["id", call.id].add((call.name, True))
         return found
 
-    def _is_copy(self, found: Sighting) -> bool:
+    def _is_copy(self, found: PossibleCall) -> bool:
         # A tracer may give its copy of a call another id. Anywhere else, another id is another call.
         has_other_id = bool(found.id) and found.id not in self._ids and not self._is_log
         if found.arguments is None:
@@ -333,9 +335,9 @@ class Read:
             it
             for call in self._calls
             if not call.name
-            for it in sightings_in({"tool_calls": call.native or call.arguments})
+            for it in possible_calls_in({"tool_calls": call.native or call.arguments})
         )
-        found = [*sightings_in(data), *(it for it in nameless if it.arguments is None)]
+        found = [*possible_calls_in(data), *(it for it in nameless if it.arguments is None)]
         return {it[2:] for it in found}
 
     def _data(self) -> Iterator[Any]:

@@ -41,7 +41,7 @@ _GAPS = {Layout.ARRAY: ", "}
 _INDENT = re.compile(r"(\r?\n)([ \t]*)\S")
 
 
-class Outcome(NamedTuple):
+class FixedRecord(NamedTuple):
     """What `fix` makes of one record."""
 
     items: list[Item]  # To write in its place.
@@ -51,7 +51,7 @@ class Outcome(NamedTuple):
     is_converted: bool = False
 
 
-def mend_record(record: Record, box: Toolbox | None) -> Outcome:
+def mend_record(record: Record, box: Toolbox | None) -> FixedRecord:
     conversation = record.conversation
     try:
         if conversation and not record.doubt:
@@ -59,10 +59,10 @@ def mend_record(record: Record, box: Toolbox | None) -> Outcome:
     except WouldLose as error:
         record = record._replace(doubt=str(error))
     items = as_it_was(record)  # Those of a log were put together from it, and have no text of their own.
-    return Outcome(items, doubt=record.doubt, is_converted=bool(conversation and not items[0].text))
+    return FixedRecord(items, doubt=record.doubt, is_converted=bool(conversation and not items[0].text))
 
 
-def _mended(record: Record, conversation: Conversation, box: Toolbox | None) -> Outcome:
+def _mended(record: Record, conversation: Conversation, box: Toolbox | None) -> FixedRecord:
     history = conversation.history(box)
     for index, api in foreign_messages(history)[:1]:
         raise WouldLose(f"message {index} is in the form of {api}, unlike the others")
@@ -78,7 +78,7 @@ def _mended(record: Record, conversation: Conversation, box: Toolbox | None) -> 
     if items is not record.items:
         written = [it.text if it.problem else it.value for it in items]
         changes += unreported(record.items, written, changes, conversation.said)
-    return Outcome(items, tuple(changes), "", next(_unfit(history, changes), None), conversation.converted)
+    return FixedRecord(items, tuple(changes), "", next(_unfit(history, changes), None), conversation.converted)
 
 
 def _unfit(history: History, changes: list[Change]) -> Iterator[Change]:
@@ -227,7 +227,7 @@ def _tools_for(box: Toolbox | None, history: History, codec: Codec) -> tuple[lis
         else:
             kept.append(tool)
     if codec.rules.calls_need_tools and not kept:
-        kept = list(map(Tool, dict.fromkeys(it.name or "invalid_call" for it in history.slots)))
+        kept = list(map(Tool, dict.fromkeys(it.name or "invalid_call" for it in history.calls)))
         added = "listed the tool {!r} with no parameters, since the API demands tools beside calls"
         losses += (Change("tool_added", added.format(it.name[:80]), -1) for it in kept)
     offered = as_offered(kept, codec)

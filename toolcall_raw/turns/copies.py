@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..model.jsondata import dump_model, pair_surrogates
-from ..model.message import NOT_RUN, CallPart, Fault, Message, Reply, Written
+from ..model.message import NOT_RUN, CallPart, Fault, Message, Reply, TextForm
 from ..model.names import resolve_name
 from ..model.values import UsageError
 from ..scan.segments import Evidence
@@ -54,7 +54,7 @@ class _Sources(NamedTuple):
     called: set[str]  # All that have been called.
 
 
-class EarlierText:
+class CopyFinder:
     """What the request's messages say. They are read only once a call turns up in the reply's text.
 
     `has_invalid_call` says whether a stored turn holds a call that we would answer with an error. `before` has the
@@ -66,7 +66,7 @@ class EarlierText:
         history: Iterable[Any],
         offered: Collection[str] | None,
         has_invalid_call: Callable[[Message], bool],
-        before: EarlierText | None,
+        before: CopyFinder | None,
     ) -> None:
         if isinstance(history, (str, bytes, dict)) or not isinstance(history, Iterable):
             raise UsageError(f"history takes a list of messages, not a {type(history).__name__}")
@@ -95,11 +95,11 @@ class EarlierText:
         if not is_last or self._own_name(name) not in (self._offered or ()) or self.copy_of(block, ""):
             return []
         called = set[str]().union(*(it.called for it in self._all_sources()))
-        attempt = CallPart(name, None, fault=_MADE_UP, outside_call_field=True, written=Written("tool", block))
+        attempt = CallPart(name, None, fault=_MADE_UP, outside_call_field=True, text_form=TextForm("tool", block))
         return [attempt] if called and self._own_name(name) not in called else []
 
     def _all_sources(self) -> Iterator[_Sources]:
-        piece: EarlierText | None = self
+        piece: CopyFinder | None = self
         while piece:
             yield piece._sources
             piece = piece._before

@@ -12,14 +12,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from ..model.message import Attachment, CallPart, Judged, Message, Part, Reply, Text, Verdict
+from ..model.message import Attachment, CallPart, CheckedCall, Message, Part, Reply, Text, Verdict
 from ..model.values import Json
 from ..wire import text
 from ..wire.codec import Codec, Rules
 from ..wire.codecs import OPENAI
 from ..wire.fields import carried_in
-from ..wire.stored import Stored, as_one_output, bears_marks_of, read_history
-from .parser import FOR_ANY_TOOLS, Reader, Reading
+from ..wire.stored import StoredMessages, as_one_output, bears_marks_of, read_history
+from .parser import FOR_ANY_TOOLS, ParsedOutput, Parser
 
 # A history as the steps that matter for pairing: the model's turns, single results, and all else.
 
@@ -95,7 +95,7 @@ TEACHES_TAGS = re.compile(r"<tool|<function|\[TOOL_CALLS\]|Action Input:")
 _MAY_BE_EXAMPLE = ("untagged", "quoted", "in_reasoning", "in_result")
 
 
-class Original(NamedTuple):
+class RecordedResponse(NamedTuple):
     """A model's output as it came, and how a run read it."""
 
     messages: list[Json]
@@ -104,12 +104,12 @@ class Original(NamedTuple):
     until: str = ""
     request: list[Json] | None = None  # The messages before it, if its run looked for copied calls.
 
-    def reading(self, reader: Reader) -> Reading:
+    def parsed(self, parser: Parser) -> ParsedOutput:
         codec, _, decoded, _ = read_history(self.messages)
         output = as_one_output(decoded, codec, self.finish_reason)
-        earlier = None if self.request is None else reader.earlier_text(self.request)
-        reading = reader.read(output, self.in_reasoning, earlier=earlier)
-        return reader.as_call_to(self.until, reading) if self.until else reading
+        earlier = None if self.request is None else parser.copy_finder(self.request)
+        parsed = parser.read(output, self.in_reasoning, earlier=earlier)
+        return parser.as_call_to(self.until, parsed) if self.until else parsed
 
 
 class Link(enum.Enum):
@@ -126,47 +126,47 @@ class Link(enum.Enum):
 class StoredCall:
     """One recorded call. It has several verdicts if its arguments hold several objects."""
 
-    step: Step
-    stored: CallPart
-    judged: list[Judged]
+    turn: StoredTurn
+    as_stored: CallPart
+    checked: list[CheckedCall]
     reply: Entry | None = None
     link: Link | None = None
 
     @property
     def part(self) -> CallPart:
         """The call as it was judged, with any fault that its turn gave it."""
-        return self.judged[0].part if self.judged else self.stored
+        return self.checked[0].part if self.checked else self.as_stored
 
     @property
     def verdicts(self) -> list[Verdict]:
-        return [judged.verdict for judged in self.judged]
+        return [checked.verdict for checked in self.checked]
 
     @property
     def name(self) -> str:
-        return self.judged[0].verdict.name if self.judged else self.stored.name
+        return self.checked[0].verdict.name if self.checked else self.as_stored.name
 
     @property
     def id(self) -> str:
         """An id inside text is the model's own invention, and pairs with nothing."""
-        return "" if self.stored.written else self.stored.id
+        return "" if self.as_stored.text_form else self.as_stored.id
 
     @property
     def dialect(self) -> str | None:
-        return self.stored.written.dialect if self.stored.written else None
+        return self.as_stored.text_form.dialect if self.as_stored.text_form else None
 
     @property
     def may_wait(self) -> bool:
         """Whether it is no fault that its reply has not come."""
-        return self.step.pending or self.stored.deferred
+        return self.turn.pending or self.as_stored.deferred
 
 
 @dataclass(eq=False)
-class Step:
+class StoredTurn:
     """One output of the model."""
 
     entry: Entry
-    reading: Reading
-    slots: list[StoredCall] = field(default_factory=list)
+    parsed: ParsedOutput
+    calls: list[StoredCall] = field(default_factory=list)
     left_aside: list[StoredCall] = field(default_factory=list)  # Calls in its content, beside native ones.
     block: list[Entry] = field(default_factory=list)  # The results that stand straight after it.
     follower: Entry | None = None  # What comes after those.
@@ -178,8 +178,8 @@ class Step:
         return self.follower is None and not self.block
 
     @property
-    def open_slots(self) -> list[StoredCall]:
-        return [slot for slot in self.slots if not slot.link]
+    def unanswered(self) -> list[StoredCall]:
+        return [call for call in self.calls if not call.link]
 
 
 @dataclass(eq=False)
@@ -187,7 +187,7 @@ class OrphanReply:
     """A result that answers no call for certain."""
 
     entry: Entry
-    step: Step | None  # The step in whose block it stands.
+    turn: StoredTurn | None  # The step in whose block it stands.
     repeats: StoredCall | None = None  # The answered call whose id it has.
 
     @property
@@ -206,18 +206,18 @@ class History:
     def __init__(
         self,
         messages: Iterable[Any],
-        reader: Reader | None,
+        parser: Parser | None,
         positional: bool = False,
         finish_reason: str | None = None,
         asked: int | None = None,
         *,
         codec: Codec | None = None,
         mixed: bool = False,
-        response: Original | None = None,
+        response: RecordedResponse | None = None,
     ) -> None:
-        stored = messages if isinstance(messages, Stored) else read_history(messages, codec, mixed)
+        stored = messages if isinstance(messages, StoredMessages) else read_history(messages, codec, mixed)
         self.codec, self.given, self.messages, self.odd_roles = stored
-        self.reader = reader or FOR_ANY_TOOLS
+        self.parser = parser or FOR_ANY_TOOLS
         self.positional = positional
         self.asked = len(self.messages) if asked is None else asked
         self._mixed = mixed and not (codec and all(message.api == codec.name for message in self.messages))
@@ -225,9 +225,9 @@ class History:
         self._finish_reason = finish_reason
         self._response = response
         self.entries = entries_of(self.messages, self._rules)
-        self.steps = self._read_steps()
-        self.slots = [slot for step in self.steps for slot in step.slots]
-        self._has_native_calls = any(step.slots and not step.in_text for step in self.steps)
+        self.turns = self._read_turns()
+        self.calls = [call for turn in self.turns for call in turn.calls]
+        self._has_native_calls = any(turn.calls and not turn.in_text for turn in self.turns)
         self.orphan_replies: list[OrphanReply] = []
         self._pair()
 
@@ -238,49 +238,49 @@ class History:
             for entry in self.entries
         )
 
-    def restore(self, originals: Mapping[int, Original]) -> None:
+    def restore(self, originals: Mapping[int, RecordedResponse]) -> None:
         """Give the calls of each echo the verdicts of the output that it was made from, which a log also holds."""
-        for step in (step for step in self.steps if step.entry.index in originals):
-            original = originals[step.entry.index]
-            request = None if original.request is None else self.given[: step.entry.index]
-            judged = original._replace(request=request).reading(self.reader).judged
-            if len(judged) == sum(len(slot.judged) for slot in step.slots):
-                seen = iter(judged)
-                for slot in step.slots:
-                    slot.judged = [next(seen)._replace(part=own.part, place=own.place) for own in slot.judged]
+        for turn in (turn for turn in self.turns if turn.entry.index in originals):
+            original = originals[turn.entry.index]
+            request = None if original.request is None else self.given[: turn.entry.index]
+            checked = original._replace(request=request).parsed(self.parser).checked
+            if len(checked) == sum(len(call.checked) for call in turn.calls):
+                seen = iter(checked)
+                for call in turn.calls:
+                    call.checked = [next(seen)._replace(part=own.part, place=own.place) for own in call.checked]
 
     def again(self, messages: list[Json], asked: int) -> History:
         """The mended history. If its last mark of an API has gone, it is read as `check` would now read it."""
         codec = self.codec if bears_marks_of(messages, self.codec) else None
-        return History(messages, self.reader, self.positional, self._finish_reason, asked, codec=codec)
+        return History(messages, self.parser, self.positional, self._finish_reason, asked, codec=codec)
 
-    def _read_steps(self) -> list[Step]:
-        steps: list[Step] = []
+    def _read_turns(self) -> list[StoredTurn]:
+        turns: list[StoredTurn] = []
         for entry in self.entries:
-            if steps and not steps[-1].follower and entry.kind != "update":
-                if entry.kind == "result" and self._may_join(steps[-1], entry):
-                    steps[-1].block.append(entry)
+            if turns and not turns[-1].follower and entry.kind != "update":
+                if entry.kind == "result" and self._may_join(turns[-1], entry):
+                    turns[-1].block.append(entry)
                 else:
-                    steps[-1].follower = entry
+                    turns[-1].follower = entry
             if entry.kind == "model" and self._response and entry.index == self.asked:
-                steps.append(_make_step(entry, self._response.reading(self.reader)))
+                turns.append(_stored_turn(entry, self._response.parsed(self.parser)))
             elif entry.kind == "model":
                 reason = self._finish_reason if entry is self.entries[-1] else None
-                steps.append(_make_step(entry, self.reader.read(as_one_output(entry.messages, self.codec, reason))))
-        return steps
+                turns.append(_stored_turn(entry, self.parser.read(as_one_output(entry.messages, self.codec, reason))))
+        return turns
 
-    def _may_join(self, step: Step, result: Entry) -> bool:
+    def _may_join(self, turn: StoredTurn, result: Entry) -> bool:
         # A log that splits one response over several lines splits its results too.
-        split_allowed = self._mixed or not self._rules.results_in_one_message or len(step.entry.messages) > 1
-        return split_allowed or not step.block or step.block[0].index == result.index
+        split_allowed = self._mixed or not self._rules.results_in_one_message or len(turn.entry.messages) > 1
+        return split_allowed or not turn.block or turn.block[0].index == result.index
 
     def _pair(self) -> None:
-        step_of = {id(entry): step for step in self.steps for entry in step.block}
-        for step in self.steps:
-            self._pair_in_place(step)
-            if step.in_text:
-                self._pair_in_text(step)
-        taken = {id(slot.reply) for slot in self.slots}
+        turn_of = {id(entry): turn for turn in self.turns for entry in turn.block}
+        for turn in self.turns:
+            self._pair_in_place(turn)
+            if turn.in_text:
+                self._pair_in_text(turn)
+        taken = {id(call.reply) for call in self.calls}
         results = [
             entry
             for entry in self.entries
@@ -288,29 +288,29 @@ class History:
         ]
         if results:
             self.orphan_replies = self._pair_by_guess(
-                self._pair_at_a_distance([OrphanReply(it, step_of.get(id(it))) for it in results])
+                self._pair_at_a_distance([OrphanReply(it, turn_of.get(id(it))) for it in results])
             )
 
-    def _pair_in_place(self, step: Step) -> None:
+    def _pair_in_place(self, turn: StoredTurn) -> None:
         waiting: dict[str, collections.deque[StoredCall]] = collections.defaultdict(collections.deque)
-        for slot in step.slots:
-            waiting[slot.id].append(slot)
-        for result in step.block:
+        for call in turn.calls:
+            waiting[call.id].append(call)
+        for result in turn.block:
             # Gemini's and Ollama's ids are optional in a result, and a call in text has none to match.
-            by_position = step.in_text or (not result.id and not self._rules.needs_ids)
-            candidates = step.open_slots if by_position else waiting[result.id]
+            by_position = turn.in_text or (not result.id and not self._rules.needs_ids)
+            candidates = turn.unanswered if by_position else waiting[result.id]
             fitting = (
-                slot for slot in candidates if not slot.link and ((slot.id and result.id) or _fits(slot, result))
+                call for call in candidates if not call.link and ((call.id and result.id) or _fits(call, result))
             )
             if found := next(fitting, None):
                 found.reply, found.link = result, Link.IN_PLACE
                 waiting[found.id].remove(found)
 
-    def _pair_in_text(self, step: Step) -> None:
-        follower = step.follower
-        if step.block:
+    def _pair_in_text(self, turn: StoredTurn) -> None:
+        follower = turn.follower
+        if turn.block:
             return
-        own_protocol = not self._has_native_calls and step.slots[0].dialect == "tool"
+        own_protocol = not self._has_native_calls and turn.calls[0].dialect == "tool"
         is_user = follower is not None and follower.kind == "other" and follower.role == "user"
         if (
             follower
@@ -318,22 +318,22 @@ class History:
             and (reads_like_a_result(follower) or own_protocol or (self.teaches_tags and not self.positional))
         ):
             blocks = text.results_in(follower.text)
-            for number, slot in enumerate(step.slots):
-                content, failed = blocks[number] if len(blocks) == len(step.slots) else (follower.text, False)
-                slot.reply = Entry("result", follower.index, follower.messages, (), Reply(content, failed=failed))
-                slot.link = Link.IN_TEXT
-        doubtful = all(it.fault and it.fault.reason in _MAY_BE_EXAMPLE for it in step.reading.judged)
-        step.needs_results = self.positional and not doubtful and not step.slots[0].link
+            for number, call in enumerate(turn.calls):
+                content, failed = blocks[number] if len(blocks) == len(turn.calls) else (follower.text, False)
+                call.reply = Entry("result", follower.index, follower.messages, (), Reply(content, failed=failed))
+                call.link = Link.IN_TEXT
+        doubtful = all(it.fault and it.fault.reason in _MAY_BE_EXAMPLE for it in turn.parsed.checked)
+        turn.needs_results = self.positional and not doubtful and not turn.calls[0].link
 
     def _pair_at_a_distance(self, orphan_replies: list[OrphanReply]) -> list[OrphanReply]:
         """Ids are often used again in later turns, so a result goes to the nearest open call before it."""
         waiting: dict[tuple[str, str], list[StoredCall]] = collections.defaultdict(list)
         answered: dict[str, list[StoredCall]] = collections.defaultdict(list)
-        for slot in self.slots:
-            if slot.link:
-                answered[slot.id].append(slot)
-            elif slot.step.needs_results and _place(slot) < self.asked:
-                waiting[slot.id, "" if slot.id else slot.name].append(slot)
+        for call in self.calls:
+            if call.link:
+                answered[call.id].append(call)
+            elif call.turn.needs_results and _place(call) < self.asked:
+                waiting[call.id, "" if call.id else call.name].append(call)
         left = []
         for orphan in orphan_replies:
             result = orphan.entry
@@ -341,34 +341,34 @@ class History:
             orphan.repeats = answered[result.id][before - 1] if before else None
             candidates = waiting[result.id, "" if result.id else result.name]
             nearest = bisect.bisect(candidates, result.index, key=_place)
-            repeats_own_step = orphan.repeats is not None and orphan.repeats.step is orphan.step
-            if candidates and not repeats_own_step and (nearest or (result.id and not orphan.repeats)):
+            repeats_own_turn = orphan.repeats is not None and orphan.repeats.turn is orphan.turn
+            if candidates and not repeats_own_turn and (nearest or (result.id and not orphan.repeats)):
                 if nearest:  # The first of that turn's calls with this id or name.
                     nearest = bisect.bisect_left(candidates, _place(candidates[nearest - 1]), key=_place)
-                slot = candidates.pop(nearest)
-                slot.reply, slot.link = result, self._link_at_a_distance(slot, result)
-                bisect.insort(answered[slot.id], slot, key=_place)
+                call = candidates.pop(nearest)
+                call.reply, call.link = result, self._link_at_a_distance(call, result)
+                bisect.insort(answered[call.id], call, key=_place)
             elif result.kind == "result":
                 left.append(orphan)
         return left
 
-    def _link_at_a_distance(self, slot: StoredCall, result: Entry) -> Link:
+    def _link_at_a_distance(self, call: StoredCall, result: Entry) -> Link:
         if result.kind != "result":
             return Link.WRONG_ROLE
-        return Link.IN_PLACE if not self._rules.results_follow_calls and result.index > _place(slot) else Link.MISPLACED
+        return Link.IN_PLACE if not self._rules.results_follow_calls and result.index > _place(call) else Link.MISPLACED
 
     def _pair_by_guess(self, orphan_replies: list[OrphanReply]) -> list[OrphanReply]:
         """A result with a wrong id or none is paired only if one open call fits it, and no other result fits that."""
-        by_step: dict[Step, list[OrphanReply]] = collections.defaultdict(list)
+        by_turn: dict[StoredTurn, list[OrphanReply]] = collections.defaultdict(list)
         for orphan in orphan_replies:
             earlier = orphan.repeats
-            if orphan.step and not (earlier and earlier.step is orphan.step):
-                by_step[orphan.step].append(orphan)
+            if orphan.turn and not (earlier and earlier.turn is orphan.turn):
+                by_turn[orphan.turn].append(orphan)
         paired = set()
-        for step, own in by_step.items():
-            open_slots = step.open_slots
-            for orphan in own if len(own) <= len(open_slots) else ():
-                fitting = [slot for slot in open_slots if _fits(slot, orphan.entry)]
+        for turn, own in by_turn.items():
+            unanswered = turn.unanswered
+            for orphan in own if len(own) <= len(unanswered) else ():
+                fitting = [call for call in unanswered if _fits(call, orphan.entry)]
                 if len(fitting) == 1 and sum(_fits(fitting[0], other.entry) for other in own) == 1:
                     fitting[0].reply, fitting[0].link = orphan.entry, Link.WRONG_ID
                     paired.add(orphan)
@@ -379,64 +379,68 @@ def reads_like_a_result(entry: Entry) -> bool:
     return bool(_READS_LIKE_A_RESULT.match(entry.text))
 
 
-def _place(slot: StoredCall) -> int:
-    return slot.step.entry.index
+def _place(call: StoredCall) -> int:
+    return call.turn.entry.index
 
 
-def _fits(slot: StoredCall, result: Entry) -> bool:
-    return not result.name or result.name in (slot.name, slot.stored.name)
+def _fits(call: StoredCall, result: Entry) -> bool:
+    return not result.name or result.name in (call.name, call.as_stored.name)
 
 
-def _make_step(entry: Entry, reading: Reading) -> Step:
-    judged: dict[int, list[Judged]] = collections.defaultdict(list)
-    for each in reading.judged:
-        judged[each.place].append(each)
+def _stored_turn(entry: Entry, parsed: ParsedOutput) -> StoredTurn:
+    checked: dict[int, list[CheckedCall]] = collections.defaultdict(list)
+    for each in parsed.checked:
+        checked[each.place].append(each)
     stored = enumerate(call for message in entry.messages for call in message.calls)
     native = {place: call for place, call in stored if not call.outside_call_field}
-    others = {place: own[0].part for place, own in judged.items() if place not in native}
-    step = Step(entry, reading, in_text=bool(others) and not native)
-    step.slots = [StoredCall(step, call, judged[place]) for place, call in (native or others).items()]
-    step.left_aside = [
-        StoredCall(step, call, judged[place]) for place, call in others.items() if native and call.outside_call_field
+    others = {place: own[0].part for place, own in checked.items() if place not in native}
+    turn = StoredTurn(entry, parsed, in_text=bool(others) and not native)
+    turn.calls = [StoredCall(turn, call, checked[place]) for place, call in (native or others).items()]
+    turn.left_aside = [
+        StoredCall(turn, call, checked[place]) for place, call in others.items() if native and call.outside_call_field
     ]
-    return step
+    return turn
 
 
 # What a history says has happened: which words are the user's, and which calls have succeeded since.
 
 
-class Carrier(NamedTuple):
+class ResultsMessage(NamedTuple):
     """A user message that holds a turn's results as text, or their media."""
 
     media: dict[int, list[Attachment]]  # By the result's place in its turn.
     users_own: tuple[Part, ...]  # What the user wrote or attached beside them.
 
 
-def carrier_after(step: Step) -> Carrier | None:
-    follower = step.follower
-    if not (follower and follower.kind == "other" and follower.role == "user" and step.slots):
+def results_message_after(turn: StoredTurn) -> ResultsMessage | None:
+    follower = turn.follower
+    if not (follower and follower.kind == "other" and follower.role == "user" and turn.calls):
         return None
     media, others = carried_in(follower.parts)
-    if step.slots[0].link is not Link.IN_TEXT or not reads_like_a_result(follower):
-        return Carrier(media, tuple(others)) if media else None
+    if turn.calls[0].link is not Link.IN_TEXT or not reads_like_a_result(follower):
+        return ResultsMessage(media, tuple(others)) if media else None
     said = "\n".join(it.text for it in others if isinstance(it, Text))
-    is_told_apart = len(text.results_in(said)) == len(step.slots)  # Otherwise all of the text is taken for the result.
+    is_told_apart = len(text.results_in(said)) == len(turn.calls)  # Otherwise all of the text is taken for the result.
     words = text.beside_results(said) if is_told_apart else ""
-    return Carrier(media, (*([Text(words)] if words else []), *(it for it in others if not isinstance(it, Text))))
+    return ResultsMessage(
+        media, (*([Text(words)] if words else []), *(it for it in others if not isinstance(it, Text)))
+    )
 
 
 def written_by_user(history: History) -> set[int]:
     """The indexes of the messages that hold the user's own words."""
-    carriers = {step.follower: carrier for step in history.steps if (carrier := carrier_after(step))}
+    results_messages = {
+        turn.follower: results_message for turn in history.turns if (results_message := results_message_after(turn))
+    }
     return {
         entry.index
         for entry in history.entries
         if entry.kind == "other" and entry.role == "user"
-        if (carriers[entry].users_own if entry in carriers else not text.is_reminder(entry.text))
+        if (results_messages[entry].users_own if entry in results_messages else not text.is_reminder(entry.text))
     }
 
 
 def succeeded(history: History) -> list[StoredCall]:
     """The calls since the user's last message whose reply is not marked as an error."""
     since = max(written_by_user(history), default=-1)
-    return [it for it in history.slots if it.reply and not it.reply.reply.failed and it.step.entry.index > since]
+    return [it for it in history.calls if it.reply and not it.reply.reply.failed and it.turn.entry.index > since]

@@ -13,13 +13,13 @@ from ..model.message import (
     COPIED,
     REJECTED,
     CallPart,
+    CheckedCall,
     Cut,
     End,
-    Judged,
     Message,
+    Placement,
     Refusal,
-    Standing,
-    Written,
+    TextForm,
     identity,
     too_long,
 )
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ..scan.output import Events
     from ..scan.scanner import Scanned, Scanner
     from ..scan.starts import Starts
-    from .copies import EarlierText
+    from .copies import CopyFinder
 
 _UNTAGGED = Repair("untagged", "took an answer that is only JSON for the call")
 _ONLY_AN_OBJECT = r"""(?s)(?:```\w*\s*)?\{\s*(?:\}|(?:["']|\w+\s*:).*\})(?:\s*```)?"""  # Fenced or not.
@@ -45,17 +45,17 @@ class ReplyRule(NamedTuple):
     max_chars: MaxChars = ...
 
 
-class Reading(NamedTuple):
-    """One output, judged. The places in `judged` count the message's own calls first, then those found in its text."""
+class ParsedOutput(NamedTuple):
+    """One output, judged. The places in `checked` count the message's own calls first, then those found in its text."""
 
     message: Message
-    judged: list[Judged]
+    checked: list[CheckedCall]
     content: str
     reasoning: str
     refusal: str | None
     rewritten: bool  # Calls were taken out of the content, so the echo must carry the content anew.
     offered: Mapping[str, ReplyRule]
-    shown: Sequence[Judged] = ()
+    shown: Sequence[CheckedCall] = ()
     cut: Cut | None = None  # Takes those calls out of the message's text, and leaves all else as it was written.
     calls_in: CallsIn | None = None  # Scans a text as the message's own was scanned.
 
@@ -64,10 +64,10 @@ class Reading(NamedTuple):
         """The text for an echo that is written anew."""
         if not (self.content and self.calls_in):
             return self.content
-        return fit_to_echo(self.content, self.content == self.message.text, bool(self.judged), self.calls_in)
+        return fit_to_echo(self.content, self.content == self.message.text, bool(self.checked), self.calls_in)
 
 
-class Reader:
+class Parser:
     def __init__(
         self, offered: dict[str, Offered] | None, dialects: list[str] | None, limits: Limits, guessed: list[str]
     ) -> None:
@@ -84,18 +84,18 @@ class Reader:
         return wanted if not self.dialects or wanted in self.dialects else min(self.dialects)
 
     @functools.cached_property
-    def with_our_tags(self) -> Reader:
+    def with_our_tags(self) -> Parser:
         """For a history in text, which holds our `<tool>` blocks even if we do not read that form from a model."""
         is_read = self.dialects is None or "tool" in self.dialects
-        return self if is_read else Reader(self.offered, [*(self.dialects or ()), "tool"], self.limits, [])
+        return self if is_read else Parser(self.offered, [*(self.dialects or ()), "tool"], self.limits, [])
 
-    def earlier_text(self, history: Iterable[Any], before: EarlierText | None = None) -> EarlierText:
-        from .copies import EarlierText
+    def copy_finder(self, history: Iterable[Any], before: CopyFinder | None = None) -> CopyFinder:
+        from .copies import CopyFinder
 
-        return EarlierText(history, self.offered, lambda turn: any(it.fault for it in self.read(turn).judged), before)
+        return CopyFinder(history, self.offered, lambda turn: any(it.fault for it in self.read(turn).checked), before)
 
     def scanner(
-        self, in_reasoning: bool = False, events: Events | None = None, earlier: EarlierText | None = None
+        self, in_reasoning: bool = False, events: Events | None = None, earlier: CopyFinder | None = None
     ) -> Scanner:
         from ..scan.scanner import Scanner
 
@@ -113,12 +113,12 @@ class Reader:
         message: Message,
         in_reasoning: bool = False,
         scanned: Scanned | None = None,
-        earlier: EarlierText | None = None,
-    ) -> Reading:
+        earlier: CopyFinder | None = None,
+    ) -> ParsedOutput:
         """`scanned`: the message's text has been scanned already, as it arrived. `earlier`: its request's messages."""
         calls = message.calls
         if calls and len(calls) == len(message.parts) and message.ending.end is End.STOP:  # There is nothing to scan.
-            return Reading(message, self._judge.judge_all(calls), "", "", None, False, self._rules)
+            return ParsedOutput(message, self._judge.judge_all(calls), "", "", None, False, self._rules)
         own, text, thought = len(calls), message.text, message.reasoning
         refusal = "".join(part.text for part in message.parts if type(part) is Refusal) or None
         content, reasoning = "", thought
@@ -134,15 +134,15 @@ class Reader:
         calls += self._unseen_calls(message, calls, content, thought, earlier)
         if fault := message.ending.fault:
             calls = [call.refused(fault) for call in calls]
-        judged = self._judge.judge_all(calls, content)
-        if any(call.written for call in calls):
-            judged = _with_marked_ids(judged, from_server=message.api != "text" and not own and bool(in_text))
+        checked = self._judge.judge_all(calls, content)
+        if any(call.text_form for call in calls):
+            checked = _with_marked_ids(checked, from_server=message.api != "text" and not own and bool(in_text))
         has_cut = bool(in_text or (scanned and scanned.cut))  # Calls, or what the model wrote for another speaker.
-        rewritten = has_cut and (not (own and in_text) or any(it.place in in_text for it in judged))
+        rewritten = has_cut and (not (own and in_text) or any(it.place in in_text for it in checked))
         cut = scanned.cut if scanned and rewritten else None
         shown = self._judge.judge_all(scanned.shown) if scanned and scanned.shown else ()
         calls_in = functools.partial(self._calls_in, earlier=earlier)
-        return Reading(message, judged, content, reasoning, refusal, rewritten, self._rules, shown, cut, calls_in)
+        return ParsedOutput(message, checked, content, reasoning, refusal, rewritten, self._rules, shown, cut, calls_in)
 
     def read_plainly(self, text: str, calls: list[CallPart]) -> list[Call] | None:
         """The calls of a turn that ended well, if each is valid as it stands and the text needs no scan. Else None."""
@@ -150,11 +150,11 @@ class Reader:
             return None
         if not calls:
             return []
-        judged = self._judge.judge_all(calls, text)
-        sound = [it.verdict for it in judged if type(it.verdict) is Call and not it.verdict.repairs]
-        return sound if len(sound) == len(judged) == len(calls) else None
+        checked = self._judge.judge_all(calls, text)
+        sound = [it.verdict for it in checked if type(it.verdict) is Call and not it.verdict.repairs]
+        return sound if len(sound) == len(checked) == len(calls) else None
 
-    def _calls_in(self, text: str, earlier: EarlierText | None) -> Sequence[CallPart]:
+    def _calls_in(self, text: str, earlier: CopyFinder | None) -> Sequence[CallPart]:
         return self.scanner(earlier=earlier).close(text).calls if self._starts.may_be_in(text) else ()
 
     @functools.cached_property
@@ -163,47 +163,49 @@ class Reader:
 
         return Starts(grammar_for(self.dialects), self._parameters)
 
-    def only_repeats(self, reading: Reading, done: Callable[[], Iterable[Call]]) -> bool:
+    def only_repeats(self, parsed: ParsedOutput, done: Callable[[], Iterable[Call]]) -> bool:
         """Whether its attempts all stand in result blocks, and repeat calls that are `done`."""
-        parts = [it.part._replace(fault=None) for it in reading.judged if it.fault and it.fault.reason == "in_result"]
-        if not 0 < len(parts) == len(reading.judged):
+        parts = [it.part._replace(fault=None) for it in parsed.checked if it.fault and it.fault.reason == "in_result"]
+        if not 0 < len(parts) == len(parsed.checked):
             return False
         return {identity(it.verdict) for it in self._judge.judge_all(parts)} <= set(map(identity, done()))
 
-    def judge_again(self, judged: Judged, part: CallPart) -> Judged:
+    def judge_again(self, checked: CheckedCall, part: CallPart) -> CheckedCall:
         """The verdict on a changed copy of a refused call, under the same id."""
         [again] = self._judge.judge_all([part])
-        return again._replace(place=judged.place).with_id(judged.verdict.id)
+        return again._replace(place=checked.place).with_id(checked.verdict.id)
 
-    def as_call_to(self, name: str, reading: Reading) -> Reading:
+    def as_call_to(self, name: str, parsed: ParsedOutput) -> ParsedOutput:
         """An answer that is only a JSON object as a call to that tool, valid or not. Any other as it is."""
-        is_only_text = all(it.part.standing is Standing.DOUBTFUL for it in reading.judged) and not reading.message.calls
-        is_quoted = reading.shown or any(it.fault is COPIED for it in reading.judged)
-        if is_quoted or not (is_only_text and reading.message.ending.is_sound and "{" in reading.content[:100]):
-            return reading
-        written = Written("tool", repairs=(_UNTAGGED,), standing=Standing.WHOLE_REPLY)
-        first, *others = self._judge.judge_all([CallPart(name, reading.content.strip(), written=written)])
+        is_only_text = (
+            all(it.part.placement is Placement.DOUBTFUL for it in parsed.checked) and not parsed.message.calls
+        )
+        is_quoted = parsed.shown or any(it.fault is COPIED for it in parsed.checked)
+        if is_quoted or not (is_only_text and parsed.message.ending.is_sound and "{" in parsed.content[:100]):
+            return parsed
+        written = TextForm("tool", repairs=(_UNTAGGED,), placement=Placement.WHOLE_REPLY)
+        first, *others = self._judge.judge_all([CallPart(name, parsed.content.strip(), text_form=written)])
         if isinstance(first.verdict, Call):
             is_only_json = all(it.code != "trailing_text" for it in first.verdict.repairs)
         else:
-            is_only_json = re.fullmatch(_ONLY_AN_OBJECT, reading.content.strip()) is not None
+            is_only_json = re.fullmatch(_ONLY_AN_OBJECT, parsed.content.strip()) is not None
         if others or not is_only_json:
-            return reading
-        return reading._replace(judged=_with_marked_ids([first], False), content="", rewritten=True)
+            return parsed
+        return parsed._replace(checked=_with_marked_ids([first], False), content="", rewritten=True)
 
-    def too_large(self, api: str) -> Reading:
+    def too_large(self, api: str) -> ParsedOutput:
         return self.read(Message("assistant", (CallPart("", "", fault=too_long(self.limits.input_chars)),), api))
 
     def _unseen_calls(
-        self, message: Message, calls: list[CallPart], content: str, thought: str, earlier: EarlierText | None
+        self, message: Message, calls: list[CallPart], content: str, thought: str, earlier: CopyFinder | None
     ) -> list[CallPart]:
         """The attempts that only the ending, the reasoning or a made-up result tells of."""
         end, detail = message.ending.end, message.ending.detail
         rejected = [CallPart("", detail, fault=REJECTED)]
         if end is End.TEXT_RETURNED:
             found = self._calls_in(detail, earlier) if len(detail) <= self.limits.input_chars else ()
-            return [it for it in found if it.standing is not Standing.DOUBTFUL] or rejected
-        if end is End.CALL_WITHHELD and not any(call.written for call in calls):
+            return [it for it in found if it.placement is not Placement.DOUBTFUL] or rejected
+        if end is End.CALL_WITHHELD and not any(call.text_form for call in calls):
             return rejected
         if calls or content.strip():
             reads_text = self.dialects != frozenset()
@@ -212,7 +214,7 @@ class Reader:
         return drafts or (rejected if end in (End.CALLS, End.CALLS_REJECTED) else [])
 
 
-FOR_ANY_TOOLS = Reader(None, None, Limits(), [])
+FOR_ANY_TOOLS = Parser(None, None, Limits(), [])
 
 
 def _parameters_of(offered: dict[str, Offered]) -> dict[str, dict[str, None]]:
@@ -221,10 +223,10 @@ def _parameters_of(offered: dict[str, Offered]) -> dict[str, dict[str, None]]:
     return {written: offered[name].validator.declared for written, name in names.items()}
 
 
-def _with_marked_ids(judged: list[Judged], from_server: bool) -> list[Judged]:
+def _with_marked_ids(checked: list[CheckedCall], from_server: bool) -> list[CheckedCall]:
     from ..scan.writing import id_for
 
-    return [it.with_id(new) if (new := id_for(it.part, from_server)) else it for it in judged]
+    return [it.with_id(new) if (new := id_for(it.part, from_server)) else it for it in checked]
 
 
 # Makes a reply's content fit to stand in an echo that is written anew, and so to be read again.
@@ -251,7 +253,7 @@ def _hides_calls(content: str, calls_in: CallsIn) -> bool:
 
 
 def _made(calls: Sequence[CallPart]) -> list[CallPart]:
-    return [call for call in calls if call.standing is not Standing.DOUBTFUL]
+    return [call for call in calls if call.placement is not Placement.DOUBTFUL]
 
 
 def _is_only_example(calls: Sequence[CallPart]) -> bool:

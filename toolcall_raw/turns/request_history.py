@@ -1,4 +1,4 @@
-"""`Earlier`: the messages of a request, and what they say about the calls in its response."""
+"""`RequestHistory`: the messages of a request, and what they say about the calls in its response."""
 
 from __future__ import annotations
 
@@ -14,31 +14,31 @@ from ..scan.writing import mark_of
 from ..wire.codec import Codec
 from ..wire.langchain import as_plain
 from .pairing import History, StoredCall, succeeded
-from .parser import Reader, Reading
+from .parser import ParsedOutput, Parser
 from .turn import Turn, with_repeats
 
 if TYPE_CHECKING:
     from ..scan.scanner import Scanned
-    from .copies import EarlierText
+    from .copies import CopyFinder
 
 
-class Earlier:
+class RequestHistory:
     """Nothing is read until it is asked for, and nothing twice.
 
     With `before`, the messages go on from those: they are a turn of the model with its replies, and no user wrote one.
     """
 
     def __init__(
-        self, messages: Iterable[Any], reader: Reader, before: Earlier | None = None, codec: Codec | None = None
+        self, messages: Iterable[Any], parser: Parser, before: RequestHistory | None = None, codec: Codec | None = None
     ) -> None:
-        self.text: EarlierText = reader.earlier_text(messages, before.text if before else None)
-        self._reader = reader
+        self.text: CopyFinder = parser.copy_finder(messages, before.text if before else None)
+        self._parser = parser
         self._before = before
         self._codec = codec
 
     def turn_of(self, message: Message, in_reasoning: bool, scanned: Scanned | None = None) -> Turn:
         """The response as a turn, which knows those of its calls that repeat one to a `once` tool."""
-        turn = Turn(self._reader.read(message, in_reasoning, scanned, self.text))
+        turn = Turn(self._parser.read(message, in_reasoning, scanned, self.text))
         keys = [(call, key) for call in turn.calls if (key := self._once_key(call))]
         # Newest first, so that a call's first result stays. A dict of the keys would compare each with all the others.
         earlier = ((call, result) for call, key in keys for done, result in self.done() if done == key)
@@ -50,52 +50,52 @@ class Earlier:
 
     def just_succeeded(self) -> list[Call]:
         """The calls of the model's last turn that have succeeded."""
-        return [call for slot, call in self._succeeded if slot.step is self._history.steps[-1]]
+        return [call for stored, call in self._succeeded if stored.turn is self._history.turns[-1]]
 
-    def dialect_of_hidden_repeat(self, reading: Reading) -> str | None:
+    def dialect_of_hidden_repeat(self, parsed: ParsedOutput) -> str | None:
         """The turn's dialect, if it repeats a call that has succeeded, and that the template has hidden from the model.
 
         Such a turn must not run, and the model is asked again with the history in that dialect. `for_model` prevents
         this, but only once an id proves that the server parses no calls. The first call may have been untagged or
         broken, and Ollama's Python SDK drops all ids.
         """
-        for each in reading.judged if reading.message.api != "text" else ():
-            if each.part.written and isinstance(each.verdict, Call):
+        for each in parsed.checked if parsed.message.api != "text" else ():
+            if each.part.text_form and isinstance(each.verdict, Call):
                 key = identity(each.verdict)
                 if any(key in it._native_calls for it in self._pieces()):
-                    return None if any(it._has_parsed_call for it in self._pieces()) else each.part.written.dialect
+                    return None if any(it._has_parsed_call for it in self._pieces()) else each.part.text_form.dialect
         return None
 
-    def _pieces(self) -> Iterator[Earlier]:
+    def _pieces(self) -> Iterator[RequestHistory]:
         """Newest first."""
-        piece: Earlier | None = self
+        piece: RequestHistory | None = self
         while piece:
             yield piece
             piece = piece._before
 
     def _once_key(self, call: Call) -> OnceKey | None:
-        offered = (self._reader.offered or {}).get(call.name)
+        offered = (self._parser.offered or {}).get(call.name)
         return OnceKey(call, offered.tool) if offered and offered.tool.once else None
 
     @functools.cached_property
     def _history(self) -> History:
         given = (as_dict(as_plain(it)) for it in self.text.messages)  # Gemini's SDK takes bare strings too.
-        return History(given, self._reader.with_our_tags, codec=self._codec)
+        return History(given, self._parser.with_our_tags, codec=self._codec)
 
     @functools.cached_property
     def _succeeded(self) -> list[tuple[StoredCall, Call]]:
-        return [(slot, it) for slot in succeeded(self._history) for it in slot.verdicts if isinstance(it, Call)]
+        return [(call, it) for call in succeeded(self._history) for it in call.verdicts if isinstance(it, Call)]
 
     @functools.cached_property
     def _done(self) -> list[tuple[OnceKey, Result]]:
-        keys = ((self._once_key(call), slot.reply) for slot, call in self._succeeded)
+        keys = ((self._once_key(call), stored.reply) for stored, call in self._succeeded)
         return [(key, Result(entry.text)) for key, entry in keys if key and entry]
 
     @functools.cached_property
     def _native_calls(self) -> set[Hashable]:
-        return {identity(call) for slot, call in self._succeeded if not slot.step.in_text}
+        return {identity(call) for stored, call in self._succeeded if not stored.turn.in_text}
 
     @functools.cached_property
     def _has_parsed_call(self) -> bool:
         """Whether the server has parsed a call itself, so that its template shows them."""
-        return not all(mark_of(slot.id) for slot in self._history.slots if slot.id)
+        return not all(mark_of(call.id) for call in self._history.calls if call.id)

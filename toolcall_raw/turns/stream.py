@@ -17,12 +17,12 @@ from ..wire.codec import Codec, Shape
 from ..wire.codecs import identify
 from ..wire.decoder import Decoder, decode_output
 from ..wire.framing import DONE, Framing
-from .parser import Reader
+from .parser import Parser
 from .turn import Turn
 
 if TYPE_CHECKING:  # Only a program that passes a history loads the pairing.
-    from .copies import EarlierText
-    from .request_history import Earlier
+    from .copies import CopyFinder
+    from .request_history import RequestHistory
 
 _ALWAYS_PREVIEWED = 256  # Up to so many characters, a call is previewed at every chunk.
 _SPACING = 8  # A longer one is previewed each time that it has grown by an eighth.
@@ -31,8 +31,8 @@ _SPACING = 8  # A longer one is previewed each time that it has grown by an eigh
 class _Listener:
     """Turns what an assembler reports into events. Text goes through the scanner, so that no marker leaks."""
 
-    def __init__(self, reader: Reader, in_reasoning: bool, earlier: EarlierText | None, events: Events) -> None:
-        self._reader = reader
+    def __init__(self, parser: Parser, in_reasoning: bool, earlier: CopyFinder | None, events: Events) -> None:
+        self._parser = parser
         self._earlier = earlier
         self._in_reasoning = in_reasoning
         self._high_surrogate = ""
@@ -45,7 +45,7 @@ class _Listener:
         if not text or self._scanned:  # `close` hands plain text to the decoder, which tells of it again.
             return
         if self.scanner is None:
-            self.scanner = self._reader.scanner(self._in_reasoning, self.events, self._earlier)
+            self.scanner = self._parser.scanner(self._in_reasoning, self.events, self._earlier)
         if self._high_surrogate or not text.isascii():
             text = pair_surrogates(self._high_surrogate + text)
             text, self._high_surrogate = (text[:-1], text[-1]) if "\ud800" <= text[-1] <= "\udbff" else (text, "")
@@ -65,7 +65,7 @@ class _Listener:
         return self.events.start_call(name, call_id) if self.events else None
 
     def offers(self, name: str) -> bool:
-        return name in (self._reader.offered or ())
+        return name in (self._parser.offered or ())
 
     def finish(self) -> None:
         if self.scanner:
@@ -81,13 +81,13 @@ class _Listener:
 class Stream:
     """Made by `Toolbox.stream`, for one response. Runnable calls come only from `close`."""
 
-    def __init__(self, reader: Reader, in_reasoning: bool, earlier: Earlier | None = None) -> None:
-        self._reader = reader
+    def __init__(self, parser: Parser, in_reasoning: bool, earlier: RequestHistory | None = None) -> None:
+        self._parser = parser
         self._earlier = earlier
         self._in_reasoning = in_reasoning
-        self._limit = reader.limits.input_chars
-        self._events = Events(reader.offered)
-        self._listener = _Listener(reader, in_reasoning, earlier.text if earlier else None, self._events)
+        self._limit = parser.limits.input_chars
+        self._events = Events(parser.offered)
+        self._listener = _Listener(parser, in_reasoning, earlier.text if earlier else None, self._events)
         self._decoder = Decoder(self._listener)
         self._assembler = self._decoder.assembler
         self._framing: Framing | None = None
@@ -133,20 +133,20 @@ class Stream:
         if arguments is None and self._listener.scanner:
             arguments = self._listener.scanner.preview()
         if isinstance(arguments, str):
-            arguments = preview(arguments, self._reader.limits.depth) or {}
+            arguments = preview(arguments, self._parser.limits.depth) or {}
         return sendable(arguments) if isinstance(arguments, dict) else None
 
     def close(self, finish_reason: str | None = None) -> Turn:
         """End the input and judge the calls. A `finish_reason` is needed only where the chunks carry none."""
         self._end()
         if self._turn is None and self._too_large:
-            self._turn = Turn(self._reader.too_large(self._decoder.codec.name if self._decoder.codec else "text"))
+            self._turn = Turn(self._parser.too_large(self._decoder.codec.name if self._decoder.codec else "text"))
         elif self._turn is None:
             if self._is_text and not self._decoder.codec:
                 self._decoder.read(self._listener.text.getvalue())
             message = self._decoder.close(finish_reason)
             self._turn = _turn_of(
-                message, self._reader, self._in_reasoning, self._earlier, self._listener.scan_of(message)
+                message, self._parser, self._in_reasoning, self._earlier, self._listener.scan_of(message)
             )
         return self._turn
 
@@ -182,8 +182,10 @@ class Stream:
 class PreviewedStream(Stream):
     """For the loop. A preview reads a call's whole text, so those of a long call are spaced out to cost linear time."""
 
-    def __init__(self, reader: Reader, in_reasoning: bool, earlier: Earlier, keeps_id: Callable[[str], bool]) -> None:
-        super().__init__(reader, in_reasoning, earlier)
+    def __init__(
+        self, parser: Parser, in_reasoning: bool, earlier: RequestHistory, keeps_id: Callable[[str], bool]
+    ) -> None:
+        super().__init__(parser, in_reasoning, earlier)
         self._events.keeps_id = keeps_id
         self._previews: dict[int, _Previewed] = {}
         self._size = 0  # Of the input, at the last look.
@@ -191,7 +193,7 @@ class PreviewedStream(Stream):
     @property
     def is_past_a_limit(self) -> bool:
         """Whether nothing that may still come would be used."""
-        scanner, most = self._listener.scanner, self._reader.limits.calls
+        scanner, most = self._listener.scanner, self._parser.limits.calls
         calls = self._events.calls_started if self._assembler.latest else scanner.calls_found if scanner else 0
         return self._too_large or calls > most
 
@@ -219,8 +221,8 @@ class _Previewed(NamedTuple):
 class WatchedStream(Stream):
     """For the gateway, which frames a known API's events itself, and must know how far they are safe to pass on."""
 
-    def __init__(self, reader: Reader, earlier: Earlier, codec: Codec) -> None:
-        super().__init__(reader, False, earlier)
+    def __init__(self, parser: Parser, earlier: RequestHistory, codec: Codec) -> None:
+        super().__init__(parser, False, earlier)
         self._listener.events = None  # Nothing is displayed.
         self._decoder.codec, self._assembler.streaming, self._assembler.unfinished = codec, True, True
 
@@ -247,34 +249,34 @@ class WatchedStream(Stream):
 
 
 def _turn_of(
-    message: Message, reader: Reader, in_reasoning: bool, earlier: Earlier | None, scanned: Scanned | None = None
+    message: Message, parser: Parser, in_reasoning: bool, earlier: RequestHistory | None, scanned: Scanned | None = None
 ) -> Turn:
     return (
         earlier.turn_of(message, in_reasoning, scanned)
         if earlier
-        else Turn(reader.read(message, in_reasoning, scanned))
+        else Turn(parser.read(message, in_reasoning, scanned))
     )
 
 
 def read_output(
-    reader: Reader, output: Any, finish_reason: str | None, in_reasoning: bool, earlier: Earlier | None
+    parser: Parser, output: Any, finish_reason: str | None, in_reasoning: bool, earlier: RequestHistory | None
 ) -> Turn:
     """Anything that `Toolbox.parse` takes."""
     if isinstance(output, (bytes, bytearray, memoryview)):
-        return _read_body(reader, bytes(output), finish_reason, in_reasoning, earlier)
-    return _turn_of(decode_output(output, finish_reason), reader, in_reasoning, earlier)
+        return _read_body(parser, bytes(output), finish_reason, in_reasoning, earlier)
+    return _turn_of(decode_output(output, finish_reason), parser, in_reasoning, earlier)
 
 
 def _read_body(
-    reader: Reader, body: bytes, finish_reason: str | None, in_reasoning: bool, earlier: Earlier | None
+    parser: Parser, body: bytes, finish_reason: str | None, in_reasoning: bool, earlier: RequestHistory | None
 ) -> Turn:
     """A whole HTTP body, streamed or not."""
     framing = Framing()
     values = [value for value in (*framing.feed(body), *framing.close()) if value is not DONE]
     is_whole = len(values) == 1 and isinstance(values[0], dict) and identify(values[0])[1] is not Shape.CHUNK
     if is_whole and not framing.is_sse:
-        return _turn_of(decode_output(values[0], finish_reason), reader, in_reasoning, earlier)
-    stream = Stream(reader, in_reasoning, earlier)
+        return _turn_of(decode_output(values[0], finish_reason), parser, in_reasoning, earlier)
+    stream = Stream(parser, in_reasoning, earlier)
     stream._feed_values(values)
     turn = stream.close(finish_reason)
     if stream._decoder.codec is None and not turn.attempts:

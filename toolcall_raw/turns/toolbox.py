@@ -16,11 +16,11 @@ from ..wire import codecs, text
 from ..wire.codec import CHOICES
 from ..wire.decoder import decode_output
 from ..wire.outgoing import as_offered, under_legal_name
-from .parser import FOR_ANY_TOOLS, Reader
+from .parser import FOR_ANY_TOOLS, Parser
 from .turn import Turn, repeats_in
 
 if TYPE_CHECKING:
-    from .request_history import Earlier
+    from .request_history import RequestHistory
     from .stream import Stream
 
 
@@ -56,7 +56,7 @@ class Toolbox:
         guess = list(guess)
         if unknown := [name for name in guess if self._offered is not None and name not in self._offered]:
             raise UsageError(f"guess names {unknown[0]!r}, which is not one of the tools")
-        self._reader = Reader(self._offered, dialects, limits, guess)
+        self._parser = Parser(self._offered, dialects, limits, guess)
         from . import stream  # noqa: F401  (The scanner loads now, so that no reply waits for it.)
 
     @property
@@ -71,9 +71,9 @@ class Toolbox:
         return f"Toolbox({None if self._offered is None else list(self._offered)})"
 
     def __getstate__(self) -> Json:
-        reader = self._reader
-        dialects = None if reader.dialects is None else sorted(reader.dialects)
-        return {"tools": self.tools, "dialects": dialects, "limits": reader.limits, "guess": reader.guessed}
+        parser = self._parser
+        dialects = None if parser.dialects is None else sorted(parser.dialects)
+        return {"tools": self.tools, "dialects": dialects, "limits": parser.limits, "guess": parser.guessed}
 
     def __setstate__(self, state: Json) -> None:
         Toolbox.__init__(self, **state)
@@ -96,7 +96,7 @@ class Toolbox:
 
     def prompt(self) -> str:
         """System-prompt text that lists the tools and teaches the `<tool>` form, or else one that this box reads."""
-        return text.prompt(as_offered(self._own_tools(), codecs.TEXT), self._reader.dialect_to_teach("tool"))
+        return text.prompt(as_offered(self._own_tools(), codecs.TEXT), self._parser.dialect_to_teach("tool"))
 
     def call_schema(self) -> Json:
         """A JSON Schema for one `{"name": …, "arguments": …}` object, for constrained decoding."""
@@ -125,21 +125,21 @@ class Toolbox:
         `execute` does not run one that repeats theirs to a `once` tool.
         """
         if history is None and (type(output) is dict or type(output) is str):  # This spares the usual case two imports.
-            return Turn(self._reader.read(decode_output(output, finish_reason), in_reasoning))
+            return Turn(self._parser.read(decode_output(output, finish_reason), in_reasoning))
         from .stream import read_output
 
-        return read_output(self._reader, output, finish_reason, in_reasoning, self._earlier(history))
+        return read_output(self._parser, output, finish_reason, in_reasoning, self._earlier(history))
 
-    def _earlier(self, history: Iterable[Any] | None) -> "Earlier | None":
-        from .request_history import Earlier
+    def _earlier(self, history: Iterable[Any] | None) -> "RequestHistory | None":
+        from .request_history import RequestHistory
 
-        return None if history is None else Earlier(history, self._reader)
+        return None if history is None else RequestHistory(history, self._parser)
 
     def stream(self, *, in_reasoning: bool = False, history: Iterable[Any] | None = None) -> "Stream":
         """Start reading one streamed response."""
         from .stream import Stream
 
-        return Stream(self._reader, in_reasoning, self._earlier(history))
+        return Stream(self._parser, in_reasoning, self._earlier(history))
 
     def execute(
         self,
@@ -187,5 +187,5 @@ class Toolbox:
         return batch.results()
 
 
-def reader_of(box: Toolbox | None) -> Reader:
-    return box._reader if box else FOR_ANY_TOOLS
+def parser_of(box: Toolbox | None) -> Parser:
+    return box._parser if box else FOR_ANY_TOOLS

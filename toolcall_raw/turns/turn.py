@@ -15,7 +15,7 @@ from ..execution.results import (
     without_middle,
 )
 from ..model.jsondata import shorten
-from ..model.message import CallPart, Ending, Judged, Kind, Message, Part, Reasoning, Reply, Text, Verdict, marked
+from ..model.message import CallPart, CheckedCall, Ending, Kind, Message, Part, Reasoning, Reply, Text, Verdict, marked
 from ..model.names import legal_spelling
 from ..model.values import Call, InvalidCall, Json, PairingError, Result, Usage, public
 from ..tools.tool import MAX_CHARS, check_max_chars
@@ -23,7 +23,7 @@ from ..wire import codecs, text
 from ..wire.codec import Codec
 from ..wire.fields import attachment, flagged, is_flagged
 from ..wire.outgoing import Outgoing, write, write_echo
-from .parser import Reading, ReplyRule
+from .parser import ParsedOutput, ReplyRule
 
 
 @public
@@ -43,9 +43,9 @@ class Turn:
     api: str
     shown: tuple[InvalidCall, ...] = field(default=(), repr=False)
 
-    def __init__(self, reading: Reading) -> None:
-        message, judged, content, reasoning, refusal, _, offered, shown, _, _ = reading
-        attempts = tuple([each[0] for each in judged])
+    def __init__(self, parsed: ParsedOutput) -> None:
+        message, checked, content, reasoning, refusal, _, offered, shown, _, _ = parsed
+        attempts = tuple([each[0] for each in checked])
         invalid = tuple([attempt for attempt in attempts if type(attempt) is InvalidCall])
         # One assignment: a frozen dataclass's own __init__ would be a third of the cost of parsing a call.
         object.__setattr__(self, "__dict__", {
@@ -60,7 +60,7 @@ class Turn:
             "usage": message.usage,
             "api": message.api,
             "shown": tuple([each[0] for each in shown]) if shown else (),
-            "_reading": reading,
+            "_reading": parsed,
             "_offered": offered,
         })  # fmt: skip
 
@@ -157,12 +157,12 @@ def error_replies(turn: Turn) -> list[Json]:
 
 def with_ids(turn: Turn, ids: list[str]) -> Turn:
     """A built-in call keeps its id, which the server knows."""
-    reading = reading_of(turn)
+    parsed = reading_of(turn)
     if ids == [attempt.id for attempt in turn.attempts]:
         return turn
-    pairs = zip(reading.judged, ids, strict=True)
+    pairs = zip(parsed.checked, ids, strict=True)
     return Turn(
-        reading._replace(judged=[it if it.part.kind is Kind.BUILT_IN else it.with_id(new) for it, new in pairs])
+        parsed._replace(checked=[it if it.part.kind is Kind.BUILT_IN else it.with_id(new) for it, new in pairs])
     )
 
 
@@ -171,15 +171,15 @@ def paused_echo(turn: Turn, api: str | None, stores_ids: bool) -> list[Json]:
 
     `stores_ids`: each call has its id, even in a form that needs none.
     """
-    reading = reading_of(turn)
-    judged = [
+    parsed = reading_of(turn)
+    checked = [
         it._replace(echo_arguments=marked(it.part, shorten(it.verdict.raw, 200))) if it.fault else it
-        for it in reading.judged
+        for it in parsed.checked
     ]
     codec = turn._codec(api)
     if stores_ids and codec is not codecs.TEXT:
         codec = codec._replace(rules=codec.rules._replace(needs_ids=True))
-    echo = Turn(reading._replace(judged=judged))._echo_for(turn._outgoing(codec))
+    echo = Turn(parsed._replace(checked=checked))._echo_for(turn._outgoing(codec))
     return write(echo, text.WITH_IDS if stores_ids and codec is codecs.TEXT else codec)
 
 
@@ -199,10 +199,10 @@ def codec_for(turn: Turn, api: str | None) -> Codec:
     return turn._codec(api)
 
 
-def reading_of(turn: Turn) -> Reading:
-    """The `Reading` behind a turn that was just read. A turn that was unpickled has none."""
-    reading: Reading = vars(turn)["_reading"]
-    return reading
+def reading_of(turn: Turn) -> ParsedOutput:
+    """The `ParsedOutput` behind a turn that was just read. A turn that was unpickled has none."""
+    parsed: ParsedOutput = vars(turn)["_reading"]
+    return parsed
 
 
 def ending_of(turn: Turn) -> Ending:
@@ -212,23 +212,23 @@ def ending_of(turn: Turn) -> Ending:
 # The message that goes back for a turn: the model's own, with a call for each verdict.
 
 
-def echo_of(reading: Reading, said: Callable[[], str]) -> Message:
+def echo_of(parsed: ParsedOutput, said: Callable[[], str]) -> Message:
     """The assistant message to send back, with one call for each verdict. Only a server's ids are in it yet."""
-    message = reading.message.with_text(said()) if reading.rewritten else reading.message
-    return message.with_calls_at((judged.place, _call_for(judged)) for judged in reading.judged)
+    message = parsed.message.with_text(said()) if parsed.rewritten else parsed.message
+    return message.with_calls_at((checked.place, _call_for(checked)) for checked in parsed.checked)
 
 
-def _call_for(judged: Judged) -> CallPart:
-    verdict, part = judged.verdict, judged.part
-    arguments = verdict.raw if judged.echo_arguments is None else judged.echo_arguments
-    name, call_id = part.name if part.namespace else verdict.name, verdict.id if part.id and not part.written else ""
+def _call_for(checked: CheckedCall) -> CallPart:
+    verdict, part = checked.verdict, checked.part
+    arguments = verdict.raw if checked.echo_arguments is None else checked.echo_arguments
+    name, call_id = part.name if part.namespace else verdict.name, verdict.id if part.id and not part.text_form else ""
     return CallPart(
         name,
         arguments,
         call_id,
         None if part.outside_call_field else part.native,
         part.kind,
-        judged.fault,
+        checked.fault,
         part.namespace,
     )
 

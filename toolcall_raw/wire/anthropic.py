@@ -25,7 +25,7 @@ from .fields import (
     find_arguments,
     once_each,
     result_text,
-    text_and_media,
+    split_blocks,
     usage_of,
     with_arguments,
     with_media,
@@ -120,7 +120,7 @@ def _read_block(given: Any) -> Part:
     if kind == "tool_result":
         status = block.get("status")
         failed = bool(block.get("is_error")) or status == "failed"
-        text, media = text_and_media(block.get("content"), _read_block) or (result_text(block.get("content")), ())
+        text, media = split_blocks(block.get("content"), _read_block) or (result_text(block.get("content")), ())
         return Reply(text, as_id(block.get("tool_use_id")), "", block, failed, status == "running", media=media)
     if kind in ("image", "document") and (source := as_dict(block.get("source"))).get("type") in ("base64", "url"):
         usual = "image/*" if kind == "image" else PDF

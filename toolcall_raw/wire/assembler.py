@@ -22,7 +22,7 @@ from ..model.message import (
     is_empty,
 )
 from ..model.values import Json, Usage
-from .drafts import CallDraft, Draft, Fields, is_same, match
+from .drafts import CallDraft, Draft, VendorFields, is_same, match
 
 if TYPE_CHECKING:
     from ..model.events import CallStarted
@@ -37,7 +37,7 @@ class Listener(Protocol):
     def offers(self, name: str) -> bool: ...
 
 
-class Report:
+class OutputReport:
     """What a server says of its output as a whole. The defaults live on the class, since most say little."""
 
     native: Json | None = None  # The message that held the parts.
@@ -54,7 +54,7 @@ class Report:
             self.reasons, self.detail = (*self.reasons[:16], reason), detail or self.detail
 
 
-class Assembler(Report):
+class Assembler(OutputReport):
     """With no listener it is fed one whole response, and sets up nothing for pieces until one comes."""
 
     streaming = False
@@ -75,7 +75,7 @@ class Assembler(Report):
             self._keyed: dict[object, Draft | CallDraft] = {}
             self._calls: dict[object, CallDraft] = {}
             self._by_id: dict[str, CallDraft] = {}
-            self._fields = Fields()
+            self._fields = VendorFields()
             for part in self._whole:
                 self.add(part)
         return self._drafts
@@ -188,7 +188,7 @@ class Assembler(Report):
     def annotate(self, fields: Json, key: object = ..., may_repeat: bool = False) -> None:
         """More of the vendor's own fields: of the part with that key, or else of the message."""
         self._open()
-        target = self._fields if key is ... else self._keyed[key].fields if key in self._keyed else Fields()
+        target = self._fields if key is ... else self._keyed[key].fields if key in self._keyed else VendorFields()
         for name, value in fields.items():
             if value is not None:
                 target.add(name, value, may_repeat)

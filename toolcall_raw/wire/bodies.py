@@ -11,7 +11,7 @@ from ..model.jsondata import as_dict, as_list, as_text, dump_model
 from ..model.values import Json
 from .codec import Shape
 from .codecs import identify, is_body, is_whole_list
-from .framing import DONE, NOT_DATA, Frame, Framing, Unreadable, frame_of, load
+from .framing import DONE, NOT_DATA, Frame, Framing, Unreadable, frame_of, load_event
 from .langchain import fields_of
 
 _LINE_STARTS = (b"data:", b"event:", b"id:", b"retry:", b": ", b"{")
@@ -71,7 +71,7 @@ class BodyOrText:
         if self._line.startswith(tuple(field.encode() for field in NOT_DATA)):
             return following.startswith((b"data:", b"event:"))
         line = self._line.rstrip().decode("utf-8-sig", "surrogateescape") if b"}" in self._line[-8:] else ""
-        return not isinstance(load(line.removeprefix("data:")), Unreadable)
+        return not isinstance(load_event(line.removeprefix("data:")), Unreadable)
 
 
 def _is_body_without_data(pieces: list[str]) -> bool:

@@ -12,7 +12,7 @@ from ..model.message import End
 from ..model.values import Json, ResponseError, UsageError
 from .codec import Codec, Shape
 from .fields import error_in
-from .framing import Frame, frame_of, load
+from .framing import Frame, frame_of, load_event
 from .openai import OPENAI, has_no_other_marks
 from .text import TEXT
 
@@ -148,7 +148,7 @@ def is_body(text: str, strictly: bool = False) -> bool:
     frame = frame_of(text)
     if frame not in (Frame.NDJSON, Frame.JSON):
         return frame is Frame.SSE
-    value = as_dict(load(text)) or as_dict(load(text.lstrip().partition("\n")[0]))
+    value = as_dict(load_event(text)) or as_dict(load_event(text.lstrip().partition("\n")[0]))
     shape = identify(value)[1]
     return shape in (Shape.CHUNK, Shape.RESPONSE) or (not strictly and (shape is not None or "error" in value))
 

@@ -9,7 +9,7 @@ from ..model.jsondata import dump_model, shorten
 from ..model.message import CUT_OFF, CallPart, End, Ending, Fault, Kind, Message, Opaque, Part, Text, is_blank, is_empty
 from ..model.values import Json, ResponseError
 from . import codecs, langchain
-from .assembler import Assembler, Listener, Report
+from .assembler import Assembler, Listener, OutputReport
 from .codec import Codec, Rules
 from .codecs import end_of
 from .fields import error_in, refused_call
@@ -144,7 +144,7 @@ _ANY_CUT = 4
 _NOT_ACCEPTED = Fault("rejected_by_server", "the server did not accept it as a call to one of the tools")
 
 
-def ending_of(given: str | None, report: Report) -> Ending:
+def ending_of(given: str | None, report: OutputReport) -> Ending:
     """How the output ended. If the caller says "length" and the server "stop", the graver one counts."""
     ends = [(_end_of(reason), reason) for reason in filter(None, (given, *report.reasons))]
     if report.vendors_reason and (end := _end_of(report.vendors_reason)) in _ABOUT_A_CALL:
@@ -170,17 +170,17 @@ def apply_ending(message: Message, rules: Rules) -> Message:
         ending = ending._replace(end=End.CUT)  # The model stopped at something that may be waiting for the app.
     if ending.is_sound and (ending.reason or not any(type(part) is CallPart and part.open for part in parts)):
         return message
-    judged: list[Part] = []
+    checked: list[Part] = []
     followed = False  # By a call with arguments, which shows that the model had gone on.
     for part in reversed(parts):
         if isinstance(part, CallPart):
             if ending.fault or ending.end is End.CALLS_REJECTED:
                 part = part.refused(ending.fault or _NOT_ACCEPTED)
-            elif part.open or (not ending.is_sound and _may_be_cut(part, followed, not judged, ending, rules)):
+            elif part.open or (not ending.is_sound and _may_be_cut(part, followed, not checked, ending, rules)):
                 part = part.refused(CUT_OFF)
             followed |= not is_empty(part.arguments)
-        judged.append(part)
-    return message._replace(parts=tuple(reversed(judged)), ending=ending)
+        checked.append(part)
+    return message._replace(parts=tuple(reversed(checked)), ending=ending)
 
 
 def _may_be_cut(call: CallPart, followed: bool, is_last: bool, ending: Ending, rules: Rules) -> bool:

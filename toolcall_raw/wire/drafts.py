@@ -26,7 +26,7 @@ def _source(arguments: Any) -> str:
     return CallPart("", arguments).source
 
 
-class Fields:
+class VendorFields:
     """Pieces of a vendor's own fields, such as a signature."""
 
     def __init__(self) -> None:
@@ -69,13 +69,13 @@ class Draft:
         self.part = part
         self.text = io.StringIO()
         self.text.write(getattr(part, "text", ""))
-        self.fields = Fields()
+        self.fields = VendorFields()
         self.restated = False
 
     def restate(self, part: Part) -> str:
         """Take the part as the server now gives it whole. Returns the text that is new."""
         old, new = self.text.getvalue(), getattr(part, "text", "")
-        self.part, self.fields, self.text = part, Fields(), io.StringIO()
+        self.part, self.fields, self.text = part, VendorFields(), io.StringIO()
         self.text.write(new or old)
         return new[len(old) :] if new.startswith(old) else ""
 
@@ -91,7 +91,7 @@ class CallDraft:
 
     def __init__(self, first: CallPart) -> None:
         self.part = first._replace(arguments=None)
-        self.fields = Fields()
+        self.fields = VendorFields()
         self.announced = False
         self.started: CallStarted | None = None  # The event by which a UI knows it.
         self.doubted = False

@@ -192,7 +192,7 @@ def as_url(media: Attachment) -> str:
     return media.url or f"data:{media.mime_type};base64,{media.data}"
 
 
-def text_and_media(content: Any, read: Callable[[Any], Part]) -> tuple[str, tuple[Attachment, ...]] | None:
+def split_blocks(content: Any, read: Callable[[Any], Part]) -> tuple[str, tuple[Attachment, ...]] | None:
     """Splits a result's blocks into text and files, or gives None if none is an image or a PDF."""
     parts = list(map(read, content)) if isinstance(content, list) else []
     media = tuple(part for part in parts if isinstance(part, Attachment))

@@ -45,7 +45,7 @@ def frame_of(start: str) -> Frame | None:
     return None
 
 
-def load(text: str) -> Any:
+def load_event(text: str) -> Any:
     try:
         return jsondata.loads(text)
     except (ValueError, RecursionError):
@@ -112,7 +112,7 @@ class Framing:
         if line.strip() == "[DONE]":
             yield from self._end_event()
             yield DONE
-        elif not self._event and line.strip() and not isinstance(value := load(line), Unreadable):
+        elif not self._event and line.strip() and not isinstance(value := load_event(line), Unreadable):
             # Readers that drop blank lines are common, so a whole value does not wait for one.
             yield from self._values([value] if not isinstance(value, list) else value)
         elif line.strip():
@@ -138,7 +138,7 @@ def _event_value(event: tuple[dict[str, str], bytes] | None) -> Any:
     name = headers.get(":event-type") or headers.get(":exception-type")
     if not name:
         return {"error": f"{headers.get(':error-code')}: {headers.get(':error-message')}"}
-    value = load(payload.decode("utf-8", "surrogateescape"))
+    value = load_event(payload.decode("utf-8", "surrogateescape"))
     return value if isinstance(value, Unreadable) else {name: value}
 
 
@@ -150,7 +150,7 @@ def _values_in(text: str) -> Iterator[Any]:
             value, pos = jsondata.DECODER.raw_decode(text, pos)
         except (ValueError, RecursionError):
             yield Unreadable(text[pos:])
-            yield from (load(line) for line in text[pos:].split("\n")[1:] if line.startswith(("{", " {")))
+            yield from (load_event(line) for line in text[pos:].split("\n")[1:] if line.startswith(("{", " {")))
             return
         yield value
 

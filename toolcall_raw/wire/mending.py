@@ -19,24 +19,24 @@ from .outgoing import Outgoing, portable
 Mend = Callable[[Json, Codec], list[Json] | None]
 
 
-class Misfit(NamedTuple):
+class ShapeFault(NamedTuple):
     cause: str
     mended: list[Json]
 
 
-def misfit_of(message: Json, codec: Codec) -> Misfit | None:
+def shape_fault_of(message: Json, codec: Codec) -> ShapeFault | None:
     """The first rule that the message breaks."""
     if codec is OPENAI and type(message.get("content")) is str and "tool_calls" not in message:
         return None  # Most messages are so, and break none.
     for cause, mend in _RULES.get("openai" if codec.rules.only_keys else codec.name, ()):
         if (mended := mend(message, codec)) is not None:
-            return Misfit(cause, mended)
+            return ShapeFault(cause, mended)
     return None
 
 
 def in_shape(message: Json, codec: Codec) -> list[Json]:
     """Mends a traced message's shape in silence: how a tracer spelt it says nothing of how it was sent."""
-    return misfit.mended if (misfit := misfit_of(message, codec)) else [message]
+    return shape_fault.mended if (shape_fault := shape_fault_of(message, codec)) else [message]
 
 
 def _each(key: str, change: Callable[[Any], Any]) -> Mend:
@@ -81,7 +81,7 @@ def _chats_blocks(*types: str) -> Mend:
             return None
         decoded, outgoing = codec.decode(message), Outgoing(codec)
         parts = (
-            outgoing.crossed(OPENAI.decode({"role": "user", "content": [it.native]})).parts
+            outgoing.for_other_api(OPENAI.decode({"role": "user", "content": [it.native]})).parts
             if as_dict(it.native).get("type") in types
             else (it,)
             for it in decoded.parts
@@ -99,7 +99,7 @@ def _chats_message(message: Json, codec: Codec) -> list[Json] | None:
     if content and not decoded.parts:
         parts = OPENAI.decode({"role": "user", "content": content if isinstance(content, list) else [content]}).parts
         read = tuple(it if isinstance(it, (Text, Attachment)) else Text(result_text(it.native)) for it in parts)
-        decoded = decoded._replace(parts=Outgoing(codec).crossed(decoded._replace(parts=read)).parts)
+        decoded = decoded._replace(parts=Outgoing(codec).for_other_api(decoded._replace(parts=read)).parts)
     elif not isinstance(content, str) or "parts" in message or codec.rules.plain_keys:
         return codec.encode(decoded) if role == "assistant" != codec.rules.own_role else None
     return codec.encode(decoded._replace(native=without(message, "content")))

@@ -46,7 +46,7 @@ from .fields import (
     is_flagged,
     refused_call,
     result_text,
-    text_and_media,
+    split_blocks,
     text_of,
     usage_of,
     with_arguments,
@@ -153,7 +153,7 @@ def decode(message: Json) -> Message:
     name, failed = as_text(message.get("name") or message.get("tool_name")), message.get("status") == "error"
     content = message.get("content")
     text, media = (
-        (content, ()) if type(content) is str else text_and_media(content, read_element) or (result_text(content), ())
+        (content, ()) if type(content) is str else split_blocks(content, read_element) or (result_text(content), ())
     )
     reply = Reply(text, call_id, name, message, failed or is_flagged(text), media=media)
     return Message("tool" if role in _RESULT_ROLES else role, (reply,), "openai")

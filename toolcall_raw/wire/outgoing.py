@@ -48,7 +48,7 @@ class Outgoing:
         is_own = self.codec.owns(message)
         message = message.with_calls(self.calls(message.calls, is_own))
         if not is_own:
-            return self.crossed(message)
+            return self.for_other_api(message)
         parts = (it._replace(native=_tidy(it.native, self._rules, isinstance(it, CallPart))) for it in message.parts)
         kept = _without_orphans([part for part in parts if not is_rejected_text(part, self._rules)])
         return Message(message.role, kept, self.codec.name, _tidy(message.native, self._rules))
@@ -79,7 +79,7 @@ class Outgoing:
         self._reserved.add(new := next(it for it in fresh if it not in self._reserved))
         return new
 
-    def crossed(self, message: Message) -> Message:
+    def for_other_api(self, message: Message) -> Message:
         """Another API's message with only what this one takes. Its calls have been through `calls`."""
         parts = (self._shown(it, message.role) for part in message.parts for it in portable(part))
         kept = (it for it in parts if it != Text("") and not is_rejected_text(it, self._rules))

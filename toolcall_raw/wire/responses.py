@@ -43,7 +43,7 @@ from .fields import (
     is_flagged,
     once_each,
     result_text,
-    text_and_media,
+    split_blocks,
     text_of,
     usage_of,
     with_arguments,
@@ -156,7 +156,7 @@ def _read_item(item: Json) -> Iterator[Part]:
         key = items.REPLIES[kind].reply_id_key if kind in items.REPLIES else "call_id"
         call_id = as_id(item.get(key) or (kind == "local_shell_call_output" and item.get("id")))
         said = item["output"] if "output" in item else without(item, "type", key)
-        text, media = text_and_media([said] if isinstance(said, dict) else said, _read_content) or (
+        text, media = split_blocks([said] if isinstance(said, dict) else said, _read_content) or (
             result_text(said),
             (),
         )

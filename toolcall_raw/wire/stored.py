@@ -10,7 +10,7 @@ from ..model.jsondata import as_dict, as_list, without
 from ..model.message import CUT_OFF, CallPart, Message, Opaque, Reply, Text, marked
 from ..model.values import Json, UsageError
 from . import codecs
-from .assembler import Report
+from .assembler import OutputReport
 from .codec import Codec, Path, Shape
 from .decoder import apply_ending, decode_output, ending_of
 from .langchain import as_plain
@@ -27,18 +27,18 @@ class OddRole(NamedTuple):
     """A role that no API takes. Left unnoticed, it would hide its message's calls or result."""
 
     place: int
-    written: str
+    spelling: str
     meant: str | None  # Set where only its case, spaces or punctuation differ from a known role's.
 
 
-class Stored(NamedTuple):
+class StoredMessages(NamedTuple):
     codec: Codec
     given: list[Json]  # With each misspelt role put right.
     messages: list[Message]  # One for each of those.
     odd_roles: list[OddRole]
 
 
-def read_history(messages: Iterable[Any], codec: Codec | None = None, mixed: bool = False) -> Stored:
+def read_history(messages: Iterable[Any], codec: Codec | None = None, mixed: bool = False) -> StoredMessages:
     """`mixed`: each message is read by its own API's codec, and `codec` is only for a history with no API's marks."""
     if isinstance(messages, (str, bytes, dict)) or not isinstance(messages, Iterable):
         raise UsageError(f"expected a list of messages, not a {type(messages).__name__}")
@@ -53,7 +53,7 @@ def read_history(messages: Iterable[Any], codec: Codec | None = None, mixed: boo
                 given[index] = {**message, "role": plain}
     usual = codec if codec and not mixed else codecs.codec_of_history(given, codec or codecs.OPENAI)
     decoded = [(codecs.codec_of_message(it, usual) if mixed else usual).decode(it) for it in given]
-    return Stored(usual, given, _with_servers_results(decoded), odd)
+    return StoredMessages(usual, given, _with_servers_results(decoded), odd)
 
 
 def check_readable(given: list[Json], messages: list[Message]) -> None:
@@ -110,7 +110,7 @@ def as_one_output(messages: list[Message], codec: Codec, finish_reason: str | No
     if len(output.parts) > 1 and output.api != "gemini":  # Gemini's SDK stores a stream's chunks as they came.
         output = output._replace(parts=kept_apart(output.parts, by_media=False))
     if finish_reason or output.ending.reason:
-        report = Report()
+        report = OutputReport()
         report.end(output.ending.reason or "")
         output = output._replace(ending=ending_of(finish_reason, report))
     return apply_ending(output, codec.rules)
@@ -171,7 +171,7 @@ def what_is_unread(message: Any) -> str | None:
     return None
 
 
-class Answer(NamedTuple):
+class RecordedOutput(NamedTuple):
     """What a recorded response adds to a history."""
 
     messages: list[Json]
@@ -192,7 +192,7 @@ def is_response(value: Any) -> bool:
     return shape is Shape.RESPONSE or (shape is not None and "role" in value)
 
 
-def answer_in(response: Json) -> Answer:
+def answer_in(response: Json) -> RecordedOutput:
     output = decode_output(response)
     codec = codecs.named(output.api)
     for path in ((),) if "role" in response else codec.rules.outputs:
@@ -200,14 +200,16 @@ def answer_in(response: Json) -> Answer:
         for step in path:
             held = as_dict(held).get(step) if isinstance(step, str) else next(iter(as_list(held)), None)
         if isinstance(held, list):
-            return Answer(list(map(as_dict, held)), path, output.ending.reason)
+            return RecordedOutput(list(map(as_dict, held)), path, output.ending.reason)
         if isinstance(held, dict) and (path or codecs.is_message(held) or "content" in held):
             is_whole = codec.decode(held).role == "assistant"
-            return Answer([held if is_whole else {**held, "role": codec.rules.own_role}], path, output.ending.reason)
+            return RecordedOutput(
+                [held if is_whole else {**held, "role": codec.rules.own_role}], path, output.ending.reason
+            )
     return answer_of(output)
 
 
-def answer_of(output: Message) -> Answer:
+def answer_of(output: Message) -> RecordedOutput:
     """An output as it came, faults and all. A call is marked only if its form could not show why it must not run."""
     ending, codec = output.ending, codecs.named(output.api)
     parts = tuple(
@@ -217,10 +219,10 @@ def answer_of(output: Message) -> Answer:
         for part in output.parts
     )
     reason = ending.reason if ending.is_sound or (ending.reason and not ending.error) else "aborted"
-    return Answer(codec.encode(output._replace(parts=parts)), None, reason, ending.error)
+    return RecordedOutput(codec.encode(output._replace(parts=parts)), None, reason, ending.error)
 
 
-def in_form_of(request: list[Json], answer: Answer) -> Answer:
+def in_form_of(request: list[Json], answer: RecordedOutput) -> RecordedOutput:
     """The answer as it stands in a history like the request's, which may be another API's."""
     codec = codecs.codec_of_history(request)
     if not bears_marks_of(request, codec) or not any(other_api(it, codec) for it in answer.messages):

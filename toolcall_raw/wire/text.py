@@ -12,7 +12,7 @@ from typing import Any
 
 from ..model import jsondata
 from ..model.jsondata import to_json, without
-from ..model.message import IN_THIS_FORM, CallPart, Message, Reply, Standing, Text
+from ..model.message import IN_THIS_FORM, CallPart, Message, Placement, Reply, Text
 from ..model.values import Json, Limits, UsageError
 from ..tools.tool import Tool
 from .fields import arguments_as_object, carried, flagged, is_flagged
@@ -109,7 +109,7 @@ def failed_tools_in(text: str) -> list[str]:
     return re.findall(r'<tool_result name="([^"]*)" status="error">', text)
 
 
-def with_other_result(message: Message, place: int, count: int, said: str) -> Message:
+def with_other_result_block(message: Message, place: int, count: int, said: str) -> Message:
     """The message with `said` in the result block in that place, if it has one block for each of `count` calls."""
     for at, part in enumerate(message.parts):
         if isinstance(part, Text) and len(blocks := list(re.finditer(RESULT, part.text))) == count:
@@ -150,7 +150,7 @@ def _is_made_after(said: str) -> bool:
 
     offered = {"tool_name": ["parameter"]}
     calls = Scanner(Starts(grammar_for(None), offered), offered, Limits()).close(f"{said}\n{example_call()}").calls
-    return any(it.name == "tool_name" and not it.fault and it.standing is Standing.TAGGED for it in calls)
+    return any(it.name == "tool_name" and not it.fault and it.placement is Placement.TAGGED for it in calls)
 
 
 def call_as_text(call: CallPart, dialect: str, with_id: bool = False) -> str:

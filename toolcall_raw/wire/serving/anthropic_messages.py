@@ -11,14 +11,14 @@ from ...model.names import new_id
 from ...model.values import Json
 from ..anthropic import ANTHROPIC
 from ..fields import as_key
-from .protocol import CallFragment, Change, Final, Numbering, Protocol, Role, with_changed
+from .protocol import CallFragment, EventRole, FinalTurn, Numbering, Protocol, TextEdit, with_changed
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large", 504: "timeout_error"}
 _UNSIGNED = {"type": "thinking", "signature": ""}
 _ROLES = {
-    **dict.fromkeys(("message_start", "ping"), Role.IDLE),
-    **dict.fromkeys(("message_delta", "message_stop", "error"), Role.ENDS),
-    "content_block_start": Role.OPENS_BLOCK,
+    **dict.fromkeys(("message_start", "ping"), EventRole.IDLE),
+    **dict.fromkeys(("message_delta", "message_stop", "error"), EventRole.ENDS),
+    "content_block_start": EventRole.OPENS_BLOCK,
 }
 
 
@@ -42,7 +42,7 @@ class Messages(Protocol):
         fields = {"id": f"msg_{new_id()}", "type": "message", "role": "assistant", "model": model, "usage": usage}
         return fields | {"content": [], "stop_reason": None, "stop_sequence": None}
 
-    def whole(self, response: Json, final: Final) -> Json:
+    def whole(self, response: Json, final: FinalTurn) -> Json:
         # The codec leaves out thinking that has no signature, since a request must not hold it.
         parts = (
             it._replace(native=it.native or _UNSIGNED) if isinstance(it, Reasoning) else it
@@ -54,11 +54,11 @@ class Messages(Protocol):
         reason = final.reason(response.get("stop_reason"), "tool_use", "end_turn")
         return {**response, "content": content, "stop_reason": reason} | ({"usage": final.usage} if final.usage else {})
 
-    def role_of(self, event: Json) -> Role:
+    def role_of(self, event: Json) -> EventRole:
         if as_dict(event.get("content_block")).get("type") == "text":
-            return Role.OPENS_TEXT
+            return EventRole.OPENS_TEXT
         is_empty = as_dict(event.get("delta")).get("text") == ""
-        return Role.IDLE if is_empty else _ROLES.get(as_text(event.get("type")), Role.OTHER)
+        return EventRole.IDLE if is_empty else _ROLES.get(as_text(event.get("type")), EventRole.OTHER)
 
     def head_in(self, event: Json) -> Json | None:
         return as_dict(event.get("message")) or None
@@ -79,7 +79,7 @@ class Messages(Protocol):
     def block_of(self, event: Json) -> object:
         return as_key(event.get("index"))
 
-    def with_texts(self, event: Json, change: Change) -> Json | None:
+    def with_texts(self, event: Json, change: TextEdit) -> Json | None:
         for key in ("content_block", "delta"):
             if as_dict(event.get(key)).get("type") in ("text", "text_delta"):
                 changed = with_changed(event[key], "text", change)
@@ -92,7 +92,7 @@ class Messages(Protocol):
         content = [it for it in as_list(message.get("content")) if as_dict(it).get("type") != "tool_use"]
         return event | {"message": message | {"content": content}}
 
-    def with_ending(self, event: Json, final: Final) -> Json:
+    def with_ending(self, event: Json, final: FinalTurn) -> Json:
         if not (delta := as_dict(event.get("delta"))).get("stop_reason"):
             return event
         event = event | {"delta": delta | {"stop_reason": final.reason(delta["stop_reason"], "tool_use", "end_turn")}}

@@ -16,7 +16,7 @@ from ..fields import as_key, error_in, text_of
 from ..framing import DONE
 from ..ollama import OLLAMA
 from ..openai import OPENAI
-from .protocol import CallFragment, Change, Final, Numbering, Protocol, Role, with_changed, without_tools
+from .protocol import CallFragment, EventRole, FinalTurn, Numbering, Protocol, TextEdit, with_changed, without_tools
 
 _HEAD = ("id", "object", "created", "model", "system_fingerprint", "service_tier")
 _CALL_KEYS = ("tool_calls", "function_call")
@@ -35,24 +35,28 @@ class Chat(Protocol):
     def new_head(self, model: Any) -> Json:
         return {"id": f"chatcmpl-{new_id()}", "object": "chat.completion", "created": int(time.time()), "model": model}
 
-    def whole(self, response: Json, final: Final) -> Json:
+    def whole(self, response: Json, final: FinalTurn) -> Json:
         choice = {"index": 0, "finish_reason": "stop", **_choice(response), "message": OPENAI.encode(final.message)[0]}
         return self.with_ending(
             {**response, "choices": [choice | {"finish_reason": choice["finish_reason"] or "stop"}]}, final
         )
 
-    def role_of(self, event: Json) -> Role:
+    def role_of(self, event: Json) -> EventRole:
         if not (choice := _choice(event)):
             is_last = event.get("usage") or error_in(event)
-            return Role.ENDS if is_last else Role.IDLE if "choices" in event else Role.OTHER
+            return EventRole.ENDS if is_last else EventRole.IDLE if "choices" in event else EventRole.OTHER
         reason = choice.get("finish_reason")
         if (
             (reason and end_of(as_text(reason).lower()) is not End.UNFINISHED)
             or choice.get("error")
             or event.get("error")
         ):
-            return Role.ENDS
-        return Role.OTHER if any(it for key, it in as_dict(choice.get("delta")).items() if key != "role") else Role.IDLE
+            return EventRole.ENDS
+        return (
+            EventRole.OTHER
+            if any(it for key, it in as_dict(choice.get("delta")).items() if key != "role")
+            else EventRole.IDLE
+        )
 
     def head_in(self, event: Json) -> Json | None:
         return {key: event[key] for key in _HEAD if key in event} if event.get("id") else None
@@ -72,7 +76,7 @@ class Chat(Protocol):
             pieces += [CallFragment("function_call")] if holder.get("function_call") else []
         return pieces
 
-    def with_texts(self, event: Json, change: Change) -> Json | None:
+    def with_texts(self, event: Json, change: TextEdit) -> Json | None:
         def changed(holder: Json) -> Json:
             if not isinstance(holder.get("content"), list):
                 return with_changed(holder, "content", change)
@@ -93,7 +97,7 @@ class Chat(Protocol):
             else None
         )
 
-    def with_ending(self, event: Json, final: Final) -> Json:
+    def with_ending(self, event: Json, final: FinalTurn) -> Json:
         if given := (choice := _choice(event)).get("finish_reason"):
             event = event | {"choices": [choice | {"finish_reason": final.reason(given, "tool_calls", "stop")}]}
         return event | {"usage": final.usage} if final.usage and event.get("usage") else event
@@ -196,14 +200,14 @@ class Ollama(Protocol):
     def new_head(self, model: Any) -> Json:
         return {"model": model, "created_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())}
 
-    def whole(self, response: Json, final: Final) -> Json:
+    def whole(self, response: Json, final: FinalTurn) -> Json:
         message = OLLAMA.encode(final.message)[0]
         return {"done": True, "done_reason": "stop", **response, "message": message, **final.usage}
 
-    def role_of(self, event: Json) -> Role:
+    def role_of(self, event: Json) -> EventRole:
         if event.get("done") or event.get("error"):
-            return Role.ENDS
-        return Role.OTHER if _says_something(event) else Role.IDLE
+            return EventRole.ENDS
+        return EventRole.OTHER if _says_something(event) else EventRole.IDLE
 
     def head_in(self, event: Json) -> Json | None:
         return {key: event[key] for key in _LINE_HEAD if key in event} or None
@@ -213,7 +217,7 @@ class Ollama(Protocol):
         functions = ((call.get("id"), as_dict(call.get("function"))) for call in calls)
         return [CallFragment(None, call_id, it.get("name"), whole=it.get("arguments")) for call_id, it in functions]
 
-    def with_texts(self, event: Json, change: Change) -> Json | None:
+    def with_texts(self, event: Json, change: TextEdit) -> Json | None:
         return _edited_line(event, with_changed(as_dict(event.get("message")), "content", change))
 
     def without_calls(self, event: Json) -> Json | None:
@@ -223,7 +227,7 @@ class Ollama(Protocol):
         line = _line(self.head_in(event) or {}, as_dict(event.get("message")))
         return line if _says_something(line) else None
 
-    def with_ending(self, event: Json, final: Final) -> Json:
+    def with_ending(self, event: Json, final: FinalTurn) -> Json:
         return event | final.usage if event.get("done") else event
 
     def events_for(self, part: Text | CallPart, key: object, head: Json) -> list[Json]:

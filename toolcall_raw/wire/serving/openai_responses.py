@@ -12,14 +12,14 @@ from ...model.values import Json
 from ..fields import as_key
 from ..responses import ARGUMENTS_DONE, END_EVENTS, ITEM_EVENTS, RESPONSES
 from ..responses_items import CALLS, row_of
-from .protocol import CallFragment, Change, Final, Numbering, Protocol, Role, with_changed
+from .protocol import CallFragment, EventRole, FinalTurn, Numbering, Protocol, TextEdit, with_changed
 
 _ADDED, _DONE = ITEM_EVENTS
 _ROLES = {
-    **dict.fromkeys(("response.created", "response.queued", "response.in_progress", "keepalive"), Role.IDLE),
-    **dict.fromkeys((*END_EVENTS, "error"), Role.ENDS),
-    "response.content_part.added": Role.OPENS_TEXT,
-    _ADDED: Role.OPENS_BLOCK,
+    **dict.fromkeys(("response.created", "response.queued", "response.in_progress", "keepalive"), EventRole.IDLE),
+    **dict.fromkeys((*END_EVENTS, "error"), EventRole.ENDS),
+    "response.content_part.added": EventRole.OPENS_TEXT,
+    _ADDED: EventRole.OPENS_BLOCK,
 }
 _TOOL_HOLDERS = ("additional_tools", "tool_search_output")
 _SERVER_STATE = ("previous_response_id", "conversation", "background")
@@ -47,17 +47,17 @@ class Responses(Protocol):
         fields = {"id": f"resp_{new_id()}", "object": "response", "created_at": int(time.time()), "model": model}
         return fields | {"status": "in_progress", "output": []}
 
-    def whole(self, response: Json, final: Final) -> Json:
+    def whole(self, response: Json, final: FinalTurn) -> Json:
         response = response | {"output": list(map(_as_output, RESPONSES.encode(final.message)))}
         if final.message.calls and not final.is_cut and response.get("status") != "completed":
             response |= {"status": "completed", "incomplete_details": None}
         return response | {"usage": final.usage} if final.usage else response
 
-    def role_of(self, event: Json) -> Role:
-        role = _ROLES.get(as_text(event.get("type")), Role.IDLE if event.get("delta") == "" else Role.OTHER)
+    def role_of(self, event: Json) -> EventRole:
+        role = _ROLES.get(as_text(event.get("type")), EventRole.IDLE if event.get("delta") == "" else EventRole.OTHER)
         return (
-            Role.OPENS_TEXT
-            if role is Role.OPENS_BLOCK and as_dict(event.get("item")).get("type") == "message"
+            EventRole.OPENS_TEXT
+            if role is EventRole.OPENS_BLOCK and as_dict(event.get("item")).get("type") == "message"
             else role
         )
 
@@ -81,7 +81,7 @@ class Responses(Protocol):
     def block_of(self, event: Json) -> object:
         return as_key(event.get("output_index"))
 
-    def with_texts(self, event: Json, change: Change) -> Json | None:
+    def with_texts(self, event: Json, change: TextEdit) -> Json | None:
         def changed(part: Any) -> Any:
             return with_changed(part, "text", change) if as_dict(part).get("type") == "output_text" else part
 
@@ -98,7 +98,7 @@ class Responses(Protocol):
     def without_calls(self, event: Json) -> Json | None:
         return event if event.get("type") in END_EVENTS else None
 
-    def with_ending(self, event: Json, final: Final) -> Json:
+    def with_ending(self, event: Json, final: FinalTurn) -> Json:
         if event.get("type") not in END_EVENTS:
             return event
         response = self.whole(as_dict(event.get("response")), final)

@@ -10,18 +10,18 @@ from typing import Any, ClassVar, NamedTuple
 
 from ...model import jsondata
 from ...model.jsondata import as_dict, as_list, as_text, without
-from ...model.message import CallPart, Demands, Message, Text
+from ...model.message import CallPart, Message, RequestRules, Text
 from ...model.values import Json
 from ..codec import Codec
 from ..fields import error_in
-from ..framing import DONE, Frame, Framing, Unreadable, frame_of, load
+from ..framing import DONE, Frame, Framing, Unreadable, frame_of, load_event
 from ..requests import messages_key
 
-Change = Callable[[str], str]
+TextEdit = Callable[[str], str]
 Numbering = Callable[[object], int]
 
 
-class Role(enum.Enum):
+class EventRole(enum.Enum):
     """What an event does in its stream. A block is Anthropic's content block, or a Responses item."""
 
     IDLE = enum.auto()  # It opens the stream or keeps it alive, and says nothing.
@@ -42,7 +42,7 @@ class CallFragment(NamedTuple):
     is_servers: bool = False  # The server runs it, though its arguments come as a call's do.
 
 
-class Final(NamedTuple):
+class FinalTurn(NamedTuple):
     """The turn as the client gets it."""
 
     message: Message
@@ -83,7 +83,7 @@ class Protocol(abc.ABC):
     def wants_stream(self, request: Json) -> bool:
         return self.in_lines if request.get("stream") is None else bool(request["stream"])
 
-    def demands_of(self, request: Json) -> Demands:
+    def request_rules_of(self, request: Json) -> RequestRules:
         given = request.get("tool_choice")
         choice = (
             {"type": given if given in ("none", "required") else "auto"} if isinstance(given, str) else as_dict(given)
@@ -91,7 +91,7 @@ class Protocol(abc.ABC):
         choice = choice | as_dict(choice.get("allowed_tools"))
         kind, is_named = choice.get("type") or "auto", bool(_name_in(choice))
         listed = as_list(choice.get("tools")) if kind == "allowed_tools" else [choice]
-        return Demands(
+        return RequestRules(
             None if kind in ("auto", "any", "required") else frozenset(filter(None, map(_name_in, listed))),
             is_named or kind in ("any", "required") or choice.get("mode") == "required",
             request.get("parallel_tool_calls") is False or choice.get("disable_parallel_tool_use") is True,
@@ -117,13 +117,13 @@ class Protocol(abc.ABC):
     def new_head(self, model: Any) -> Json: ...
 
     @abc.abstractmethod
-    def whole(self, response: Json, final: Final) -> Json:
+    def whole(self, response: Json, final: FinalTurn) -> Json:
         """The response, or a new head, with that turn in it."""
 
     # Reading events.
 
     @abc.abstractmethod
-    def role_of(self, event: Json) -> Role: ...
+    def role_of(self, event: Json) -> EventRole: ...
 
     @abc.abstractmethod
     def head_in(self, event: Json) -> Json | None: ...
@@ -137,7 +137,7 @@ class Protocol(abc.ABC):
     # Editing them. None means that nothing is left of the event.
 
     @abc.abstractmethod
-    def with_texts(self, event: Json, change: Change) -> Json | None:
+    def with_texts(self, event: Json, change: TextEdit) -> Json | None:
         """The event with each piece of the answer's text changed, and each copy of a text that came before."""
 
     def without_calls(self, event: Json) -> Json | None:
@@ -147,7 +147,7 @@ class Protocol(abc.ABC):
         return None
 
     @abc.abstractmethod
-    def with_ending(self, event: Json, final: Final) -> Json: ...
+    def with_ending(self, event: Json, final: FinalTurn) -> Json: ...
 
     def fitted(self, event: Json, number: Numbering, head: Json, previous: Json) -> Json:
         """The event with the indexes and ids that follow from what the client has had."""
@@ -198,7 +198,7 @@ def without_tools(request: Json) -> Json:
     return without(request, "tools", "tool_choice", "parallel_tool_calls")
 
 
-def with_changed(holder: Json, key: str, change: Change) -> Json:
+def with_changed(holder: Json, key: str, change: TextEdit) -> Json:
     return holder | {key: change(holder[key])} if isinstance(holder.get(key), str) else holder
 
 
@@ -246,7 +246,7 @@ class Packets:
         """No data is the end of the body."""
         waiting, packets, start = self.waiting, [], 0
         while not waiting and (usual := self._usual.match(data, start)):  # Nearly all are so, and need no more work.
-            if isinstance(value := load(usual[1].decode("utf-8", "surrogateescape")), Unreadable):
+            if isinstance(value := load_event(usual[1].decode("utf-8", "surrogateescape")), Unreadable):
                 break
             packets.append(Packet(usual[0], [value]))
             if (start := usual.end()) == len(data):

@@ -33,7 +33,7 @@ class _Turn:
         from .judge.rules import accepted
         from .model.message import CallPart, CheckedCall, Ending, Kind, Message
         from .model.values import Call
-        from .turns.parser import ParsedOutput, ReplyRule
+        from .turns.parser import ParsedOutput, ToolFacts
         from .turns.turn import Turn
         from .wire.decoder import decode_output
 
@@ -56,7 +56,7 @@ class _Turn:
         ending = Ending(reason=state["finish_reason"], error=state["error"])
         message = message._replace(ending=ending, usage=state["usage"])
         said = state["content"], state["reasoning"], state["refusal"]
-        offered = dict.fromkeys(old.offered, ReplyRule())
+        offered = dict.fromkeys(old.offered, ToolFacts())
         self.__class__ = Turn  # type: ignore[assignment]
         Turn.__init__(self, ParsedOutput(message, checked, *said, old.rewritten, offered))  # type: ignore[arg-type]
 

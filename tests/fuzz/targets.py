@@ -12,7 +12,6 @@ from pathlib import Path
 from toolcall_raw import RepairError, TextDelta, Toolbox, loads, repair_json
 from toolcall_raw.cli.main import main
 from toolcall_raw.model.message import Opaque
-from toolcall_raw.turns.turn import reading_of
 
 from ..support.apis import APIS, Rejected
 from ..support.common import BOX, answered, assistant, calls_of, essence, exact, native, pieces, streamed
@@ -23,7 +22,7 @@ LABEL_OR_LIST = {"anyOf": [{"enum": ["true", "a"]}, {"type": "array"}]}
 
 def check_messages(turn):
     # A block that no table knows, such as {"text": 0}, goes back to its own server as it came.
-    has_unknown = any(isinstance(it, Opaque) and not it.known for it in reading_of(turn).message.parts)
+    has_unknown = any(isinstance(it, Opaque) and not it.known for it in vars(turn)["_parsed"].message.parts)
     for api in {"openai", "text", turn.api}:
         messages = json.loads(json.dumps(answered(turn, api=api), ensure_ascii=False, allow_nan=False).encode())
         if api != "text" and not (has_unknown and api == turn.api):

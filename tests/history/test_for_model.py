@@ -12,7 +12,6 @@ import pytest
 from toolcall_raw import Media, Tool, Toolbox, check_history, for_model, run
 from toolcall_raw.scan.dialects import DIALECTS
 from toolcall_raw.scan.writing import mark_of, marked_id
-from toolcall_raw.turns.turn import reading_of
 
 from ..scan.test_dialect_properties import samples
 from ..support.apis import APIS, Say
@@ -45,7 +44,7 @@ def test_each_dialect_goes_back_in_its_own_form_with_the_same_values(dialect):
         turn = said(text)
         again = said(for_model(answered(turn))[0]["content"])
         assert (exact(calls_of(again)), again.invalid_calls) == (exact(calls), ()), text
-        first, second = ({it.part.text_form.dialect for it in reading_of(each).checked} for each in (turn, again))
+        first, second = ({it.part.text_form.dialect for it in vars(each)["_parsed"].checked} for each in (turn, again))
         assert first == second or "```" in text, text
 
 

@@ -5,6 +5,7 @@ import pickle
 import pytest
 
 from toolcall_raw import Toolbox
+from toolcall_raw.scan.scanner import Scanner
 
 from ..support.common import BOX, TOOLS, answered, assistant, calls_of, native
 
@@ -39,6 +40,19 @@ def test_text_does_not_hide_the_calls_that_are_written_after_it(text):
 def test_ordinary_text_is_not_quoted():
     turn = BOX.parse('One moment.\n<tool>{"name": "purge", "arguments": {}}</tool>')
     assert answered(turn)[0]["content"] == "One moment."
+
+
+def test_text_is_quoted_only_where_the_calls_are_written_beside_it():
+    turn = BOX.parse({**assistant(OSLO), "content": "<```purge("})
+    assert answered(turn)[0]["content"] == "<```purge("
+    assert answered(turn, api="text")[0]["content"].startswith("<tool>")
+
+
+def test_a_tagged_call_and_its_reply_start_one_scanner(monkeypatch):
+    started, start = [], Scanner.__init__
+    monkeypatch.setattr(Scanner, "__init__", lambda *given, **options: started.append(start(*given, **options)))
+    answered(BOX.parse('One moment.\n<tool>{"name": "purge", "arguments": {}}</tool>'))
+    assert len(started) == 1
 
 
 @pytest.mark.parametrize("dialects", [[], ["hermes"]])

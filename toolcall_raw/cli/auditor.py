@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ..history.check import ANY_TOOLS, Finding, finding, findings_of, findings_of_tools, quick_check
 from ..history.show import Tally, state_of
-from ..model.values import Json, UsageError
+from ..model.values import Json, UsageError, missing_extra
 from ..transcripts.conversation import Conversation
 from ..transcripts.files import FileError, open_source
 from ..transcripts.reader import Record, is_data_set, read_records, without_repeats
@@ -151,9 +151,7 @@ def pool_for(jobs: int, scheduler: str | None) -> Iterator[Pool | None]:
         try:
             from distributed import Client
         except ModuleNotFoundError:
-            raise UsageError(
-                "--scheduler needs Dask: install toolcall-raw with its extra, as toolcall-raw[cluster]"
-            ) from None
+            raise missing_extra("--scheduler needs Dask", "cluster") from None
         try:
             client = Client(scheduler, timeout=10, set_as_default=False)  # type: ignore[no-untyped-call]
         except (OSError, ValueError) as error:

@@ -34,25 +34,39 @@ from .inputs import Inputs
 Write = Callable[[str], object]
 
 
-class Fix:
+class _Rewriting:
+    """What `fix` and `convert` share: their paths, and the line that tells of a change or a loss."""
+
     def __init__(self, options: argparse.Namespace, console: Console) -> None:
         self._path: str = options.path
         self._output: str | None = None if options.output == "-" else options.output
-        self._drops: bool = options.drop
-        self._rejects: str | None = options.rejects
         self._json = options.json
         self._console = console
         self._inputs = Inputs(options.tools, console)
+
+    def _described(self, path: str, line: int, change: Change) -> str:
+        """Such as "a.jsonl:3: wrong_id: … (message 2)", or with `--json` an object."""
+        if self._json:
+            return safe_json({"file": name_of(path), "line": line, **dataclasses.asdict(change)})
+        place = f" (message {change.index})" if change.index >= 0 else ""
+        return f"{name_of(path)}:{line}: {change.code}: {change.message}{place}"
+
+
+class Fix(_Rewriting):
+    def __init__(self, options: argparse.Namespace, console: Console) -> None:
+        super().__init__(options, console)
+        self._drops: bool = options.drop
+        self._rejects: str | None = options.rejects
         self._gate = Auditor(self._inputs.given, None, frozenset([*options.ignore, "in_rejected"]))
         self._counts = {"conversations": 0, "changed": 0, "changes": 0, "dropped": 0, "passed_through": 0}
-        self._changes: list[object] = []
+        self._changes: list[str] = []  # With `--json`, they are printed together at the end.
 
     def run(self) -> int:
         self._check_options()
         self._inputs.each_file([self._path], self._fix_file)
         counts = self._counts
         if self._json:
-            report = safe_json({"changes": self._changes, "summary": counts})
+            report = f'{{"changes": [{", ".join(self._changes)}], "summary": {safe_json(counts)}}}'
             self._console.data(report + "\n") if self._output else self._console.warn(report)
         elif any(counts.values()):
             read = plural(counts["conversations"], "conversation")
@@ -77,12 +91,12 @@ class Fix:
 
     def _fix_file(self, path: str) -> None:
         output, rejects = (it and self._target_for(path, it) for it in (self._output, self._rejects))
-        is_in_place = output and os.path.realpath(output) == os.path.realpath(path)
+        is_in_place = is_written_over(path, output)
         if is_in_place and rejects and os.path.isfile(rejects) and os.path.getsize(rejects):
             raise FileError(rejects, "it may hold the only copy of records that were dropped earlier; name another")
         # The rejects are put in place first, so that a record is never in neither file.
         with _writing(output, path, self._console.data) as write, _writing(rejects, path, len) as reject:
-            self._write(path, output, write, reject)
+            self._write(path, is_in_place, write, reject)
 
     def _target_for(self, path: str, given: str) -> str:
         """The files of a folder go into a folder of the same shape, which is as private as that one."""
@@ -96,9 +110,9 @@ class Fix:
             raise FileError(given, error) from None
         return os.path.join(given, inner) + (".jsonl" if suffix_of(path) in READ_ONLY_SUFFIXES else "")
 
-    def _write(self, path: str, output: str | None, write: Write, reject: Write) -> None:
+    def _write(self, path: str, is_in_place: bool, write: Write, reject: Write) -> None:
         with open_source(path) as source:
-            outcomes: Iterable[tuple[Record, FixedRecord]] = self._mend(source, is_written_over(source, output))
+            outcomes: Iterable[tuple[Record, FixedRecord]] = self._mend(source, is_in_place)
             as_lines = False
             if source.text:  # It is in memory anyway, and one converted record makes JSONL of all.
                 outcomes = list(outcomes)
@@ -125,7 +139,7 @@ class Fix:
                 raise FileError(source.path, cause)
             if in_place and outcome.doubt and self._drops and not self._rejects:
                 raise FileError(source.path, "--drop would delete what is not understood; give --rejects too")
-            self._note(name_of(source.path), record, outcome)
+            self._note(source.path, record, outcome)
             yield record, outcome
 
     def _why_unfit(self, record: Record, outcome: FixedRecord, source: Source) -> Change | None:
@@ -164,12 +178,9 @@ class Fix:
         for change in outcome.changes:
             self._report(file, line_of(change.index), change)
 
-    def _report(self, file: str, line: int, change: Change) -> None:
-        if self._json:
-            self._changes.append({"file": file, "line": line, **dataclasses.asdict(change)})
-        else:
-            place = f" (message {change.index})" if change.index >= 0 else ""
-            self._console.warn(f"{file}:{line}: {change.code}: {change.message}{place}")
+    def _report(self, path: str, line: int, change: Change) -> None:
+        tell = self._changes.append if self._json else self._console.warn
+        tell(self._described(path, line, change))
 
 
 @contextlib.contextmanager
@@ -184,14 +195,10 @@ def _writing(path: str | None, source: str, otherwise: Write) -> Iterator[Write]
 # `convert`: the same conversations and tools in another API's form, as JSONL.
 
 
-class Convert:
+class Convert(_Rewriting):
     def __init__(self, options: argparse.Namespace, console: Console) -> None:
-        self._path: str = options.path
-        self._output: str | None = None if options.output == "-" else options.output
+        super().__init__(options, console)
         self._codec = codecs.named(options.to)
-        self._json = options.json
-        self._console = console
-        self._inputs = Inputs(options.tools, console)
         self._written = self._losses = 0
 
     def run(self) -> int:
@@ -209,7 +216,7 @@ class Convert:
 
     def _convert(self, path: str, write: Callable[[str], object]) -> None:
         with open_source(path) as source:
-            if is_written_over(source, self._output):
+            if is_written_over(path, self._output):
                 raise UsageError(f"{name_of(path)}: converting can lose things, so give -o another file")
             records = (self._understood(path, it) for it in self._inputs.records(source))
             for record in without_repeats(records, functools.partial(self._note_repeated, path)):
@@ -240,6 +247,4 @@ class Convert:
     def _report(self, path: str, line: int, *losses: Change) -> None:
         self._losses += len(losses)
         for loss in losses:
-            place = f" (message {loss.index})" * (loss.index >= 0)
-            where, said = {"file": name_of(path), "line": line}, f"{name_of(path)}:{line}: {loss.code}: {loss.message}"
-            self._console.warn(safe_json(where | dataclasses.asdict(loss)) if self._json else said + place)
+            self._console.warn(self._described(path, line, loss))

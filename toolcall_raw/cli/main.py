@@ -14,7 +14,7 @@ from ..history.show import escape
 from ..judge.loads import repair_json
 from ..model import VERSION, jsondata
 from ..model.jsondata import to_json
-from ..model.values import Call, RepairError, ResponseError, ToolcallError, UsageError
+from ..model.values import Call, RepairError, ResponseError, ToolcallError, missing_extra
 from ..transcripts.files import FileError, name_of, read_text
 from ..transcripts.toolboxes import read_tools_file
 from ..turns.toolbox import Toolbox
@@ -202,9 +202,7 @@ def serve(options: argparse.Namespace, console: Console) -> int:
         from ..gateway import Transport, server
         from ..gateway.server import Guard
     except ModuleNotFoundError as error:
-        raise UsageError(
-            f"serve needs {error.name}: install toolcall-raw with its extra, as toolcall-raw[gateway]"
-        ) from None
+        raise missing_extra(f"serve needs {error.name}", "gateway") from None
     key, upstream_key = options.key or os.environ.get("TOOLCALL_RAW_KEY"), os.environ.get("TOOLCALL_RAW_UPSTREAM_KEY")
     guard = Guard(options.host, key, upstream_key, options.allow_host, options.forward_header)
     dialects = None if options.dialects is None else options.dialects.replace(",", " ").split()

@@ -7,13 +7,12 @@ import contextlib
 import dataclasses
 import inspect
 import itertools
-import json
 import math
 import time
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from ..model.jsondata import MOST_ITEMS, NO_MORE, as_dict, dump_model, sendable, to_json
+from ..model.jsondata import MOST_ITEMS, NO_MORE, as_dict, dump_model, load, sendable, to_json
 from ..model.values import Json, Media, Result
 
 OUTCOME_UNKNOWN = "The outcome of this call is unknown, so do not repeat it."
@@ -144,16 +143,9 @@ def read_mcp(value: Any) -> Result | None:
 
 def _repeats(texts: list[str], data: Any) -> bool:
     """Whether the texts hold all of the data. A server wraps what is no object as {"result": …}."""
-    readings = [texts, list(map(_parsed, texts))]  # Each item of a list has a block of its own.
+    readings = [texts, list(map(load, texts))]  # Each item of a list has a block of its own.
     readings += [it[0] for it in readings if len(it) == 1]
     return any(data in (it, {"result": it}) for it in readings)
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
 
 
 def _is_block(block: Any, is_from_model: bool) -> bool:

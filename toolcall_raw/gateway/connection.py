@@ -106,7 +106,7 @@ class Connection:
         if (answer.status == 200 and is_own) or refused_call(response, answer.status) is not None:
             with contextlib.suppress(ToolcallError):
                 message = decode_output(response, api=self._protocol.codec.name)
-                answer.parsed = self._parser.read(message, earlier=self._earlier.text)
+                answer.parsed = self._parser.read(message, earlier=self._earlier.copies)
 
     def _read_stream(self, answer: UpstreamAnswer, piece: bytes, is_first: bool) -> Steps[None]:
         stream = WatchedStream(self._parser, self._earlier, self._protocol.codec)

@@ -21,8 +21,7 @@ from ..turns.parser import ParsedOutput
 from ..turns.toolbox import parser_of
 from ..wire.fields import error_in, refuses_tools
 from ..wire.requests import recorded_request
-from ..wire.serving.chat import Chat, constrained
-from ..wire.serving.openai_responses import Responses
+from ..wire.serving.chat import constrained
 from ..wire.serving.protocol import Protocol
 from .asking import UpstreamRequests
 from .client_tools import CompiledTools, request_tools
@@ -126,7 +125,7 @@ class Exchange:
         self._parser = parser_of(compiled.box)
         self._settings = settings
         self._requests = UpstreamRequests(protocol, request, body, compiled)
-        self._requests.is_emulated = settings.emulate and not (protocol.has_blocks or is_signed)
+        self._requests.is_emulated = settings.emulate and protocol.can_emulate and not is_signed
         self._tries: list[UpstreamAnswer] = []
         self._notes: list[str] = []
         self.connection = Connection(protocol, request, compiled, settings.records)
@@ -229,7 +228,7 @@ class Exchange:
             "response_format"
         )
         tool = self._compiled.tools.get(name) if is_meant and is_allowed and len(checked) == len(refused) else None
-        return tool if tool and tool.custom_format is None and isinstance(self._protocol, Chat) else None
+        return tool if tool and tool.custom_format is None and self._protocol.can_constrain else None
 
     # Judging.
 
@@ -288,7 +287,7 @@ class Exchange:
         answer = ClientAnswer(self._protocol, first, last, turn, usage, connection.new_head())
         if first.queue or queue or (connection.wants_stream and last.status != 200):
             ids = [it.stored_id for it in (first, last)]
-            if connection.is_streaming and all(ids) and ids[0] != ids[1] and isinstance(self._protocol, Responses):
+            if connection.is_streaming and all(ids) and ids[0] != ids[1] and self._protocol.stores_responses:
                 self._settings.retried.add(*ids)
             yield from connection.write(first if first.queue else last, answer.streamed(connection.is_streaming))
         else:
@@ -302,14 +301,6 @@ class Exchange:
             log(self._path, f"not recorded: {error}", logging.WARNING)
             return []
         request |= {key: self._request[key] for key in ("model", "system", "instructions") if key in self._request}
-        run = {"id": new_id(), "round": 1} | ({"guess": self._parser.guessed} if self._parser.guessed else {})
-        run |= {} if self._parser.dialects is None else {"dialects": sorted(self._parser.dialects)}
-        return [
-            {
-                "request": request,
-                "response": it.recorded,
-                "run": run | ({} if it is taken else {"discarded": True}),
-            }
-            for it in self._tries
-            if it.parsed
-        ]
+        run = {"id": new_id(), "round": 1} | self._parser.settings
+        runs = ((it, run if it is taken else run | {"discarded": True}) for it in self._tries if it.parsed)
+        return [{"request": request, "response": answer.recorded, "run": own} for answer, own in runs]

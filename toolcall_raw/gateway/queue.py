@@ -11,7 +11,6 @@ from ..model.message import CallPart
 from ..model.values import Json
 from ..turns.parser import ParsedOutput
 from ..turns.stream import WatchedStream
-from ..turns.turn import reading_of
 from ..wire.framing import DONE, Framing, Unreadable
 from ..wire.serving.protocol import CallFragment, EventRole, Packet, Packets, Protocol
 
@@ -128,4 +127,4 @@ class Queue:
         return b"".join([event.raw for event in leaving])
 
     def close(self) -> ParsedOutput:
-        return reading_of(self._stream.close())
+        return self._stream.parse()

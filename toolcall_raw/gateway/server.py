@@ -91,21 +91,17 @@ class Guard:
             return 401, "The API key is not this gateway's."
         return None
 
-    def forwarded(self, headers: Mapping[str, str], is_anthropic: bool) -> list[tuple[bytes, bytes]]:
-        """The gateway's own key never goes on."""
-        is_replaced = self._key or self._upstream_key
-        kept = {
-            name: value.encode("latin-1")
-            for name, value in headers.items()
-            if (
-                not is_replaced
-                if name in _CREDENTIALS
-                else name in self._forwarded or name.startswith(_FORWARDED_STARTS)
-            )
-        }
+    def forwarded(self, headers: Mapping[str, str], key_header: str) -> list[tuple[bytes, bytes]]:
+        """The headers for the upstream. The gateway's own key never goes on."""
+        kept = {name: value.encode("latin-1") for name, value in headers.items() if self._goes_on(name)}
         if key := (self._upstream_key or "").encode():  # Some servers read only the bearer, on /v1/messages too.
-            kept |= {"authorization": b"Bearer " + key} | ({"x-api-key": key} if is_anthropic else {})
+            kept |= {"authorization": b"Bearer " + key} | ({key_header: key} if key_header else {})
         return [(name.encode(), value) for name, value in (kept | {"accept-encoding": b"identity"}).items()]
+
+    def _goes_on(self, header: str) -> bool:
+        if header in _CREDENTIALS:
+            return not (self._key or self._upstream_key)
+        return header in self._forwarded or header.startswith(_FORWARDED_STARTS)
 
 
 # `toolcall-raw serve`: `Transport` behind an ASGI app that talks to one upstream only.
@@ -134,7 +130,6 @@ class Gateway:
         request, path = Request(scope, receive), scope["path"]
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         protocol = protocol_at(path) or PROTOCOLS["anthropic" if "anthropic-version" in headers else "openai"]
-        is_anthropic = protocol is PROTOCOLS["anthropic"]
 
         async def refuse(status: int, message: str) -> None:
             body = protocol.error_body(status, message)
@@ -149,8 +144,8 @@ class Gateway:
                 return await refuse(413, f"The request is larger than the limit of {MOST_BYTES:,} bytes.")
             outgoing = httpx2.Request(
                 request.method,
-                self._url(scope["raw_path"], scope["query_string"], is_anthropic),
-                headers=self._guard.forwarded(headers, is_anthropic),
+                self._url(scope["raw_path"], scope["query_string"], protocol.adds_version),
+                headers=self._guard.forwarded(headers, protocol.key_header),
                 content=body,
                 extensions={"timeout": self._timeouts},
             )
@@ -162,7 +157,7 @@ class Gateway:
         except ClientDisconnect:
             pass
 
-    def _make_url(self, path: bytes, query: bytes, is_anthropic: bool) -> httpx2.URL:
+    def _make_url(self, path: bytes, query: bytes, adds_version: bool) -> httpx2.URL:
         """Only the path is the client's. An upstream's /v1 is not put before another, nor before Ollama's /api.
 
         A base URL for OpenAI's clients holds its version, such as /v1beta/openai, which takes the place of /v1.
@@ -171,7 +166,7 @@ class Gateway:
         base = self._upstream.raw_path.partition(b"?")[0].rstrip(b"/")
         if base.endswith(b"/v1") and path.startswith((b"/v1/", b"/api/")):
             base = base.removesuffix(b"/v1")
-        elif path.startswith(b"/v1/") and _VERSION.search(base) and not is_anthropic:
+        elif path.startswith(b"/v1/") and _VERSION.search(base) and not adds_version:
             path = path.removeprefix(b"/v1")
         query = b"&".join(filter(None, (self._upstream.query, query)))
         return self._upstream.copy_with(raw_path=base + path + (b"?" + query if query else b""))

@@ -8,7 +8,7 @@ import logging
 import os
 import sys
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable
-from typing import Any
+from typing import Any, cast
 
 import anyio.to_thread
 import httpx2
@@ -19,7 +19,7 @@ from ..scan.dialects import choose_dialects
 from ..wire.serving import protocol_at
 from .connection import MOST_GATHERED, OF_THE_BODY, Connection
 from .exchange import Exchange, RetriedIds, Settings, exchange_for, log
-from .steps import Headers, PassOn, Send, Step, Steps, WriteRecord
+from .steps import Begin, Headers, PassOn, Send, Step, Steps, WriteRecord
 
 _OF_SIGNATURES = ("x-amz-content-sha256", "content-digest", "digest", "x-content-sha256")
 
@@ -96,64 +96,57 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
             yield exchange
 
     def _drive(self, steps: Steps[None], request: Any) -> Generator[Any, None, None]:
-        """Yields the head of the client's response, and then its bytes."""
-        response: Any = None
-        pieces: Any = None
-        answer: Any = None
+        """Carries out the core's steps. Yields the head of the client's response, and then its bytes."""
+        response = pieces = answer = cast(Any, None)
         try:
             while (step := _next(steps, answer)) is not None:
                 answer = None
-                if step is Step.READ or isinstance(step, Send):
-                    try:
-                        if isinstance(step, Send):
-                            if response is not None:
-                                response.close()
-                            response = self._upstream.send(_with_body(request, step.body))
-                            answer, pieces = (
-                                (response.status_code, response.headers.raw),
-                                iter(_body_of(response, response.iter_bytes)),
-                            )
-                        else:
-                            answer = next(filter(None, pieces), b"")
-                    except Exception as error:
-                        answer = error
-                elif isinstance(step, WriteRecord):
-                    self._record(request, step)
-                elif step is not Step.HEAVY:
+                if isinstance(step, (bytes, Begin, PassOn)):
                     yield step
+                    continue
+                try:
+                    if step is Step.READ:
+                        answer = next(filter(None, pieces), b"")
+                    elif isinstance(step, WriteRecord):
+                        self._record(request, step)
+                    elif isinstance(step, Send):
+                        if response is not None:
+                            response.close()
+                        response = self._upstream.send(_with_body(request, step.body))
+                        pieces = iter(_body_of(response, response.iter_bytes))
+                        answer = response.status_code, response.headers.raw
+                except Exception as error:
+                    answer = error
         finally:
             if response is not None:
                 response.close()
 
     async def _adrive(self, steps: Steps[None], request: Any) -> AsyncGenerator[Any, None]:
-        response: Any = None
-        pieces: Any = None
-        answer: Any = None
+        """As `_drive`. Work that the core calls heavy is done in a thread, so that other requests go on."""
+        response = pieces = answer = cast(Any, None)
         try:
             while (step := _next(steps, answer)) is not None:
                 while step is Step.HEAVY:
                     step = await anyio.to_thread.run_sync(_next, steps, None, abandon_on_cancel=True)
                 answer = None
-                if step is Step.READ or isinstance(step, Send):
-                    try:
-                        if isinstance(step, Send):
-                            if response is not None:
-                                await response.aclose()
-                            response = await self._upstream.asend(_with_body(request, step.body))
-                            answer, pieces = (
-                                (response.status_code, response.headers.raw),
-                                aiter(_body_of(response, response.aiter_bytes)),
-                            )
-                        else:
-                            while (answer := await anext(pieces, None)) == b"":
-                                pass
-                            answer = answer or b""
-                    except Exception as error:
-                        answer = error
-                elif isinstance(step, WriteRecord):
-                    await anyio.to_thread.run_sync(self._record, request, step)
-                elif step is not None:
+                if isinstance(step, (bytes, Begin, PassOn)):
                     yield step
+                    continue
+                try:
+                    if step is Step.READ:
+                        while (answer := await anext(pieces, None)) == b"":  # To the core, no bytes mean the end.
+                            pass
+                        answer = answer or b""
+                    elif isinstance(step, WriteRecord):
+                        await anyio.to_thread.run_sync(self._record, request, step)
+                    elif isinstance(step, Send):
+                        if response is not None:
+                            await response.aclose()
+                        response = await self._upstream.asend(_with_body(request, step.body))
+                        pieces = aiter(_body_of(response, response.aiter_bytes))
+                        answer = response.status_code, response.headers.raw
+                except Exception as error:
+                    answer = error
         finally:
             if response is not None:
                 await response.aclose()

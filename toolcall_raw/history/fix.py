@@ -126,7 +126,7 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
         writer.fragments.append(Fragment(Message("user", (Text(GO_ON),)), None))
 
     written, origins, notes = writer.written()
-    for place, message in enumerate(written if rules.has_item_ids else ()):
+    for place, message in enumerate(written if rules.has_items else ()):
         if bare := without_item_id(message, only_foreign=True):
             written[place] = bare
             notes.append(("wrong_id", "removed an item's id, which another server gave it", origins[place] or 0))
@@ -135,7 +135,7 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
         id(it) not in given and origin is not None for it, origin in zip(written, origins, strict=True)
     ):
         written = [with_item_type(it if id(it) in given else sendable(it, keeps_digits=True), codec) for it in written]
-    mended, changes = mend_fully(History(written, None, codec=codecs.OPENAI if codec is codecs.TEXT else codec))
+    mended, changes = mend_fully(History(written, None, codec=codecs.OPENAI if rules.calls_in_text else codec))
     losses = [Change(*note) for note in notes] + [Change(it.code, it.message, origins[it.index] or 0) for it in changes]
     outside = "\n\n".join(filter(str.strip, said)) if rules.system_is_outside else ""
     messages = [codec.as_sent(copy.deepcopy(it)) for it in mended.messages]

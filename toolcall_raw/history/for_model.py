@@ -8,7 +8,7 @@ from typing import Any
 
 from ..model.jsondata import as_dict
 from ..model.message import CallPart, Message, Reply, Text
-from ..model.values import Json, UsageError
+from ..model.values import Json, check_is_list
 from ..scan.writing import FORMS, mark_of
 from ..turns.pairing import TEACHES_TAGS
 from ..wire.codec import Codec
@@ -24,8 +24,7 @@ def for_model(messages: Iterable[Any]) -> list[Any]:
     Where the ids show that the server leaves calls in the text, its template would hide them from the model, which
     would then call again. So they are written as the model wrote them, and the results as a user message.
     """
-    if isinstance(messages, (str, bytes, dict)) or not isinstance(messages, Iterable):
-        raise UsageError(f"expected a list of messages, not a {type(messages).__name__}")
+    check_is_list(messages)
     given = list(map(as_plain, messages))
     return history_as_text(given) or given
 
@@ -92,8 +91,8 @@ def _with_calls_as_text(turn: list[Message], dialect: str) -> Message:
     parts = [part for message in turn for part in message.parts if not isinstance(part, CallPart)]
     said = parts.pop() if parts and isinstance(parts[-1], Text) else Text("")
     assert isinstance(said, Text)
-    calls = [call_as_text(call, _form_of(call, dialect)) for message in turn for call in message.calls]
-    return turn[-1]._replace(parts=(*parts, said._replace(text=with_calls(said.text, calls))))
+    calls = (call_as_text(call, _form_of(call, dialect)) for message in turn for call in message.calls)
+    return turn[-1]._replace(parts=(*parts, said._replace(text=with_calls(said.text, calls, {}))))
 
 
 def _form_of(call: CallPart, usual: str) -> str:

@@ -146,9 +146,10 @@ class Rewriter:
         return mended
 
     def is_own(self, message: Message) -> bool:
-        if self._codec is not codecs.TEXT:
+        """Whether the message is in the target's form already. The text protocol takes OpenAI's, if it has no call."""
+        if not self._codec.rules.calls_in_text:
             return self._codec.owns(message)
-        return message.api == codecs.OPENAI.name and not any(type(it) in (CallPart, Reply) for it in message.parts)
+        return codecs.OPENAI.owns(message) and not any(type(it) in (CallPart, Reply) for it in message.parts)
 
     def _crossing(self, message: Message, indexes: range) -> Fragment:
         self._crossed.update(indexes)
@@ -214,15 +215,16 @@ class Rewriter:
         """Whether the calls in its text become native ones. `convert` also takes those that our text protocol holds."""
         if not (turn.in_text and self._converts):
             return turn.in_text and turn.needs_results
-        if turn.calls[0].link is Link.IN_TEXT:
-            return self._codec is not codecs.TEXT and turn.follower is not None and reads_like_a_result(turn.follower)
-        is_waiting = turn.pending and (turn.calls[0].dialect == "tool" or self._history.positional)
-        return bool(turn.block) or (is_waiting and self._codec is not codecs.TEXT)
+        first, has_native_calls = turn.calls[0], not self._codec.rules.calls_in_text
+        if first.link is Link.IN_TEXT:
+            return has_native_calls and turn.follower is not None and reads_like_a_result(turn.follower)
+        is_waiting = turn.pending and (first.dialect == "tool" or self._history.positional)
+        return bool(turn.block) or (is_waiting and has_native_calls)
 
     def _promoted(self, turn: StoredTurn, calls: list[CallPart]) -> list[Message]:
         """The turn's messages, with the calls of its text made native. `fix` leaves reasoning in the text."""
         parsed, messages = turn.parsed, []
-        said, thought = parsed.said, parsed.reasoning.removeprefix(parsed.message.reasoning).strip()
+        said, thought = parsed.echo_text, parsed.reasoning.removeprefix(parsed.message.reasoning).strip()
         if parsed.cut and parsed.cut.drops_made_up:
             self.note("part_dropped", "left out a result in the model's turn, and all after it", turn.entry.index)
         shown = (Reasoning(thought),) if thought and self._converts and self._codec.rules.shows_reasoning else ()

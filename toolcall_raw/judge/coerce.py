@@ -17,6 +17,7 @@ from ..repair.document import decode
 from ..repair.escapes import has_unmeant_escape
 from ..repair.literal import CONSTANTS, GROUPED_NUMBER
 from ..repair.strict import LONGEST_NUMBER, decode_strict, to_float
+from ..tools.schema import json_type_of
 from .branches import RIVALS_NULL, branches, expected_types, likely_branches
 from .explain import ValuePath, show_path
 from .validate import Validator
@@ -28,7 +29,6 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 _WRITTEN_NUMBER = re.compile(
     r"[-+]?(?:[0-9]+(?:_[0-9]+)*(?:\.(?:[0-9]+(?:_[0-9]+)*)?)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?"
 )
-_KINDS = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 _DROP: Any = object()
 _ROUNDS = 6  # JSON text inside JSON text needs one more each time.
 
@@ -161,15 +161,6 @@ class Coercion:
         return found
 
 
-def has_whole_float(value: Any) -> bool:
-    """The fast validator takes 5.0 for an integer, so it must not see one."""
-    if isinstance(value, float):
-        return value.is_integer()
-    if isinstance(value, dict):
-        return any(map(has_whole_float, value.values()))
-    return isinstance(value, list) and any(map(has_whole_float, value))
-
-
 def _read_text(text: str, depth: int) -> Iterator[Any]:
     if text.startswith('"') and isinstance(inner := decode_strict(text, depth), str) and not has_unmeant_escape(text):
         yield inner  # It was encoded twice.
@@ -197,7 +188,7 @@ def _read_text(text: str, depth: int) -> Iterator[Any]:
 
 def _fits(value: Any, error: ValidationError) -> bool:
     if error.validator == "type":
-        kind, wanted = _KINDS.get(type(value), "null"), expected_types(error)
+        kind, wanted = json_type_of(value), expected_types(error)
         return kind in wanted or (kind == "integer" and "number" in wanted)
     options: Any = error.validator_value if error.validator == "enum" else [error.validator_value]
     return any(type(option) is type(value) and fingerprint(option) == fingerprint(value) for option in options)

@@ -27,9 +27,9 @@ from ..repair.strict import NOT_STRICT, decode_strict
 from ..scan.cursor import any_of
 from ..scan.dialects import REASONING, THOUGHT_END, THOUGHT_NAME
 from ..tools.decorator import needing_pydantic
-from .coerce import Coercion, has_whole_float
+from .coerce import Coercion
 from .explain import excerpt, in_full, schema_fault
-from .validate import Validator, compile_schema
+from .validate import Validator, compile_schema, has_whole_float
 
 _T = TypeVar("_T")
 _Read = tuple[Any, tuple[Repair, ...]]  # A value, and what was changed to read it.

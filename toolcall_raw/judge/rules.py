@@ -34,9 +34,9 @@ from ..scan.literals import arguments_in
 from ..scan.writing import right_form
 from ..tools.tool import origin_of
 from . import leaked_markup
-from .coerce import Coercion, has_whole_float
+from .coerce import Coercion
 from .explain import doubt_text, error_text, schema_fault, unknown_tool
-from .validate import Offered, Validator
+from .validate import Offered, Validator, has_whole_float
 
 # From a call's `arguments`, in whatever form they came, to the objects that the model meant.
 

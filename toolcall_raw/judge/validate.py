@@ -111,6 +111,15 @@ def compile_schema(schema: Any, owner: str, is_pydantics: bool = False) -> Valid
         raise SchemaError(f"the schema of {owner} is nested too deeply") from None
 
 
+def has_whole_float(value: Any) -> bool:
+    """The fast validator takes 5.0 for an integer, so it must not see one."""
+    if isinstance(value, float):
+        return value.is_integer()
+    if isinstance(value, dict):
+        return any(map(has_whole_float, value.values()))
+    return isinstance(value, list) and any(map(has_whole_float, value))
+
+
 @functools.lru_cache(maxsize=2048)
 def _compile(source: str, is_pydantics: bool) -> Validator:
     return Validator(normalise(json.loads(source)), is_pydantics)

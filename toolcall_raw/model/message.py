@@ -268,6 +268,11 @@ class Message(NamedTuple):
     def calls(self) -> list[CallPart]:
         return [part for part in self.parts if type(part) is CallPart]
 
+    @property
+    def is_from_server(self) -> bool:
+        """False for a model's bare text, which no server has looked into for calls."""
+        return self.api != "text"
+
     def with_calls(self, calls: Iterable[CallPart]) -> Message:
         """The next of `calls` takes the place of each call that stands in the API's own field."""
         remaining = iter(calls)

@@ -1,5 +1,6 @@
 """The small public values."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -60,6 +61,11 @@ class RepairError(ToolcallError, ValueError):
         return f"{self.reason} at character {self.position}: {self.message}"
 
 
+def missing_extra(what_needs: str, extra: str) -> UsageError:
+    """The error for a package that is not installed. `what_needs` is such as "--scheduler needs Dask"."""
+    return UsageError(f"{what_needs}: install toolcall-raw with its extra, as toolcall-raw[{extra}]")
+
+
 # The small public values.
 
 
@@ -69,6 +75,12 @@ Json = dict[str, Any]
 def check_positive(name: str, value: object) -> None:
     if not isinstance(value, int) or value < 1:
         raise UsageError(f"{name} must be a positive integer, not {value!r}")
+
+
+def check_is_list(value: object, expected: str = "expected a list of messages") -> None:
+    """A string or a dict can be iterated too, but is never meant as a list."""
+    if isinstance(value, (str, bytes, dict)) or not isinstance(value, Iterable):
+        raise UsageError(f"{expected}, not a {type(value).__name__}")
 
 
 @public

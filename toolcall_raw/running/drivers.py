@@ -142,8 +142,8 @@ def rounds(loop: Loop, recorder: Recorder) -> Generator[RunEvent, None, None]:
                     yield from _read(options.chat(messages), response)
                 except Exception as error:
                     loop.recover(response, error)
-                yield (turn := _take(loop, response, recorder))
-                loop.check_ending(turn)
+                yield _take(loop, response, recorder)
+                loop.check_ending(response)
             elif options.pause and any([options.pause(call) for call in loop.to_ask_about()]):  # noqa: C419
                 loop.pause()
             else:
@@ -174,8 +174,8 @@ async def async_rounds(loop: Loop, recorder: Recorder) -> AsyncGenerator[RunEven
                     yield last
             except Exception as error:
                 loop.recover(response, error)
-            yield (turn := _take(loop, response, recorder))
-            loop.check_ending(turn)
+            yield _take(loop, response, recorder)
+            loop.check_ending(response)
         elif options.pause and any([await resolve(options.pause(call)) for call in loop.to_ask_about()]):
             loop.pause()
         else:

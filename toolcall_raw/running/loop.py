@@ -13,16 +13,17 @@ from ..history.flooding import RepeatCounter
 from ..history.for_model import HistoryAsText
 from ..model.events import ToolResult
 from ..model.jsondata import as_dict, copied, sendable
-from ..model.message import End, Message, RequestRules, Text, identity
+from ..model.message import End, Ending, Message, RequestRules, Text, identity
 from ..model.names import new_id
 from ..model.values import Call, Json, ResponseError, Result, Usage, UsageError
 from ..scan.writing import renewed
 from ..turns.asking_again import AskOnce, apply_request_rules, unless_repeated
 from ..turns.pairing import History
-from ..turns.parser import Parser
+from ..turns.parser import ParsedOutput, Parser
 from ..turns.request_history import RequestHistory
 from ..turns.toolbox import parser_of
-from ..turns.turn import Turn, codec_for, ending_of, paused_echo, reading_of, with_ids
+from ..turns.turn import Turn, paused_echo
+from ..wire import codecs
 from ..wire.codec import Codec
 from ..wire.langchain import as_plain
 from ..wire.requests import recorded_request
@@ -47,6 +48,7 @@ logger = logging.getLogger("toolcall_raw")
 class _OpenTurn(NamedTuple):
     """A turn whose replies are not yet in the history."""
 
+    parsed: ParsedOutput
     turn: Turn
     batch: Batch
     identities: list[Hashable]  # Of its attempts, before the app could change their `args`.
@@ -60,6 +62,7 @@ class Loop:
         self.options = options
         self.execution = options.execution()
         self.stop_reason: StopReason | None = None
+        self._parser = parser_of(options.box)
         self._shows_previews = shows_previews
         self._api = options.api or None
         self._messages = [copy.deepcopy(as_plain(message)) for message in options.messages]
@@ -85,20 +88,26 @@ class Loop:
         self._usual = history.codec
         self._ids = {call.id for message in history.messages for call in message.calls}
         self._is_opening = is_opening(history)
-        self._requests = Requests(parser_of(options.box), history.codec)
+        self._requests = Requests(self._parser, history.codec)
         if any(tool.once for tool in self.execution.tools.values()):
-            self.execution.done = dict(RequestHistory(self._messages, parser_of(options.box)).done())
+            self.execution.done = dict(RequestHistory(self._messages, self._parser).done())
         resumed = None if options.resume is None else waiting_turn(history)
         if options.resume is not None:
-            check_decisions(resumed, options.resume, all_are_needed=options.pause is None)
-        self._messages = with_waiting_calls_refused(self._messages, history, self._api, keeps_last=bool(resumed))
+            check_decisions(resumed and Turn(resumed), options.resume, all_are_needed=options.pause is None)
+        self._messages = with_waiting_calls_refused(
+            self._messages, history, self._writes_text, keeps_last=bool(resumed)
+        )
         if resumed:
             self._api = "text" if history.turns[-1].in_text else self._api
-            self._begin(resumed, options.resume)
+            self._begin(resumed, Turn(resumed), options.resume)
+
+    @property
+    def _writes_text(self) -> bool:
+        return self._api is not None and codecs.named(self._api).rules.calls_in_text
 
     def _history(self, messages: list[Any] | None = None) -> History:
-        given, parser = map(as_dict, messages or self._messages), parser_of(self.options.box)  # Gemini takes strings.
-        return History(given, parser.with_our_tags if self._api == "text" else parser)
+        given = map(as_dict, messages or self._messages)  # Gemini's SDK takes bare strings too.
+        return History(given, self._parser.with_our_tags if self._writes_text else self._parser)
 
     # Asking the model.
 
@@ -123,53 +132,49 @@ class Loop:
     def recording(self, response: Response) -> Json:
         """The round's line for `record`. `run` has what a replay needs to read the output as this run does."""
         options, tools = self.options, self.options.box.tools or ()
-        given: Json = {
-            "finish_reason": options.finish_reason,
-            "in_reasoning": options.in_reasoning,
-            "clamp": [tool.name for tool in tools if tool.clamp],
-            "pydantic": [tool.name for tool in tools if tool._is_pydantics],
-            "guess": parser_of(options.box).guessed,
-            "until": options.until,
-        }
-        dialects = parser_of(options.box).dialects
-        given = {key: it for key, it in given.items() if it} | (
-            {} if dialects is None else {"dialects": sorted(dialects)}
-        )
-        return {
-            "request": recorded_request(codec_for(response.turn, self._api), list(self._messages), tools),
-            "response": response.as_recorded(),
-            "run": {"id": self._run_id, "round": self._round, **given},
-        }
+        given = {key: getattr(options, key) for key in ("finish_reason", "in_reasoning", "until")}
+        given["clamp"] = [tool.name for tool in tools if tool.clamp]
+        given["pydantic"] = [tool.name for tool in tools if tool._is_pydantics]
+        run = {"id": self._run_id, "round": self._round} | {key: it for key, it in given.items() if it}
+        codec = codecs.for_replies(response.parsed.message.api, self._api)
+        request = recorded_request(codec, list(self._messages), tools)
+        return {"request": request, "response": response.as_recorded(), "run": run | self._parser.settings}
 
     def take(self, response: Response) -> Turn:
         """Take in the model's turn. One that has nothing to run is answered at once."""
-        turn = self._in_context(response.turn)
+        parsed = self._in_context(response.parsed)
+        turn = Turn(parsed)
         for attempt in turn.attempts:
             logger.debug("round %d: %r", self._round, attempt)
-        if ending_of(turn).end is not End.FAILURE and not self._drops_hidden_repeat(turn):
-            self._begin(turn, None)
+        if parsed.message.ending.end is not End.FAILURE and not self._drops_hidden_repeat(parsed, turn):
+            self._begin(parsed, turn, None)
         return turn
 
-    def check_ending(self, turn: Turn) -> None:
-        if ending_of(turn).end is End.FAILURE:
-            cause = f"the server failed in the middle of its answer: {turn.error or turn.finish_reason}"
-            raise RunError(error := ResponseError(cause), self.outcome("error")) from error
+    def check_ending(self, response: Response) -> None:
+        """Raises if the server failed in mid-stream. That waits until the app has had the turn as an event."""
+        ending = response.parsed.message.ending
+        if ending.end is End.FAILURE:
+            error = ResponseError(f"the server failed in the middle of its answer: {ending.error or ending.reason}")
+            raise RunError(error, self.outcome("error")) from error
 
-    def _in_context(self, turn: Turn) -> Turn:
-        """An id that the history holds is replaced, so that an old decision never fits a new call."""
-        parser = parser_of(self.options.box)
-        parsed = unless_repeated(reading_of(turn), parser, self._requests.earlier.just_succeeded)
-        parsed = parser.as_call_to(self.options.until, parsed) if self.options.until else parsed
-        turn = Turn(apply_request_rules(RequestRules(needs_call=bool(self.options.until)), parsed, parser))
-        turn = with_ids(turn, [renewed(it.id) if it.id in self._ids else it.id for it in turn.attempts])
-        self._ids.update(it.id for it in turn.attempts)
-        return turn
+    def _in_context(self, parsed: ParsedOutput) -> ParsedOutput:
+        """Reads the output in the light of the run so far, and of `until`."""
+        parser, until = self._parser, self.options.until
+        parsed = unless_repeated(parsed, parser, self._requests.earlier.just_succeeded)
+        if until:
+            parsed = apply_request_rules(RequestRules(needs_call=True), parser.as_call_to(until, parsed), parser)
+        # An id that the history holds is replaced, so that an old decision never fits a new call.
+        ids = [it.verdict.id for it in parsed.checked]
+        if not self._ids.isdisjoint(ids):
+            parsed = parsed.with_ids(renewed(it) if it in self._ids else it for it in ids)
+        self._ids.update(it.verdict.id for it in parsed.checked)
+        return parsed
 
-    def _drops_hidden_repeat(self, turn: Turn) -> bool:
+    def _drops_hidden_repeat(self, parsed: ParsedOutput, turn: Turn) -> bool:
         """Whether the turn repeats a call that the model could not see. It then does not run, and we ask again."""
         if not self._may_hide_calls:
             return False
-        self._dialect = self._requests.earlier.dialect_of_hidden_repeat(reading_of(turn))
+        self._dialect = self._requests.earlier.dialect_of_hidden_repeat(parsed)
         if self._dialect:
             logger.info("round %d: not run, since the model could not see its earlier call", self._round)
             self._turns.append(turn)
@@ -179,7 +184,7 @@ class Loop:
 
     # Deciding on the calls.
 
-    def _begin(self, turn: Turn, decisions: Mapping[str, Any] | None) -> None:
+    def _begin(self, parsed: ParsedOutput, turn: Turn, decisions: Mapping[str, Any] | None) -> None:
         self._turns.append(turn)
         identities = list(map(identity, turn.attempts))
         self._counted, self._floods, self._warned = 0, set(), self._floods
@@ -193,9 +198,10 @@ class Loop:
             decision = (decisions or {}).get(call.id, True)
             if outcome := decision if isinstance(decision, Result) else refusal_in(decision, call):
                 settled[call.id] = outcome
-        turn = self._unless_doubt_stands(turn) if decisions is None else turn
+        if decisions is None and (answer := self._doubtful_answer(parsed)):
+            parsed, turn = answer, Turn(answer)
         self._content = turn.content
-        self._open = _OpenTurn(turn, Batch(turn.calls, self.execution, settled, checks), identities, decisions)
+        self._open = _OpenTurn(parsed, turn, Batch(turn.calls, self.execution, settled, checks), identities, decisions)
         if not turn.calls:
             self.answer()
 
@@ -220,14 +226,14 @@ class Loop:
             "error",
         )
 
-    def _unless_doubt_stands(self, turn: Turn) -> Turn:
-        """The turn, or a doubtful one as the answer. Our question about that one then leaves the history."""
+    def _doubtful_answer(self, parsed: ParsedOutput) -> ParsedOutput | None:
+        """A doubtful turn, this or the last, that is now the answer. Our question about it then leaves the history."""
         if not self._ask_once.open:
             self._before_doubt = len(self._messages)
-        if not (answer := self._ask_once.settle(reading_of(turn), may_ask=self._round < self.options.max_rounds)):
-            return turn
-        del self._messages[self._before_doubt :]
-        return Turn(answer)
+        answer = self._ask_once.settle(parsed, may_ask=self._round < self.options.max_rounds)
+        if answer:
+            del self._messages[self._before_doubt :]
+        return answer
 
     @property
     def batch(self) -> Batch | None:
@@ -240,37 +246,40 @@ class Loop:
         return [call for call in self._open.batch.to_approve() if call.id not in (self._open.decisions or ())]
 
     def pause(self) -> None:
+        """Ends the run with the open turn's echo. The pending calls are read back from that, as `resume` will."""
         assert self._open
-        turn, _, identities, decisions = self._open
+        parsed, turn, _, identities, decisions = self._open
         echo = []
         if decisions is None:
-            turn = turn if self._is_opening else with_unrepeatable_ids(turn)
-            echo = paused_echo(turn, self._api, stores_ids=not self._is_opening)
+            parsed = parsed if self._is_opening else with_unrepeatable_ids(parsed)
+            echo = paused_echo(parsed, self._api, stores_ids=not self._is_opening)
         messages = sendable(self._messages + echo)
         stored = waiting_turn(self._history(messages))
+        pending = Turn(stored).calls if stored else ()
         made = [key for it, key in zip(turn.attempts, identities, strict=True) if isinstance(it, Call)]
-        if not stored or list(map(identity, stored.calls)) != made:
+        if list(map(identity, pending)) != made:
             raise UsageError("this turn cannot be paused: this toolbox cannot read its calls back from the history")
-        ids = iter(call.id for call in stored.calls)
-        self._turns[-1] = with_ids(turn, [next(ids) if isinstance(it, Call) else it.id for it in turn.attempts])
+        ids = iter(call.id for call in pending)
+        self._turns[-1] = Turn(parsed.with_ids(it.verdict.id if it.fault else next(ids) for it in parsed.checked))
         self._results.append({})
-        self._messages, self._open, self._pending, self.stop_reason = messages, None, stored.calls, "paused"
+        self._messages, self._open, self._pending, self.stop_reason = messages, None, pending, "paused"
 
     # Answering them.
 
     def answer(self) -> None:
         """Write the open turn and its results into the history."""
         assert self._open
-        turn, batch, identities, _ = self._open
+        parsed, turn, batch, identities, _ = self._open
+        ending = parsed.message.ending
         self._count_results(self._open, len(identities))
         results, written, self._answers = self._answered(self._open)
         self._messages, self._open = self._messages + written, None
         self._results.append(results)
         floods_on = self._floods & self._warned  # It repeats a call that the model has just been told not to repeat.
-        self.stop_reason = "answered" if self._answers else "flooding" if floods_on else self._reason_to_stop(turn)
-        if self.options.until and not turn.attempts and not self.stop_reason and ending_of(turn).end is not End.PAUSE:
+        self.stop_reason = "answered" if self._answers else "flooding" if floods_on else self._why_stop(turn, ending)
+        if self.options.until and not turn.attempts and not self.stop_reason and ending.end is not End.PAUSE:
             reminder = Message("user", (Text(REMINDER.format(self.options.until)),))
-            self._messages += codec_for(turn, self._api).encode(reminder)
+            self._messages += codecs.for_replies(turn.api, self._api).encode(reminder)
         failed, ran = sum(results[it].status == "error" for it in batch.started), len(batch.started)
         logger.info(
             "round %d: %d run (%d failed), %d invalid, %d held back; %s",
@@ -287,8 +296,7 @@ class Loop:
         answers = (results[call.id] for call in turn.calls if call.name == options.until)
         return results, written, [result.content for result in answers if result.status == "success"]
 
-    def _reason_to_stop(self, turn: Turn) -> StopReason | None:
-        ending = ending_of(turn)
+    def _why_stop(self, turn: Turn, ending: Ending) -> StopReason | None:
         if not turn.calls and (turn.refusal or ending.end is End.FILTER):
             return "refused"
         if not turn.attempts and ending.end is not End.PAUSE:  # A paused turn is sent back to go on.

@@ -11,10 +11,10 @@ from typing import Any
 from ..model.events import CallProgress, Event, TextDelta
 from ..model.jsondata import as_dict
 from ..model.values import Json
+from ..turns.parser import ParsedOutput
 from ..turns.request_history import RequestHistory
 from ..turns.stream import PreviewedStream, read_output
 from ..turns.toolbox import parser_of
-from ..turns.turn import Turn
 from ..wire.bodies import BodyOrText, as_recorded, chunks_as_recorded
 from ..wire.decoder import decode_output
 from ..wire.fields import refused_call
@@ -26,7 +26,7 @@ from .options import Options
 class Response:
     """It is given a whole output, or chunks and then `end`, or else an exception. Then it has its `turn`."""
 
-    turn: Turn
+    parsed: ParsedOutput
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Response:
 
     def read_whole(self, output: Any) -> None:
         options, self._whole = self._options, output
-        self.turn = read_output(self._parser, output, options.finish_reason, options.in_reasoning, self._earlier)
+        self.parsed = read_output(self._parser, output, options.finish_reason, options.in_reasoning, self._earlier)
 
     @property
     def is_past_a_limit(self) -> bool:
@@ -60,7 +60,7 @@ class Response:
 
     def end(self) -> list[Event | CallProgress]:
         events = self._for_display([*self._feed(self._body_or_text.close()), *self._stream.flush()], at_end=True)
-        self.turn = self._stream.close(self._options.finish_reason)
+        self.parsed = self._stream.parse(self._options.finish_reason)
         return events
 
     def read_refusal(self, error: Exception, usual_api: str) -> bool:
@@ -68,7 +68,7 @@ class Response:
         if refusal := refusal_in_exception(error):
             self._whole, api = refusal
             message = decode_output(self._whole, api=api or usual_api)
-            self.turn = self._earlier.turn_of(message, in_reasoning=False)
+            self.parsed = self._parser.read(message, earlier=self._earlier.copies)
         return refusal is not None
 
     def as_recorded(self) -> Any:

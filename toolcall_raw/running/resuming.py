@@ -13,7 +13,8 @@ from ..model.names import steady_id
 from ..model.values import Call, PairingError, Result
 from ..scan.writing import renewed
 from ..turns.pairing import History, StoredTurn, reads_like_a_result
-from ..turns.turn import Turn, with_ids
+from ..turns.parser import ParsedOutput
+from ..turns.turn import Turn
 
 _MAY_COME_AGAIN = re.compile(r"(?s).{0,15}|.*[\W_]\d{1,6}")  # Such as `call_0` or `functions.refund:0`.
 _UNDECIDED = Result("Error: this call was not approved, so it was not run.", "error")
@@ -24,9 +25,10 @@ def is_opening(history: History) -> bool:
     return not history.turns and sum(message.role == "user" for message in history.messages) <= 1
 
 
-def with_unrepeatable_ids(turn: Turn) -> Turn:
-    """Some servers count their ids from 0 in each response, and the turn that had this id may have been trimmed."""
-    return with_ids(turn, [renewed(it.id) if _MAY_COME_AGAIN.fullmatch(it.id) else it.id for it in turn.attempts])
+def with_unrepeatable_ids(parsed: ParsedOutput) -> ParsedOutput:
+    """Renews ids such as `call_0`. Some servers count from 0 in each response, so an old decision could fit one."""
+    ids = (it.verdict.id for it in parsed.checked)
+    return parsed.with_ids(renewed(it) if _MAY_COME_AGAIN.fullmatch(it) else it for it in ids)
 
 
 def survives_a_pause(call_id: str) -> bool:
@@ -34,12 +36,12 @@ def survives_a_pause(call_id: str) -> bool:
     return re.fullmatch(r"[A-Za-z0-9_-]{1,40}", call_id) is not None and not _MAY_COME_AGAIN.fullmatch(call_id)
 
 
-def waiting_turn(history: History) -> Turn | None:
+def waiting_turn(history: History) -> ParsedOutput | None:
     """The turn that the history ends with, if it holds calls. They are read and validated again."""
     return _turn_of(history.turns[-1], history) if history.turns and history.turns[-1].pending else None
 
 
-def _turn_of(turn: StoredTurn, history: History) -> Turn | None:
+def _turn_of(turn: StoredTurn, history: History) -> ParsedOutput | None:
     """Where the form stores no id, one comes from what is stored."""
     parsed, parser = turn.parsed, history.parser
     if turn.in_text:
@@ -54,7 +56,7 @@ def _turn_of(turn: StoredTurn, history: History) -> Turn | None:
         said = json.dumps(sendable(it.part.arguments), sort_keys=True)  # A database may reorder the keys.
         return it.with_id(steady_id(index, place, it.part.name, said, *filter(None, [it.part.id])))
 
-    return Turn(parsed._replace(checked=[with_id(*each) for each in enumerate(checked)])) if checked else None
+    return parsed._replace(checked=[with_id(*each) for each in enumerate(checked)]) if checked else None
 
 
 def check_decisions(turn: Turn | None, decisions: Mapping[str, Any], all_are_needed: bool) -> None:
@@ -66,21 +68,15 @@ def check_decisions(turn: Turn | None, decisions: Mapping[str, Any], all_are_nee
         raise PairingError("; ".join(faults))
 
 
-def with_waiting_calls_refused(messages: list[Any], history: History, api: str | None, keeps_last: bool) -> list[Any]:
+def with_waiting_calls_refused(messages: list[Any], history: History, as_text: bool, keeps_last: bool) -> list[Any]:
     """The messages with a refusal for each call that nobody decided on, as when the user wrote instead."""
     messages = list(messages)
-    for stored_turn in reversed(history.turns[: -1 if keeps_last else None]):
-        is_waiting = (
-            api == "text" and _waits_in_text(stored_turn, history)
-            if stored_turn.in_text
-            else _waits(stored_turn, history)
-        )
-        if is_waiting and not stored_turn.block and (turn := _turn_of(stored_turn, history)):
-            refusals, end = (
-                {call.id: _UNDECIDED for call in turn.calls},
-                stored_turn.entry.index + len(stored_turn.entry.messages),
-            )
-            messages[end:end] = turn.replies(refusals, api="text" if stored_turn.in_text else None)
+    for stored in reversed(history.turns[: -1 if keeps_last else None]):
+        is_waiting = as_text and _waits_in_text(stored, history) if stored.in_text else _waits(stored, history)
+        if is_waiting and not stored.block and (parsed := _turn_of(stored, history)):
+            turn, end = Turn(parsed), stored.entry.index + len(stored.entry.messages)
+            refusals = {call.id: _UNDECIDED for call in turn.calls}
+            messages[end:end] = turn.replies(refusals, api="text" if stored.in_text else None)
     return messages
 
 

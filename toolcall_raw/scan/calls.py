@@ -12,7 +12,7 @@ from .cursor import SPACE, Paused, compiled, markers
 from .dialects import Body, Row
 from .literals import LiteralBody, ScanInput
 from .parameters import read_parameters
-from .patterns import FENCE, KEYWORD_CALL, LIST_OF_TOOLS, OPENING, PYTHON_HEAD
+from .patterns import CALL_TAG, FENCE, KEYWORD_CALL, LIST_OF_TOOLS, NO_CALL, OPENING, PYTHON_HEAD, SPECIAL_TOKEN, TAG
 from .segments import (
     MISSING_TAG,
     UNKNOWN,
@@ -45,6 +45,16 @@ _SEGMENT_KINDS = {
     Body.REASONING: SegmentKind.REASONING,
     Body.ANSWER: SegmentKind.TO_USER,
 }
+
+
+def read_wrapper(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:
+    """Reads unknown tags that may wrap a known opener, such as `<my_calls>` in `<my_calls><tool>`."""
+    yield from ()
+    markup = start.markup_before
+    if not markup or compiled(TAG).sub("", markup).strip() or compiled(NO_CALL).search(markup):
+        return None
+    may_wrap = compiled(CALL_TAG).match(markup) or not compiled(SPECIAL_TOKEN).sub("", markup).strip()
+    return Segment(SegmentKind.LOOSE, source.cursor.take(markup)) if may_wrap else None
 
 
 def read_tagged(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:

@@ -84,6 +84,7 @@ class Row(NamedTuple):
 _BARS = "[|｜‖]{1,2}"
 _PREFIX = rf"(?:[A-Za-z][\w-]{{0,23}}[:_|]|{_BARS}\w{{1,24}}{_BARS} ?)"
 _SUFFIX = r":[\w-]{1,32}"
+REASONING_WORD = "think|thought|reasoning"  # In a tag's name, each of these shows that the tag is about reasoning.
 _STEM = re.compile(
     r"(?P<start></?)(?P<stem>(?:tool_|function_)?calls?|invoke|function|param(?:eter)?|(?:arg|param)_(?:key|type|value)"
     r"|tool_sep|think(?:ing)?|thought)(?![\w:])"
@@ -96,9 +97,9 @@ AFFIXED = (
 )
 HALF_AFFIXED = rf"<{_PREFIX}(?:tool_|function_)c[als]{{0,4}}\s{{0,8}}\Z"  # The text ends in it.
 # A special token that opens or closes reasoning, whatever else is in its name.
-THOUGHT_TOKEN = r"<\|/?[\w:]{0,32}?(?i:think|thought|reasoning)[\w:]{0,32}\|>"
+THOUGHT_TOKEN = rf"<\|/?[\w:]{{0,32}}?(?i:{REASONING_WORD})[\w:]{{0,32}}\|>"
 # The name of any other tag that holds reasoning, such as `<inner_thoughts>`. Such an element stays in the text.
-THOUGHT_NAME = r"[\w:-]{0,24}?(?i:think|thought|reasoning|scratchpad|reflection|monologue)[\w:-]{0,24}"
+THOUGHT_NAME = rf"[\w:-]{{0,24}}?(?i:{REASONING_WORD}|scratchpad|reflection|monologue)[\w:-]{{0,24}}"
 THOUGHT_START = rf"<{THOUGHT_NAME}[ >]|\[(?:THOUGHTS?|THINKING|REASONING)\]"
 THOUGHT_END = rf"</{THOUGHT_NAME}>"
 _OPENS, _CLOSES = re.compile("begin|start|open|prefix", re.I), re.compile("/|(?<![a-z])(?:end|close|suffix)", re.I)

@@ -8,7 +8,17 @@ from ..model.message import CUT_OFF, MADE_UP, NO_START, CallPart, Fault
 from . import dialects as table
 from .calls import NO_ARGUMENTS_KEY
 from .cursor import SPACE, Paused, Sink, any_of, compiled, markers
-from .dialects import AFFIXED, ANSWER_TAGS, HALF_AFFIXED, THOUGHT_END, THOUGHT_START, THOUGHT_TOKEN, Body, closers_of
+from .dialects import (
+    AFFIXED,
+    ANSWER_TAGS,
+    HALF_AFFIXED,
+    REASONING_WORD,
+    THOUGHT_END,
+    THOUGHT_START,
+    THOUGHT_TOKEN,
+    Body,
+    closers_of,
+)
 from .literals import ScanInput
 from .parameters import read_parameters
 from .segments import (
@@ -157,7 +167,7 @@ def read_reasoning(source: ScanInput, closers: tuple[str, ...], think: Sink, any
 
 def _closer_with_affix(source: ScanInput) -> Paused[str]:
     tag = yield from source.cursor.look(AFFIXED, THOUGHT_TOKEN)
-    names_thought = tag and re.search("(?i)think|thought|reason", tag[0])
+    names_thought = tag and re.search(REASONING_WORD, tag[0], re.IGNORECASE)
     return tag[0] if tag and names_thought and not (tag[0].endswith("|>") and closers_of(tag[0])) else ""
 
 

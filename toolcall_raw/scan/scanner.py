@@ -10,7 +10,7 @@ from ..model.message import IN_REASONING, TOO_DEEP, CallPart, Cut, Placement
 from ..model.values import Limits
 from . import dialects as table
 from . import other_tags
-from .calls import read_bare, read_opening, read_prompted, read_tagged
+from .calls import read_bare, read_opening, read_prompted, read_tagged, read_wrapper
 from .cursor import SPACE, Paused, compiled, markers
 from .decider import Decider
 from .dialects import AFFIXED, THOUGHT_START
@@ -20,7 +20,7 @@ from .output import Attempts, Events, Output
 from .review import review
 from .segments import Context, Copies, Evidence, Segment, SegmentKind, Start, StartKind, amended
 from .starts import Finder, Starts
-from .unknown_markup import read_other_tag, read_unknown, read_wrapper
+from .unknown_markup import read_other_tag, read_unknown
 
 _FENCE_LINE = r"(?m)^[ \t]*(?:```|~~~)[`~]*[\w+-]*[ \t\r]*$"
 

@@ -29,7 +29,6 @@ from .patterns import (
     NAME_KEY,
     NO_CALL,
     SPECIAL_TOKEN,
-    TAG,
 )
 from .segments import (
     UNKNOWN,
@@ -96,22 +95,6 @@ def read_unknown(source: ScanInput, start: Start, context: Context) -> Paused[Se
     if not (segment := (yield from reading)):
         cursor.unread(before)
     return segment
-
-
-def read_wrapper(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:
-    """Tokens, or tags that speak of a call, before a known opener may be a wrapper that no row knows."""
-    yield from ()
-    if (
-        not start.markup_before
-        or compiled(TAG).sub("", start.markup_before).strip()
-        or _has(NO_CALL, start.markup_before)
-    ):
-        return None
-    may_wrap = (
-        compiled(CALL_TAG).match(start.markup_before)
-        or not compiled(SPECIAL_TOKEN).sub("", start.markup_before).strip()
-    )
-    return Segment(SegmentKind.LOOSE, source.cursor.take(start.markup_before)) if may_wrap else None
 
 
 def read_other_tag(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:

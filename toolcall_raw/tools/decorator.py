@@ -8,7 +8,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
-from ..model.values import UsageError
+from ..model.values import UsageError, missing_extra
 from .definitions import namespace_of, read_definition
 from .tool import MaxChars, Tool, origin_of
 
@@ -105,10 +105,7 @@ def needing_pydantic(what_needs: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise UsageError(
-            f"{what_needs} pydantic and docstring-parser: "
-            "install toolcall-raw with its extra, as toolcall-raw[functions]"
-        ) from error
+        raise missing_extra(f"{what_needs} pydantic and docstring-parser", "functions") from error
 
 
 # From whatever an app offers, to tools with names of their own.

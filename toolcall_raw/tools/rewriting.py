@@ -11,7 +11,7 @@ from typing import Any
 from ..model.jsondata import to_json, without
 from ..model.names import spelt_keys
 from ..model.values import Json, SchemaError
-from .schema import REFERENCES, allow_null, map_children, resolve_all, walk
+from .schema import REFERENCES, allow_null, json_type_of, map_children, resolve_all, walk
 
 Rewrite = Callable[[Json], Json]
 
@@ -204,7 +204,6 @@ def moved_to(schema: Json, name: str) -> Json:
 # The rewrites for a request that is not strict. docs/tools.md says which API needs each.
 
 
-_JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _NOTHING: Json = {"not": {}}
 _ONLY_JAVASCRIPT = r"\\[pPkc]|\\u\{|\(\?<[A-Za-z_]|\[\^?\]"
 
@@ -283,7 +282,7 @@ def typed(node: Json) -> Json:
     """`{"enum": ["a"]}` gets the type of its values, and a schema with `properties` or `items` theirs."""
     values = [node["const"]] if "const" in node else node.get("enum", ())
     implied = [kind for keyword, kind in (("properties", "object"), ("items", "array")) if keyword in node]
-    return with_types(node, [_JSON_TYPES.get(type(it), "null") for it in values] or implied)
+    return with_types(node, list(map(json_type_of, values)) or implied)
 
 
 def _const_as_enum(node: Json) -> Json:

@@ -66,6 +66,11 @@ def walk(schema: Json) -> Iterator[Json]:
         yield each
 
 
+def json_type_of(value: Any) -> str:
+    """The name that a schema has for the value's type: "integer" for 5."""
+    return "null" if value is None else TYPE_NAMES.get(type(value).__name__, "null")
+
+
 def without_titles(schema: Json) -> Json:
     """Pydantic's titles repeat the names, and cost tokens in every request."""
     return {keyword: value for keyword, value in map_children(schema, without_titles).items() if keyword != "title"}

@@ -25,7 +25,7 @@ from .rewriting import (
     with_items,
     without_unused_definitions,
 )
-from .schema import allow_null, has_cycle, map_children, walk
+from .schema import allow_null, has_cycle, json_type_of, map_children, walk
 
 Takes = dict[str, Callable[[Any], object]]  # For each keyword that an API takes, whether it takes this value.
 
@@ -115,7 +115,7 @@ def _enum_for_each_type(node: Json) -> Json:
         return node
     values: dict[str, list[Any]] = {}
     for value in node["enum"]:
-        values.setdefault(typed({"const": value})["type"], []).append(value)
+        values.setdefault(json_type_of(value), []).append(value)
     branches = [{"type": kind} | ({} if kind == "null" else {"enum": it}) for kind, it in values.items()]
     return without(node, "type", "enum") | {"anyOf": branches}
 

@@ -23,6 +23,10 @@ class UnknownForm(Exception):
     """The record holds calls, but in a form that is not read."""
 
 
+class BadMessage(UnknownForm):
+    """The record holds a list of messages, but one of those cannot be read."""
+
+
 @dataclass
 class Conversation:
     messages: list[Json]
@@ -118,6 +122,11 @@ def of_messages(messages: list[Json], line: int, **more: Any) -> Conversation:
     """A conversation whose stored form is no list of messages."""
     failure = {"error": more["failure"]} if more.get("failure") else {}
     return Conversation(messages, lambda mended, _: {"messages": mended, **failure}, line=line, converted=True, **more)
+
+
+def goes_on_from(later: list[Json], earlier: list[Json], length: int) -> bool:
+    """Whether a request begins with the first `length` messages of an earlier one. The last of those tells soonest."""
+    return length > 0 and later[length - 1] == earlier[length - 1] and later[:length] == earlier[:length]
 
 
 # What a log's reader yields.

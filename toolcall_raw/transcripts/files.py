@@ -21,7 +21,7 @@ from typing import IO, Any, NamedTuple
 
 from ..model import jsondata
 from ..model.jsondata import SURROGATE, as_dict, as_list, as_text, has_surrogate, load
-from ..model.values import Json, ToolcallError
+from ..model.values import Json, ToolcallError, missing_extra
 from ..wire.framing import Frame, frame_of
 
 # CSV; and YAML, Parquet and Inspect's archives, whose readers come with the `logs` extra.
@@ -38,9 +38,7 @@ def _module(name: str, package: str) -> Any:
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError:
-        raise ValueError(
-            f"reading it needs {package}: install toolcall-raw with its extra, as toolcall-raw[logs]"
-        ) from None
+        raise missing_extra(f"reading it needs {package}", "logs") from None
 
 
 def yaml_documents(lines: Iterator[str]) -> Iterable[Any]:

@@ -49,6 +49,12 @@ def call(name: Any, arguments: Any, call_id: Any, is_broken: bool = False) -> Ca
     return part._replace(arguments=arguments_as_text(part))
 
 
+def flat_or_nested_call(given: Json) -> CallPart:
+    """Reads `{"id": …, "name": …, "arguments": …}`, with or without "function" around the last two."""
+    fields = as_dict(given.get("function")) or given
+    return call(fields.get("name"), fields.get("arguments", given.get("args")), given.get("id"))
+
+
 def reply(content: Any, call_id: Any, name: Any = "", failed: bool = False) -> Reply:
     parts = contents(content)
     media = tuple(it for it in parts if isinstance(it, Attachment))

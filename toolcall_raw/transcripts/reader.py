@@ -17,7 +17,17 @@ from ..turns.toolbox import Toolbox
 from ..wire.codecs import is_message
 from ..wire.stored import is_whole_response
 from . import agent_logs, stored_runs, traces, traffic
-from .conversation import SHORTEST_UNIQUE_ID, Conversation, LogItem, PlainRecord, Skipped, UnknownForm, of_messages
+from .conversation import (
+    SHORTEST_UNIQUE_ID,
+    BadMessage,
+    Conversation,
+    LogItem,
+    PlainRecord,
+    Skipped,
+    UnknownForm,
+    goes_on_from,
+    of_messages,
+)
 from .files import FileError, Item, Layout, Source, suffix_of
 from .frameworks import said
 from .loss_check import unreported
@@ -210,18 +220,20 @@ def _read_whole(item: Item) -> Record:
 
 
 def _read_item(item: Item) -> Record:
-    problem = item.problem
-    if not problem:
-        try:
-            if isinstance(item.value, Capture):
-                return Record([item, *item.value.skipped], read_capture(item.value, item.line))
-            if conversation := read_record(item.value):
-                conversation.line = item.line
-                return Record([item], conversation)
-            problem = "the record holds no conversation"
-        except UnknownForm as error:
-            problem = str(error)
-    return Record([item._replace(problem=problem)], None)
+    """The item's record. If it holds no conversation that can be read, the item gets a `problem` that says why."""
+    try:
+        return Record([item], None) if item.problem else _record_in(item)
+    except UnknownForm as error:
+        return Record([item._replace(problem=str(error))], None)
+
+
+def _record_in(item: Item) -> Record:
+    if isinstance(item.value, Capture):
+        return Record([item, *item.value.skipped], read_capture(item.value, item.line))
+    if not (conversation := read_record(item.value)):
+        raise UnknownForm("the record holds no conversation")
+    conversation.line = item.line
+    return Record([item], conversation)
 
 
 def _message_in(value: Any) -> Json | None:
@@ -273,8 +285,11 @@ def _read_model_text(source: Source, unknown: list[Item]) -> Record:
     is_json = source.layout is not Layout.TEXT
     if not turn or not turn.attempts or (is_json and (turn.content or '"arguments"' not in text)):
         for item in unknown:
-            if (problem := _read_item(item).items[0].problem or "").startswith("message"):
-                raise FileError(source.path, f"line {item.line}: {problem}")
+            try:
+                _record_in(item)
+            except UnknownForm as error:
+                if isinstance(error, BadMessage):
+                    raise FileError(source.path, f"line {item.line}: {error}") from None
         for item in unknown:
             if cause := CallsRead([]).why_unread(item.value):
                 raise FileError(source.path, f"line {item.line}: {cause}; {EXPECTED}")
@@ -328,8 +343,7 @@ def _continues(later: Conversation, earlier: Conversation | None) -> bool:
 
 
 def _extends(later: Conversation, earlier: Conversation) -> bool:
-    end = earlier.asked or 0
-    return later.messages[end - 1] == earlier.messages[end - 1] and later.messages[:end] == earlier.messages[:end]
+    return goes_on_from(later.messages, earlier.messages, earlier.asked or 0)
 
 
 def _has_calls(messages: list[Json]) -> bool:

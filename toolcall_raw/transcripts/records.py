@@ -30,7 +30,7 @@ from ..wire.stored import (
     what_is_unread,
 )
 from . import frameworks, training_sets
-from .conversation import Conversation, UnknownForm
+from .conversation import BadMessage, Conversation, UnknownForm
 from .files import has_filled_in_nulls, without_filled_in_nulls
 from .frameworks import said
 from .training_sets import tools_in_prompt
@@ -120,7 +120,7 @@ def tools_of(holder: Json) -> Any:
 def checked(messages: list[Any]) -> list[Json]:
     for index, message in enumerate(messages):
         if cause := what_is_unread(message):
-            raise UnknownForm(f"message {index} {cause}")
+            raise BadMessage(f"message {index} {cause}")
     return messages
 
 
@@ -130,7 +130,7 @@ def _listed(stored: list[Any], form: MessageForm | None) -> tuple[list[Json], li
         return checked(stored), []
     for index, item in enumerate(stored):
         if not (is_any_message(item) and (form.is_own(item) or not form.marks_all)):  # Converting would lose it.
-            raise UnknownForm(f"message {index} is not in {form.name}'s form, as the others are")
+            raise BadMessage(f"message {index} is not in {form.name}'s form, as the others are")
     placed: list[tuple[int, Json]] = []
     for place, message in form.messages_in(stored):
         last = placed[-1][1] if placed and stored[place].get("role") == "tool_call" else {}

@@ -10,7 +10,7 @@ from ..model.message import Part, Reasoning
 from ..model.values import Json
 from .conversation import LoggedMessage, LogItem, PlainRecord, Thread
 from .files import Item
-from .frameworks import call, contents, from_inspect, reply, written
+from .frameworks import call, contents, flat_or_nested_call, from_inspect, reply, written
 from .traces import Generation, stitched
 
 _ATTACHMENT = "attachment://"
@@ -193,6 +193,5 @@ def _seen_by(speaker: str, message: Json) -> list[Json]:
         )
     if role != speaker:
         return written("user" if role == "assistant" else role, contents(message.get("content")))
-    made = [(it, as_dict(it.get("function")) or it) for it in _objects(message.get("tool_calls"))]
-    calls = [call(fields.get("name"), fields.get("arguments"), it.get("id")) for it, fields in made]
+    calls = map(flat_or_nested_call, _objects(message.get("tool_calls")))
     return written("assistant", [*contents(message.get("content")), *calls])

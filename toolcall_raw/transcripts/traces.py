@@ -17,9 +17,9 @@ from ..wire.fields import text_of
 from ..wire.mending import in_shape
 from ..wire.requests import tools_in
 from ..wire.stored import answer_in, is_response, read_history
-from .conversation import LoggedMessage, LogItem, Thread
+from .conversation import LoggedMessage, LogItem, Thread, goes_on_from
 from .files import Item
-from .frameworks import call, reply, written
+from .frameworks import call, flat_or_nested_call, reply, written
 from .records import MESSAGE_KEYS, form_of, is_any_message, is_message_list
 
 # Joins the requests of a trace into conversations, so that what several of them repeat is there once.
@@ -82,7 +82,7 @@ def _add(new: Generation, threads: list[_Open], seen: set[str]) -> None:
             return
         first_new = length if len(asked) > length else 0
         start = next((at for at in range(first_new, len(asked)) if _ids([asked[at]], Reply) & thread.awaited), None)
-        if start is None and len(new.asked) > length > 0 and new.asked[:length] == last.asked:
+        if start is None and len(new.asked) > length and goes_on_from(new.asked, last.asked, length):
             start = length + len(list(itertools.takewhile(lambda it: it.role == "assistant", asked[length:])))
         if start is not None:
             break
@@ -139,7 +139,7 @@ def _with_usual_calls(message: Json) -> list[Json]:
         map(as_dict, as_list(load(message.get("content"))) if isinstance(message.get("content"), str) else ())
     )
     if listed and all("id" in it and {"name", "arguments"} <= as_dict(it.get("function")).keys() for it in listed):
-        return written("assistant", map(_call, listed))
+        return written("assistant", map(flat_or_nested_call, listed))
     own = as_dict(message.get("additional_kwargs")).get("tool_calls") or message.get("tool_calls")
     calls = list(map(as_dict, as_list(own)))
     if "additional_kwargs" not in message and all("function" in it for it in calls):
@@ -148,12 +148,9 @@ def _with_usual_calls(message: Json) -> list[Json]:
         return written("tool", [reply(message.get("content"), message["tool_call_id"])])
     if message.get("role") == "tool":
         return [{"role": "tool", "content": message.get("content")}]
-    return written(message.get("role") or "assistant", [Text(text_of(message.get("content"))), *map(_call, calls)])
-
-
-def _call(given: Json) -> CallPart:
-    fields = as_dict(given.get("function")) or given
-    return call(fields.get("name"), fields.get("arguments", given.get("args")), given.get("id"))
+    return written(
+        message.get("role") or "assistant", [Text(text_of(message.get("content"))), *map(flat_or_nested_call, calls)]
+    )
 
 
 def _with_results_addressed(messages: Iterable[Json]) -> Iterator[Json]:

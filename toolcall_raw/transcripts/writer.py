@@ -24,10 +24,9 @@ from ..model.values import Json, SchemaError
 from ..tools.tool import Tool
 from ..turns.pairing import History
 from ..turns.toolbox import Toolbox
-from ..wire import codecs
 from ..wire.codec import Codec
 from ..wire.outgoing import as_offered
-from ..wire.requests import NAMING_KEYS, as_request, messages_key
+from ..wire.requests import NAMING_KEYS, as_request
 from .conversation import Conversation
 from .files import FileError, Item, Layout, Source
 from .loss_check import WouldLose, unreported
@@ -191,7 +190,7 @@ def convert_record(conversation: Conversation, given: Toolbox | None, codec: Cod
     if len(as_list(conversation.tools)) > len(_readable(box)) + len(faults):
         losses.append(Change("tool_dropped", "left out a tool that the server runs", -1))
     system = conversation.system
-    if codec is codecs.TEXT and box and not history.teaches_tags:
+    if codec.rules.calls_in_text and box and not history.teaches_tags:
         system = "\n\n".join(filter(None, (system, Toolbox(_readable(box)).prompt())))
     if rejected := conversation.rejected:  # The prompt is converted once, so that both sides have the same ids in it.
         prompt = convert(_history(conversation, rejected.lead_up, codec), codec, system)
@@ -202,9 +201,9 @@ def convert_record(conversation: Conversation, given: Toolbox | None, codec: Cod
         losses += prompt.losses + other.losses
     else:
         converted = convert(history, codec, system)
-    request = as_request(codec, converted.messages, converted.system, [] if codec is codecs.TEXT else tools)
+    request = as_request(codec, converted.messages, converted.system, [] if codec.rules.calls_in_text else tools)
     if rejected:
-        request = {"chosen": request.pop(messages_key(codec.name)), "rejected": other.messages, **request}
+        request = {"chosen": request.pop(codec.rules.messages_key), "rejected": other.messages, **request}
     return with_legal_names(conversation.other_keys, box, codec) | request, losses + converted.losses
 
 
@@ -265,12 +264,11 @@ def with_legal_names(record: Any, box: Toolbox | None, codec: Codec) -> Any:
 _SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
-def is_written_over(source: Source, output: str | None) -> bool:
-    return (
-        output is not None
-        and os.path.exists(output)
-        and os.path.samestat(os.stat(output), os.fstat(source.raw.fileno()))
-    )
+def is_written_over(path: str, output: str | None) -> bool:
+    """Whether `output` is the file at `path`, under any name or as standard input."""
+    with contextlib.suppress(OSError):  # One of them is not there.
+        return output is not None and os.path.samestat(os.stat(output), os.stat(0 if path == "-" else path))
+    return False
 
 
 @contextlib.contextmanager

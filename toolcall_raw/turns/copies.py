@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ..model.jsondata import dump_model, pair_surrogates
 from ..model.message import NOT_RUN, CallPart, Fault, Message, Reply, TextForm
 from ..model.names import resolve_name
-from ..model.values import UsageError
+from ..model.values import check_is_list
 from ..scan.segments import Evidence
 from ..wire import text
 from ..wire.stored import as_one_output, read_history
@@ -68,8 +68,7 @@ class CopyFinder:
         has_invalid_call: Callable[[Message], bool],
         before: CopyFinder | None,
     ) -> None:
-        if isinstance(history, (str, bytes, dict)) or not isinstance(history, Iterable):
-            raise UsageError(f"history takes a list of messages, not a {type(history).__name__}")
+        check_is_list(history, "history takes a list of messages")
         self.messages = list(history)
         self._before = before
         self._offered = offered

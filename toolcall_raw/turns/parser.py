@@ -16,6 +16,7 @@ from ..model.message import (
     CheckedCall,
     Cut,
     End,
+    Kind,
     Message,
     Placement,
     Refusal,
@@ -24,9 +25,9 @@ from ..model.message import (
     too_long,
 )
 from ..model.names import own_names
-from ..model.values import Call, Limits, Repair
+from ..model.values import Call, Json, Limits, Repair
 from ..tools.tool import MaxChars
-from ..wire.text import example_call, with_calls
+from ..wire.text import block_quote
 
 if TYPE_CHECKING:
     from ..scan.output import Events
@@ -38,11 +39,12 @@ _UNTAGGED = Repair("untagged", "took an answer that is only JSON for the call")
 _ONLY_AN_OBJECT = r"""(?s)(?:```\w*\s*)?\{\s*(?:\}|(?:["']|\w+\s*:).*\})(?:\s*```)?"""  # Fenced or not.
 
 
-class ReplyRule(NamedTuple):
-    """What a tool says of the replies to its calls."""
+class ToolFacts(NamedTuple):
+    """What a turn must know of a tool to write its echo and its replies. A pickle holds these fields by name."""
 
     once: bool = False
     max_chars: MaxChars = ...
+    parameters: tuple[str, ...] = ()
 
 
 class ParsedOutput(NamedTuple):
@@ -54,17 +56,25 @@ class ParsedOutput(NamedTuple):
     reasoning: str
     refusal: str | None
     rewritten: bool  # Calls were taken out of the content, so the echo must carry the content anew.
-    offered: Mapping[str, ReplyRule]
+    offered: Mapping[str, ToolFacts]
     shown: Sequence[CheckedCall] = ()
     cut: Cut | None = None  # Takes those calls out of the message's text, and leaves all else as it was written.
-    calls_in: CallsIn | None = None  # Scans a text as the message's own was scanned.
+    calls_in: Callable[[str], Sequence[CallPart]] | None = None  # Scans a text as the message's own was scanned.
 
     @property
-    def said(self) -> str:
-        """The text for an echo that is written anew."""
-        if not (self.content and self.calls_in):
-            return self.content
-        return fit_to_echo(self.content, self.content == self.message.text, bool(self.checked), self.calls_in)
+    def echo_text(self) -> str:
+        """The content, for an echo that is written anew. It becomes a block quote if it would now be read as a call.
+
+        That can happen once markup is gone: `<too<|eom_id|>l>` closes up into a tag.
+        """
+        found = self.calls_in(self.content) if self.calls_in and self.content != self.message.text else ()
+        makes_a_call = any(it.placement is not Placement.DOUBTFUL for it in found)
+        return block_quote(self.content) if makes_a_call else self.content
+
+    def with_ids(self, ids: Iterable[str]) -> ParsedOutput:
+        """Gives each attempt the next of the ids. A built-in call keeps its own, which the server knows."""
+        pairs = zip(self.checked, ids, strict=True)
+        return self._replace(checked=[it if it.part.kind is Kind.BUILT_IN else it.with_id(new) for it, new in pairs])
 
 
 class Parser:
@@ -74,10 +84,17 @@ class Parser:
         self.offered = offered
         self.limits = limits
         self.guessed = guessed
-        self._rules = {name: ReplyRule(it.tool.once, it.tool.max_chars) for name, it in (offered or {}).items()}
+        tools = (offered or {}).values()
+        self._facts = {it.name: ToolFacts(it.once, it.max_chars, tuple(schema.declared)) for it, schema in tools}
         self.dialects = None if dialects is None else frozenset(dialects)
         self._parameters = None if offered is None else _parameters_of(offered)
         self._judge = Judge(offered, limits, frozenset(guessed))
+
+    @property
+    def settings(self) -> Json:
+        """What a recording must store, so that `replay` reads an output as this parser does."""
+        guess = {"guess": self.guessed} if self.guessed else {}
+        return guess if self.dialects is None else guess | {"dialects": sorted(self.dialects)}
 
     def dialect_to_teach(self, wanted: str) -> str:
         """The wanted one, unless only others are read."""
@@ -118,7 +135,7 @@ class Parser:
         """`scanned`: the message's text has been scanned already, as it arrived. `earlier`: its request's messages."""
         calls = message.calls
         if calls and len(calls) == len(message.parts) and message.ending.end is End.STOP:  # There is nothing to scan.
-            return ParsedOutput(message, self._judge.judge_all(calls), "", "", None, False, self._rules)
+            return ParsedOutput(message, self._judge.judge_all(calls), "", "", None, False, self._facts)
         own, text, thought = len(calls), message.text, message.reasoning
         refusal = "".join(part.text for part in message.parts if type(part) is Refusal) or None
         content, reasoning = "", thought
@@ -136,13 +153,13 @@ class Parser:
             calls = [call.refused(fault) for call in calls]
         checked = self._judge.judge_all(calls, content)
         if any(call.text_form for call in calls):
-            checked = _with_marked_ids(checked, from_server=message.api != "text" and not own and bool(in_text))
+            checked = _with_marked_ids(checked, from_server=message.is_from_server and not own and bool(in_text))
         has_cut = bool(in_text or (scanned and scanned.cut))  # Calls, or what the model wrote for another speaker.
         rewritten = has_cut and (not (own and in_text) or any(it.place in in_text for it in checked))
         cut = scanned.cut if scanned and rewritten else None
         shown = self._judge.judge_all(scanned.shown) if scanned and scanned.shown else ()
         calls_in = functools.partial(self._calls_in, earlier=earlier)
-        return ParsedOutput(message, checked, content, reasoning, refusal, rewritten, self._rules, shown, cut, calls_in)
+        return ParsedOutput(message, checked, content, reasoning, refusal, rewritten, self._facts, shown, cut, calls_in)
 
     def read_plainly(self, text: str, calls: list[CallPart]) -> list[Call] | None:
         """The calls of a turn that ended well, if each is valid as it stands and the text needs no scan. Else None."""
@@ -230,31 +247,3 @@ def _with_marked_ids(checked: list[CheckedCall], from_server: bool) -> list[Chec
 
 
 # Makes a reply's content fit to stand in an echo that is written anew, and so to be read again.
-
-
-CallsIn = Callable[[str], Sequence[CallPart]]
-
-
-def fit_to_echo(content: str, is_as_written: bool, has_calls: bool, calls_in: CallsIn) -> str:
-    """The content, or else a block quote of it, where it would make a call or keep the echo's own from running.
-
-    Both can happen once markup is gone: a message's header may have been all that marked a call as only shown, and
-    `<too<|eom_id|>l>` closes up into a tag.
-    """
-    if (not is_as_written and _made(calls_in(content))) or (has_calls and _hides_calls(content, calls_in)):
-        return "> " + content.strip().replace("\n", "\n> ")
-    return content
-
-
-def _hides_calls(content: str, calls_in: CallsIn) -> bool:
-    """Whether a call is read alone, but not beside the content. With narrowed dialects it may be read in neither."""
-    example = example_call()
-    return not _is_only_example(calls_in(with_calls(content, [example]))) and _is_only_example(calls_in(example))
-
-
-def _made(calls: Sequence[CallPart]) -> list[CallPart]:
-    return [call for call in calls if call.placement is not Placement.DOUBTFUL]
-
-
-def _is_only_example(calls: Sequence[CallPart]) -> bool:
-    return [(call.name, call.fault) for call in _made(calls)] == [("tool_name", None)]

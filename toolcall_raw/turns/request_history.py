@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..execution.once import OnceKey, answer_to_repeat
 from ..model.jsondata import as_dict
-from ..model.message import Message, identity
+from ..model.message import identity
 from ..model.values import Call, Result
 from ..scan.writing import mark_of
 from ..wire.codec import Codec
 from ..wire.langchain import as_plain
+from .copies import CopyFinder
 from .pairing import History, StoredCall, succeeded
 from .parser import ParsedOutput, Parser
-from .turn import Turn, with_repeats
-
-if TYPE_CHECKING:
-    from ..scan.scanner import Scanned
-    from .copies import CopyFinder
 
 
 class RequestHistory:
@@ -31,18 +27,18 @@ class RequestHistory:
     def __init__(
         self, messages: Iterable[Any], parser: Parser, before: RequestHistory | None = None, codec: Codec | None = None
     ) -> None:
-        self.text: CopyFinder = parser.copy_finder(messages, before.text if before else None)
+        self.copies: CopyFinder = parser.copy_finder(messages, before.copies if before else None)
         self._parser = parser
         self._before = before
         self._codec = codec
 
-    def turn_of(self, message: Message, in_reasoning: bool, scanned: Scanned | None = None) -> Turn:
-        """The response as a turn, which knows those of its calls that repeat one to a `once` tool."""
-        turn = Turn(self._parser.read(message, in_reasoning, scanned, self.text))
-        keys = [(call, key) for call in turn.calls if (key := self._once_key(call))]
+    def repeats_in(self, parsed: ParsedOutput) -> dict[str, Result]:
+        """By id, the answer to each call in the response that repeats an earlier one to a `once` tool."""
+        calls = [it.verdict for it in parsed.checked if isinstance(it.verdict, Call)]
+        keys = [(call, key) for call in calls if (key := self._once_key(call))]
         # Newest first, so that a call's first result stays. A dict of the keys would compare each with all the others.
         earlier = ((call, result) for call, key in keys for done, result in self.done() if done == key)
-        return with_repeats(turn, {call.id: answer_to_repeat(call, result) for call, result in earlier})
+        return {call.id: answer_to_repeat(call, result) for call, result in earlier}
 
     def done(self) -> Iterator[tuple[OnceKey, Result]]:
         """Each call to a `once` tool that has succeeded, or may have, since the user last wrote. Newest first."""
@@ -59,7 +55,7 @@ class RequestHistory:
         this, but only once an id proves that the server parses no calls. The first call may have been untagged or
         broken, and Ollama's Python SDK drops all ids.
         """
-        for each in parsed.checked if parsed.message.api != "text" else ():
+        for each in parsed.checked if parsed.message.is_from_server else ():
             if each.part.text_form and isinstance(each.verdict, Call):
                 key = identity(each.verdict)
                 if any(key in it._native_calls for it in self._pieces()):
@@ -79,7 +75,7 @@ class RequestHistory:
 
     @functools.cached_property
     def _history(self) -> History:
-        given = (as_dict(as_plain(it)) for it in self.text.messages)  # Gemini's SDK takes bare strings too.
+        given = (as_dict(as_plain(it)) for it in self.copies.messages)  # Gemini's SDK takes bare strings too.
         return History(given, self._parser.with_our_tags, codec=self._codec)
 
     @functools.cached_property

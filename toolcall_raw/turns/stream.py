@@ -14,10 +14,10 @@ from ..repair.document import preview
 from ..scan.output import Events
 from ..scan.scanner import Scanned, Scanner
 from ..wire.codec import Codec, Shape
-from ..wire.codecs import identify
+from ..wire.codecs import TEXT, identify
 from ..wire.decoder import Decoder, decode_output
 from ..wire.framing import DONE, Framing
-from .parser import Parser
+from .parser import ParsedOutput, Parser
 from .turn import Turn
 
 if TYPE_CHECKING:  # Only a program that passes a history loads the pairing.
@@ -87,7 +87,7 @@ class Stream:
         self._in_reasoning = in_reasoning
         self._limit = parser.limits.input_chars
         self._events = Events(parser.offered)
-        self._listener = _Listener(parser, in_reasoning, earlier.text if earlier else None, self._events)
+        self._listener = _Listener(parser, in_reasoning, earlier.copies if earlier else None, self._events)
         self._decoder = Decoder(self._listener)
         self._assembler = self._decoder.assembler
         self._framing: Framing | None = None
@@ -138,17 +138,19 @@ class Stream:
 
     def close(self, finish_reason: str | None = None) -> Turn:
         """End the input and judge the calls. A `finish_reason` is needed only where the chunks carry none."""
-        self._end()
-        if self._turn is None and self._too_large:
-            self._turn = Turn(self._parser.too_large(self._decoder.codec.name if self._decoder.codec else "text"))
-        elif self._turn is None:
-            if self._is_text and not self._decoder.codec:
-                self._decoder.read(self._listener.text.getvalue())
-            message = self._decoder.close(finish_reason)
-            self._turn = _turn_of(
-                message, self._parser, self._in_reasoning, self._earlier, self._listener.scan_of(message)
-            )
+        if self._turn is None:
+            parsed = self._parse(finish_reason)
+            self._turn = Turn(parsed, self._earlier.repeats_in(parsed) if self._earlier else None)
         return self._turn
+
+    def _parse(self, finish_reason: str | None = None) -> ParsedOutput:
+        self._end()
+        if self._too_large:
+            return self._parser.too_large((self._decoder.codec or TEXT).name)
+        if self._is_text and not self._decoder.codec:
+            self._decoder.read(self._listener.text.getvalue())
+        message, copies = self._decoder.close(finish_reason), self._earlier.copies if self._earlier else None
+        return self._parser.read(message, self._in_reasoning, self._listener.scan_of(message), copies)
 
     def _feed_text(self, text: str) -> None:
         if self._decoder.codec and text:
@@ -190,6 +192,8 @@ class PreviewedStream(Stream):
         self._previews: dict[int, _Previewed] = {}
         self._size = 0  # Of the input, at the last look.
 
+    parse = Stream._parse  # In place of `close`, since the loop works on the `ParsedOutput`.
+
     @property
     def is_past_a_limit(self) -> bool:
         """Whether nothing that may still come would be used."""
@@ -226,6 +230,8 @@ class WatchedStream(Stream):
         self._listener.events = None  # Nothing is displayed.
         self._decoder.codec, self._assembler.streaming, self._assembler.unfinished = codec, True, True
 
+    parse = Stream._parse
+
     def take(self, value: Any) -> None:
         self._decoder.feed_framed(value)
 
@@ -248,37 +254,23 @@ class WatchedStream(Stream):
         return self._assembler.size
 
 
-def _turn_of(
-    message: Message, parser: Parser, in_reasoning: bool, earlier: RequestHistory | None, scanned: Scanned | None = None
-) -> Turn:
-    return (
-        earlier.turn_of(message, in_reasoning, scanned)
-        if earlier
-        else Turn(parser.read(message, in_reasoning, scanned))
-    )
-
-
 def read_output(
     parser: Parser, output: Any, finish_reason: str | None, in_reasoning: bool, earlier: RequestHistory | None
-) -> Turn:
-    """Anything that `Toolbox.parse` takes."""
+) -> ParsedOutput:
+    """Reads anything that `Toolbox.parse` takes. Bytes are a whole HTTP body, which may have been streamed."""
     if isinstance(output, (bytes, bytearray, memoryview)):
-        return _read_body(parser, bytes(output), finish_reason, in_reasoning, earlier)
-    return _turn_of(decode_output(output, finish_reason), parser, in_reasoning, earlier)
+        framing = Framing()
+        values = [value for value in framing.values_in(bytes(output)) if value is not DONE]
+        is_whole = len(values) == 1 and isinstance(values[0], dict) and identify(values[0])[1] is not Shape.CHUNK
+        if framing.is_sse or not is_whole:
+            return _read_stream(Stream(parser, in_reasoning, earlier), values, finish_reason)
+        output = values[0]
+    return parser.read(decode_output(output, finish_reason), in_reasoning, None, earlier.copies if earlier else None)
 
 
-def _read_body(
-    parser: Parser, body: bytes, finish_reason: str | None, in_reasoning: bool, earlier: RequestHistory | None
-) -> Turn:
-    """A whole HTTP body, streamed or not."""
-    framing = Framing()
-    values = [value for value in (*framing.feed(body), *framing.close()) if value is not DONE]
-    is_whole = len(values) == 1 and isinstance(values[0], dict) and identify(values[0])[1] is not Shape.CHUNK
-    if is_whole and not framing.is_sse:
-        return _turn_of(decode_output(values[0], finish_reason), parser, in_reasoning, earlier)
-    stream = Stream(parser, in_reasoning, earlier)
+def _read_stream(stream: Stream, values: list[Any], finish_reason: str | None) -> ParsedOutput:
     stream._feed_values(values)
-    turn = stream.close(finish_reason)
-    if stream._decoder.codec is None and not turn.attempts:
-        raise ResponseError(f"the body is no model output: {turn.error or 'it is empty'}")
-    return turn
+    parsed = stream._parse(finish_reason)
+    if stream._decoder.codec is None and not parsed.checked:
+        raise ResponseError(f"the body is no model output: {parsed.message.ending.error or 'it is empty'}")
+    return parsed

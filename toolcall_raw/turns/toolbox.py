@@ -128,7 +128,9 @@ class Toolbox:
             return Turn(self._parser.read(decode_output(output, finish_reason), in_reasoning))
         from .stream import read_output
 
-        return read_output(self._parser, output, finish_reason, in_reasoning, self._earlier(history))
+        earlier = self._earlier(history)
+        parsed = read_output(self._parser, output, finish_reason, in_reasoning, earlier)
+        return Turn(parsed, earlier.repeats_in(parsed) if earlier else None)
 
     def _earlier(self, history: Iterable[Any] | None) -> "RequestHistory | None":
         from .request_history import RequestHistory

@@ -12,9 +12,10 @@ from ..tools.rewriting import FOR_ANTHROPIC
 from ..tools.strict_mode import STRICT_FOR_ANTHROPIC, check_anthropic_request
 from ..tools.tool import Tool, origin_of
 from .assembler import Assembler
-from .codec import Codec, Rules, Shape
+from .codec import Codec, Rules, Shape, as_text_or_blocks, for_each, is_text_or_blocks
 from .fields import (
     PDF,
+    SPEAKERS,
     arguments_as_object,
     as_id,
     as_key,
@@ -23,6 +24,7 @@ from .fields import (
     built_in_definition,
     check_role,
     find_arguments,
+    is_plain_text,
     once_each,
     result_text,
     split_blocks,
@@ -30,6 +32,7 @@ from .fields import (
     with_arguments,
     with_media,
 )
+from .mending import WRITTEN_FOR_CHAT, chat_blocks_converted, chat_message_converted
 
 FINISH_REASONS = {
     "end_turn": End.STOP,
@@ -43,30 +46,14 @@ FINISH_REASONS = {
     "server_timeout": End.CUT,
     "schema_enforcement_failed": End.CALLS_REJECTED,
 }
-RULES = Rules(
-    FINISH_REASONS,
-    outputs=((),),
-    reply_keys=("type", "tool_use_id", "content", "is_error", "status", "toolset_name"),
-    legal_name=r"[A-Za-z0-9_-]{1,128}",
-    name_rule="1 to 128 letters, digits, underscores and hyphens",
-    legal_id=r"[A-Za-z0-9_-]+",
-    ids_unique_in_history=True,
-    arguments_are_text=False,
-    closes_cut_calls=True,
-    results_in_one_message=True,
-    neighbours_are_one_turn=True,
-    rejects_empty_content=True,
-    rejects_blank_text=True,
-    roles_alternate=True,
-    has_later_system=True,
-    largest_media={"image": 10 * 2**20},
-    keeps_texts_apart=True,
-    plain_keys=("role", "content"),
-    kept_nulls=(),
-    rewrites=FOR_ANTHROPIC,
-    strict_rewrites=STRICT_FOR_ANTHROPIC,
-    check_strict_request=check_anthropic_request,
-)
+
+
+def _takes_plain(message: Json) -> bool:
+    """It takes a list of text blocks as it takes a string."""
+    blocks = list(map(as_dict, as_list(message.get("content"))))
+    is_text = blocks and all(it.get("type") == "text" and "text" in it for it in blocks)
+    return is_plain_text(message | {"content": ""} if is_text else message, SPEAKERS)
+
 
 # Blocks that only this API has, and the others that go back as they came. None of the latter waits for the app.
 _OWN_BLOCKS = ("tool_use", "tool_result", "redacted_thinking", "server_tool_use", "mcp_tool_use", "fallback")
@@ -225,6 +212,30 @@ def _settle_part(part: Part) -> Part:
     return Opaque(native, known=False) if isinstance(part, Reply) else part
 
 
+# Mending the shape of a stored message. Each function is one of the `shape_rules` below.
+
+
+def _bare_string(block: Any) -> Json | None:
+    return {"type": "text", "text": block} if isinstance(block, str) else None
+
+
+def _tool_result(block: Any) -> Json | None:
+    content = block.get("content", "") if as_dict(block).get("type") == "tool_result" else "-"
+    if content is not None and not is_text_or_blocks(content):
+        return {**block, "content": as_text_or_blocks(content)}
+    return {**block, "content": "Error"} if not content and block.get("is_error") else None
+
+
+def _speakers_name(message: Json, codec: Codec) -> list[Json] | None:
+    """The name is kept, as the start of the text."""
+    if not (name := as_text(message.get("name"))):
+        return None
+    decoded = codec.decode(message)
+    place = next((at for at, it in enumerate(decoded.parts) if isinstance(it, (Text, Attachment))), len(decoded.parts))
+    parts = (*decoded.parts[:place], Text(f"[From {name}]"), *decoded.parts[place:])
+    return codec.encode(decoded._replace(parts=parts, native=without(message, "name")))
+
+
 # Writing.
 
 
@@ -282,4 +293,35 @@ def _tool_choice(choice: str | Tool) -> Any:
     return {"type": choice} if isinstance(choice, str) else {"type": "tool", "name": choice.name}
 
 
+RULES = Rules(
+    FINISH_REASONS,
+    outputs=((),),
+    reply_keys=("type", "tool_use_id", "content", "is_error", "status", "toolset_name"),
+    legal_name=r"[A-Za-z0-9_-]{1,128}",
+    name_rule="1 to 128 letters, digits, underscores and hyphens",
+    legal_id=r"[A-Za-z0-9_-]+",
+    ids_unique_in_history=True,
+    arguments_are_text=False,
+    closes_cut_calls=True,
+    results_in_one_message=True,
+    neighbours_are_one_turn=True,
+    rejects_empty_content=True,
+    rejects_blank_text=True,
+    roles_alternate=True,
+    has_later_system=True,
+    largest_media={"image": 10 * 2**20},
+    keeps_texts_apart=True,
+    takes_plain=_takes_plain,
+    kept_nulls=(),
+    rewrites=FOR_ANTHROPIC,
+    strict_rewrites=STRICT_FOR_ANTHROPIC,
+    check_strict_request=check_anthropic_request,
+    shape_rules=(
+        ("its content is not text or a list", chat_message_converted),
+        ("a text is not in a block", for_each("content", _bare_string)),
+        (WRITTEN_FOR_CHAT, chat_blocks_converted("image_url", "file")),
+        ("a result is not text or blocks, or is an empty error", for_each("content", _tool_result)),
+        ('it has a "name"', _speakers_name),
+    ),
+)
 ANTHROPIC = Codec("anthropic", RULES, _shape, _feed, _decode, _encode, _write_tools, _tool_choice, _settle)

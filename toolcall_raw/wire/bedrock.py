@@ -7,6 +7,7 @@ import binascii
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..model import jsondata
 from ..model.jsondata import as_dict, as_list, as_text, without, without_nulls
 from ..model.message import Attachment, CallPart, End, Message, Opaque, Part, Reasoning, Reply, Text
 from ..model.values import Json, UsageError
@@ -14,7 +15,7 @@ from ..tools.rewriting import FOR_BEDROCK
 from ..tools.strict_mode import STRICT_FOR_ANTHROPIC, check_anthropic_request
 from ..tools.tool import Tool, origin_of
 from .assembler import Assembler
-from .codec import Codec, Rules, Shape
+from .codec import Codec, Rules, Shape, for_each
 from .fields import (
     PDF,
     arguments_as_object,
@@ -32,6 +33,7 @@ from .fields import (
     with_arguments,
     with_media,
 )
+from .mending import WRITTEN_FOR_CHAT, chat_blocks_converted, chat_message_converted
 
 FINISH_REASONS = {
     **dict.fromkeys(("end_turn", "stop_sequence"), End.STOP),
@@ -41,31 +43,6 @@ FINISH_REASONS = {
     "malformed_model_output": End.CUT,
     "malformed_tool_use": End.CALLS_REJECTED,
 }
-RULES = Rules(
-    FINISH_REASONS,
-    outputs=(("output", "message"), ()),
-    reply_keys=("toolResult",),
-    legal_id=r"[A-Za-z0-9_.:-]{1,64}",
-    ids_unique_in_history=True,
-    arguments_are_text=False,
-    closes_cut_calls=True,
-    results_in_one_message=True,
-    rejects_empty_content=True,
-    rejects_blank_text=True,
-    takes_users_spaces=True,
-    roles_alternate=True,
-    calls_follow_user=True,
-    calls_need_tools=True,
-    largest_media={"image": 5 * 2**20, "application": 6 * 2**20},  # 3.75 MB and 4.5 MB.
-    takes_urls=False,
-    keeps_texts_apart=True,
-    kept_nulls=(),
-    call_holders=("toolUse",),
-    rewrites=FOR_BEDROCK,
-    has_bare_root=True,
-    strict_rewrites=STRICT_FOR_ANTHROPIC,
-    check_strict_request=check_anthropic_request,
-)
 # These go back as they came. None of them waits for the app.
 OPAQUE_BLOCKS = ("video", "audio", "guardContent", "cachePoint", "searchResult", "toolAddition", "toolRemoval")
 BLOCKS = ("text", "image", "document", "toolUse", "toolResult", "reasoningContent", "citationsContent", *OPAQUE_BLOCKS)
@@ -226,6 +203,30 @@ def _settle_part(part: Part, sound: bool) -> Part:
     return part._replace(native=_with_bytes(native)) if isinstance(part, Opaque) and native else part
 
 
+# Mending the shape of a stored message. Each function is one of the `shape_rules` below.
+
+
+def _tool_result_blocks(block: Any) -> Json | None:
+    if not (result := as_dict(as_dict(block).get("toolResult"))):
+        return None
+    given = result.get("content")
+    lone = {"json": given} if isinstance(given, dict) else given
+    blocks = given if isinstance(given, list) else [] if given in (None, "") else [lone]
+    content = [_result_block(it) for it in blocks] or ([{"text": "Error"}] if result.get("status") == "error" else [])
+    return None if content == given else {**block, "toolResult": {**result, "content": content}}
+
+
+def _result_block(block: Any) -> Any:
+    if not isinstance(block, dict):
+        return {"text": result_text(block)}
+    return block if isinstance(block.get("json", {}), dict) else {"text": jsondata.dumps(block["json"])}
+
+
+def _lone_document(message: Json, codec: Codec) -> list[Json] | None:
+    keys = {key for block in as_list(message.get("content")) for key in as_dict(block)}
+    return codec.encode(codec.decode(message)) if "document" in keys and "text" not in keys else None
+
+
 # Writing.
 
 
@@ -311,4 +312,37 @@ def _tool_choice(choice: str | Tool) -> Any:
     return {choice: {}} if isinstance(choice, str) else {"tool": {"name": choice.name}}
 
 
+RULES = Rules(
+    FINISH_REASONS,
+    outputs=(("output", "message"), ()),
+    reply_keys=("toolResult",),
+    legal_id=r"[A-Za-z0-9_.:-]{1,64}",
+    ids_unique_in_history=True,
+    arguments_are_text=False,
+    closes_cut_calls=True,
+    results_in_one_message=True,
+    rejects_empty_content=True,
+    rejects_blank_text=True,
+    takes_users_spaces=True,
+    roles_alternate=True,
+    calls_follow_user=True,
+    calls_need_tools=True,
+    largest_media={"image": 5 * 2**20, "application": 6 * 2**20},  # 3.75 MB and 4.5 MB.
+    takes_urls=False,
+    keeps_texts_apart=True,
+    kept_nulls=(),
+    call_holders=("toolUse",),
+    system_field=lambda prompt: {"system": [{"text": prompt}]},
+    tools_field=lambda tools: {"toolConfig": {"tools": tools}},
+    rewrites=FOR_BEDROCK,
+    has_bare_root=True,
+    strict_rewrites=STRICT_FOR_ANTHROPIC,
+    check_strict_request=check_anthropic_request,
+    shape_rules=(
+        (WRITTEN_FOR_CHAT, chat_message_converted),
+        (WRITTEN_FOR_CHAT, chat_blocks_converted("text", "image_url", "file")),
+        ("a result is not a list of text and objects, or is an empty error", for_each("content", _tool_result_blocks)),
+        ("a document has no text beside it", _lone_document),
+    ),
+)
 BEDROCK = Codec("bedrock", RULES, _shape, _feed, _decode, _encode, _write_tools, _tool_choice, _settle, _with_bytes)

@@ -7,16 +7,19 @@ import re
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..model.jsondata import as_dict, as_list
 from ..model.message import End, Message
 from ..model.names import legal_spelling
 from ..model.values import Json
 from ..tools.rewriting import Rewrite
 from ..tools.tool import Tool
 from .assembler import Assembler
-from .fields import USUAL_TYPES
+from .fields import USUAL_TYPES, result_text
 
 CHOICES = ("auto", "any", "none")
 Path = tuple[str | int, ...]
+# Takes a message and its codec. Gives the messages that go in its place, or None if it has nothing against it.
+Mend = Callable[[Json, "Codec"], list[Json] | None]
 
 
 class Shape(enum.Enum):
@@ -41,7 +44,10 @@ class Rules(NamedTuple):
     foreign_id: str = r"(?s).{1,40}"  # Another API's id is kept only if it is so. OpenAI has rejected longer ones.
     converted_id: str = r"(?s).+"  # In a conversion, so is one of its own, which a more lenient server may have given.
     needs_ids: bool = True
-    has_item_ids: bool = False  # A message has an id of its own.
+    has_items: bool = False  # A history is a list of items, which have ids and types, and need no role.
+    has_tool_role: bool = False  # Its messages are Chat Completions', or so like them that the two may be mixed.
+    calls_in_text: bool = False  # It has no field for calls or results.
+    stores_chunks: bool = False  # Its SDK stores a stream's texts as they came, so neighbours are one text.
     ids_unique_in_history: bool = False
 
     arguments_are_text: bool = True
@@ -72,8 +78,13 @@ class Rules(NamedTuple):
     takes_urls: bool = True
     keeps_texts_apart: bool = False  # The model is shown where one text of a message ends and the next begins.
     keeps_media_in_place: bool = True
-    plain_keys: tuple[str, ...] = ()  # Those of a message of plain text, if it is written as for Chat Completions.
-    only_keys: tuple[str, ...] = ()  # It takes a message of Chat Completions as it is, if that has no other keys.
+    takes_plain: Callable[[Json], bool] = lambda message: False  # Whether it takes this unmarked message as it is.
+    shape_rules: Sequence[tuple[str, Mend]] = ()  # What it rejects in the shape of a message, each with its mend.
+    messages_key: str = "messages"  # This and the next two say where a request keeps its parts.
+    system_field: Callable[[str], Json] = lambda prompt: {"system": prompt}
+    tools_field: Callable[[list[Json]], Json] = lambda tools: {"tools": tools}
+    only_keys_of: str = ""  # It takes a message of this other API as it is, if that has only the keys below.
+    only_keys: tuple[str, ...] = ()
     kept_nulls: tuple[str, ...] | None = None  # The only keys that may go back as null, if not all may.
     call_holders: tuple[str, ...] = ()  # The keys under which a call has further fields of its own.
 
@@ -119,9 +130,42 @@ class Codec(NamedTuple):
     as_sent: Callable[[Json], Json] = _as_it_is  # From a message as JSON to one as the API's client takes it.
 
     def owns(self, message: Message) -> bool:
-        """Whether the message is in this API's form, so that it need not cross."""
-        if not (self.rules.only_keys and message.api == "openai"):
+        """Whether the message is in this API's form, so that it need not be converted."""
+        if not message.api or message.api != self.rules.only_keys_of:
             return message.api == self.name
         keys = (message.native or (message.parts[0].native if message.parts else None) or {}).keys()
         is_named = "name" in keys and message.role != "tool"
         return keys <= {*self.rules.only_keys} and not is_named and message.role != "developer"
+
+
+def for_each(key: str, change: Callable[[Any], Any]) -> Mend:
+    """Makes a rule for each item of a message's list. `change` gives None for an item that is in order."""
+
+    def mend(message: Json, codec: Codec) -> list[Json] | None:
+        items = as_list(message.get(key))
+        changed = list(map(change, items))
+        mended = [new or old for old, new in zip(items, changed, strict=True)]
+        return [{**message, key: mended}] if any(changed) else None
+
+    return mend
+
+
+def is_text_or_blocks(content: Any) -> bool:
+    return isinstance(content, str) or (isinstance(content, list) and all("type" in as_dict(it) for it in content))
+
+
+def as_text_or_blocks(content: Any, text_type: str = "text") -> Any:
+    """Data becomes JSON text. In a list that has blocks, such as an image, only the other items do."""
+    if not any("type" in as_dict(it) for it in as_list(content)):
+        return result_text(content)
+    return [it if "type" in as_dict(it) else {"type": text_type, "text": result_text(it)} for it in content]
+
+
+def must_be_text(key: str, text_type: str, told_by: str, kinds: tuple[str, ...]) -> Mend:
+    """Makes the rule that `key` holds text or blocks, in each message whose `told_by` is one of the `kinds`."""
+
+    def mend(message: Json, codec: Codec) -> list[Json] | None:
+        is_wrong = message.get(told_by) in kinds and not is_text_or_blocks(message.get(key))
+        return [{**message, key: as_text_or_blocks(message.get(key), text_type)}] if is_wrong else None
+
+    return mend

@@ -36,6 +36,13 @@ def named(api: str) -> Codec:
     return _load(api)
 
 
+def for_replies(came_in: str, wanted: str | None) -> Codec:
+    """The codec that a turn is answered in: the wanted one, or else the turn's own. Bare text gets OpenAI's."""
+    if wanted is not None:
+        return named(wanted)
+    return OPENAI if came_in == TEXT.name else named(came_in)
+
+
 @functools.cache
 def _load(api: str) -> Codec:
     """On first use, since most apps speak one API."""
@@ -60,6 +67,13 @@ def identify(data: Json) -> tuple[Codec | None, Shape | None]:
         if (shape := codec.shape(data)) not in (None, Shape.HINT):
             return codec, shape
     return None, None
+
+
+def codec_of_stream(first: Json) -> Codec | None:
+    """The codec for a stream that begins with this chunk. Ollama's errors are bare strings, with no other mark."""
+    codec = identify(first)[0]
+    is_bare_error = isinstance(first.get("error"), str) and "choices" not in first
+    return named("ollama") if codec is OPENAI and is_bare_error else codec
 
 
 def recognise(output: Any, data: Any) -> tuple[Codec, Json]:
@@ -159,21 +173,7 @@ def codec_of_message(message: Json, usual: Codec) -> Codec:
     for wanted in ((Shape.MESSAGE, Shape.RESPONSE), (Shape.HINT,)):
         if found := next((codec for codec, shape in shapes if shape in wanted), None):
             return found
-    return usual if _is_plain_for(usual, message) else OPENAI
-
-
-def _is_plain_for(codec: Codec, message: Json) -> bool:
-    """Whether that API takes this message, which bears no API's marks, as it is."""
-    content, roles = message.get("content"), ("user", "assistant", *codec.rules.system_roles)
-    types = {as_text(as_dict(block).get("type")) for block in as_list(content)}
-    is_text_blocks = types == {"text"} and all("text" in block for block in as_list(content))
-    if codec.name == "transformers":  # A template for text alone raises on a list, and any template ignores other keys.
-        return message.get("role") in roles and (isinstance(content, str) or not types <= {"text", "file"})
-    return (
-        message.keys() <= {*codec.rules.plain_keys}
-        and (message.get("role") in roles or (message.get("role") == "tool" and codec.name == "ollama"))
-        and (isinstance(content, str) or (is_text_blocks and codec.name == "anthropic"))
-    )
+    return usual if usual.rules.takes_plain(message) else OPENAI
 
 
 def codec_of_history(messages: Sequence[Json], unmarked: Codec = OPENAI) -> Codec:

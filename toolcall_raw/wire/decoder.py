@@ -49,9 +49,7 @@ class Decoder:
         if len(chunk) == 1 and isinstance(chunk.get("data"), dict):  # Mistral's SDK wraps each chunk so.
             chunk = chunk["data"]
         if self.codec is None:
-            self.codec, self.assembler.streaming = codecs.identify(chunk)[0], True
-            if isinstance(chunk.get("error"), str) and self.codec is codecs.OPENAI and "choices" not in chunk:
-                self.codec = codecs.named("ollama")  # Its errors are bare strings.
+            self.codec, self.assembler.streaming = codecs.codec_of_stream(chunk), True
         try:
             if "additional_kwargs" in chunk and (fields := langchain.fields_of(chunk)):
                 self.codec = codecs.OPENAI

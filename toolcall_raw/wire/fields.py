@@ -28,6 +28,7 @@ from ..repair.strict import decode_strict, spelling
 from ..tools.tool import Tool, origin_of
 
 ARGUMENT_KEYS = ("arguments", "args", "parameters", "params", "input")
+SPEAKERS = ("system", "user", "assistant")
 OTHER_CHOICE = Fault("ambiguous", "it came in a second version of your reply, which is not used")
 
 
@@ -148,6 +149,11 @@ def is_calls_own_id(item: Json) -> bool:
 def check_role(role: Any) -> None:
     if role not in ("assistant", "model", None):
         raise ResponseError(f"expected an assistant message, but its role is {role!r}")
+
+
+def is_plain_text(message: Json, roles: tuple[str, ...], keys: tuple[str, ...] = ("role", "content")) -> bool:
+    """Whether it is like `{"role": "user", "content": "Hi"}`, with one of those roles and no other keys."""
+    return message.keys() <= {*keys} and message.get("role") in roles and isinstance(message.get("content"), str)
 
 
 def error_in(body: Json) -> str | None:

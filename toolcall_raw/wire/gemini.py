@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..model.jsondata import as_dict, as_list, as_text, pair_surrogates, without, without_nulls
+from ..model.jsondata import as_dict, as_list, as_text, nested_in, pair_surrogates, without, without_nulls
 from ..model.message import (
     CUT_OFF,
     Attachment,
@@ -28,7 +28,7 @@ from ..model.values import Json
 from ..tools.rewriting import FOR_GEMINI
 from ..tools.tool import Tool, origin_of
 from .assembler import Assembler
-from .codec import Codec, Rules, Shape
+from .codec import Codec, Rules, Shape, for_each
 from .fields import (
     ARGUMENT_KEYS,
     OTHER_CHOICE,
@@ -44,6 +44,7 @@ from .fields import (
     usage_of,
     with_arguments,
 )
+from .mending import WRITTEN_FOR_CHAT, chat_message_converted
 
 _BLOCKED = (
     "safety", "recitation", "language", "blocklist", "prohibited_content", "spii", "model_armor", "escalation",
@@ -59,31 +60,6 @@ FINISH_REASONS = {
     **dict.fromkeys(("unexpected_tool_call", "too_many_tool_calls"), End.CALLS_REJECTED),
     "malformed_function_call": End.CALL_WITHHELD,
 }
-RULES = Rules(
-    FINISH_REASONS,
-    outputs=(("candidates", 0, "content"), ()),
-    reply_keys=("functionResponse", "function_response"),
-    own_role="model",
-    legal_name=r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}",
-    name_rule="a letter or underscore, then up to 127 letters, digits and the characters _ . : -",
-    needs_ids=False,
-    arguments_are_text=False,
-    arguments_are_optional=True,
-    calls_come_whole=True,
-    results_in_one_message=True,
-    neighbours_are_one_turn=True,
-    rejects_empty_content=True,
-    roles_alternate=True,
-    calls_follow_user=True,
-    results_need_names=True,
-    results_stand_alone=True,
-    media_types=("image/png", "image/jpeg", "image/webp", "image/heic", "image/heif", PDF),
-    media_roles=("user", "tool", "assistant"),
-    takes_urls=False,
-    kept_nulls=(),
-    call_holders=("functionCall", "function_call"),
-    rewrites=FOR_GEMINI,
-)
 
 # The fields of a part that goes back as it came. None of them waits for the app.
 OPAQUE_FIELDS = (
@@ -233,6 +209,26 @@ def _value_of(piece: Json) -> Any:
     return None if _get(piece, "nullValue") or "nullValue" in piece else ...
 
 
+# Mending the shape of a stored message. Each function is one of the `shape_rules` below.
+
+
+def _function_response(part: Any) -> Json | None:
+    """Gemini takes a `$ref` in a result for the name of an attached file."""
+    key = next((it for it in ("functionResponse", "function_response") if as_dict(as_dict(part).get(it))), None)
+    if key is None:
+        return None
+    response, has_files = part[key].get("response"), part[key].get("parts")
+    is_right = (isinstance(response, dict) and not _has_reference(response)) or (
+        has_files and isinstance(response, dict | None)
+    )
+    outcome = "error" if "error" in as_dict(response) else "output"
+    return None if is_right else {**part, key: {**part[key], "response": {outcome: result_text(response)}}}
+
+
+def _has_reference(value: Any) -> bool:
+    return any(isinstance(as_dict(it).get("$ref"), str) for it in nested_in(value))
+
+
 # Writing.
 
 
@@ -283,6 +279,38 @@ def _tool_choice(choice: str | Tool) -> Any:
     return {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": [choice.name]}}
 
 
+RULES = Rules(
+    FINISH_REASONS,
+    outputs=(("candidates", 0, "content"), ()),
+    reply_keys=("functionResponse", "function_response"),
+    own_role="model",
+    legal_name=r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}",
+    name_rule="a letter or underscore, then up to 127 letters, digits and the characters _ . : -",
+    needs_ids=False,
+    arguments_are_text=False,
+    arguments_are_optional=True,
+    calls_come_whole=True,
+    results_in_one_message=True,
+    neighbours_are_one_turn=True,
+    rejects_empty_content=True,
+    roles_alternate=True,
+    calls_follow_user=True,
+    results_need_names=True,
+    results_stand_alone=True,
+    media_types=("image/png", "image/jpeg", "image/webp", "image/heic", "image/heif", PDF),
+    media_roles=("user", "tool", "assistant"),
+    takes_urls=False,
+    kept_nulls=(),
+    call_holders=("functionCall", "function_call"),
+    stores_chunks=True,
+    messages_key="contents",
+    system_field=lambda prompt: {"systemInstruction": {"parts": [{"text": prompt}]}},
+    rewrites=FOR_GEMINI,
+    shape_rules=(
+        (WRITTEN_FOR_CHAT, chat_message_converted),
+        ('a result is not an object, or has a "$ref"', for_each("parts", _function_response)),
+    ),
+)
 GEMINI = Codec("gemini", RULES, _shape, _feed, _decode, _encode, _write_tools, _tool_choice, _settle)
 
 

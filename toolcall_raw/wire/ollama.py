@@ -15,14 +15,14 @@ from .assembler import Assembler
 from .codec import Codec, Rules, Shape
 from .fields import (
     ARGUMENT_KEYS,
-    arguments_as_object,
+    SPEAKERS,
     as_word,
     attachment,
     built_in_definition,
     check_role,
     flagged,
+    is_plain_text,
     usage_of,
-    with_arguments,
 )
 
 _TYPES = {"/9j/": "image/jpeg", "UklG": "image/webp", "R0lG": "image/gif"}  # By their first bytes, in base64.
@@ -40,7 +40,8 @@ RULES = Rules(
     media_roles=("user", "tool", "assistant", "system"),
     takes_urls=False,
     keeps_media_in_place=False,
-    plain_keys=("role", "content"),
+    has_tool_role=True,
+    takes_plain=lambda message: is_plain_text(message, (*SPEAKERS, "tool")),
     call_holders=("function",),
     rewrites=FOR_OLLAMA,
     has_bare_root=True,
@@ -95,7 +96,7 @@ def _encode(message: Message) -> list[Json]:
     if replies := [part for part in message.parts if isinstance(part, Reply)]:
         return list(map(_write_reply, replies))
     text = message._replace(parts=tuple(part for part in message.parts if not isinstance(part, Attachment)))
-    written = openai.encode(text, _write_call)
+    written = openai.encode(text, _write_call, has_legacy_form=False)
     written[0] = _images(message.parts) | written[0]
     return [it if "content" in it and it["content"] is not None else {**it, "content": ""} for it in written]
 
@@ -106,15 +107,8 @@ def _images(parts: Sequence[Part]) -> Json:
 
 
 def _write_call(call: CallPart) -> Json:
-    native = call.native or {}
-    function = with_arguments(
-        {**as_dict(native.get("function")), "name": call.name}, "arguments", arguments_as_object(call)
-    )
-    return {
-        **without(native, "id", "name", *ARGUMENT_KEYS),
-        **({"id": call.id} if call.id else {}),
-        "function": function,
-    }
+    kept = without(call.native or {}, "id", "name", *ARGUMENT_KEYS)
+    return kept | ({"id": call.id} if call.id else {}) | {"function": openai.function_with_object(call)}
 
 
 def _write_reply(reply: Reply) -> Json:

@@ -25,12 +25,13 @@ from ..tools.rewriting import FOR_OPENAI
 from ..tools.strict_mode import STRICT_FOR_OPENAI
 from ..tools.tool import Tool, origin_of
 from .assembler import Assembler
-from .codec import Codec, Rules, Shape
+from .codec import Codec, Rules, Shape, must_be_text
 from .fields import (
     ARGUMENT_KEYS,
     FILE_NAME,
     OTHER_CHOICE,
     PDF,
+    arguments_as_object,
     arguments_as_text,
     as_id,
     as_key,
@@ -44,6 +45,7 @@ from .fields import (
     flagged,
     from_url,
     is_flagged,
+    is_plain_text,
     refused_call,
     result_text,
     split_blocks,
@@ -60,17 +62,6 @@ FINISH_REASONS = {
     **dict.fromkeys(("null", "none"), End.UNFINISHED),
     "error": End.FAILURE,
 }
-RULES = Rules(
-    FINISH_REASONS,
-    outputs=(("choices", 0, "message"), ("message",), ()),
-    reply_keys=("role", "content", "tool_call_id", "tool_call_ids", "name", "tool_name"),
-    converted_id=r"(?s).{1,40}",
-    rejects_empty_call_list=True,
-    system_roles=("system", "developer"),
-    call_holders=("function", "custom"),
-    rewrites=FOR_OPENAI,
-    strict_rewrites=STRICT_FOR_OPENAI,
-)
 
 _USUAL_KEYS = frozenset({"role", "content", "tool_calls"})
 _MESSAGE_KEYS = frozenset({*_USUAL_KEYS, "function_call", "reasoning_content", "refusal"})
@@ -84,7 +75,9 @@ _RESULT_ROLES = ("tool", "function", "ipython")
 
 
 def is_usual(output: Json) -> bool:
-    """A quick yes for an assistant message that holds function calls, and no key that says more."""
+    """A quick yes for an assistant message that holds only text, or function calls and no key that says more."""
+    if "tool_calls" not in output:
+        return is_plain_text(output, ("assistant",))
     try:
         for call in (calls := output["tool_calls"]):
             if call["type"] != "function" or "id" not in call:
@@ -385,6 +378,31 @@ def _join_run(run: list[Json]) -> Json:
     return merged | {key: "".join(as_text(item.get(key)) for item in run) for key in texts}
 
 
+# Mending the shape of a stored message. Each function is one of the `shape_rules` below.
+
+
+def _flat_call(message: Json, codec: Codec) -> list[Json] | None:
+    calls = map(as_dict, as_list(message.get("tool_calls")))
+    is_flat = any("name" in it and "function" not in it and "custom" not in it for it in calls)
+    return codec.encode(codec.decode(message)) if is_flat and message.get("role") == "assistant" else None
+
+
+def _null_content(message: Json, codec: Codec) -> list[Json] | None:
+    """The message goes, unless it has more to say, such as its reasoning."""
+    stand_ins = ("tool_calls", "function_call", "refusal", "audio")
+    if message.get("role") != "assistant" or message.get("content") is not None or any(map(message.get, stand_ins)):
+        return None
+    return [{**message, "content": ""}] if any(without(message, "role").values()) else []
+
+
+def _media_in_result(message: Json, codec: Codec) -> list[Json] | None:
+    reply = codec.decode(message).parts[0] if message.get("role") == "tool" else None
+    if not (isinstance(reply, Reply) and reply.media):
+        return None
+    label = Text(f"[Attached to the result of the call {reply.id}]")
+    return [{**message, "content": reply.text}, *codec.encode(Message("user", (label, *reply.media)))]
+
+
 # Writing.
 
 
@@ -396,6 +414,12 @@ def _write_call(call: CallPart) -> Json:
     }
     kept = without(native, "function", "custom", "name", *ARGUMENT_KEYS)
     return {"id": call.id, **kept} | {"id": call.id, "type": kind, kind: inner}
+
+
+def function_with_object(call: CallPart) -> Json:
+    """A call's `function` for Ollama and chat templates, which take `arguments` as an object."""
+    function = {**as_dict(as_dict(call.native).get("function")), "name": call.name}
+    return with_arguments(function, "arguments", arguments_as_object(call))
 
 
 def write_reply(reply: Reply) -> Json:
@@ -412,6 +436,7 @@ def encode(
     message: Message,
     write_call: Callable[[CallPart], Json] = _write_call,
     write_result: Callable[[Reply], Json] = write_reply,
+    has_legacy_form: bool = True,
 ) -> list[Json]:
     if replies := [part for part in message.parts if isinstance(part, Reply)]:
         media = carried(replies)
@@ -421,7 +446,7 @@ def encode(
     content = _write_content(message, native.get("content"))
     if content is not None or "content" in native or not native:
         written["content"] = content
-    if len(calls) == 1 and calls[0].kind is Kind.LEGACY and not calls[0].id and message.api != "ollama":
+    if len(calls) == 1 and calls[0].kind is Kind.LEGACY and not calls[0].id and has_legacy_form:
         legacy = with_arguments(calls[0].native or {}, "arguments", arguments_as_text(calls[0]))
         return [without(written, "tool_calls") | {"function_call": {**legacy, "name": calls[0].name}}]
     if native.get("function_call") and not any(
@@ -481,7 +506,35 @@ def _tool_choice(choice: str | Tool) -> Any:
     return {"type": kind, kind: {"name": choice.name}}
 
 
-OPENAI = Codec("openai", RULES, _shape, _feed, decode, encode, _write_tools, _tool_choice, _settle)
+RULES = Rules(
+    FINISH_REASONS,
+    outputs=(("choices", 0, "message"), ("message",), ()),
+    reply_keys=("role", "content", "tool_call_id", "tool_call_ids", "name", "tool_name"),
+    converted_id=r"(?s).{1,40}",
+    has_tool_role=True,
+    rejects_empty_call_list=True,
+    system_roles=("system", "developer"),
+    call_holders=("function", "custom"),
+    rewrites=FOR_OPENAI,
+    strict_rewrites=STRICT_FOR_OPENAI,
+    shape_rules=(
+        ('a call has no "function" around its name and arguments', _flat_call),
+        ("its content is not text", must_be_text("content", "text", "role", ("system", "user", "tool"))),
+        ("the model's message has neither content nor a call", _null_content),
+        ("a result holds a file, which only a user message can", _media_in_result),
+    ),
+)
+OPENAI = Codec(
+    "openai",
+    RULES,
+    _shape,
+    _feed,
+    decode,
+    encode,
+    _write_tools,
+    _tool_choice,
+    _settle,
+)
 
 
 # Mistral's API: Chat Completions under stricter rules. Its responses are read by OpenAI's codec.
@@ -489,7 +542,8 @@ OPENAI = Codec("openai", RULES, _shape, _feed, decode, encode, _write_tools, _to
 
 MISTRAL = OPENAI._replace(
     name="mistral",
-    rules=RULES._replace(
+    rules=OPENAI.rules._replace(
+        only_keys_of="openai",
         legal_id=r"[A-Za-z0-9]{9}",
         rejects_empty_content=True,
         model_follows_results=True,

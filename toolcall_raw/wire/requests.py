@@ -11,7 +11,6 @@ from ..tools.tool import Tool, origin_of
 from .codec import Codec
 from .fields import text_of
 
-_MESSAGE_KEYS = {"responses": "input", "gemini": "contents"}
 _SYSTEM_KEYS = ("system", "systemInstruction", "system_instruction", "instructions")
 _TOOL_KEYS = ("tools", "functions", "toolConfig")
 NAMING_KEYS = (*_TOOL_KEYS, "tool_choice", "tool_config", "function_call", "tool_calls")  # Tools' names stand there.
@@ -21,10 +20,6 @@ _PATHS = {"/chat/completions": "openai", "/responses": "responses", "/v1/message
 def api_at(path: str) -> str | None:
     """The API that is served at a URL's path, of those that the gateway speaks."""
     return next((api for end, api in _PATHS.items() if path.rstrip("/").endswith(end)), None)
-
-
-def messages_key(api: str) -> str:
-    return _MESSAGE_KEYS.get(api, "messages")
 
 
 def is_request(body: Json) -> bool:
@@ -60,13 +55,7 @@ def recorded_request(codec: Codec, messages: list[Json], tools: Iterable[Tool]) 
 
 
 def as_request(codec: Codec, messages: list[Json], system: str | None, tools: list[Json]) -> Json:
-    request: Json = {messages_key(codec.name): messages}
-    if system:
-        forms: dict[str, Json] = {
-            "gemini": {"systemInstruction": {"parts": [{"text": system}]}},
-            "bedrock": {"system": [{"text": system}]},
-        }
-        request |= forms.get(codec.name) or {"system": system}
-    if tools:
-        request |= {"toolConfig": {"tools": tools}} if codec.name == "bedrock" else {"tools": tools}
-    return request
+    """A request's body, with each of the three where that API keeps it."""
+    rules = codec.rules
+    request = {rules.messages_key: messages} | (rules.system_field(system) if system else {})
+    return request | rules.tools_field(tools) if tools else request

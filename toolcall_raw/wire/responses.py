@@ -28,9 +28,10 @@ from ..tools.strict_mode import STRICT_FOR_OPENAI
 from ..tools.tool import Tool, origin_of
 from . import responses_items as items
 from .assembler import Assembler
-from .codec import Codec, Rules, Shape
+from .codec import Codec, Rules, Shape, for_each, must_be_text
 from .fields import (
     PDF,
+    SPEAKERS,
     arguments_as_text,
     as_id,
     as_key,
@@ -41,6 +42,7 @@ from .fields import (
     from_url,
     is_calls_own_id,
     is_flagged,
+    is_plain_text,
     once_each,
     result_text,
     split_blocks,
@@ -48,6 +50,7 @@ from .fields import (
     usage_of,
     with_arguments,
 )
+from .mending import WRITTEN_FOR_CHAT, chat_blocks_converted
 from .openai import custom_definition, function_definition
 
 # A response's status, and the reasons that it gives for being incomplete.
@@ -59,22 +62,6 @@ FINISH_REASONS = {
     "failed": End.FAILURE,
     **dict.fromkeys(("cancelled", "max_messages", "steered", "reasoning_deadline_exceeded"), End.CUT),
 }
-RULES = Rules(
-    FINISH_REASONS,
-    outputs=(("output",), ()),
-    reply_keys=("type", "id", "call_id", "approval_request_id", "output", "status", "name", "namespace", "caller"),
-    legal_id=r"(?s).{1,64}",
-    has_item_ids=True,
-    calls_come_whole=True,
-    results_follow_calls=False,
-    neighbours_are_one_turn=True,
-    system_roles=("system", "developer"),
-    keeps_texts_apart=True,
-    plain_keys=("role", "content", "type", "id", "status", "phase"),
-    kept_nulls=("result", "code", "outputs"),
-    rewrites=FOR_OPENAI,
-    strict_rewrites=STRICT_FOR_OPENAI,
-)
 
 # For each event that adds to an item: the item's type, and the kind of part.
 DELTAS: dict[str, tuple[str, Any]] = {
@@ -90,6 +77,7 @@ ARGUMENTS_DONE = {
     "response.custom_tool_call_input.done": "custom_tool_call",
 }
 _OWN_PARTS = ("input_text", "input_image", "input_file", "output_text")
+_MESSAGE_KEYS = ("role", "content", "type", "id", "status", "phase")
 ITEM_EVENTS = ("response.output_item.added", "response.output_item.done")
 END_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 # These say nothing that the item's `done` event does not say again.
@@ -261,6 +249,25 @@ def _settle(message: Message) -> Message:
     return message._replace(parts=parts, ending=ending)
 
 
+# Mending the shape of a stored message. Each function is one of the `shape_rules` below.
+
+
+def _item_id(item: Json, codec: Codec) -> list[Json] | None:
+    return [without(item, "id")] if is_calls_own_id(item) else None
+
+
+def _null_status(item: Json, codec: Codec) -> list[Json] | None:
+    return [without(item, "status")] if item.get("status", "") is None else None
+
+
+def _text_types(item: Json, codec: Codec) -> list[Json] | None:
+    right = "output_text" if item.get("role") == "assistant" else "input_text"
+    wrong = [it for it in ("text", "input_text", "output_text") if it != right and "role" in item]
+    return for_each("content", lambda it: it | {"type": right} if as_dict(it).get("type") in wrong else None)(
+        item, codec
+    )
+
+
 # Writing.
 
 
@@ -367,4 +374,28 @@ def _tool_choice(choice: str | Tool) -> Any:
     return {"type": "function" if choice.custom_format is None else "custom", "name": name}
 
 
+RULES = Rules(
+    FINISH_REASONS,
+    outputs=(("output",), ()),
+    reply_keys=("type", "id", "call_id", "approval_request_id", "output", "status", "name", "namespace", "caller"),
+    legal_id=r"(?s).{1,64}",
+    has_items=True,
+    calls_come_whole=True,
+    results_follow_calls=False,
+    neighbours_are_one_turn=True,
+    system_roles=("system", "developer"),
+    keeps_texts_apart=True,
+    takes_plain=lambda message: is_plain_text(message, (*SPEAKERS, "developer"), _MESSAGE_KEYS),
+    messages_key="input",
+    kept_nulls=("result", "code", "outputs"),
+    rewrites=FOR_OPENAI,
+    strict_rewrites=STRICT_FOR_OPENAI,
+    shape_rules=(
+        ('the item\'s "id" is the id of its call', _item_id),
+        ('its "status" is null', _null_status),
+        ("a text has the type for another role or API", _text_types),
+        (WRITTEN_FOR_CHAT, chat_blocks_converted("image_url", "file")),
+        ("its output is not text", must_be_text("output", "input_text", "type", ("function_call_output",))),
+    ),
+)
 RESPONSES = Codec("responses", RULES, _shape, _feed, _decode, _encode, _write_tools, _tool_choice, _settle)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..model.jsondata import as_dict, as_list, without
 from ..model.message import CUT_OFF, CallPart, Message, Opaque, Reply, Text, marked
-from ..model.values import Json, UsageError
+from ..model.values import Json, UsageError, check_is_list
 from . import codecs
 from .assembler import OutputReport
 from .codec import Codec, Path, Shape
@@ -17,7 +17,6 @@ from .langchain import as_plain
 from .openai import has_no_other_marks
 from .outgoing import kept_apart, portable
 
-_KIN = {"openai", "ollama", "mistral", "transformers"}
 _ROLES = frozenset({"system", "developer", "user", "assistant", "model", "tool", "function", "ipython"})
 SYSTEM_ROLES = ("system", "developer")
 _OTHER_CALL_PARTS = ("tool_call", "tool-call", "tool_call_response")
@@ -40,8 +39,7 @@ class StoredMessages(NamedTuple):
 
 def read_history(messages: Iterable[Any], codec: Codec | None = None, mixed: bool = False) -> StoredMessages:
     """`mixed`: each message is read by its own API's codec, and `codec` is only for a history with no API's marks."""
-    if isinstance(messages, (str, bytes, dict)) or not isinstance(messages, Iterable):
-        raise UsageError(f"expected a list of messages, not a {type(messages).__name__}")
+    check_is_list(messages)
     given, odd = [it if type(it) is dict and "type" not in it else as_plain(it) for it in messages], []
     for index, message in enumerate(given):
         if not isinstance(message, dict):
@@ -63,7 +61,7 @@ def check_readable(given: list[Json], messages: list[Message]) -> None:
             raise UsageError(f"message {index} {cause}")
         if not message.parts and not isinstance(content, str | list | None):
             raise UsageError(f"message {index} has content of the type {type(content).__name__}, not text or a list")
-        if message.role not in _ROLES and message.api != "responses":
+        if message.role not in _ROLES and not codecs.named(message.api).rules.has_items:
             raise UsageError(f"message {index} has the role {message.role[:40]!r}, which no API takes")
 
 
@@ -77,14 +75,15 @@ def bears_marks_of(given: list[Json], codec: Codec) -> bool:
 
 
 def other_api(given: Json, codec: Codec) -> str | None:
-    """The API of a message that this one would reject for its form."""
-    if codec is codecs.OPENAI and has_no_other_marks(given):
+    """The name of the API whose form the message is in, if this one would reject it for that."""
+    has_tool_role = codec.rules.has_tool_role
+    if has_tool_role and has_no_other_marks(given):
         return None
     has_parts = isinstance(given.get("content", given.get("parts")), list)
-    if given.get("role") == "tool" and not has_parts and codec.name not in _KIN:
-        return codecs.OPENAI.name  # Even with no id, only these have such a message.
+    if given.get("role") == "tool" and not (has_parts or has_tool_role):
+        return codecs.OPENAI.name  # That role tells, even with no id.
     other = codecs.codec_of_message(given, codec) if is_foreign(given, codec) else codec
-    return other.name if other is not codec and not {other.name, codec.name} <= _KIN else None
+    return None if other is codec or (has_tool_role and other.rules.has_tool_role) else other.name
 
 
 def _with_servers_results(messages: list[Message]) -> list[Message]:
@@ -107,7 +106,7 @@ def as_one_output(messages: list[Message], codec: Codec, finish_reason: str | No
     output = messages[-1]
     if len(messages) > 1:
         output = output._replace(parts=tuple(part for message in messages for part in message.parts))
-    if len(output.parts) > 1 and output.api != "gemini":  # Gemini's SDK stores a stream's chunks as they came.
+    if len(output.parts) > 1 and not codecs.named(output.api).rules.stores_chunks:
         output = output._replace(parts=kept_apart(output.parts, by_media=False))
     if finish_reason or output.ending.reason:
         report = OutputReport()
@@ -147,9 +146,7 @@ def with_other_result(message: Message, reply: Reply, call: CallPart, text: str)
 
 def with_item_type(message: Json, codec: Codec) -> Json:
     """OpenAI takes an assistant's message in Responses without its type, but llama.cpp does not."""
-    return (
-        {"type": "message", **message} if codec.name == "responses" and message.get("role") == "assistant" else message
-    )
+    return {"type": "message", **message} if codec.rules.has_items and message.get("role") == "assistant" else message
 
 
 def is_servers_work(part: Opaque) -> bool:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..model import jsondata
@@ -15,6 +15,7 @@ from ..model.jsondata import to_json, without
 from ..model.message import IN_THIS_FORM, CallPart, Message, Placement, Reply, Text
 from ..model.values import Json, Limits, UsageError
 from ..tools.tool import Tool
+from .codec import Codec
 from .fields import arguments_as_object, carried, flagged, is_flagged
 from .openai import OPENAI, function_definition
 
@@ -36,6 +37,8 @@ _AFTER_ERRORS = (
     "Correct the call and send it again. If you need no tool for this, answer my question in plain text instead."
 )
 _FORM = "The form is: {}"
+_EXAMPLE = CallPart("tool_name", {"parameter": "value"})
+Parameters = Mapping[str, Collection[str]]  # Each tool's name, with the names of its parameters.
 REMINDER = "Give your answer by calling the tool {}, not in plain text."
 RESULT = r"(?s)<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|sponse)>|\Z)"
 _SPELT_OUT = re.compile(r"(?i)\\u00(?:0[89acd]|2f|7c|65)")  # Written any other way, the judge might refuse the value.
@@ -128,29 +131,49 @@ def is_reminder(text: str) -> bool:
     return re.fullmatch(re.escape(REMINDER).replace(r"\{\}", r"\S+"), text) is not None
 
 
-def _encode(message: Message, with_ids: bool = False) -> list[Json]:
+def _encode(tools: Parameters, with_ids: bool, message: Message) -> list[Json]:
     if replies := [part for part in message.parts if isinstance(part, Reply)]:
         return OPENAI.encode(results_as_text(replies, "tool"))
     if message.role != "assistant":
         return OPENAI.encode(message)
-    calls = [call_as_text(call, "tool", with_ids) for call in message.calls]
-    return [{"role": message.role, "content": with_calls(message.text, calls)}]
+    content = with_calls(message.text, (call_as_text(it, "tool", with_ids) for it in message.calls), tools)
+    return [{"role": message.role, "content": content}]
 
 
-def with_calls(said: str, calls: Sequence[str]) -> str:
-    """The text and then the calls. They come first if the text would hide them, as by leaving a fence open."""
-    is_quote = all(line.startswith(">") for line in said.split("\n"))  # It may be quoted because it hides calls.
-    is_hiding = any(calls) and said and (is_quote or not _is_made_after(said))
-    return "\n".join(filter(None, (*calls, said) if is_hiding else (said, *calls)))
+def with_calls(said: str, calls: Iterable[str], tools: Parameters) -> str:
+    """Joins a message's text and its calls, so that reading the whole again finds those calls and no others.
+
+    The calls usually follow the text. They come first if the text would hide them, as by leaving a fence open. If it
+    would spoil them there too, as a stray `</think>` does, the text becomes a block quote.
+    """
+    written = "\n".join(filter(None, calls))
+    if not (said and written):
+        return said or written
+    if all(line.startswith(">") for line in said.split("\n")):  # It may have been quoted because it hides calls.
+        return f"{written}\n{said}"
+    if _reads_one_more_call(f"{said}\n{example_call()}", said, tools):
+        return f"{said}\n{written}"
+    is_harmless = _reads_one_more_call(f"{example_call()}\n{said}", said, tools)
+    return f"{written}\n{said if is_harmless else block_quote(said)}"
 
 
-def _is_made_after(said: str) -> bool:
+def _reads_one_more_call(with_example: str, said: str, tools: Parameters) -> bool:
+    """Whether the example is read as a call beside `said`, and turns nothing in `said` into one."""
     from ..scan.scanner import Scanner
     from ..scan.starts import Starts, grammar_for
 
-    offered = {"tool_name": ["parameter"]}
-    calls = Scanner(Starts(grammar_for(None), offered), offered, Limits()).close(f"{said}\n{example_call()}").calls
-    return any(it.name == "tool_name" and not it.fault and it.placement is Placement.TAGGED for it in calls)
+    def made_in(text: str) -> list[CallPart]:
+        found = Scanner(Starts(grammar_for(None), offered), offered, Limits()).close(text).calls
+        return [it for it in found if it.placement is not Placement.DOUBTFUL]
+
+    offered = {**tools, _EXAMPLE.name: _EXAMPLE.arguments}
+    made = made_in(with_example)
+    others = [it for it in made if (it.name, it.fault, it.placement) != (_EXAMPLE.name, None, Placement.TAGGED)]
+    return len(made) == len(others) + 1 and (not others or len(others) == len(made_in(said)))
+
+
+def block_quote(text: str) -> str:
+    return "> " + text.strip().replace("\n", "\n> ")
 
 
 def call_as_text(call: CallPart, dialect: str, with_id: bool = False) -> str:
@@ -192,7 +215,7 @@ def _is_doubted(call: CallPart | None) -> bool:
 
 
 def example_call(dialect: str = "tool") -> str:
-    return call_as_text(CallPart("tool_name", {"parameter": "value"}), dialect)
+    return call_as_text(_EXAMPLE, dialect)
 
 
 def _write_reply(reply: Reply) -> str:
@@ -208,11 +231,21 @@ def _tool_choice(choice: str | Tool) -> Any:
 
 
 RULES = OPENAI.rules._replace(
+    calls_in_text=True,
+    has_tool_role=False,
     system_roles=("system",),
+    shape_rules=(),
     legal_name=r"[^\s<>\"\ud800-\udfff]{1,128}",
     name_rule="1 to 128 characters, with no space, quote or angle bracket",
     rewrites=(),
     strict_rewrites=(),
 )
-TEXT = OPENAI._replace(name="text", rules=RULES, encode=_encode, tool_choice=_tool_choice)
-WITH_IDS = TEXT._replace(encode=functools.partial(_encode, with_ids=True))
+
+
+def codec_for(tools: Parameters, with_ids: bool = False) -> Codec:
+    """The codec for a toolbox. It must know the tools, since a name such as `purge(` in a text can hide a call."""
+    encode = functools.partial(_encode, tools, with_ids)
+    return OPENAI._replace(name="text", rules=RULES, encode=encode, tool_choice=_tool_choice)
+
+
+TEXT = codec_for({})

@@ -8,14 +8,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..model.jsondata import as_dict, as_list, without
+from ..model.jsondata import as_dict, as_list, as_text, without
 from ..model.message import CallPart, Message, Reply
 from ..model.values import Json, UsageError
 from ..tools.rewriting import FOR_TEMPLATES
 from ..tools.tool import Tool
 from . import openai, text
-from .codec import Codec
-from .fields import ARGUMENT_KEYS, PDF, USUAL_TYPES, arguments_as_object, built_in_definition, with_arguments
+from .codec import Codec, must_be_text
+from .fields import ARGUMENT_KEYS, PDF, SPEAKERS, USUAL_TYPES, built_in_definition
+
+
+def _takes_plain(message: Json) -> bool:
+    """A template for text alone raises on a list of texts, and any template ignores keys that it does not know."""
+    types = {as_text(as_dict(block).get("type")) for block in as_list(message.get("content"))}
+    return message.get("role") in SPEAKERS and (
+        isinstance(message.get("content"), str) or not types <= {"text", "file"}
+    )
+
 
 RULES = openai.RULES._replace(
     legal_name=text.RULES.legal_name,
@@ -26,6 +35,8 @@ RULES = openai.RULES._replace(
     shows_reasoning=True,
     system_roles=("system",),
     media_types=tuple(it for it in USUAL_TYPES if it != PDF),
+    takes_plain=_takes_plain,
+    shape_rules=[("its content is not text", must_be_text("content", "text", "role", ("system", "user")))],
     rewrites=FOR_TEMPLATES,
     strict_rewrites=(),
 )
@@ -54,11 +65,8 @@ def _encode(message: Message) -> list[Json]:
 
 
 def _write_call(call: CallPart) -> Json:
-    native = call.native or {}
-    function = with_arguments(
-        {**as_dict(native.get("function")), "name": call.name}, "arguments", arguments_as_object(call)
-    )
-    return {**without(native, "name", *ARGUMENT_KEYS), "id": call.id, "type": "function", "function": function}
+    kept = without(call.native or {}, "name", *ARGUMENT_KEYS)
+    return kept | {"id": call.id, "type": "function", "function": openai.function_with_object(call)}
 
 
 def _write_reply(reply: Reply) -> Json:

@@ -24,6 +24,7 @@ _ROLES = {
 
 class Messages(Protocol):
     codec, format_paths = ANTHROPIC, (("output_config", "format"), ("output_format",))
+    adds_version, key_header = True, "x-api-key"
 
     def with_prompt(self, request: Json, prompt: str) -> Json:
         given = request.get("system") or []

@@ -12,7 +12,7 @@ from ...model.values import Json
 from ...tools.schema import map_children
 from ...tools.tool import Tool
 from ..codecs import end_of
-from ..fields import as_key, error_in, text_of
+from ..fields import as_key, error_in
 from ..framing import DONE
 from ..ollama import OLLAMA
 from ..openai import OPENAI
@@ -25,12 +25,10 @@ _ENDING_KEYS = ("finish_reason", "native_finish_reason", "error", "usage")
 
 class Chat(Protocol):
     codec, has_blocks, format_paths = OPENAI, False, (("response_format",),)
+    can_emulate = can_constrain = True
 
     def why_left_alone(self, request: Json) -> str | None:
         return None if request.get("n") in (None, 1) else "it asks for several answers"
-
-    def with_prompt(self, request: Json, prompt: str) -> Json:
-        return self.with_history(request, with_one_system_message(self.history_in(request), prompt))
 
     def new_head(self, model: Any) -> Json:
         return {"id": f"chatcmpl-{new_id()}", "object": "chat.completion", "created": int(time.time()), "model": model}
@@ -159,14 +157,6 @@ def _chunk(head: Json, delta: Json, reason: str | None = None) -> Json:
     }
 
 
-def with_one_system_message(history: list[Json], prompt: str) -> list[Json]:
-    """Many chat templates take one system message, and only as the first."""
-    is_system = [as_dict(it).get("role") in OPENAI.rules.system_roles for it in history]
-    texts = [*(text_of(it.get("content")) for it, taken in zip(history, is_system, strict=True) if taken), prompt]
-    system = [{"role": "system", "content": "\n\n".join(filter(None, texts))}] if any(texts) else []
-    return system + [it for it, taken in zip(history, is_system, strict=True) if not taken]
-
-
 def constrained(request: Json, tool: Tool) -> Json:
     """A request whose answer can only be that tool's arguments."""
     schema = {"name": tool.name, "schema": _loosened({"type": "object", **(tool.parameters or {})})}
@@ -186,10 +176,7 @@ _LINE_HEAD = ("model", "created_at")
 
 class Ollama(Protocol):
     codec, has_blocks, format_paths = OLLAMA, False, (("format",),)
-    content_type, in_lines = b"application/x-ndjson", True
-
-    def with_prompt(self, request: Json, prompt: str) -> Json:
-        return self.with_history(request, with_one_system_message(self.history_in(request), prompt))
+    content_type, in_lines, can_emulate = b"application/x-ndjson", True, True
 
     def error_body(self, status: int, message: str) -> Json:
         return {"error": message}

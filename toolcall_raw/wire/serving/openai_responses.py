@@ -28,7 +28,7 @@ _ARGUMENT_DELTAS = tuple(event.replace(".done", ".delta") for event in ARGUMENTS
 
 
 class Responses(Protocol):
-    codec, format_paths = RESPONSES, (("text", "format"),)
+    codec, format_paths, stores_responses = RESPONSES, (("text", "format"),), True
 
     def why_left_alone(self, request: Json) -> str | None:
         return next((f"it has {key}" for key in _SERVER_STATE if request.get(key)), None)

@@ -13,9 +13,8 @@ from ...model.jsondata import as_dict, as_list, as_text, without
 from ...model.message import CallPart, Message, RequestRules, Text
 from ...model.values import Json
 from ..codec import Codec
-from ..fields import error_in
+from ..fields import error_in, text_of
 from ..framing import DONE, Frame, Framing, Unreadable, frame_of, load_event
-from ..requests import messages_key
 
 TextEdit = Callable[[str], str]
 Numbering = Callable[[object], int]
@@ -62,6 +61,11 @@ class Protocol(abc.ABC):
     content_type: ClassVar[bytes] = b"text/event-stream"
     in_lines: ClassVar[bool] = False  # It streams NDJSON, and does so unless it is told not to.
     has_blocks: ClassVar[bool] = True
+    can_emulate: ClassVar[bool] = False  # `emulate` applies to it.
+    can_constrain: ClassVar[bool] = False  # A last try can be held to a tool's schema, with `constrained`.
+    stores_responses: ClassVar[bool] = False  # A later request may go on from a response's id.
+    adds_version: ClassVar[bool] = False  # Its clients add /v1 to any base URL.
+    key_header: ClassVar[str] = ""  # Where its clients send their key, if not as a bearer token.
     format_paths: ClassVar[tuple[tuple[str, ...], ...]]  # Where a request asks for an answer in JSON.
 
     # Requests.
@@ -74,11 +78,11 @@ class Protocol(abc.ABC):
         return as_list(request.get("tools"))
 
     def history_in(self, request: Json) -> list[Json]:
-        given = request.get(messages_key(self.codec.name))
+        given = request.get(self.codec.rules.messages_key)
         return self.codec.encode(Message("user", (Text(given),))) if isinstance(given, str) else as_list(given)
 
     def with_history(self, request: Json, history: list[Json]) -> Json:
-        return request | {messages_key(self.codec.name): history}
+        return request | {self.codec.rules.messages_key: history}
 
     def wants_stream(self, request: Json) -> bool:
         return self.in_lines if request.get("stream") is None else bool(request["stream"])
@@ -98,9 +102,13 @@ class Protocol(abc.ABC):
             any(_asks_for_json(request, path) for path in self.format_paths),
         )
 
-    @abc.abstractmethod
     def with_prompt(self, request: Json, prompt: str) -> Json:
-        """The request with more text at the end of its system prompt."""
+        """Adds text to the end of the system prompt. That becomes one message, the first, as many templates demand."""
+        history, roles = self.history_in(request), ("system", "developer")
+        said = [text_of(it.get("content")) for it in history if as_dict(it).get("role") in roles]
+        others = [it for it in history if as_dict(it).get("role") not in roles]
+        whole = "\n\n".join(filter(None, (*said, prompt)))
+        return self.with_history(request, [{"role": "system", "content": whole}, *others] if whole else others)
 
     # Whole responses.
 

@@ -50,9 +50,8 @@ class _Turn:
             if isinstance(verdict, Call):
                 checked.append(accepted(verdict, part, place))
             else:
-                checked.append(
-                    CheckedCall(verdict, part, place, None, None if source.custom else source.readable or {})
-                )
+                echo_arguments = None if source.custom else source.readable or {}
+                checked.append(CheckedCall(verdict, part, place, None, echo_arguments))
         ending = Ending(reason=state["finish_reason"], error=state["error"])
         message = message._replace(ending=ending, usage=state["usage"])
         said = state["content"], state["reasoning"], state["refusal"]

@@ -72,9 +72,8 @@ class Auditor:
         if conversation.rejected:  # That side is meant to be wrong, so its faults have a code of their own.
             faults = (it for it in _findings_in(conversation.rejected, histories[1]) if it.index is not None)
             found += (finding("in_rejected", f"{it.code}: {it.message}", None, it.tool or "") for it in faults)
-        return histories, [
-            PlacedFinding(conversation.line_of(it.index), it, conversation.model_at(it.index)) for it in found
-        ]
+        line_of, model_at = conversation.line_of, conversation.model_at
+        return histories, [PlacedFinding(line_of(it.index), it, model_at(it.index)) for it in found]
 
 
 def _findings_in(conversation: Conversation, history: History) -> list[Finding]:
@@ -121,14 +120,8 @@ def audit_piece(piece: FilePart, file: str, auditor: Auditor) -> PartResult:
 def call_as_json(call: StoredCall) -> Json:
     verdict: dict[str, Any] = dataclasses.asdict(call.verdicts[0]) if call.verdicts else {}
     reply = call.reply and {"index": call.reply.index, "content": call.reply.text}
-    return {
-        "index": call.turn.entry.index,
-        "verdict": state_of(call),
-        **verdict,
-        "id": call.id or None,
-        "name": call.name,
-        "reply": reply,
-    }
+    head = {"index": call.turn.entry.index, "verdict": state_of(call)}
+    return head | verdict | {"id": call.id or None, "name": call.name, "reply": reply}
 
 
 # `check --jobs` and `--scheduler`: cuts files into pieces, and gives them to any `concurrent.futures` executor.

@@ -59,9 +59,8 @@ class Console:
             return
         from tqdm import tqdm
 
-        with tqdm(
-            total=os.path.getsize(path), desc=escape(path), unit="B", unit_scale=True, delay=0.5, leave=False
-        ) as bar:
+        size = os.path.getsize(path)
+        with tqdm(total=size, desc=escape(path), unit="B", unit_scale=True, delay=0.5, leave=False) as bar:
             self._bar = bar
             try:
                 yield lambda done: bar.update(done - bar.n)

@@ -72,11 +72,8 @@ class Fix(_Rewriting):
             read = plural(counts["conversations"], "conversation")
             said = [f"{plural(counts['changes'], 'change')} in {counts['changed']:,} of {read}"]
             said += [f"{counts['dropped']:,} dropped"] if self._drops else []
-            said += (
-                [f"{plural(passed, 'unreadable record')} passed through"]
-                if (passed := counts["passed_through"])
-                else []
-            )
+            if counts["passed_through"]:
+                said.append(f"{plural(counts['passed_through'], 'unreadable record')} passed through")
             self._console.warn("; ".join(said))
         return 2 if self._inputs.failed else 0
 

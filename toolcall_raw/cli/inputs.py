@@ -35,9 +35,8 @@ class Inputs:
                 found += [Input(it, path) for it in files_in(path)] if os.path.isdir(path) else [Input(path)]
             except FileError as error:
                 self._fail(error)
-        return [
-            it for it in found if not (it.folder and self._tools_path and os.path.samefile(it.path, self._tools_path))
-        ]
+        tools = self._tools_path  # In a folder of transcripts, that file is not one of them.
+        return [it for it in found if not (it.folder and tools and os.path.samefile(it.path, tools))]
 
     def each_file(self, paths: list[str], handle: Callable[[str], None]) -> None:
         self.each_of(self.files(paths), handle)

@@ -36,11 +36,8 @@ _COMMANDS = {
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="toolcall-raw",
-        description="Read, check and mend LLM tool calls.",
-        epilog="Status 2 is a wrong call or an unreadable file.",
-    )
+    about, statuses = "Read, check and mend LLM tool calls.", "Status 2 is a wrong call or an unreadable file."
+    parser = argparse.ArgumentParser(prog="toolcall-raw", description=about, epilog=statuses)
     parser.add_argument("--version", action="version", version=f"%(prog)s {VERSION}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, job in _COMMANDS.items():
@@ -188,13 +185,8 @@ def add_arguments(command: argparse.ArgumentParser) -> None:
     add("--dialects", metavar="NAMES", help="the only text dialects to read, with commas between; empty for none")
     add("--forward-header", action="append", default=[], metavar="NAME", help="another header to pass on")
     add("--record", metavar="FILE", help="append each request and response, for replay and check")
-    add(
-        "--timeout",
-        type=float,
-        default=600,
-        metavar="SECONDS",
-        help="how long the upstream may be silent (default: 600)",
-    )
+    silence = "how long the upstream may be silent (default: 600)"
+    add("--timeout", type=float, default=600, metavar="SECONDS", help=silence)
 
 
 def serve(options: argparse.Namespace, console: Console) -> int:
@@ -206,14 +198,8 @@ def serve(options: argparse.Namespace, console: Console) -> int:
     key, upstream_key = options.key or os.environ.get("TOOLCALL_RAW_KEY"), os.environ.get("TOOLCALL_RAW_UPSTREAM_KEY")
     guard = Guard(options.host, key, upstream_key, options.allow_host, options.forward_header)
     dialects = None if options.dialects is None else options.dialects.replace(",", " ").split()
-    transport = Transport(
-        server.direct(),
-        retries=options.retries,
-        emulate=options.emulate,
-        guess=options.guess,
-        dialects=dialects,
-        record=options.record,
-    )
+    given = {name: getattr(options, name) for name in ("retries", "emulate", "guess", "record")}
+    transport = Transport(server.direct(), dialects=dialects, **given)
     app = server.Gateway(options.upstream, transport, guard, options.timeout)
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("toolcall_raw.gateway").setLevel(logging.INFO)

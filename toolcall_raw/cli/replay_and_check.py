@@ -71,11 +71,10 @@ class Audit:
         with pool_for(getattr(options, "jobs", 1), getattr(options, "scheduler", None)) as pool:
             if self._json:
                 self._console.data('{"conversations": [' if self._replay else '{"findings": [')
-            files, places = self._inputs.files(options.paths), itertools.count()
+            files = self._inputs.files(options.paths)
             ahead = pool and Prefetcher([it.path for it in files], functools.partial(self._submit, pool), pool.width)
-            self._inputs.each_of(
-                files, lambda path: self._read_file(path, ahead.results(next(places)) if ahead else ())
-            )
+            done = (ahead.results(place) if ahead else () for place in itertools.count())
+            self._inputs.each_of(files, lambda path: self._read_file(path, next(done)))
         if self._json:
             self._console.data(f'\n], "summary": {safe_json(self._tally.as_json())}}}\n')
         elif counts["conversations"] or not self._inputs.failed:
@@ -85,11 +84,8 @@ class Audit:
 
             with replacing(self._html, [it.path for it in files]) as file:
                 file.write(page(self._tally, self._total.examples).encode())
-        return (
-            2
-            if self._inputs.failed
-            else int(not self._replay and any(it in self._tally.by_code for it in self._failing))
-        )
+        has_failed = not self._replay and any(code in self._tally.by_code for code in self._failing)
+        return 2 if self._inputs.failed else int(has_failed)
 
     def _submit(self, pool: Pool, piece: FilePart) -> Future[PartResult]:
         return pool.executor.submit(audit_piece, piece, name_of(piece.path), self._new_auditor())
@@ -160,9 +156,8 @@ class Audit:
     def _print_summary(self) -> None:
         say, style, tally = self._console.say, self._console.style, self._tally
         if not self._replay and tally.by_code:
-            tools = sorted(
-                tally.by_tool.items(), key=lambda it: (-it[1]["errors"], -it[1]["warnings"], -it[1]["calls"], it[0])
-            )
+            tools = sorted(tally.by_tool.items())
+            tools.sort(key=lambda it: (-it[1]["errors"], -it[1]["warnings"], -it[1]["calls"]))
             say("\n" + style.paint("By tool", "heading"))
             for name, counts in tools[:_MOST_TOOLS_LISTED]:
                 totals = ", ".join(plural(counts[f"{word}s"], word) for word in ("call", "error", "warning"))

@@ -54,9 +54,8 @@ class Examples:
                 self.failures["parameter"].update(f"{call.name}.{it}" for it in fault.parameters)
         for finding in findings:
             if self._has_room(finding):
-                self._keep(
-                    Example(file, line, finding, list(_around(histories[0] if histories else None, finding.index)))
-                )
+                context = _around(histories[0] if histories else None, finding.index)
+                self._keep(Example(file, line, finding, list(context)))
 
     def merge(self, other: Examples) -> None:
         for kind, counts in other.failures.items():
@@ -67,9 +66,8 @@ class Examples:
 
     def _has_room(self, finding: Finding, in_all: bool = False) -> bool:
         most = 1 if finding.index is None and finding.tool else EACH_KIND
-        return self.kinds[finding.code, finding.tool or ""] < most and (
-            not in_all or self.kinds[finding.code, "\0"] < EACH_CODE
-        )
+        is_full = in_all and self.kinds[finding.code, "\0"] >= EACH_CODE
+        return self.kinds[finding.code, finding.tool or ""] < most and not is_full
 
     def _keep(self, example: Example) -> None:
         self.kinds.update([(example.finding.code, example.finding.tool or ""), (example.finding.code, "\0")])
@@ -174,20 +172,18 @@ def _bars(title: str, failed: Mapping[str, int], made: Mapping[str, int], linked
         label = _text(shorten(name, 64) or "(not named)")
         label = f'<a href="#examples" data-tool="{_text(name)}">{label}</a>' if name in linked else label
         total = f" of {made[name]:,}" if name in made else ""
-        rows.append(
-            f'<li><span>{label}</span><span>{count:,}{total}</span><i style="width:{count / ranked[0][1]:.1%}"></i>'
-        )
+        bar = f'<i style="width:{count / ranked[0][1]:.1%}"></i>'
+        rows.append(f"<li><span>{label}</span><span>{count:,}{total}</span>{bar}")
     more = f"<p>and {len(ranked) - _MOST_BARS:,} more</p>" * (len(ranked) > _MOST_BARS)
     return f'<section><h3>{title}</h3><ol class="bars">{"".join(rows) or "<li>None"}</ol>{more}</section>'
 
 
 def _causes(title: str, counts: Mapping[str, int], advice: Mapping[str, str], linked: bool) -> str:
-    rows = (
-        f'<tr><td class="{"error" * (code in ERRORS)}">'
-        + (f'<a href="#examples" data-code="{code}">{code}</a>' if linked else code)
-        + f"<td>{count:,}<td>{_text(advice.get(code, ''))}"
-        for code, count in _ranked(counts)
-    )
+    rows = []
+    for code, count in _ranked(counts):
+        label = f'<a href="#examples" data-code="{code}">{code}</a>' if linked else code
+        kind = "error" if code in ERRORS else ""
+        rows.append(f'<tr><td class="{kind}">{label}<td>{count:,}<td>{_text(advice.get(code, ""))}')
     return f"<table><tr><th>{title}<th>Count<th>What to do{''.join(rows)}</table>" if counts else ""
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 
 from ..history.for_model import history_as_text
-from ..model.message import RequestRules
 from ..model.values import Json, Result
 from ..scan.writing import mark_of
 from ..turns.parser import ParsedOutput
@@ -36,9 +35,8 @@ class UpstreamRequests:
         self.earlier = RequestHistory(self.history, parser_of(compiled.box), codec=protocol.codec)
         self.is_emulated = False
         request_rules = protocol.request_rules_of(request)
-        self.request_rules: RequestRules = request_rules._replace(
-            allowed=request_rules.allowed and compiled.named(request_rules.allowed)
-        )
+        allowed = request_rules.allowed and compiled.named(request_rules.allowed)
+        self.request_rules = request_rules._replace(allowed=allowed)
 
     def next_request(self) -> Json | None:
         """The request to send upstream, or None if the client's own can go unchanged."""

@@ -27,13 +27,10 @@ class CompiledTools(NamedTuple):
 
     def is_compiled(self, call: CallPart) -> bool:
         """Whether we judge this call. Any other goes to the client as it is."""
-        is_vendors = (
-            call.kind is Kind.BUILT_IN
-            or call.name in self.others
-            or any(call.namespace and it.startswith(call.namespace) for it in self.others)
-            # xAI gives the searches that it ran as custom calls, under names of its own.
-            or (call.kind is Kind.CUSTOM and bool(self.others and call.name) and call.name not in self.tools)
-        )
+        in_their_namespace = call.namespace and any(it.startswith(call.namespace) for it in self.others)
+        # xAI gives the searches that it ran as custom calls, under names of its own.
+        is_search = call.kind is Kind.CUSTOM and self.others and call.name and call.name not in self.tools
+        is_vendors = call.kind is Kind.BUILT_IN or call.name in self.others or in_their_namespace or is_search
         return not is_vendors or call.text_form is not None
 
     def named(self, names: frozenset[str]) -> frozenset[str]:
@@ -61,12 +58,10 @@ class RequestTools:
         return self.compiled
 
     def _compile(self) -> CompiledTools:
-        definitions = list(
-            {json.dumps(it, sort_keys=True): it for it in _one_by_one(marshal.loads(self._definitions))}.values()
-        )
-        others = frozenset(
-            as_text(it.get("name") or it["type"]) for it in definitions if it.get("type") not in _COMPILED_TYPES
-        )
+        listed = _one_by_one(marshal.loads(self._definitions))
+        definitions = {json.dumps(it, sort_keys=True): it for it in listed}.values()
+        built_in = (it for it in definitions if it.get("type") not in _COMPILED_TYPES)
+        others = frozenset(as_text(it.get("name") or it["type"]) for it in built_in)
         tools = collect_tools(it for it in definitions if it.get("type") in _COMPILED_TYPES)
         box = Toolbox(tools, dialects=self._dialects, guess=self._guess.intersection(it.name for it in tools))
         may_be_slow = b"pattern" in self._definitions or b"$ref" in self._definitions

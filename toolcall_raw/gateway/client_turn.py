@@ -44,9 +44,8 @@ class ClientTurn:
         self.invalid = [it.verdict for it in self._ours if isinstance(it.verdict, InvalidCall)]
         ending = parsed.message.ending
         is_broken = (ending.end is End.FAILURE and not ending.fault) or (ending.end is End.UNFINISHED and not is_done)
-        is_short = ending.end is End.LENGTH and (
-            bool(self.invalid) or not any(it.part.outside_call_field for it in self._ours)
-        )
+        has_call_from_text = any(it.part.outside_call_field for it in self._ours)
+        is_short = ending.end is End.LENGTH and (bool(self.invalid) or not has_call_from_text)
         # The upstream's own ending stands. Asking again would meet the same limit or filter, or hide an error.
         self.is_cut = is_broken or is_short or ending.end is End.FILTER
 
@@ -60,9 +59,8 @@ class ClientTurn:
         """What differs from the upstream's turn, and why."""
         found = [change for it in self._ours if (change := self.change_of(it))]
         places = {it.place for it in self._checked if not it.part.outside_call_field}
-        has_copy = self.parsed.checked and len(places) < sum(
-            not it.outside_call_field for it in self.parsed.message.calls
-        )
+        sent = [it for it in self.parsed.message.calls if not it.outside_call_field]
+        has_copy = self.parsed.checked and len(places) < len(sent)
         return [*found, "dropped a copy of a call"] if has_copy else found
 
     def change_of(self, checked: CheckedCall) -> str | None:
@@ -77,9 +75,8 @@ class ClientTurn:
             "id": part.id != verdict.id and (self._rules.needs_ids or bool(part.id)),
             "arguments": not (is_object and isinstance(part.arguments, self._arguments_types)),
         }
-        causes = (
-            ["in the text"] if part.outside_call_field else [cause for cause, is_wrong in faults.items() if is_wrong]
-        )
+        wrong = [cause for cause, is_wrong in faults.items() if is_wrong]
+        causes = ["in the text"] if part.outside_call_field else wrong
         causes += dict.fromkeys(repair.code for repair in verdict.repairs)
         return f"mended {verdict.name} ({', '.join(causes)})" if causes else None
 
@@ -97,10 +94,8 @@ class ClientTurn:
 
     def _mended(self, call: Call, part: CallPart, is_first: bool) -> CallPart:
         """The call as the client gets it. If one call was split, only the first keeps the vendor's own fields."""
-        tool, native = (
-            self._compiled.tools[call.name],
-            part.native if is_first and not part.outside_call_field else None,
-        )
+        tool = self._compiled.tools[call.name]
+        native = part.native if is_first and not part.outside_call_field else None
         origin, is_custom = origin_of(tool), tool.custom_format is not None
         if namespace := origin.get("namespace"):
             native = {**(native or {}), "namespace": namespace}

@@ -48,9 +48,8 @@ class Connection:
         self._parser = parser_of(compiled.box)
         self._earlier = RequestHistory([], self._parser)
         self._records = records
-        self._live: UpstreamAnswer | None = (
-            None  # The first try, if it was streamed. Only its events go out as they come.
-        )
+        # The first try, if it was streamed. Only its events go out as they come.
+        self._live: UpstreamAnswer | None = None
         self._last_write = 0.0
         self.wants_stream = protocol.wants_stream(request)
         self.is_streaming = False  # The client's stream has begun.
@@ -98,9 +97,8 @@ class Connection:
         return piece
 
     def _read_whole(self, answer: UpstreamAnswer) -> None:
-        response = answer.response = answer.recorded = as_dict(
-            load_event(answer.body.decode("utf-8-sig", "surrogateescape"))
-        )
+        response = as_dict(load_event(answer.body.decode("utf-8-sig", "surrogateescape")))
+        answer.response = answer.recorded = response
         codec, shape = identify(response)
         is_own = codec is self._protocol.codec or (shape is Shape.PLAIN and not error_in(response))
         if (answer.status == 200 and is_own) or refused_call(response, answer.status) is not None:

@@ -112,9 +112,8 @@ class Editor:
 
         edited = [it for it in map(with_cut, events) if not it.is_left_out]
         emptied = {block for block, is_kept in has_text.items() if not is_kept}
-        return [
-            it._replace(is_left_out=it.sent.role is EventRole.OPENS_TEXT and it.sent.block in emptied) for it in edited
-        ]
+        opens = EventRole.OPENS_TEXT
+        return [it._replace(is_left_out=it.sent.role is opens and it.sent.block in emptied) for it in edited]
 
     def _with_calls(self, events: list[StreamEvent], plan: Plan) -> Iterator[StreamEvent]:
         unwritten = dict(plan.replaced)
@@ -126,15 +125,12 @@ class Editor:
                 yield event.edited(self._protocol.without_calls)
 
     def events_for(self, parts: Iterable[Text | CallPart]) -> list[StreamEvent]:
-        return self.new(
-            it for part in parts for it in self._protocol.events_for(part, next(self._new_keys), self._head)
-        )
+        each = (self._protocol.events_for(part, next(self._new_keys), self._head) for part in parts)
+        return self.new(itertools.chain.from_iterable(each))
 
     def new(self, values: Iterable[Any]) -> list[StreamEvent]:
-        return [
-            StreamEvent(it, QueuedEvent(b"", EventRole.ENDS if it is DONE else self._protocol.role_of(it)))
-            for it in values
-        ]
+        role_of = self._protocol.role_of
+        return [StreamEvent(it, QueuedEvent(b"", EventRole.ENDS if it is DONE else role_of(it))) for it in values]
 
     def without_ending(self, events: list[StreamEvent]) -> list[StreamEvent]:
         kept: list[StreamEvent] = []

@@ -145,11 +145,8 @@ class Exchange:
     def _settle(self) -> Steps[tuple[UpstreamAnswer, ClientTurn | None]]:
         """Ask until an answer will do, or none can come. Returns that try."""
         answer, doubted = (yield from self._ask_first()), None
-        ask_once, refused, tries_left = (
-            AskOnce(),
-            list[ParsedOutput](),
-            0 if self._is_signed else self._settings.retries,
-        )
+        ask_once, refused = AskOnce(), list[ParsedOutput]()
+        tries_left = 0 if self._is_signed else self._settings.retries
         while True:
             turn = self._client_turn_of(answer)
             may_ask = bool(turn and turn.may_ask_again and tries_left)
@@ -179,15 +176,12 @@ class Exchange:
         answer = yield from self._ask(request)
         if self._is_signed:
             return answer
+        parsed = answer.parsed
         if answer.status != 200 and refuses_tools(answer.response) and not self._requests.is_emulated:
             self._notes.append("emulated the tools, which the upstream refuses")
             self._requests.is_emulated = True
             self._tries.clear()
-        elif (
-            (turn := answer.parsed)
-            and self._requests.hid_its_calls(turn)
-            and self._client_turn(answer, turn).may_ask_again
-        ):
+        elif parsed and self._requests.hid_its_calls(parsed) and self._client_turn(answer, parsed).may_ask_again:
             self._notes.append("asked again with the earlier calls as text")
         else:
             return answer
@@ -224,9 +218,8 @@ class Exchange:
         checked, request_rules = [it for parsed in refused for it in parsed.checked], self._requests.request_rules
         name = checked[0].verdict.name
         is_meant = all(it.verdict.name == name and (request_rules.needs_call or is_surely_meant(it)) for it in checked)
-        is_allowed = (request_rules.allowed is None or name in request_rules.allowed) and not self._request.get(
-            "response_format"
-        )
+        may_be_called = request_rules.allowed is None or name in request_rules.allowed
+        is_allowed = may_be_called and not self._request.get("response_format")
         tool = self._compiled.tools.get(name) if is_meant and is_allowed and len(checked) == len(refused) else None
         return tool if tool and tool.custom_format is None and self._protocol.can_constrain else None
 
@@ -241,9 +234,8 @@ class Exchange:
             return None
         turn, is_first = self._client_turn(answer, parsed), answer is self._tries[0]
         parsed = unless_repeated(parsed, self._parser, self._requests.earlier.just_succeeded)
-        parsed = apply_request_rules(
-            self._requests.request_rules, parsed, self._parser, lambda it: not is_first or bool(turn.change_of(it))
-        )
+        rules = self._requests.request_rules
+        parsed = apply_request_rules(rules, parsed, self._parser, lambda it: not is_first or bool(turn.change_of(it)))
         turn = turn if parsed is answer.parsed else self._client_turn(answer, parsed)
         answer.parsed = parsed
         return turn

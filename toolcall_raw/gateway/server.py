@@ -21,7 +21,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
-from ..model.values import UsageError
+from ..model.values import Json, UsageError
 from ..wire.serving import PROTOCOLS, protocol_at
 from .connection import KEEP_ALIVE_SECONDS, Connection
 from .exchange import logger
@@ -75,9 +75,8 @@ class Guard:
             raise UsageError(f"--host {host} can be reached from other machines, so it needs --key or TOOLCALL_RAW_KEY")
         self._key = key
         self._upstream_key = upstream_key
-        self._names = {
-            name.lower() for name in (*allowed_hosts, *(() if self._is_local else (host, socket.gethostname())))
-        }
+        own_names = () if self._is_local else (host, socket.gethostname())
+        self._names = {name.lower() for name in (*allowed_hosts, *own_names)}
 
     def refusal(self, headers: Mapping[str, str]) -> tuple[int, str] | None:
         host = headers.get("host", "")
@@ -142,13 +141,9 @@ class Gateway:
         try:
             if (body := await _body_of(request)) is None:
                 return await refuse(413, f"The request is larger than the limit of {MOST_BYTES:,} bytes.")
-            outgoing = httpx2.Request(
-                request.method,
-                self._url(scope["raw_path"], scope["query_string"], protocol.adds_version),
-                headers=self._guard.forwarded(headers, protocol.key_header),
-                content=body,
-                extensions={"timeout": self._timeouts},
-            )
+            url = self._url(scope["raw_path"], scope["query_string"], protocol.adds_version)
+            sent, timeouts = self._guard.forwarded(headers, protocol.key_header), {"timeout": self._timeouts}
+            outgoing = httpx2.Request(request.method, url, headers=sent, content=body, extensions=timeouts)
             await _unless_left(asyncio.ensure_future(self._relay(outgoing, send)), receive)
         except httpx2.InvalidURL:
             await refuse(400, "The path is not a legal one.")
@@ -183,15 +178,11 @@ class Gateway:
         connection: Connection | None = response.extensions.get("connection")
         writer, beat = _Writer(send), None
         try:
-            headers = [
-                it
-                for it in response.headers.raw
-                if (name := it[0].lower()) not in _OF_THE_CONNECTION and not name.startswith(b"access-control-")
-            ]
+            headers = [it for it in response.headers.raw if it[0].lower() not in _OF_THE_CONNECTION]
+            headers = [it for it in headers if not it[0].lower().startswith(b"access-control-")]
             await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
-            beat = (
-                asyncio.ensure_future(writer.keep_alive(connection)) if connection and connection.is_streaming else None
-            )
+            if connection and connection.is_streaming:
+                beat = asyncio.ensure_future(writer.keep_alive(connection))
             assert isinstance(response.stream, httpx2.AsyncByteStream)
             async for piece in response.stream:
                 await writer.write(piece)
@@ -254,9 +245,8 @@ def direct() -> httpx2.AsyncHTTPTransport:
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
-        )
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except (OSError, OverflowError) as error:
         raise UsageError(f"cannot listen on {host}:{port}: {error}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -265,11 +255,5 @@ def listen(host: str, port: int) -> socket.socket:
 
 def run_server(app: Gateway, listener: socket.socket) -> None:
     sys.setswitchinterval(0.0005)  # The event loop must not wait long for a thread that does heavy work.
-    options = {
-        "lifespan": "off",
-        "ws": "none",
-        "log_level": "warning",
-        "proxy_headers": False,
-        "timeout_graceful_shutdown": 5,
-    }
-    uvicorn.Server(uvicorn.Config(app, **options)).run([listener])  # type: ignore[arg-type]
+    unused: Json = {"lifespan": "off", "ws": "none", "proxy_headers": False}
+    uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5, **unused)).run([listener])

@@ -272,9 +272,8 @@ class Upstream:
         if package is None or isinstance(request, package.Request):
             return request
         body = _body_class(package)(request.stream)
-        return package.Request(
-            request.method, str(request.url), headers=request.headers.raw, stream=body, extensions=request.extensions
-        )
+        url, headers = str(request.url), request.headers.raw
+        return package.Request(request.method, url, headers=headers, stream=body, extensions=request.extensions)
 
 
 def _for_client(request: Any, response: Any) -> Any:

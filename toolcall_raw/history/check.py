@@ -123,14 +123,12 @@ def findings_of(history: History, sent: int | None = None) -> list[Finding]:
     """`sent`: the calls from this index on never went to an API, so they need not be legal."""
     found = findings_of_tools(history.parser)
     for index, api in foreign_messages(history)[:1]:
-        found.append(
-            finding("mixed_apis", f"this is in the form of {api}, and others in that of {history.codec.name}", index)
-        )
+        message = f"this is in the form of {api}, and others in that of {history.codec.name}"
+        found.append(finding("mixed_apis", message, index))
     found += map(_check_role, history.odd_roles)
     found += [finding(it.code, it.message, it.place) for it in faults_of_content(history)]
-    faults = [
-        it for it in faults_of_calls(history, history.codec.rules) if sent is None or it[0].turn.entry.index < sent
-    ]
+    faults = list(faults_of_calls(history, history.codec.rules))
+    faults = [it for it in faults if sent is None or it[0].turn.entry.index < sent]
     found += [_about(call, code, message) for call, code, message in faults]
     unreadable = {call for call, code, _ in faults if code == "bad_arguments"}
     for turn in history.turns:
@@ -144,11 +142,9 @@ def findings_of(history: History, sent: int | None = None) -> list[Finding]:
 
 
 def findings_of_tools(parser: Parser) -> list[Finding]:
-    return [
-        finding("no_description", f"the tool {shorten(tool.name, 64)} has no description", tool=tool.name)
-        for tool, _ in (parser.offered or {}).values()
-        if not tool.description.strip() and "built_in" not in origin_of(tool)
-    ]
+    tools = (it.tool for it in (parser.offered or {}).values())
+    names = (it.name for it in tools if not it.description.strip() and "built_in" not in origin_of(it))
+    return [finding("no_description", f"the tool {shorten(it, 64)} has no description", tool=it) for it in names]
 
 
 def _about(call: StoredCall, code: str, message: str, index: int | None = None) -> Finding:
@@ -172,9 +168,8 @@ def _check_turn(history: History, turn: StoredTurn) -> Iterator[Finding]:
         if call.as_stored.outside_call_field:
             yield _about(call, "call_in_content", f"{label(call)} was left in the message's text")
     for shown in turn.parsed.shown:
-        message = (
-            f"the message only shows a call to {shorten(shown.verdict.name, 64) or 'a tool'}, and does not make it"
-        )
+        name = shorten(shown.verdict.name, 64) or "a tool"
+        message = f"the message only shows a call to {name}, and does not make it"
         yield finding("shown_call", message, turn.entry.index, shown.verdict.name)
     follower, waiting = turn.follower, turn.unanswered
     if waiting and not turn.in_text and follower and follower.role == "user" and follower.kind == "other":
@@ -228,9 +223,8 @@ def _check_reply(history: History, call: StoredCall) -> Iterator[Finding]:
         yield _about(call, "unanswered_call", f"{label(call)} has no reply in the tool role")
         yield _about(call, "result_as_user", f"the result of {label(call)} has the role {reply.role!r}", reply.index)
     if len(reply.text) > LONG_RESULT:
-        yield _about(
-            call, "long_result", f"the result of {label(call)} has {len(reply.text):,} characters", reply.index
-        )
+        message = f"the result of {label(call)} has {len(reply.text):,} characters"
+        yield _about(call, "long_result", message, reply.index)
 
 
 def _check_orphan(orphan: OrphanReply) -> Finding:
@@ -239,10 +233,8 @@ def _check_orphan(orphan: OrphanReply) -> Finding:
         return _about(earlier, "duplicate_reply", f"{label(earlier)} is answered a second time", reply.index)
     if orphan.turn and any(call.id and not call.link for call in orphan.turn.calls):
         fault = f"the reply's id {show_id(reply.id)} is that of no call" if reply.id else "the reply has no id"
-        code, message = (
-            "wrong_id" if reply.id else "missing_id",
-            f"{fault}, and it is not certain which call it answers",
-        )
+        code = "wrong_id" if reply.id else "missing_id"
+        message = f"{fault}, and it is not certain which call it answers"
     else:
         code, message = "orphan_reply", "the reply" + (f" {show_id(reply.id)}" if reply.id else "") + " answers no call"
     return finding(code, message, reply.index, reply.name, reply.id)
@@ -278,11 +270,8 @@ def _cause_of_flood(streak: list[StoredCall]) -> str:
     replies = [call.reply for call in seen if call.reply]
     if not seen:
         return "the model wrote them all in one turn, before any result"
-    if any(
-        call.link is Link.WRONG_ID
-        or (not call.link and call.turn.block and len(call.turn.block) >= len(call.turn.calls))
-        for call in seen
-    ):
+    has_stray_replies = any(not it.link and len(it.turn.block) >= len(it.turn.calls) for it in seen)
+    if has_stray_replies or any(it.link is Link.WRONG_ID for it in seen):
         return "the replies have a wrong id, so the model does not see them"
     if len(replies) < len(seen) or any(call.link not in (Link.IN_PLACE, Link.IN_TEXT) for call in seen):
         return "the calls get no reply"
@@ -324,9 +313,7 @@ def quick_check(messages: list[Json], box: Toolbox) -> CleanHistory | None:
             made += own
             calls += checked
             waiting.update([it.id for it in own])
-    is_legal = all(
-        it.id and rules.takes_id(it.id) and rules.takes_name(it.name) and it.arguments[:1] == "{" for it in made
-    )
+    is_legal = all(rules.takes_id(it.id) and rules.takes_name(it.name) and it.arguments[:1] == "{" for it in made)
     if not is_legal or (waiting and not own) or len({it.id for it in made}) < len(made) or _may_flood(calls):
         return None
     return CleanHistory(calls, len(waiting))

@@ -70,11 +70,9 @@ def _mend(history: History) -> Mended:
         writer.cut()
         return writer.written()
     written = [faults[index].mended if index in faults else [given] for index, given in enumerate(history.given)]
-    return Mended(
-        [message for messages in written for message in messages],
-        [index for index, messages in enumerate(written) for _ in messages],
-        notes_on_roles(history) + [(it.code, it.change, it.place) for it in faults.values()],
-    )
+    origins: list[int | None] = [index for index, messages in enumerate(written) for _ in messages]
+    notes = notes_on_roles(history) + [(it.code, it.change, it.place) for it in faults.values()]
+    return Mended(list(itertools.chain.from_iterable(written)), origins, notes)
 
 
 # `convert_history`: decode each message in its own API's form, and encode it in another's.
@@ -131,9 +129,8 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
             written[place] = bare
             notes.append(("wrong_id", "removed an item's id, which another server gave it", origins[place] or 0))
     given = set(map(id, history.given))
-    if not is_native or any(
-        id(it) not in given and origin is not None for it, origin in zip(written, origins, strict=True)
-    ):
+    has_changed = any(id(it) not in given and origin is not None for it, origin in zip(written, origins, strict=True))
+    if has_changed or not is_native:
         written = [with_item_type(it if id(it) in given else sendable(it, keeps_digits=True), codec) for it in written]
     mended, changes = mend_fully(History(written, None, codec=codecs.OPENAI if rules.calls_in_text else codec))
     losses = [Change(*note) for note in notes] + [Change(it.code, it.message, origins[it.index] or 0) for it in changes]
@@ -145,9 +142,8 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
 def _is_prompt(entry: Entry, history: History, is_native: bool) -> bool:
     """A system message is, unless it stands where its own API takes one: after the user, and before the model."""
     roles = [it.role for it in history.messages[max(entry.index - 1, 0) : entry.index + 2]]
-    is_in_place = (
-        roles in (["user", "system", "assistant"], ["user", "system"]) and history.codec.rules.has_later_system
-    )
+    follows_user = roles in (["user", "system", "assistant"], ["user", "system"])
+    is_in_place = follows_user and history.codec.rules.has_later_system
     return entry.role in SYSTEM_ROLES and not (is_native and is_in_place)
 
 

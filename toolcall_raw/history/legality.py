@@ -96,9 +96,8 @@ def faults_of_content(history: History) -> Iterator[ContentFault]:
         following = messages[index + 1] if index + 1 < len(messages) else None
         is_unbound = is_unbound and not any(isinstance(it, (Reasoning, Reply)) for it in message.parts)
         if (shape_fault := shape_fault_of(given, codec)) and not other_api(given, codec):
-            yield ContentFault(
-                index, "wrong_shape", shape_fault.cause, f"mended its shape: {shape_fault.cause}", shape_fault.mended
-            )
+            cause, mended = shape_fault
+            yield ContentFault(index, "wrong_shape", cause, f"mended its shape: {cause}", mended)
         elif _is_orphan_reasoning(message, following):
             fault = "the reasoning item is not followed by the item that it came with"
             yield ContentFault(index, "orphan_reasoning", fault, f"removed it, as {fault}", [])
@@ -117,12 +116,11 @@ def faults_of_content(history: History) -> Iterator[ContentFault]:
                 kept = tuple(part for part in parts if not isinstance(part, Text) or part.text)
             # The last one may be the start of the model's answer.
             may_be_empty = not following and message.role == "assistant" and codec.rules.roles_alternate
+            has_fault = len(kept) < len(parts) if kept else not may_be_empty
             if parts != message.parts:
                 fault, mended = "a server's result answers no call", codec.encode(message._replace(parts=parts))
                 yield ContentFault(index, "orphan_reply", fault, "kept the server's result as text", mended)
-            elif (len(kept) < len(parts) if kept else not may_be_empty) and not (
-                is_whole_response(given) or is_foreign(given, codec)
-            ):
+            elif has_fault and not (is_whole_response(given) or is_foreign(given, codec)):
                 fault = "a text block is blank" if kept else "the message is empty"
                 if not (kept or following) and index and messages[index - 1].role == "assistant":
                     kept = (Text(GO_ON),)  # Or else the request would end on the model.

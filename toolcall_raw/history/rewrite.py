@@ -60,9 +60,8 @@ def joined(fragments: Iterable[Fragment], rules: Rules, alternating: bool) -> It
 
 
 def _goes_with(last: Fragment, fragment: Fragment, rules: Rules, alternating: bool) -> bool:
-    if last.message.role != fragment.message.role or (
-        fragment.message.role == "tool" and not rules.results_in_one_message
-    ):
+    role = fragment.message.role
+    if last.message.role != role or (role == "tool" and not rules.results_in_one_message):
         return False
     was_one = last.origin == fragment.origin
     if was_one and not (last.is_new or fragment.is_new):
@@ -191,10 +190,8 @@ class Rewriter:
 
     def _fragments_of(self, turn: StoredTurn) -> list[Fragment]:
         entry, is_promoted = turn.entry, self._is_promoted(turn)
-        is_own, stored_calls = (
-            all(map(self.is_own, entry.messages)),
-            turn.calls if is_promoted or not turn.in_text else [],
-        )
+        is_own = all(map(self.is_own, entry.messages))
+        stored_calls = turn.calls if is_promoted or not turn.in_text else []
         calls = self._outgoing.calls([self._call_of(stored, is_own) for stored in stored_calls], is_own)
         for stored, call in zip(stored_calls, calls, strict=True):
             self._note_changes(stored, call, is_own)
@@ -203,7 +200,7 @@ class Rewriter:
         if is_own:
             fragments = [Fragment(message, index) for index, message in enumerate(messages, entry.index)]
         else:
-            parts = (it for message in messages for it in message.parts if not getattr(it, "outside_call_field", False))
+            parts = (it for message in messages for it in message.parts_in_place)
             indexes = range(entry.index, entry.index + len(messages))
             fragments = [self._crossing(Message("assistant", tuple(parts)), indexes)]
             for stored in (*turn.left_aside, *turn.calls[len(stored_calls) :]):
@@ -288,14 +285,10 @@ class Rewriter:
     def _results_of(self, turn: StoredTurn, calls: list[CallPart], stays: bool) -> list[Fragment]:
         """No pieces if the results can stay as and where they are. `stays`: the turn itself is written as it was."""
         results_message = results_message_after(turn) if self._converts and not stays else None
-        results = [
-            (
-                stored.reply,
-                self._reply_to(stored, call, results_message.media.get(place, []) if results_message else [], stays),
-            )
-            for place, (stored, call) in enumerate(zip(turn.calls, calls, strict=True))
-            if stored.reply or not stored.may_wait
-        ]
+        media, results = results_message.media if results_message else {}, []
+        for place, (stored, call) in enumerate(zip(turn.calls, calls, strict=True)):
+            if stored.reply or not stored.may_wait:
+                results.append((stored.reply, self._reply_to(stored, call, media.get(place, []), stays)))
         is_sound = all(stored.link is Link.IN_PLACE or not stored.link for stored in turn.calls)
         if is_sound and not any(reply.call for _, reply in results) and self._orphans.keys().isdisjoint(turn.block):
             return []
@@ -338,22 +331,18 @@ class Rewriter:
             replies = tuple(reply for _, reply in results)
             return [Fragment(Message("tool", replies, name), entries[0].index if entries else None, is_new=True)]
         if not self._codec.rules.results_in_one_message:
-            return [
-                Fragment(Message("tool", (reply,), name), entry.index if entry else None) for entry, reply in results
-            ]
+            return [Fragment(Message("tool", (reply,), name), it.index if it else None) for it, reply in results]
         in_place = set(turn.block)
-        emptied = [
-            it for it in entries if it not in in_place and all(type(part) is Reply for part in it.messages[0].parts)
-        ]
+        moved = (it for it in entries if it not in in_place)
+        emptied = [it for it in moved if all(type(part) is Reply for part in it.messages[0].parts)]
         other_keys = {key: value for it in emptied for key, value in (it.messages[0].native or {}).items()}
         home, fragments = next(iter(turn.block or emptied), None), []
         for entry, reply in results:
             home = entry if entry in in_place else home
             message = home.messages[0] if home else Message("user", (), name)
             native = {**(message.native or {}), **other_keys, **(message.native or {})}
-            fragments.append(
-                Fragment(message._replace(parts=(reply,), native=native or None), home.index if home else None)
-            )
+            message = message._replace(parts=(reply,), native=native or None)
+            fragments.append(Fragment(message, home.index if home else None))
         return fragments
 
 

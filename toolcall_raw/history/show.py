@@ -196,11 +196,10 @@ class Tally:
     def lines(self) -> list[str]:
         counts = self.counts
         calls = ", ".join(f"{counts[key]:,} {key}" for key in ("repaired", "invalid", "pending", "unanswered"))
-        lines = [
-            f"{plural(counts['conversations'], 'conversation')}, {plural(counts['calls'], 'call')}: {calls}; "
-            f"{plural(counts['orphan_replies'], 'orphan reply', 'orphan replies')}",
-            f"{plural(counts['errors'], 'error')}, {plural(counts['warnings'], 'warning')}",
-        ]
+        totals = f"{plural(counts['conversations'], 'conversation')}, {plural(counts['calls'], 'call')}"
+        orphans = plural(counts["orphan_replies"], "orphan reply", "orphan replies")
+        findings = f"{plural(counts['errors'], 'error')}, {plural(counts['warnings'], 'warning')}"
+        lines = [f"{totals}: {calls}; {orphans}", findings]
         if unchecked := counts["without_schemas"]:
             lines.append(f"There were no schemas to check against in {plural(unchecked, 'conversation')}.")
         return lines

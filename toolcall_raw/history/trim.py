@@ -157,9 +157,6 @@ def _without_result(call: StoredCall, messages: list[Message]) -> Iterator[tuple
         yield entry.index, text.with_other_result_block(messages[entry.index], number, len(call.turn.calls), note)
     else:
         yield entry.index, with_other_result(messages[entry.index], entry.reply, call.as_stored, note)
-    if (
-        (results_message := results_message_after(call.turn))
-        and number in results_message.media
-        and (follower := call.turn.follower)
-    ):
+    results, follower = results_message_after(call.turn), call.turn.follower
+    if results and follower and number in results.media:
         yield follower.index, without_carried(messages[follower.index], number)

@@ -124,9 +124,8 @@ class Coercion:
     def _edits_for_branches(self, error: ValidationError) -> list[_Edit]:
         edits = {id(child): self._edits(child) for child in error.context or ()}
         mendable = [branch for branch in branches(error) if all(edits[id(child)] for child in branch)]
-        plans = [
-            [edit for child in branch for edit in edits[id(child)]] for branch in mendable or likely_branches(error)
-        ]
+        candidates = mendable or likely_branches(error)
+        plans = [[edit for child in branch for edit in edits[id(child)]] for branch in candidates]
         if isinstance(error.instance, float):  # 5.0 is 5 before it is "5.0".
             plans = [plan for plan in plans if plan and type(plan[0].value) is int] or plans
         distinct = {frozenset((edit.path, fingerprint(edit.value)) for edit in plan) for plan in plans}

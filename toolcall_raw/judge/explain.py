@@ -75,9 +75,8 @@ def _not_run(name: str, cause: str) -> str:
 
 
 def in_full(fault: Fault) -> str:
-    return (
-        fault.message + "." * (not fault.message.endswith((".", "?"))) + "".join(f"\n- {it}." for it in fault.details)
-    )
+    sentence = fault.message if fault.message.endswith((".", "?")) else f"{fault.message}."
+    return sentence + "".join(f"\n- {it}." for it in fault.details)
 
 
 def excerpt(raw: str, position: int) -> str:
@@ -111,12 +110,9 @@ def schema_fault(
     shown = [shorten(line, 600) for line in list(lines)[:_MOST_FAULTS]]
     if len(lines) > len(shown):
         shown.append(f"and {len(lines) - len(shown):,} more faults")
-    names = dict.fromkeys(
-        shorten(str(name), 60) for name in (*undeclared, *(it for error in errors for it in _names(error)))
-    )
-    return Fault(
-        "schema", "its arguments do not fit the schema", details=tuple(shown), parameters=tuple(names)[:_MOST_FAULTS]
-    )
+    at_fault = [*undeclared, *(name for error in errors for name in _names(error))]
+    names = tuple(dict.fromkeys(shorten(str(name), 60) for name in at_fault))
+    return Fault("schema", "its arguments do not fit the schema", details=tuple(shown), parameters=names[:_MOST_FAULTS])
 
 
 def _names(error: ValidationError) -> list[Any]:

@@ -32,12 +32,9 @@ def swallowed_markup(args: Any, source: str, declared: Container[str]) -> Fault 
         return None
     for key, text in _strings_in(args, ""):
         if tag := "<" in text and (_wrapping_token(text) or _stray_closer(key, text, declared)):
-            return Fault(
-                "ambiguous",
-                f'the value of "{shorten(key, 60)}" holds {tag}, which is a part of a call\'s markup. Give each '
-                f"parameter its own value, with no tags. If the value must hold it, write it as {spelt_out(tag)}",
-                max(0, source.find(tag)),
-            )
+            cause = f'the value of "{shorten(key, 60)}" holds {tag}, which is a part of a call\'s markup.'
+            advice = "Give each parameter its own value, with no tags. If the value must hold it, write it as"
+            return Fault("ambiguous", f"{cause} {advice} {spelt_out(tag)}", max(0, source.find(tag)))
     return None
 
 

@@ -312,9 +312,8 @@ class JsonAnswer:
             with contextlib.suppress(RepairError):
                 decoded, end = decode_first(self._written, start.end(), self._depth)
                 if _SCALAR_END.match(self._written, end):
-                    self._values.append(
-                        _Value(start.end(), end, decoded.only(), decoded.repairs, self._opens_fence(pos))
-                    )
+                    is_fenced = self._opens_fence(pos)
+                    self._values.append(_Value(start.end(), end, decoded.only(), decoded.repairs, is_fenced))
                     return end
         return pos
 

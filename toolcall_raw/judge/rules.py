@@ -122,10 +122,8 @@ def take_in(args: Json, beside: Json, validator: Validator | None, repairs: list
             continue
         conflicts = key in args and fingerprint(args[key]) != fingerprint(value)
         if key not in declared or conflicts or _is_bookkeeping(key, value):
-            message = (
-                f'"{shorten(key, 60)}" stands outside "arguments"; put every parameter inside it, and no other key'
-            )
-            raise Rejection(Fault("ambiguous", message))
+            advice = "put every parameter inside it, and no other key"
+            raise Rejection(Fault("ambiguous", f'"{shorten(key, 60)}" stands outside "arguments"; {advice}'))
         repairs.append(Repair("moved_parameter", f'moved "{key}" into the arguments'))
         args[key] = copy.deepcopy(value)
     return args
@@ -181,10 +179,9 @@ class MeaningRules:
         except Rejection as refusal:
             if not (read := self._guess(call, name, source, refusal.fault)):
                 return [self._refuse(call, call_id, place, name, source, refusal)]
-        return [
-            accepted(Call(new_id() if number else call_id, name, args, source, tuple(repairs)), call, place)
-            for number, (args, repairs) in enumerate(read)
-        ]
+        ids = [call_id, *(new_id() for _ in read[1:])]
+        calls = (Call(own_id, name, args, source, tuple(it)) for own_id, (args, it) in zip(ids, read, strict=True))
+        return [accepted(it, call, place) for it in calls]
 
     def _guess(self, call: CallPart, name: str, source: str, fault: Fault) -> list[tuple[Json, list[Repair]]]:
         if name not in self._guessed or not fault.of_syntax:
@@ -193,9 +190,8 @@ class MeaningRules:
         if call.arguments is None:  # The scanner could not take the arguments out of the call object.
             args = arguments_in(args, name)
         try:
-            read = (
-                self._read(call._replace(arguments=args, fault=None), name, to_json(args)) if type(args) is dict else []
-            )
+            guessed = call._replace(arguments=args, fault=None)
+            read = self._read(guessed, name, to_json(args)) if type(args) is dict else []
         except Rejection:
             return []
         return [(args, [GUESSED, *repairs]) for args, repairs in read]
@@ -204,20 +200,14 @@ class MeaningRules:
         if fault.reason not in _OF_FORM or call.kind is not Kind.FUNCTION or not (call.text_form or name):
             return ""
         offered = self._tool_for(call, name)
-        keys = (
-            (offered.validator.schema.get("required") or [*offered.validator.declared][:1])
-            if offered
-            else ["parameter"]
-        )
+        validator = offered.validator if offered else None
+        keys = (validator.schema.get("required") or [*validator.declared][:1]) if validator else ["parameter"]
         return right_form(call.text_form.dialect if call.text_form else "", name if offered else "tool_name", keys[:8])
 
     def _name_of(self, call: CallPart) -> str:
         qualified = f"{call.namespace}.{call.name}"
-        return (
-            qualified
-            if call.namespace and qualified in (self._offered or ())
-            else resolve_name(call.name, self._offered)
-        )
+        is_member = call.namespace and qualified in (self._offered or ())
+        return qualified if is_member else resolve_name(call.name, self._offered)
 
     def _is_spelling_of(self, name: str, call: CallPart) -> bool:
         return "__" in call.name and call.name == legal_spelling(name, self._offered or ())
@@ -324,9 +314,8 @@ class MeaningRules:
         if self._would_pass(name, {"input": encodable(raw)} if call.kind is Kind.CUSTOM else echo_arguments):
             echo_arguments = marked(call, shorten(raw, _RAW_ECHOED))
         doubtful = call.placement is Placement.DOUBTFUL
-        error = (
-            doubt_text(name, fault) if doubtful else error_text(name, fault, raw, self._right_form(call, name, fault))
-        )
+        form = "" if doubtful else self._right_form(call, name, fault)
+        error = doubt_text(name, fault) if doubtful else error_text(name, fault, raw, form)
         invalid = InvalidCall(call_id, name, raw, fault.reason, error, doubtful)
         return CheckedCall(invalid, call, place, fault, echo_arguments)
 
@@ -344,9 +333,8 @@ class MeaningRules:
 
 def accepted(call: Call, part: CallPart, place: int) -> CheckedCall:
     """Sound JSON text and a custom tool's input go back as they were written."""
-    is_sound_text = (
-        isinstance(part.arguments, str) and not (call.repairs or part.text_form) and call.raw.lstrip()[:1] == "{"
-    )
+    is_object_text = isinstance(part.arguments, str) and call.raw.lstrip()[:1] == "{"
+    is_sound_text = is_object_text and not (call.repairs or part.text_form)
     if is_sound_text or part.kind is Kind.CUSTOM:
         return CheckedCall(call, part, place)
     # A value that was spelt out, or stood raw in tags, must pass again when its echo is read.

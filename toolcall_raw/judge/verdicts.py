@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Container, Hashable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..model.message import (
     STRAY_ARGUMENTS,
@@ -53,9 +53,8 @@ class Judge:
             if len(checked) > most:
                 fault = Fault("too_large", f"this call and all after it are past the limit of {most} calls in one turn")
                 first = checked[most]
-                checked[most:] = self._judge(
-                    CallPart(first.verdict.name, "", fault=fault), first.verdict.id, len(calls)
-                )
+                surplus = CallPart(first.verdict.name, "", fault=fault)
+                checked[most:] = self._judge(surplus, first.verdict.id, len(calls))
                 break
         return checked
 
@@ -65,12 +64,9 @@ class Judge:
         if offered and type(text) is str and call[_AFTER_NATIVE:] == _NOTHING_SPECIAL and UNREADABLE not in text:
             # Most calls are sound JSON that fits, and need none of the rules.
             validator, limits = offered.validator, self._limits
-            args = decode_strict(text, limits.depth, False) if len(text) <= limits.input_chars else None
-            if (
-                type(args) is dict
-                and args.keys() <= validator.declared.keys()
-                and not (("\\" in text or "<" in text) and _may_be_unmeant(args, text, validator.declared))
-            ):
+            args: Any = decode_strict(text, limits.depth, False) if len(text) <= limits.input_chars else None
+            is_declared = type(args) is dict and args.keys() <= validator.declared.keys()
+            if is_declared and not (("\\" in text or "<" in text) and _may_be_unmeant(args, text, validator.declared)):
                 try:
                     if validator.accepts(args):
                         return [CheckedCall(Call(call_id, name, args, text, ()), call, place)]
@@ -131,11 +127,8 @@ def drop_copies(
     if any(is_empty(call.arguments) for call in native):
         # What has arguments, and either no name or no place of its own.
         loose = [it for it in calls if not is_empty(it.arguments) or (it.text_form and it.fault and it.name)]
-        owners = {
-            resolve_name(it.name, offered)
-            for it, kept in zip(calls, weighed, strict=True)
-            if kept and it.outside_call_field
-        }
+        out_of_place = (it for it in weighed if it and it.outside_call_field)
+        owners = {resolve_name(it.name, offered) for it in out_of_place}
         owners |= {"" for it in loose if not it.name}
         twins, keys = {(it.id, it.name) for it in loose if it.id}, set(_FIRST_KEY.findall(text))
         for place, call in enumerate(calls):
@@ -182,9 +175,8 @@ class _NativeCalls:
         if isinstance(verdict, Call):
             return identity(verdict) in self._made
         text = "".join(call.source.split())
-        if any(
-            name == verdict.name and said in text and "{" not in text.replace(said, "") for name, said in self._written
-        ):
+        own_arguments = (said for name, said in self._written if name == verdict.name)
+        if any(said in text and "{" not in text.replace(said, "") for said in own_arguments):
             return True
         *whole, last = ["", *_WORD.findall(_MARKER.sub(" ", f"{call.name} {call.source}"))]  # The last may be cut.
         return self._words.issuperset(whole[1:]) and any(word.startswith(last) for word in self._words)

@@ -30,6 +30,11 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
+def dicts_in(value: Any) -> list[dict[str, Any]]:
+    """The items of what should be a list of objects, with an empty one in place of any other item."""
+    return [it if isinstance(it, dict) else {} for it in value] if isinstance(value, list) else []
+
+
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else ""
 

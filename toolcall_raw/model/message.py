@@ -269,6 +269,11 @@ class Message(NamedTuple):
         return [part for part in self.parts if type(part) is CallPart]
 
     @property
+    def parts_in_place(self) -> list[Part]:
+        """Its parts, without the calls that stand outside its API's place for them."""
+        return [part for part in self.parts if not (type(part) is CallPart and part.outside_call_field)]
+
+    @property
     def is_from_server(self) -> bool:
         """False for a model's bare text, which no server has looked into for calls."""
         return self.api != "text"

@@ -58,9 +58,8 @@ def own_names(names: frozenset[str]) -> dict[str, str]:
     """By its legal spelling, each of the names that some API rejects."""
     spelt: dict[str, str] = {}
     for name in sorted(it for it in names if not re.fullmatch(_LEGAL_EVERYWHERE, it)):
-        if (
-            other := spelt.setdefault(legal_spelling(name, names), name)
-        ) != name:  # A name can be made to fit a checksum.
+        other = spelt.setdefault(legal_spelling(name, names), name)
+        if other != name:  # A name can be made to fit a checksum.
             raise SchemaError(f"the tools {other!r} and {name!r} would be offered under one name; rename one")
     return spelt
 

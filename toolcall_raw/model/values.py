@@ -1,7 +1,7 @@
 """The small public values."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
 # Marks the classes that users may store.
@@ -189,9 +189,4 @@ class Usage:
     cached_tokens: int = 0  # Of the input, those that were read from the server's cache.
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.total_tokens + other.total_tokens,
-            self.cached_tokens + other.cached_tokens,
-        )
+        return Usage(*(getattr(self, it.name) + getattr(other, it.name) for it in fields(self)))

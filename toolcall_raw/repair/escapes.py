@@ -57,12 +57,9 @@ def check_escapes(source: str, offset: int = 0) -> None:
     start = at - 2 if source[at - 1 : at] == ":" and at >= 2 else at
     word = _WORD.match(source, start)[0]  # type: ignore[index]
     doubled = word.replace("\\\\", "\\").replace("\\", "\\\\")
-    raise RepairError(
-        "ambiguous",
-        f"in {word}, {source[at : at + 2]} means a {name}. For a backslash, write two: {doubled}. "
-        f"If you do mean a {name}, write it as \\u{ord(char):04x}",
-        offset + at,
-    )
+    cause = f"in {word}, {source[at : at + 2]} means a {name}."
+    advice = f"For a backslash, write two: {doubled}. If you do mean a {name}, write it as \\u{ord(char):04x}"
+    raise RepairError("ambiguous", f"{cause} {advice}", offset + at)
 
 
 def spelt_out(source: str) -> str:
@@ -98,9 +95,8 @@ def _layout_of(body: str, suspects: list[int]) -> Callable[[int], bool]:
     """
     is_indented = _INDENT.search(body) is not None
     first_line = max(body.rfind("\\n", 0, suspects[0]), body.rfind("\n", 0, suspects[0]))
-    has_cells = any(
-        it.start() < first_line or not body[it.end() : it.end() + 1].islower() for it in _CELL_END.finditer(body)
-    )
+    cell_ends = (it.span() for it in _CELL_END.finditer(body))
+    has_cells = any(start < first_line or not body[end : end + 1].islower() for start, end in cell_ends)
 
     def is_layout(at: int) -> bool:
         if not body.startswith("\\t", at):

@@ -68,9 +68,8 @@ def find_escaped_closer(text: str, start: int) -> int:
     if text.startswith(ESCAPED_QUOTE, end):
         return end
     if '"' in text[end : end + 3]:
-        raise RepairError(
-            "ambiguous", 'some of its quotes are escaped, and others not; put each string in plain "', end
-        )
+        message = 'some of its quotes are escaped, and others not; put each string in plain "'
+        raise RepairError("ambiguous", message, end)
     return -1
 
 
@@ -471,9 +470,9 @@ class LiteralReader:
             key = _IDENTIFIER.match(text, pos + 1)
             if key and text.startswith(text[pos], key.end()) and self._next(key.end() + 1)[0] == ":":
                 return
-        elif (separator and "\n" in text[end:pos] and _IDENTIFIER.match(text, pos)) or (
-            not separator and text[end - 1] == "}" and text.startswith("{", pos)
-        ):
+        elif separator and "\n" in text[end:pos] and _IDENTIFIER.match(text, pos):
+            return
+        if not separator and text[end - 1] == "}" and text.startswith("{", pos):
             return
         if text[pos : pos + 1] in tuple("+-*/%("):
             raise self._fail(pos, _NOT_LITERAL, "not_literal")

@@ -69,9 +69,8 @@ def read_strict(text: str, start: int, depth: int, whole_floats: bool = True) ->
         value, end = (_scan_any if whole_floats else _scan_fractions)(text, start)
     except (ValueError, StopIteration, RecursionError):
         return NOT_STRICT, -1
-    is_broken = has_surrogate(text[start:end]) or (
-        "\\" in text and _ESCAPED_SURROGATE.search(text, start, end) and has_surrogate(to_json(value))
-    )
+    has_escaped_half = "\\" in text and _ESCAPED_SURROGATE.search(text, start, end)
+    is_broken = has_surrogate(text[start:end]) or (has_escaped_half and has_surrogate(to_json(value)))
     return (NOT_STRICT, -1) if is_broken or (end > 2 * depth and _deeper_than(value, depth)) else (value, end)
 
 

@@ -94,9 +94,7 @@ class Loop:
         resumed = None if options.resume is None else waiting_turn(history)
         if options.resume is not None:
             check_decisions(resumed and Turn(resumed), options.resume, all_are_needed=options.pause is None)
-        self._messages = with_waiting_calls_refused(
-            self._messages, history, self._writes_text, keeps_last=bool(resumed)
-        )
+        self._messages = with_waiting_calls_refused(self._messages, history, self._writes_text, bool(resumed))
         if resumed:
             self._api = "text" if history.turns[-1].in_text else self._api
             self._begin(resumed, Turn(resumed), options.resume)
@@ -220,11 +218,8 @@ class Loop:
 
     def _flood_notice(self, call: Call, key: Hashable) -> Result:
         self._floods.add(key)
-        return Result(
-            f"Error: you have already made this same call to {call.name}, so it was not run again. "
-            "Use the result that you already have, and answer now.",
-            "error",
-        )
+        cause = f"you have already made this same call to {call.name}, so it was not run again."
+        return Result(f"Error: {cause} Use the result that you already have, and answer now.", "error")
 
     def _doubtful_answer(self, parsed: ParsedOutput) -> ParsedOutput | None:
         """A doubtful turn, this or the last, that is now the answer. Our question about it then leaves the history."""
@@ -281,11 +276,9 @@ class Loop:
             reminder = Message("user", (Text(REMINDER.format(self.options.until)),))
             self._messages += codecs.for_replies(turn.api, self._api).encode(reminder)
         failed, ran = sum(results[it].status == "error" for it in batch.started), len(batch.started)
-        logger.info(
-            "round %d: %d run (%d failed), %d invalid, %d held back; %s",
-            *(len(self._turns), ran, failed, len(turn.invalid_calls), len(results) - ran),
-            f"stopped: {self.stop_reason}" if self.stop_reason else "going on",
-        )
+        counts = len(self._turns), ran, failed, len(turn.invalid_calls), len(results) - ran
+        state = f"stopped: {self.stop_reason}" if self.stop_reason else "going on"
+        logger.info("round %d: %d run (%d failed), %d invalid, %d held back; %s", *counts, state)
 
     def _answered(self, open_turn: _OpenTurn) -> tuple[dict[str, Result], list[Json], list[Any]]:
         """The turn's results as they stand, the messages that it adds, and what the `until` tool gave."""

@@ -57,23 +57,15 @@ class Options:
             raise UsageError(f"resume takes a dict of decisions by their calls' ids, not {type(self.resume).__name__}")
         for call_id, decision in (self.resume or {}).items():
             if not isinstance(decision, (bool, str, Result)):
-                raise UsageError(
-                    f"the decision on {call_id!r} must be True, False, a string or a Result, not {decision!r}"
-                )
+                wanted = "True, False, a string or a Result"
+                raise UsageError(f"the decision on {call_id!r} must be {wanted}, not {decision!r}")
         names = None if self.box.tools is None else [tool.name for tool in self.box.tools]
         if not isinstance(self.until, str | None) or (self.until and names is not None and self.until not in names):
             raise UsageError(f"until takes the name of one of the tools, not {self.until!r}")
 
     def execution(self) -> Execution:
-        execution = Execution(
-            self.box.tools,
-            self.timeout,
-            self.max_workers,
-            self.approve,
-            self.context,
-            self.on_error,
-            self.until or None,
-        )
+        tools, until = self.box.tools, self.until or None
+        execution = Execution(tools, self.timeout, self.max_workers, self.approve, self.context, self.on_error, until)
         execution.check_context(execution.tools)
         return execution
 

@@ -63,9 +63,8 @@ def read_tagged(source: ScanInput, start: Start, context: Context) -> Paused[Seg
         return None
     opener = source.cursor.take(start.text)
     found = yield from _head(source, rows)
-    as_text = Segment(
-        SegmentKind.PROSE if all(row.needs_tool or row.is_label for row in rows) else SegmentKind.MENTION, opener
-    )
+    has_other_uses = all(row.needs_tool or row.is_label for row in rows)
+    as_text = Segment(SegmentKind.PROSE if has_other_uses else SegmentKind.MENTION, opener)
     is_listed = not found and context.before.rstrip().endswith(LIST_OF_TOOLS)
     if is_listed or (not rows[0].is_label and (yield from _is_word(source, opener, found and found[0], context))):
         return as_text

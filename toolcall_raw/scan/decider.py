@@ -111,6 +111,7 @@ _LEFTOVER_TAGS = (
 )
 _LAST_FENCE = r"`{3,}\s*\Z"
 _IN_TAGS = (Evidence.TAGS, Evidence.UNKNOWN_TAGS, Evidence.COPY_OF_PROMPT)
+_KINDS_OF_PROSE = (SegmentKind.PROSE, SegmentKind.MENTION, SegmentKind.SAMPLE_TURN, SegmentKind.MAY_END_REASONING)
 
 
 class Decider:
@@ -181,12 +182,7 @@ class Decider:
             self.output.drop(segment.raw)
             self.output.has_made_up = True
             self._make(list(segment.calls))
-        elif segment.kind not in (
-            SegmentKind.PROSE,
-            SegmentKind.MENTION,
-            SegmentKind.SAMPLE_TURN,
-            SegmentKind.MAY_END_REASONING,
-        ):
+        elif segment.kind not in _KINDS_OF_PROSE:
             self._take_markup(self._in_context(segment) if segment.calls else segment, context)
         elif segment.calls:
             self.end_run(segment.raw)
@@ -289,16 +285,14 @@ class Decider:
         self._gap = gap[pos:]
 
     def _append(self, segment: Segment, context: Context | None = None) -> None:
-        self._run_context = (
-            self._run_context if self._run else context or Context(opens_reply=self.output.content.is_blank)
-        )
+        if not self._run:
+            self._run_context = context or Context(opens_reply=self.output.content.is_blank)
         self._run.append(segment)
 
     def _settle_before(self, segment: Segment) -> None:
         """Calls of another kind follow the held ones. The wrappers between belong to the later."""
-        last = max(
-            index for index, it in enumerate(self._run) if it.kind not in (SegmentKind.WRAPPER, SegmentKind.PROSE)
-        )
+        between = SegmentKind.WRAPPER, SegmentKind.PROSE
+        last = max(index for index, it in enumerate(self._run) if it.kind not in between)
         self._run, later = self._run[: last + 1], self._run[last + 1 :]
         before = "\n" if any("\n" in it.raw for it in later) else self._run_context.before
         if not has_start_tag(segment.calls[0]) and segment.evidence is Evidence.TAGS:
@@ -317,25 +311,20 @@ class Decider:
         # Markup in a sentence is words. And in a reply with no call, a token between two texts ends nothing.
         has_header = any(it.kind in (SegmentKind.WRAPPER, SegmentKind.TO_USER) for it in run)
         ends_nothing = not (context.opens_reply or context.after_markup or self.attempts.calls or has_header)
-        is_text = (
-            after and not is_beside_call and (ends_nothing or (context.in_sentence and context.before[-1] in " `"))
-        )
+        is_word = context.in_sentence and context.before[-1] in " `"
+        is_text = after and not is_beside_call and (ends_nothing or is_word)
         if evidence:
             self.output.note_call()
         for segment in run:
-            if (
-                is_text
-                or segment.kind is SegmentKind.PROSE
-                or (segment.kind is SegmentKind.LOOSE and not is_beside_call)
-            ):
+            is_alone = segment.kind is SegmentKind.LOOSE and not is_beside_call
+            if is_text or is_alone or segment.kind is SegmentKind.PROSE:
                 self._emit(segment.raw)
                 continue
             self.output.drop(segment.raw)
             self.quoting.add_markup()
             self._empty_wrapper, self._after_markup = segment.if_empty or self._empty_wrapper, True
-            self._make(
-                [amended(it, placement=Placement.IN_SENTENCE) if context.in_sentence else it for it in segment.calls]
-            )
+            in_sentence = (amended(it, placement=Placement.IN_SENTENCE) for it in segment.calls)
+            self._make(list(in_sentence if segment.calls and context.in_sentence else segment.calls))
         if is_beside_call:
             self.attempts.repair_last([repair for segment in run if (repair := self._flaw_in(segment))])
 
@@ -405,18 +394,14 @@ def _lacks_a_tag(calls: tuple[CallPart, ...]) -> bool:
 
 
 def _opens_message(segment: Segment) -> bool:
-    return (
-        segment.kind in (SegmentKind.TO_USER, SegmentKind.WRAPPER)
-        and segment.raw.endswith("|>")
-        and not segment.if_empty
-    )
+    is_header = segment.kind in (SegmentKind.TO_USER, SegmentKind.WRAPPER) and not segment.if_empty
+    return is_header and segment.raw.endswith("|>")
 
 
 def _frames_message(segment: Segment) -> bool:
     """Whether it is space, or a template's markup around a message."""
-    return (
-        _opens_message(segment) or segment.kind in (SegmentKind.TOKEN, SegmentKind.ANSWER_TAG) or segment.raw.isspace()
-    )
+    is_token = segment.kind in (SegmentKind.TOKEN, SegmentKind.ANSWER_TAG)
+    return is_token or segment.raw.isspace() or _opens_message(segment)
 
 
 def _rest_of_line(run: list[Segment], after: str) -> str:

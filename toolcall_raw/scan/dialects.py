@@ -114,13 +114,11 @@ class Affix(NamedTuple):
 
     def on_row(self, row: Row) -> Row:
         on_pattern, tags = Affix(re.escape(self.prefix), re.escape(self.suffix)).on_text, row.tags
-        return row._replace(
-            openers=tuple(spelt for opener in row.openers if (spelt := self.on_text(opener)) != opener),
-            head=on_pattern(row.head),
-            closers=tuple(map(self.on_text, row.closers)),
-            tags=tags
-            and tags._replace(start=self.on_text(tags.start), key=on_pattern(tags.key), end=self.on_text(tags.end)),
-        )
+        if tags:
+            tags = tags._replace(start=self.on_text(tags.start), key=on_pattern(tags.key), end=self.on_text(tags.end))
+        openers = tuple(spelt for opener in row.openers if (spelt := self.on_text(opener)) != opener)
+        closers = tuple(map(self.on_text, row.closers))
+        return row._replace(openers=openers, head=on_pattern(row.head), closers=closers, tags=tags)
 
 
 def under_any_affix(text: str) -> str:

@@ -224,10 +224,8 @@ class LiteralBody:
     @property
     def calls(self) -> list[CallPart]:
         """Reading stops at the limit of depth, so it is the last call that has passed it."""
-        return [
-            *self._calls[:-1],
-            *(it._replace(fault=TOO_DEEP) if self._is_too_deep else it for it in self._calls[-1:]),
-        ]
+        last = [it._replace(fault=TOO_DEEP) if self._is_too_deep else it for it in self._calls[-1:]]
+        return self._calls[:-1] + last
 
     def read_calls(self, tagged: bool, keyed: bool = False, is_single: bool = False) -> Paused[None]:
         """Read calls that name their own tools, each on its own, so that a bad one costs no neighbour.

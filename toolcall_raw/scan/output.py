@@ -204,7 +204,7 @@ class Attempts:
         if drafts and later:
             sent_again = {(call.name, call.source) for call in later}
             drafts = [it for it in drafts if not self._drafts_are_sure and (it.name, it.source) not in sent_again]
-        return tuple(
-            amended(it, placement=Placement.DOUBTFUL) if it.fault is IN_REASONING and content.strip() else it
-            for it in (*drafts, *later)
-        )
+        calls = (*drafts, *later)
+        if not content.strip():
+            return calls
+        return tuple(amended(it, placement=Placement.DOUBTFUL) if it.fault is IN_REASONING else it for it in calls)

@@ -17,6 +17,7 @@ from .segments import Evidence
 LITERAL = "{"  # The opener of a quotation that is a JSON value or a Python call.
 _KEPT = 160  # How much of the earlier text each look has for context.
 _FENCE_LINE = r"```[\w+-]*[ \t\r]*\n"
+_FENCE_LABEL = r"[\w+-]*(?:[ \t\r]*\n|\Z)"  # "python" and the end of its line.
 _NO_SENTENCE = r"(?<![^\s>.!?])(?<![^\s>.!?] )"
 _ELEMENT = rf"<(?:code|pre|blockquote|samp|kbd)[ >]|{_NO_SENTENCE}(?:{THOUGHT_START}|{LIST_OF_TOOLS})|<think>\n"
 _LITERAL = r"""\{\s{0,32}(?:["'“][^"'“”\n]{0,128}["'”]|name|arguments)\s{0,32}[:：]"""
@@ -135,6 +136,7 @@ class Quoting:
             return inert
         opener = compiled(r"`+|~+|\{|[<\[][^ >\]]*").match(text, pos, end)[0]  # type: ignore[index]
         start, after = self._base + pos, pos + len(opener)
+        has_label = opener.startswith("```") and compiled(_FENCE_LABEL).match(text, after, end)
         if opener[0] in "<[":
             evidence = Evidence.DRAFT if compiled(THOUGHT_NAME).match(opener, 1) else Evidence.BLOCK
             self._block = Quotation(evidence, start, opener, rf"{re.escape(opener[0])}/{re.escape(opener[1:])}[>\]]")
@@ -142,10 +144,7 @@ class Quoting:
             self._block = Quotation(Evidence.BLOCK, start, opener) if self._sees_literals else None
         elif len(opener) > 2 and compiled(rf"\S[ \t\r]*\n\s*\n{_INDENT}[ \t]*\Z").search(text, max(0, pos - 64), pos):
             self._block = Quotation(Evidence.BLOCK, start, "", _UNMARKED_LINE[Evidence.BLOCK])  # It is indented code.
-        elif len(opener) > 2 and (
-            _starts_line(text, pos)
-            or (opener[0] == "`" and compiled(r"[\w+-]*(?:[ \t\r]*\n|\Z)").match(text, after, end))
-        ):
+        elif len(opener) > 2 and (_starts_line(text, pos) or has_label):
             self._block = Quotation(Evidence.BLOCK, start, opener)
         elif opener[0] == "`":
             self.ticks = opener
@@ -155,9 +154,8 @@ class Quoting:
         if not block.ending:
             return (self._in_literal if block.opener == LITERAL else self._in_fence)(block, text, pos, end)
         if closer := compiled(block.ending).search(text, pos):
-            self._close(
-                self._base + (closer.end() if block.opener else closer.start()), closer[0] if block.opener else ""
-            )
+            stop, mark = (closer.end(), closer[0]) if block.opener else (closer.start(), "")
+            self._close(self._base + stop, mark)
         return closer.end() if closer else end
 
     def _in_fence(self, block: Quotation, text: str, pos: int, end: int) -> int:

@@ -250,19 +250,19 @@ def _is_command(text: str, offset: int, name: str) -> bool:
 def _stands_alone(text: str, offset: int, name: str) -> bool:
     """Whether the name is a whole value or label, and no word in a sentence."""
     before = text[max(0, offset - 64) : offset]
-    is_value = compiled(_ALONE_BEFORE).search(before) or compiled(_CALL_LABEL).search(before)
+    is_value = compiled(_ALONE_BEFORE).search(before) or _follows_call_label(text, offset)
     return bool(is_value and compiled(_ALONE_AFTER).match(text, offset + len(name)))
+
+
+def _follows_call_label(text: str, offset: int) -> bool:
+    return compiled(_CALL_LABEL).search(text[max(0, offset - 64) : offset]) is not None
 
 
 def _after_call_labels(block: str, names: list[tuple[int, str]], tools: KnownTools) -> list[tuple[int, str]]:
     """The names that have a label such as "Tool:" before them, and their arguments after them."""
     ends = [offset for offset, _ in names[1:]] + [len(block)]
-    return [
-        (offset, name)
-        for (offset, name), end in zip(names, ends, strict=True)
-        if compiled(_CALL_LABEL).search(block[max(0, offset - 64) : offset])
-        and _has_arguments(block[offset + len(name) : end], name, tools)
-    ]
+    labelled = (it for it in zip(names, ends, strict=True) if _follows_call_label(block, it[0][0]))
+    return [(at, name) for (at, name), end in labelled if _has_arguments(block[at + len(name) : end], name, tools)]
 
 
 def _has_arguments(text: str, name: str, tools: KnownTools) -> bool:
@@ -283,4 +283,4 @@ def _is_one_name_with_values(block: str, names: list[tuple[int, str]], tools: Kn
     if _is_a_word(name):
         return is_markup and 0 < values <= len(declared)
     is_label = not before.rpartition("\n")[2].strip(" \t-*#`") and compiled(r"\W{0,3}:").match(after)
-    return not is_label and bool(values or (not declared and compiled(_CALL_LABEL).search(before[-64:])))
+    return not is_label and bool(values or (not declared and _follows_call_label(block, offset)))

@@ -41,7 +41,6 @@ class Scanner:
         starts: Starts,
         offered: Mapping[str, Collection[str]] | None,
         limits: Limits,
-        *,
         in_reasoning: bool = False,
         events: Events | None = None,
         copies: Copies | None = None,
@@ -86,9 +85,8 @@ class Scanner:
 
     def drafts_in(self, reasoning: str) -> list[CallPart]:
         """The calls in the reasoning of a turn that holds nothing else, so that the model sends them again."""
-        return [
-            amended(it._replace(fault=IN_REASONING), placement=Placement.TAGGED) for it in self._look_into(reasoning)
-        ]
+        drafts = (it._replace(fault=IN_REASONING) for it in self._look_into(reasoning))
+        return [amended(it, placement=Placement.TAGGED) for it in drafts]
 
     def _look_into(self, text: str) -> list[CallPart]:
         return [it for it in self._scan(text, False)[0] if it.name]
@@ -126,8 +124,7 @@ _READERS: dict[StartKind, tuple[Callable[[ScanInput, Start, Context], Paused[Seg
     StartKind.TOKEN: (other_tags.read_token,),
     StartKind.END: (other_tags.read_half_opener,),
 }
-_UNTAGGED = (StartKind.LITERAL, StartKind.NAME)
-_MAY_OPEN_CALL = (*_UNTAGGED, StartKind.OPENER, StartKind.AFFIXED)
+_MAY_OPEN_CALL = (StartKind.LITERAL, StartKind.NAME, StartKind.OPENER, StartKind.AFFIXED)
 
 
 class _ScanLoop:
@@ -152,9 +149,7 @@ class _ScanLoop:
             start = yield from self._finder.find(self.starts, decider.say)
             if not start.text:
                 return
-            if decider.is_quoted(
-                start.markup_before + start.text, is_markup=bool(start.markup_before) or start.kind not in _UNTAGGED
-            ):
+            if decider.is_quoted(start.markup_before + start.text, start.is_markup):
                 decider.say(cursor.take(start.markup_before + start.text))
             else:
                 yield from self._read_start(start)
@@ -190,9 +185,7 @@ class _ScanLoop:
         """The start is prose. If it has a lead, only that is, and the start is tried again without it."""
         if start.kind in (StartKind.SWITCHED_OFF, StartKind.AFFIXED) and not self._source.grammar.reads_all:
             self.starts = self.starts.without_names()  # A dialect that is not read is no unknown markup.
-        name = (
-            compiled(r"[\w.\\-]+\Z").search(start.text) if start.kind in _UNTAGGED and not start.markup_before else None
-        )
+        name = None if start.is_markup else compiled(r"[\w.\\-]+\Z").search(start.text)
         if name and not self._source.context.in_ticks and self._source.tools.is_offered(name[0]):
             self._decider.note_name(name)
         self._decider.say(self._cursor.take(start.markup_before or start.text))

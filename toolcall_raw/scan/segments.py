@@ -101,6 +101,11 @@ class Start(NamedTuple):
     text: str
     markup_before: str = ""
 
+    @property
+    def is_markup(self) -> bool:
+        """False for a bare name or literal."""
+        return bool(self.markup_before) or self.kind not in (StartKind.LITERAL, StartKind.NAME)
+
 
 class Context(NamedTuple):
     """What stands before a start."""

@@ -47,11 +47,8 @@ class Grammar:
         self.ends_before = {it: tuple(end for closers, end in ended if it in closers) for it in self.closers}
         self.in_tags = {row.dialect for row in rows if row.tags}  # The dialects that put each parameter in tags.
         self.quotes = {row.quote: row.dialect for row in rows if row.quote}
-        self.reasoning = {
-            affix.on_text(opener): affix.on_text(closer)
-            for affix in (Affix("", ""), *affixes)
-            for opener, closer in table.REASONING.items()
-        }
+        spellings = [it.on_text for it in (Affix("", ""), *affixes)]
+        self.reasoning = {spell(start): spell(end) for spell in spellings for start, end in table.REASONING.items()}
         self.reasoning_ends = (*self.reasoning.values(), table.END_OF_REASONING)
         markers_by_kind = {  # A marker that is of two kinds counts as the later.
             StartKind.SWITCHED_OFF: [it for row in table.ROWS if not row.is_label for it in row.openers],
@@ -73,10 +70,8 @@ class Grammar:
             return [it for it, kind in self.kinds.items() if kind in kinds and (it in self.openers or it not in labels)]
 
         labels = [opener for row in rows if row.is_label for opener in row.openers] + [*table.SPEAKER_LABELS]
-        stops, thought_tags = (
-            of_kinds(StartKind.OPENER, StartKind.CLOSER, StartKind.TOKEN, StartKind.SPEAKER),
-            of_kinds(StartKind.THOUGHT_TAG),
-        )
+        stops = of_kinds(StartKind.OPENER, StartKind.CLOSER, StartKind.TOKEN, StartKind.SPEAKER)
+        thought_tags = of_kinds(StartKind.THOUGHT_TAG)
         label_lines = ["\n" + label for label in labels]
         self.markers = Markers(self.kinds)
         self.stops = frozenset((*stops, *label_lines))
@@ -85,9 +80,8 @@ class Grammar:
         self.tail_ends = Markers((*stops, *thought_tags, "\n"))
         self.in_literal = Markers((*self.stops, *QUOTES, *"{}[]()｛｝"))
         self.label_ends = Markers((*self.openers, "```", *label_lines))
-        self.block_starts = Markers(
-            of_kinds(StartKind.OPENER, StartKind.SWITCHED_OFF, StartKind.THOUGHT_TAG, StartKind.SPEAKER)
-        )
+        openers = of_kinds(StartKind.OPENER, StartKind.SWITCHED_OFF, StartKind.SPEAKER)
+        self.block_starts = Markers((*openers, *thought_tags))
 
     def with_affix(self, affix: Affix) -> Grammar:
         """This grammar itself, if it has that affix or enough others."""
@@ -147,13 +141,10 @@ class Starts:
     def may_be_in(self, text: str) -> bool:
         """False if the scanner is sure to find nothing in the text."""
         opening = text.lstrip()[:WINDOW]
-        return bool(
-            self.markup.search(text)
-            or any(map(text.__contains__, self.spellings))
-            or compiled(_ANY_OPENING).match(opening)
-            or opening.startswith(tuple(self.grammar.prompted))
-            or _half_marker_from(self.grammar, text, 0) < len(text)
-        )
+        if self.markup.search(text) or any(map(text.__contains__, self.spellings)):
+            return True
+        opens_on_call = compiled(_ANY_OPENING).match(opening) or opening.startswith(tuple(self.grammar.prompted))
+        return bool(opens_on_call) or _half_marker_from(self.grammar, text, 0) < len(text)
 
 
 @functools.lru_cache(maxsize=64)
@@ -162,22 +153,16 @@ def _patterns_of(grammar: Grammar, knows_tools: bool) -> tuple[dict[str, StartKi
     # An opener that is only punctuation, such as `>>>`, needs a word after it. Else a run of marks would be all starts.
     kinds = grammar.kinds
     marks = [it for it in kinds if kinds[it] in (StartKind.OPENER, StartKind.SWITCHED_OFF) and not re.search(r"\w", it)]
-    tags = {
-        AFFIXED: StartKind.AFFIXED,
-        THOUGHT_TOKEN: StartKind.THOUGHT_TAG,
-        THOUGHT_END: StartKind.THOUGHT_TAG,
-        HALF_AFFIXED: StartKind.END,
-    }
+    thought_tags = dict.fromkeys((THOUGHT_TOKEN, THOUGHT_END), StartKind.THOUGHT_TAG)
+    tags = {AFFIXED: StartKind.AFFIXED, **thought_tags, HALF_AFFIXED: StartKind.END}
     # The look ahead lets marks alone fail fast.
     any_tag = rf"<(?=[/|｜‖]{{0,3}}[A-Za-z])(?:{'|'.join(it.removeprefix('<') for it in tags)})"
     literals = [CALL_OBJECT, *([] if knows_tools else [ANY_CALL])] if grammar.rows else []
     fixed = [any_of(kinds.keys() - marks), *(rf"{re.escape(it)}(?=\w)" for it in marks)]
-    return (
-        tags | dict.fromkeys(literals, StartKind.LITERAL),
-        "|".join(rf"(?:{it})\Z" for it in (any_tag, *literals)),
-        Markers((*kinds, *(it + " " for it in marks))),
-        re.compile("|".join([*fixed, any_tag, *literals])),
-    )
+    shapes = tags | dict.fromkeys(literals, StartKind.LITERAL)
+    any_shape = "|".join(rf"(?:{it})\Z" for it in (any_tag, *literals))
+    all_markers = Markers((*kinds, *(it + " " for it in marks)))
+    return shapes, any_shape, all_markers, re.compile("|".join([*fixed, any_tag, *literals]))
 
 
 def _unfinished_from(pattern: str, first: re.Match[str], end: int) -> int:

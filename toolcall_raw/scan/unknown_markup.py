@@ -114,9 +114,8 @@ def read_after_opener(source: ScanInput, opener: str, context: Context) -> Pause
     markup, name = yield from _markup_to(source, opener, lambda it: tools.is_offered(it.partition(".call")[0]))
     before = opener + cursor.take(markup)
     name = name.partition(".call")[0]
-    if not (
-        segment := (yield from _read_named(source, before, name, context) if name else _read_objects(source, before))
-    ):
+    segment = yield from _read_named(source, before, name, context) if name else _read_objects(source, before)
+    if not segment:
         cursor.unread(markup)
     return segment
 
@@ -197,9 +196,8 @@ def _read_name_alone(source: ScanInput, head: _Head, context: Context, at_end: b
     if not head.speaks_of_call or _has(NO_CALL, head.before) or is_in_sentence:
         return None
     segment = yield from _give_up(source, head, fault)
-    words = re.findall(r"\w+", compiled(r"<[^<>]*>").sub(" ", segment.raw)) + re.findall(
-        r"""=["']?(\w*)""", segment.raw
-    )
+    words = re.findall(r"\w+", compiled(r"<[^<>]*>").sub(" ", segment.raw))
+    words += re.findall(r"""=["']?(\w*)""", segment.raw)  # The values of attributes.
     is_only_name = not is_cut and set(words) <= set(re.findall(r"\w+", " ".join(source.tools.offered or ())))
     return segment._replace(evidence=Evidence.NAME_IN_TAGS) if is_only_name else segment
 
@@ -224,11 +222,9 @@ def _is_explained(source: ScanInput, before: str, after: str, declared: Collecti
     """Whether nothing around the name could be a parameter, or another tool's name."""
     words = set(re.findall(r"[\w.-]+", before))
     between = set(re.findall(r"[\w.-]+", compiled(_BOOKKEEPING).sub(" ", after)))
-    return (
-        words.isdisjoint(set(declared) - FILLERS)
-        and all(word in words or word.lower() in FILLERS for word in between)
-        and not any(map(source.tools.is_offered, between))
-    )
+    names_a_parameter = not words.isdisjoint(set(declared) - FILLERS)
+    are_known = all(word in words or word.lower() in FILLERS for word in between)
+    return are_known and not (names_a_parameter or any(map(source.tools.is_offered, between)))
 
 
 def _read_literal(source: ScanInput, head: _Head, is_sure: bool) -> Paused[Segment | None]:

@@ -115,12 +115,10 @@ def collect_tools(definitions: Iterable[Any]) -> list[Tool]:
     """A namespace's member is known by its own name, or as `namespace.name` where another tool has that name too."""
     tools = [each for definition in definitions for each in _tools_in(definition)]
     uses = collections.Counter(each.name for each in tools)
-    return [
-        dataclasses.replace(each, name=f"{namespace}.{each.name}")
-        if uses[each.name] > 1 and (namespace := origin_of(each).get("namespace"))
-        else each
-        for each in tools
-    ]
+    for place, each in enumerate(tools):
+        if uses[each.name] > 1 and (namespace := origin_of(each).get("namespace")):
+            tools[place] = dataclasses.replace(each, name=f"{namespace}.{each.name}")
+    return tools
 
 
 def _tools_in(definition: Any) -> Iterator[Tool]:

@@ -39,10 +39,8 @@ def read_definition(definition: Any) -> list[Json]:
             return tools
     if _declarations(data) == []:
         return []
-    raise SchemaError(
-        f"not the definition of a tool that the app runs: {shorten(repr(data), 120)}. "
-        "A tool that the server runs itself goes into the request beside box.schemas(), not into the Toolbox"
-    )
+    advice = "A tool that the server runs itself goes into the request beside box.schemas(), not into the Toolbox"
+    raise SchemaError(f"not the definition of a tool that the app runs: {shorten(repr(data), 120)}. {advice}")
 
 
 def namespace_of(definition: Any) -> tuple[Origin, list[Any]] | None:
@@ -58,13 +56,9 @@ def namespace_of(definition: Any) -> tuple[Origin, list[Any]] | None:
 def _fields(definition: Json, api: str, wrapper: Json | None = None) -> Json:
     read = ("name", "description", "strict", "format", "required", *PARAMETER_KEYS)
     options = sendable(without_nulls(without(definition, *read)))
-    return {
-        "name": definition.get("name", ""),
-        "description": as_text(definition.get("description")),
-        "parameters": parameters_in(definition),
-        "strict": definition.get("strict"),
-        "_origin": Origin(api=api, options=options, wrapper=sendable(without_nulls(wrapper or {}))) if api else None,
-    }
+    origin = Origin(api=api, options=options, wrapper=sendable(without_nulls(wrapper or {}))) if api else None
+    head = {"name": definition.get("name", ""), "description": as_text(definition.get("description"))}
+    return head | {"parameters": parameters_in(definition), "strict": definition.get("strict"), "_origin": origin}
 
 
 def _read_mcp_or_anthropic(definition: Json) -> list[Json]:
@@ -88,10 +82,8 @@ def _read_gemini(definition: Json) -> list[Json]:
     listed = _declarations(definition)
     is_bare = definition.get("parametersJsonSchema") or definition.get("parameters_json_schema")
     wrapper = without(definition, "functionDeclarations", "function_declarations") if listed else None
-    return [
-        _fields(it | {"parameters": _plain_schema(it.get("parameters"))}, "gemini", wrapper)
-        for it in map(as_dict, map(dump_model, as_list(listed) or ([definition] if is_bare else [])))
-    ]
+    declared = map(as_dict, map(dump_model, as_list(listed) or ([definition] if is_bare else [])))
+    return [_fields(it | {"parameters": _plain_schema(it.get("parameters"))}, "gemini", wrapper) for it in declared]
 
 
 def _plain_schema(schema: Any) -> Any:
@@ -118,10 +110,8 @@ def _read_built_in(definition: Json) -> list[Json]:
     api, namespace, tools = built_in_tools(definition)
     origin = Origin(api=api, namespace=namespace, built_in=sendable(definition))
     description = as_text(definition.get("description"))
-    return [
-        {"name": name, "description": description, "parameters": schema, "_origin": origin | {"name": name}}
-        for name, schema in tools.items()
-    ]
+    each = ({"name": name, "parameters": it, "_origin": origin | {"name": name}} for name, it in tools.items())
+    return [it | {"description": description} for it in each]
 
 
 _READERS = (_read_mcp_or_anthropic, _read_bedrock, _read_gemini, _read_openai, _read_built_in)
@@ -183,9 +173,8 @@ def as_schema(given: Any, tool: object, required: Any = None) -> Any:
     given = load(given) or {}
     if isinstance(given, list) and len({as_text(as_dict(it).get("name")) for it in given} - {""}) == len(given):
         # OpenAPI's lists keep the type under "schema".
-        given = {
-            it["name"]: {"type": "any", **without(it, "name", "schema"), **as_dict(it.get("schema"))} for it in given
-        }
+        members = ({"type": "any", **without(it, "name", "schema"), **as_dict(it.get("schema"))} for it in given)
+        given = dict(zip([it["name"] for it in given], members, strict=True))
     if not isinstance(given, dict):
         raise SchemaError(f"the parameters of tool {tool!r} must be a JSON Schema, given as a dict")
     listed = next((it for it in (given.get("required"), required) if isinstance(it, list)), None)
@@ -281,9 +270,8 @@ def built_in_tools(definition: Json) -> tuple[str, str, dict[str, Json]]:
         return "anthropic", "", {definition.get("name", family): ANTHROPIC[family]}
     if date.isdecimal() and family in ANTHROPIC_TOOLSETS:
         configs = as_dict(definition.get("configs"))
-        names = (
-            it for it in ANTHROPIC_TOOLSETS[family].split() if as_dict(configs.get(it)).get("enabled") is not False
-        )
+        members = ANTHROPIC_TOOLSETS[family].split()
+        names = (it for it in members if as_dict(configs.get(it)).get("enabled") is not False)
         return "anthropic", family.removesuffix("_toolset"), dict.fromkeys(names, _needs())
     if kind == "mcp":  # The server runs its tools, but asks the app to approve each call.
         return "responses", "", {definition.get("server_label", ""): _needs(name="string")}

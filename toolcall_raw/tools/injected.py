@@ -30,9 +30,8 @@ def is_injected(hint: Any, namespace: dict[str, Any] | None = None) -> bool:
     """A postponed annotation is not evaluated, since its type may be imported for type checkers alone."""
     if isinstance(hint, str):
         heads: list[Any] = [functools.reduce(_member, it.split("."), namespace) for it in re.findall(r"[\w.]+", hint)]
-        return re.search(r"\bInjected\[", hint) is not None or any(
-            is_injected(it) for it in heads if type(it) is not str
-        )
+        is_alias = any(is_injected(it) for it in heads if type(it) is not str)
+        return is_alias or re.search(r"\bInjected\[", hint) is not None
     return hint is _FromContext or any(map(is_injected, (it for it in typing.get_args(hint) if type(it) is not str)))
 
 

@@ -32,9 +32,8 @@ def tool_from_langchain(tool: Any) -> Tool:
     parameters = _parameters_of(tool)
     function.__signature__ = inspect.Signature([_injected(_CALL, Injected[Call], True), *_hidden_parameters(tool)])
     function.own_binder = lambda args: ([], dict(tool.tool_call_schema.model_validate(args)))  # For a `once` tool.
-    return Tool(
-        tool.name, tool.description, parameters, function, _is_pydantics=not isinstance(tool.tool_call_schema, dict)
-    )
+    is_pydantics = not isinstance(tool.tool_call_schema, dict)
+    return Tool(tool.name, tool.description, parameters, function, _is_pydantics=is_pydantics)
 
 
 def _parameters_of(tool: Any) -> Json:

@@ -110,9 +110,8 @@ def _shared_by(branches: list[Json]) -> Json:
     declared = [branch.get("properties", {}) for branch in branches]
     names = dict.fromkeys(name for each in declared for name in each)
     properties = {name: union_of([each[name] for each in declared if name in each]) for name in names}
-    required = [
-        name for name in branches[0].get("required", ()) if all(name in it.get("required", ()) for it in branches)
-    ]
+    needed = [branch.get("required", ()) for branch in branches]
+    required = [name for name in needed[0] if all(name in it for it in needed)]
     return {key: value for key, value in (("properties", properties), ("required", required)) if value}
 
 
@@ -127,9 +126,8 @@ _MOST_INLINED, _DEEPEST_INLINED = 1000, 16
 def plain_references(schema: Json) -> Json:
     """Each reference becomes `#` or `#/$defs/Name`, as `#/properties/from` or `#anchor` are not followed everywhere."""
     nodes = list(walk(schema))
-    if all(
-        it.keys().isdisjoint((*_LABELS, "$dynamicRef")) and re.fullmatch(_PLAIN, it.get("$ref", "#")) for it in nodes
-    ):
+    has_labels = any(it.keys() & {*_LABELS, "$dynamicRef"} for it in nodes)
+    if not has_labels and all(re.fullmatch(_PLAIN, it.get("$ref", "#")) for it in nodes):
         return schema
     targets, references, definitions = resolve_all(schema, lambda target: None), {id(schema): "#"}, Json()
 
@@ -158,10 +156,10 @@ def without_unused_definitions(schema: Json) -> Json:
         found = {node["$ref"] for node in walk(part) if "$ref" in node} - used
         used |= found
         parts += (target_of(reference, schema) for reference in found)
-    kept = {
-        key: {name: it for name, it in schema.get(key, {}).items() if f"#/{key}/{name}" in used} for key in DEFINITIONS
-    }
-    return parts[0] | {key: definitions for key, definitions in kept.items() if definitions}
+    for key in DEFINITIONS:
+        if kept := {name: it for name, it in schema.get(key, {}).items() if f"#/{key}/{name}" in used}:
+            parts[0][key] = kept
+    return parts[0]
 
 
 def inlined(schema: Json) -> Json:
@@ -217,11 +215,10 @@ def without_booleans(node: Json) -> Json:
 
     lists = {key: list(map(spelt, node[key])) for key in ("anyOf", "oneOf", "allOf", "prefixItems") if key in node}
     lists |= {key: [it for it in lists[key] if it != _NOTHING] or lists[key] for key in UNIONS if key in lists}
-    maps = {
-        key: {name: spelt(it) for name, it in node[key].items() if spelt(it) != _NOTHING or key in DEFINITIONS}
-        for key in ("properties", *DEFINITIONS)
-        if key in node
-    }
+    keys = [key for key in ("properties", *DEFINITIONS) if key in node]
+    maps = {key: {name: spelt(it) for name, it in node[key].items()} for key in keys}
+    if "properties" in maps:
+        maps["properties"] = {name: it for name, it in maps["properties"].items() if it != _NOTHING}
     return node | lists | maps | ({"items": {}} if node.get("items") is True else {})
 
 
@@ -269,10 +266,8 @@ def legal_keys(schema: Json) -> Json:
     """A parameter such as `$filter` gets a spelling that Anthropic takes, which `parse` reads back."""
     if not (spelt := spelt_keys(schema["properties"])):
         return schema
-    properties = {
-        spelt.get(key, key): noted(it, {"name": key}) if key in spelt else it
-        for key, it in schema["properties"].items()
-    }
+    members = schema["properties"].items()
+    properties = {spelt.get(key, key): noted(it, {"name": key}) if key in spelt else it for key, it in members}
     required = {"required": [spelt.get(key, key) for key in schema["required"]]} if "required" in schema else {}
     naming_keys = ("if", "then", "else", "dependentRequired", "dependentSchemas", "propertyNames")
     return described(schema, *naming_keys) | {"properties": properties} | required
@@ -322,10 +317,8 @@ def _one_type(node: Json) -> Json:
 
 def _with_limits_in_words(schema: Json) -> Json:
     """Ollama and its Python SDK keep only four keywords of a parameter, so its description repeats the others."""
-    properties = {
-        name: noted(it, without(it, "type", "enum", "items", "description", "title"))
-        for name, it in schema["properties"].items()
-    }
+    kept = "type", "enum", "items", "description", "title"
+    properties = {name: noted(it, without(it, *kept)) for name, it in schema["properties"].items()}
     return schema | {"properties": properties}
 
 

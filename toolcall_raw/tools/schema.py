@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ..model.jsondata import without_nulls
+from ..model.jsondata import as_text, without_nulls
 from ..model.values import Json, SchemaError
 
 # OpenAPI keeps its definitions under "components" and "schemas".
@@ -160,10 +160,7 @@ def _normalise_gemini(schema: Json) -> None:
             del schema[keyword]
             schema["$ref"] = ref.replace("#/", "#/$", 1)
     if schema.get("type") in ("integer", "number", "boolean") and isinstance(schema.get("enum"), list):
-        schema["enum"] = [
-            json.loads(option) if isinstance(option, str) and re.fullmatch(_SCALAR, option) else option
-            for option in schema["enum"]
-        ]
+        schema["enum"] = [json.loads(it) if re.fullmatch(_SCALAR, as_text(it)) else it for it in schema["enum"]]
 
 
 def _normalise_references(schema: Json) -> None:
@@ -175,9 +172,8 @@ def _normalise_references(schema: Json) -> None:
     if isinstance(reference := schema.get("$ref"), str) and "#" in reference:
         base, _, fragment = reference.partition("#")
         is_pointer = fragment.startswith("/")
-        schema["$ref"] = (
-            f"{base}#{re.sub(_STEP, _renamed_step, fragment) if is_pointer else fragment.replace(':', '_')}"
-        )
+        fragment = re.sub(_STEP, _renamed_step, fragment) if is_pointer else fragment.replace(":", "_")
+        schema["$ref"] = f"{base}#{fragment}"
 
 
 def _renamed_step(step: re.Match[str]) -> str:
@@ -263,9 +259,8 @@ def has_cycle(starts: Iterable[Json], following: Callable[[Json], list[Json]]) -
     finished: set[int] = set()
 
     def visit(node: Json, path: frozenset[int]) -> bool:
-        if id(node) in path or (
-            id(node) not in finished and any(visit(it, path | {id(node)}) for it in following(node))
-        ):
+        next_nodes = () if id(node) in finished else following(node)
+        if id(node) in path or any(visit(it, path | {id(node)}) for it in next_nodes):
             return True
         finished.add(id(node))
         return False

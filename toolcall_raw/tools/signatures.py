@@ -59,11 +59,8 @@ def _describe_partial_of_tool(partial: Any, tool: Tool) -> Tool:
 
 
 def _is_record(target: Any) -> bool:
-    return isinstance(target, type) and (
-        issubclass(target, pydantic.BaseModel)
-        or dataclasses.is_dataclass(target)
-        or typing_extensions.is_typeddict(target)
-    )
+    has_fields = dataclasses.is_dataclass(target) or typing_extensions.is_typeddict(target)
+    return isinstance(target, type) and (has_fields or issubclass(target, pydantic.BaseModel))
 
 
 def _describe_class(record: Any, name: str) -> Tool:
@@ -74,9 +71,8 @@ def _describe_class(record: Any, name: str) -> Tool:
         schema = {**schema["$defs"][schema.pop("$ref").rpartition("/")[2]], **schema}
     doc = record.__dict__.get("__doc__") or ""
     description, parameters = _document(schema, "" if doc.startswith(f"{name}(") else doc, _class_notes(record))
-    return Tool(
-        name, description, parameters, lambda **args: _convert(adapter.validate_python, args), _is_pydantics=True
-    )
+    validate = adapter.validate_python
+    return Tool(name, description, parameters, lambda **args: _convert(validate, args), _is_pydantics=True)
 
 
 def describe_type(kind: Any) -> tuple[Json, Callable[..., Any]]:
@@ -140,13 +136,10 @@ def _describe_function(function: Callable[..., Any], inner: Any, name: str) -> T
         _describe_class(typing.get_args(_hints(inner, takes_any).popitem()[1])[0], name)
     hints = _hints(inner, shown)
     # Aliases, because a parameter may have a name that pydantic keeps for itself (`schema`, `_id`, `model_name`).
-    fields: Json = {
-        f"p{index}": (
-            Annotated[_for_pydantic(hints[p.name]), pydantic.Field(alias=p.name)],
-            ... if p.default is p.empty else p.default,
-        )
-        for index, p in enumerate(shown)
-    }
+    fields: Json = {}
+    for index, p in enumerate(shown):
+        annotation: Any = Annotated[_for_pydantic(hints[p.name]), pydantic.Field(alias=p.name)]
+        fields[f"p{index}"] = annotation, ... if p.default is p.empty else p.default
     config = pydantic.ConfigDict(extra="allow" if takes_any else "ignore")
     model = pydantic.create_model("Arguments", __config__=config, **fields)
     schema = model.model_json_schema(schema_generator=_Generator)
@@ -155,9 +148,8 @@ def _describe_function(function: Callable[..., Any], inner: Any, name: str) -> T
     notes = {k: note for k, hint in hints.items() for note in getattr(hint, "__metadata__", ()) if type(note) is str}
     doc = inspect.getdoc(inner) if inspect.isroutine(inner) else inner.__doc__ or inner.__call__.__doc__
     description, parameters = _document(schema, doc, notes)
-    return Tool(
-        name, description, parameters, function, _binder=functools.partial(_bind, model, shown), _is_pydantics=True
-    )
+    binder = functools.partial(_bind, model, shown)
+    return Tool(name, description, parameters, function, _binder=binder, _is_pydantics=True)
 
 
 def _hints(function: Any, parameters: list[_Parameter]) -> Json:
@@ -238,12 +230,8 @@ def read_docstring(text: str | None, names: Collection[str]) -> tuple[str, dict[
     parsed = docstring_parser.parse("\n" + _without_stray_lines(inspect.cleandoc(text or "")))
     gap = "\n\n" if parsed.blank_after_short_description else "\n"
     description = gap.join(filter(None, (parsed.short_description, parsed.long_description)))
-    described = {
-        name.strip(): " ".join(param.description.split())
-        for param in parsed.params
-        for name in param.arg_name.split(",")
-        if param.description and name.strip() in names
-    }
+    entries = ((name.strip(), it.description) for it in parsed.params for name in it.arg_name.split(","))
+    described = {name: " ".join(words.split()) for name, words in entries if words and name in names}
     return description, described
 
 

@@ -167,11 +167,9 @@ def _all_required(node: Json, level: int = 0) -> Json:
 def _within_openais_limits(schema: Json) -> Json:
     nodes = list(walk(schema))
     words = (word for it in nodes for key in ("properties", "enum", *DEFINITIONS) for word in it.get(key, ()))
-    _check_counts(
-        ("properties", sum(len(it.get("properties", ())) for it in nodes), 5000),
-        ("enum values", sum(len(it.get("enum", ())) for it in nodes), 1000),
-        ("characters of names and enum values", sum(len(str(word)) for word in words), 120_000),
-    )
+    _check_count("properties", sum(len(it.get("properties", ())) for it in nodes), 5000)
+    _check_count("enum values", sum(len(it.get("enum", ())) for it in nodes), 1000)
+    _check_count("characters of names and enum values", sum(len(str(word)) for word in words), 120_000)
     return schema
 
 
@@ -186,17 +184,14 @@ def check_anthropic_request(schemas: Sequence[Json]) -> None:
     """These limits are on all of a request's strict tools together."""
     objects = [node for schema in schemas for node in walk(schema) if "properties" in node]
     parameters = [(it, name in node.get("required", ())) for node in objects for name, it in node["properties"].items()]
-    _check_counts(
-        ("strict tools in the request", len(schemas), 20),
-        ("optional parameters in the request", sum(not is_required for _, is_required in parameters), 24),
-        ("unions in the request", sum("anyOf" in it or len(types_of(it)) > 1 for it, _ in parameters), 16),
-    )
+    _check_count("strict tools in the request", len(schemas), 20)
+    _check_count("optional parameters in the request", sum(not is_required for _, is_required in parameters), 24)
+    _check_count("unions in the request", sum("anyOf" in it or len(types_of(it)) > 1 for it, _ in parameters), 16)
 
 
-def _check_counts(*counts: tuple[str, int, int]) -> None:
-    for what, count, most in counts:
-        if count > most:
-            raise SchemaError(f"that makes {count:,} {what}, and the API takes {most:,}")
+def _check_count(what: str, count: int, most: int) -> None:
+    if count > most:
+        raise SchemaError(f"that makes {count:,} {what}, and the API takes {most:,}")
 
 
 STRICT_FOR_OPENAI = (

@@ -6,14 +6,13 @@ import collections
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..model.jsondata import as_dict, as_list, as_text
-from ..model.message import Text
+from ..model.jsondata import as_dict, as_list, as_text, dicts_in
 from ..model.values import Json
 from ..wire.codecs import named
 from ..wire.fields import text_of
 from .conversation import LoggedMessage, LogItem, Thread
 from .files import Item
-from .frameworks import call, from_pi, is_pi, reply, written
+from .frameworks import call, contents, from_pi, is_pi, reply, written
 
 
 def is_claude_code(value: Any) -> bool:
@@ -54,12 +53,8 @@ def _unless_relayed(entry: Any) -> Any:
     data = as_dict(as_dict(entry).get("data"))
     if data.get("type") != "agent_progress":
         return entry
-    return {
-        "sessionId": entry.get("sessionId"),
-        "isSidechain": True,
-        "agentId": data.get("agentId"),
-        **as_dict(data.get("message")),
-    }
+    chain = {"sessionId": entry.get("sessionId"), "isSidechain": True, "agentId": data.get("agentId")}
+    return chain | as_dict(data.get("message"))
 
 
 def _without_blanks(message: Json) -> Json:
@@ -97,31 +92,20 @@ def read_gemini_cli(items: Sequence[Item]) -> Iterator[LogItem]:
                 sessions[-1][str(entry.get("id") or len(sessions[-1]))] = item.line, entry
     for session in sessions:
         entries = session.values()
-        yield Thread(
-            [
-                LoggedMessage(it, line, as_text(entry.get("model")))
-                for line, entry in entries
-                for it in _from_gemini_cli(entry)
-            ]
-        )
+        said = ((line, as_text(entry.get("model")), _from_gemini_cli(entry)) for line, entry in entries)
+        yield Thread([LoggedMessage(it, line, model) for line, model, messages in said for it in messages])
 
 
 def _from_gemini_cli(entry: Json) -> list[Json]:
-    calls, text = list(map(as_dict, as_list(entry.get("toolCalls")))), text_of(entry.get("content"))
+    calls, text = dicts_in(entry.get("toolCalls")), text_of(entry.get("content"))
     made = [call(it.get("name"), it.get("args"), it.get("id")) for it in calls]
-    results = [
-        reply(
-            "\n".join(getattr(part, "text", "") for part in named("gemini").decode({"parts": it["result"]}).parts),
-            it.get("id"),
-            it.get("name"),
-            it.get("status") != "success",
-        )
-        for it in calls
-        if it.get("result")
-    ]
-    return written(
-        "user" if entry.get("type") == "user" else "assistant", [Text(text) if text else None, *made, *results]
-    )
+    results = []
+    for it in (it for it in calls if it.get("result")):
+        parts = named("gemini").decode({"parts": it["result"]}).parts
+        content = "\n".join(getattr(part, "text", "") for part in parts)
+        results.append(reply(content, it.get("id"), it.get("name"), it.get("status") != "success"))
+    role = "user" if entry.get("type") == "user" else "assistant"
+    return written(role, [*contents(text), *made, *results])
 
 
 def is_pi_session(value: Any) -> bool:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ..model.jsondata import as_text
@@ -91,9 +90,8 @@ class Conversation:
 
     def history(self, box: Toolbox | None) -> History:
         response = self.original._replace(request=self.lead_up + self.messages[: self.asked]) if self.run else None
-        history = History(
-            self.stored, parser_of(box), self.positional, self.finish_reason, self.asked, response=response
-        )
+        parser = parser_of(box)
+        history = History(self.stored, parser, self.positional, self.finish_reason, self.asked, response=response)
         if self.originals:
             history.restore(self.originals)
         return history
@@ -107,9 +105,7 @@ class Conversation:
     def as_answered_by(self, answer: list[Json], is_try: bool) -> Conversation:
         """This logged request with only `answer` to be audited, since a later request holds the rest."""
         lead_up = self.lead_up + self.messages[: self.asked]
-        return dataclasses.replace(
-            self, messages=answer, lead_up=lead_up, split=0, originals={}, models={}, is_try=is_try
-        )
+        return replace(self, messages=answer, lead_up=lead_up, split=0, originals={}, models={}, is_try=is_try)
 
     def line_of(self, index: int | None) -> int:
         return self.lines[index] if index is not None and 0 <= index < len(self.lines) else self.line

@@ -60,11 +60,8 @@ def yaml_documents(lines: Iterator[str]) -> Iterable[Any]:
 
 def _size(node: Any, known: dict[int, int]) -> int:
     if id(node) not in known:
-        inner = (
-            ()
-            if isinstance(node.value, str)
-            else (it for each in node.value for it in (each if isinstance(each, tuple) else [each]))
-        )
+        members = () if isinstance(node.value, str) else node.value
+        inner = (it for each in members for it in (each if isinstance(each, tuple) else [each]))
         known[id(node)] = len(node.value) + sum(_size(it, known) for it in inner)
     return known[id(node)]
 
@@ -359,9 +356,8 @@ def _read_document(source: Source) -> None:
     try:
         values = list(_read_values(source, 0, ""))
     except (ValueError, RecursionError) as error:
-        if suffix_of(path) in (".json", ".jsonl", ".ndjson", ".traj", ".har") or (
-            start[0] in "[{" and '"role"' in text
-        ):
+        is_named_json = suffix_of(path) in (".json", ".jsonl", ".ndjson", ".traj", ".har")
+        if is_named_json or (start[0] in "[{" and '"role"' in text):
             line = f" on line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
             raise FileError(path, f"not valid JSON{line}: {_cause(error)}") from None
         source.layout = Layout.TEXT

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..model.jsondata import as_dict, as_list, as_text, without
+from ..model.jsondata import as_dict, as_list, as_text, dicts_in, without
 from ..model.message import Attachment, CallPart, Message, Part, Reasoning, Reply, Text, marked
 from ..model.values import Json
 from ..wire import langchain
@@ -85,9 +85,8 @@ def written(role: Any, parts: Iterable[Part | None]) -> list[Json]:
     """Writes parts as Chat Completions messages. Results come after the model's parts, and before anyone else's."""
     given, role = [part for part in parts if part is not None], as_text(role)
     replies = tuple(part for part in given if isinstance(part, Reply))
-    rest = Message(
-        {"model": "assistant", "tool": "user"}.get(role, role), tuple(it for it in given if type(it) is not Reply)
-    )
+    role = {"model": "assistant", "tool": "user"}.get(role, role)
+    rest = Message(role, tuple(it for it in given if type(it) is not Reply))
     results = OPENAI.encode(Message("tool", replies)) if replies else []
     thought = {"reasoning_content": rest.reasoning} if rest.reasoning else {}
     own = [it | thought for it in OPENAI.encode(rest)] if rest.parts else []
@@ -133,9 +132,8 @@ def from_vercel(message: Json, before: Json) -> list[Json]:
     if not (parts := parts_of(message)):
         return written(message.get("role"), contents(message.get("content")))
     steps = (step for starts, step in itertools.groupby(parts, lambda it: it.get("type") == "step-start") if not starts)
-    return [
-        it for step in steps for it in written(message.get("role"), [p for part in step for p in _vercel_parts(part)])
-    ]
+    read = ([it for part in step for it in _vercel_parts(part)] for step in steps)
+    return [it for own in read for it in written(message.get("role"), own)]
 
 
 def _vercel_parts(given: Json) -> Iterator[Part]:
@@ -156,18 +154,15 @@ def _vercel_parts(given: Json) -> Iterator[Part]:
 
 
 def is_gen_ai(message: Json) -> bool:
-    return any(
-        (it.get("type") == "text" and "content" in it and "parts" in message)
-        or (it.get("type") in ("tool_call", "tool_call_response") and it.keys() & {"arguments", "response", "result"})
-        for it in parts_of(message)
-    )
+    parts = parts_of(message)
+    has_text = "parts" in message and any(it.get("type") == "text" and "content" in it for it in parts)
+    of_tools = (it for it in parts if it.get("type") in ("tool_call", "tool_call_response"))
+    return has_text or any(it.keys() & {"arguments", "response", "result"} for it in of_tools)
 
 
 def from_gen_ai(message: Json, before: Json) -> list[Json]:
-    return written(
-        message.get("role"),
-        map(_gen_ai_part, parts_of(message)) if parts_of(message) else contents(message.get("content")),
-    )
+    parts = parts_of(message)
+    return written(message.get("role"), map(_gen_ai_part, parts) if parts else contents(message.get("content")))
 
 
 def _gen_ai_part(part: Json) -> Part | None:
@@ -181,7 +176,7 @@ def _gen_ai_part(part: Json) -> Part | None:
 
 def is_inspect(message: Json) -> bool:
     """Inspect keeps a call's name under `function`, where OpenAI has an object."""
-    calls = map(as_dict, as_list(message.get("tool_calls")))
+    calls = dicts_in(message.get("tool_calls"))
     return any(as_text(it.get("function")) and "arguments" in it for it in calls)
 
 
@@ -190,19 +185,14 @@ def from_inspect(message: Json, before: Json) -> list[Json]:
     if role == "tool":
         said = error_message(error) if error else content
         return written(role, [reply(said, message.get("tool_call_id"), message.get("function"), bool(error))])
-    calls = (
-        call(
-            it.get("function"), it.get("parse_error") or it.get("arguments"), it.get("id"), bool(it.get("parse_error"))
-        )
-        for it in map(as_dict, as_list(message.get("tool_calls")))
-    )
+    given = ((it, it.get("parse_error")) for it in dicts_in(message.get("tool_calls")))
+    calls = (call(it.get("function"), fault or it.get("arguments"), it.get("id"), bool(fault)) for it, fault in given)
     return written(role, [*contents(content), *calls])
 
 
 def is_pi(message: Json) -> bool:
-    return message.get("role") in ("toolResult", "bashExecution") or any(
-        it.get("type") == "toolCall" for it in parts_of(message)
-    )
+    has_call = any(it.get("type") == "toolCall" for it in parts_of(message))
+    return has_call or message.get("role") in ("toolResult", "bashExecution")
 
 
 def from_pi(message: Json, before: Json) -> list[Json]:
@@ -240,7 +230,7 @@ def from_langchain(item: Json, before: Json) -> list[Json]:
     extra = without(as_dict(fields.get("additional_kwargs")), "tool_calls", "function_call")
     own = without(fields, *_READ, *(["status"] if fields.get("status") == "success" else []))
     kept = (it for it in (outer | extra | own).items() if it[1] not in (None, "", [], {}) and it != ("example", False))
-    message, broken = langchain.as_message(fields), map(as_dict, as_list(fields.get("invalid_tool_calls")))
+    message, broken = langchain.as_message(fields), dicts_in(fields.get("invalid_tool_calls"))
     errors = {as_key(it.get("id")): it["error"] for it in broken if it.get("error")}
     for call in message.get("tool_calls", ()):
         call |= {"error": errors[key]} if (key := as_key(call.get("id"))) in errors else {}

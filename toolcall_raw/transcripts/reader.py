@@ -100,9 +100,8 @@ class Record(NamedTuple):
     @property
     def goes_on(self) -> bool:
         """Whether later lines may belong to it."""
-        return bool(self.conversation and self.conversation.is_log) or any(
-            isinstance(it.value, Capture) for it in self.items
-        )
+        is_stream = any(isinstance(it.value, Capture) for it in self.items)
+        return is_stream or bool(self.conversation and self.conversation.is_log)
 
     @property
     def problems(self) -> list[Item]:
@@ -126,11 +125,10 @@ def _searched(record: Record, read: CallsRead, is_one: bool = False) -> Record:
 
 def _unknown_roles(conversation: Conversation) -> list[str]:
     roles = [(it.place, it.spelling) for it in conversation.stored.odd_roles if not it.meant]
-    roles += [
-        (place, str(role))
-        for place, message in enumerate(conversation.messages)
-        if not isinstance(role := message.get("role", ""), str) and (role is not None or "type" not in message)
-    ]
+    for place, message in enumerate(conversation.messages):
+        role = message.get("role", "")
+        if not isinstance(role, str) and (role is not None or "type" not in message):
+            roles.append((place, str(role)))
     return [f"message {place} has the role {shorten(role, 40)!r}, which is not known" for place, role in roles]
 
 
@@ -166,11 +164,8 @@ def read_records(source: Source) -> Iterator[Record]:
 
 def is_data_set(source: Source) -> bool:
     """Whether it is JSONL that begins with whole conversations, and so is read line by line."""
-    head = (
-        list(itertools.islice(source.items, _LINES_TO_TELL))
-        if source.layout is Layout.LINES and not (source.text or source.is_foreign)
-        else []
-    )
+    is_jsonl = source.layout is Layout.LINES and not (source.text or source.is_foreign)
+    head = list(itertools.islice(source.items, _LINES_TO_TELL)) if is_jsonl else []
     return bool(head) and not format_of(head) and _is_whole_conversation(next(with_streams_joined(head[:1])))
 
 
@@ -260,9 +255,8 @@ def _is_whole_conversation(item: Item) -> bool:
 
 def _read_messages(source: Source, items: list[Item]) -> Record:
     """The items are one conversation. Logs have lines of other kinds too, which are left alone."""
-    items = [
-        it if it.problem or isinstance(it.value, dict) else it._replace(problem="this is not a message") for it in items
-    ]
+    problem = "this is not a message"
+    items = [it if it.problem or isinstance(it.value, dict) else it._replace(problem=problem) for it in items]
     held = [(item, message) for item in items if (message := _message_in(item.value)) is not None]
     try:
         conversation = read_record([message for _, message in held])

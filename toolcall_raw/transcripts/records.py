@@ -91,9 +91,8 @@ SETS = [
 
 def form_of(stored: list[Any]) -> MessageForm | None:
     """The form that a list of messages is stored in, or None if that is an API's own."""
-    marked = [
-        it for it in stored if isinstance(it, dict) and (not has_no_other_marks(it) or training_sets.is_swift(it))
-    ]
+    messages = (it for it in stored if isinstance(it, dict))
+    marked = [it for it in messages if not has_no_other_marks(it) or training_sets.is_swift(it)]
     return next((form for form in FORMS if any(map(form.is_own, marked))), None) if marked else None
 
 
@@ -257,9 +256,8 @@ def _is_plain(message: Any) -> bool:
 
 def _shared_start(first: list[Json], second: list[Json]) -> int:
     """How many messages of two whole conversations are their prompt. A call is never parted from its result."""
-    length = next(
-        (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), min(len(first), len(second))
-    )
+    pairs = zip(first, second, strict=False)
+    length = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
     while length and any(map(is_result, first[length : length + 1] + second[length : length + 1])):
         length -= 1
     return length
@@ -352,13 +350,9 @@ def _failure(record: Json) -> str | None:
     paths: tuple[Path, ...] = (("error",), ("response", "error"), ("response", "body", "error"), ("result", "error"))
     error = next(filter(None, (_get(record, path) for path in paths)), None)
     kind = _get(record, ("result", "type"))
-    return (
-        error_message(as_dict(error).get("error") or error)
-        if error
-        else kind
-        if kind in ("canceled", "expired")
-        else None
-    )
+    if error:
+        return error_message(as_dict(error).get("error") or error)
+    return kind if kind in ("canceled", "expired") else None
 
 
 def _from_log(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ..model.jsondata import as_dict, as_list, as_text
+from ..model.jsondata import as_dict, as_list, as_text, dicts_in
 from ..model.message import Part, Reasoning
 from ..model.values import Json
 from .conversation import LoggedMessage, LogItem, PlainRecord, Thread
@@ -20,40 +20,34 @@ def each_run(
     is_own: Callable[[Any], bool], read: Callable[[Json, int], Iterator[LogItem]]
 ) -> Callable[[Sequence[Item]], Iterator[LogItem]]:
     """The reader of a file in which each value is a whole run. Any other value is read as a record."""
-    return lambda items: (
-        found
-        for item in items
-        for found in (read(item.value, item.line) if is_own(item.value) else [PlainRecord(item.value, item.line)])
-    )
 
+    def read_all(items: Sequence[Item]) -> Iterator[LogItem]:
+        for item in items:
+            yield from read(item.value, item.line) if is_own(item.value) else [PlainRecord(item.value, item.line)]
 
-def _objects(value: Any) -> list[Json]:
-    return list(map(as_dict, as_list(value)))
+    return read_all
 
 
 def is_atif(value: Any) -> bool:
-    return any({"step_id", "source"} <= it.keys() for it in _objects(as_dict(value).get("steps")))
+    return any({"step_id", "source"} <= it.keys() for it in dicts_in(as_dict(value).get("steps")))
 
 
 def read_atif(run: Json, line: int) -> Iterator[LogItem]:
     agent = as_dict(run.get("agent"))
-    placed = [
-        LoggedMessage(message, line, as_text(step.get("model_name") or agent.get("model_name")))
-        for step in _objects(run.get("steps"))
-        for message in _from_step(step)
-    ]
+    placed: list[LoggedMessage] = []
+    for step in dicts_in(run.get("steps")):
+        model = as_text(step.get("model_name") or agent.get("model_name"))
+        placed += (LoggedMessage(it, line, model) for it in _from_step(step))
     yield Thread(placed, agent.get("tool_definitions"))
-    for subagent in _objects(run.get("subagent_trajectories")):
+    for subagent in dicts_in(run.get("subagent_trajectories")):
         yield from read_atif(subagent, line)
 
 
 def _from_step(step: Json) -> list[Json]:
     """A result that names no call is the screen after the step: it answers all the calls that have no other."""
-    calls = [
-        call(it.get("function_name"), it.get("arguments"), it.get("tool_call_id"))
-        for it in _objects(step.get("tool_calls"))
-    ]
-    results = _objects(as_dict(step.get("observation")).get("results"))
+    made = dicts_in(step.get("tool_calls"))
+    calls = [call(it.get("function_name"), it.get("arguments"), it.get("tool_call_id")) for it in made]
+    results = dicts_in(as_dict(step.get("observation")).get("results"))
     named = [reply(it.get("content"), it["source_call_id"]) for it in results if it.get("source_call_id")]
     others = [it.get("content") for it in results if not it.get("source_call_id")]
     answered = {it.call.id for it in named if it.call}
@@ -75,7 +69,7 @@ def is_inspect_log(value: Any) -> bool:
 
 
 def read_inspect_log(log: Json, line: int) -> Iterator[LogItem]:
-    for sample in _objects(log["samples"]) if "samples" in log else [log]:
+    for sample in dicts_in(log["samples"]) if "samples" in log else [log]:
         yield from stitched(_generations_in(sample, line))
 
 
@@ -84,29 +78,29 @@ def _generations_in(sample: Json, line: int) -> Iterator[Generation]:
     attachments, pool = as_dict(sample.get("attachments")), as_list(as_dict(sample.get("events_data")).get("messages"))
 
     def messages(stored: Any) -> list[Json]:
-        return [it for message in _objects(_attached(stored, attachments)) for it in from_inspect(message, {})]
+        return [it for message in dicts_in(_attached(stored, attachments)) for it in from_inspect(message, {})]
 
-    events = [it for it in _objects(sample.get("events")) if it.get("event") == "model"]
-    tools = {as_text(it.get("name")): it for event in events for it in _objects(event.get("tools"))}
-    offered = _attached(
-        [{key: it[key] for key in ("name", "description", "parameters") if key in it} for it in tools.values()],
-        attachments,
-    )
+    events = [it for it in dicts_in(sample.get("events")) if it.get("event") == "model"]
+    tools = {as_text(it.get("name")): it for event in events for it in dicts_in(event.get("tools"))}
+    listed = [{key: it[key] for key in ("name", "description", "parameters") if key in it} for it in tools.values()]
+    offered = _attached(listed, attachments)
     model = as_text(as_dict(sample.get("output")).get("model"))
-    known = {
-        str(it.get("id")) for message in _objects(sample.get("messages")) for it in _objects(message.get("tool_calls"))
-    }
+    known = _call_ids(dicts_in(sample.get("messages")))
     yield Generation("", "", messages(sample.get("messages")), [], offered, model, line)
     awaits_results = False
     for event in events:
         output = as_dict(event.get("output"))
-        answer = [as_dict(it.get("message")) for it in _objects(output.get("choices"))[:1]]
-        made = {str(it.get("id")) for message in answer for it in _objects(message.get("tool_calls"))}
+        answer = [as_dict(it.get("message")) for it in dicts_in(output.get("choices"))[:1]]
+        made = _call_ids(answer)
         if made - known or (awaits_results and not made):
             spans = [it for it in as_list(event.get("input_refs")) if [*map(type, as_list(it))] == [int, int]]
             asked = event.get("input") or [it for start, end in spans for it in pool[start:end]]
             yield Generation("", "", messages(asked), messages(answer), offered, as_text(output.get("model")), line)
         awaits_results = bool(made - known)
+
+
+def _call_ids(messages: list[Json]) -> set[str]:
+    return {str(it.get("id")) for message in messages for it in dicts_in(message.get("tool_calls"))}
 
 
 def _attached(value: Any, attachments: Json) -> Any:
@@ -120,7 +114,7 @@ def _attached(value: Any, attachments: Json) -> Any:
 
 def is_adk(value: Any) -> bool:
     """A session, or one of its events."""
-    events = _objects(as_dict(value).get("events")) or [as_dict(value)]
+    events = dicts_in(as_dict(value).get("events")) or [as_dict(value)]
     return any("author" in it and "parts" in as_dict(it.get("content")) for it in events)
 
 
@@ -128,7 +122,7 @@ def read_adk(items: Sequence[Item]) -> Iterator[LogItem]:
     """An event's content is a Gemini message. Agents that run side by side each have a `branch`."""
     threads: dict[tuple[int, str], list[LoggedMessage]] = {}
     for number, item in enumerate(items, 1):
-        listed = _objects(as_dict(item.value).get("events"))
+        listed = dicts_in(as_dict(item.value).get("events"))
         for event in listed or [as_dict(item.value)]:
             if as_list((content := as_dict(event.get("content"))).get("parts")) and not event.get("partial"):
                 thread = threads.setdefault((number if listed else 0, as_text(event.get("branch"))), [])
@@ -140,29 +134,21 @@ def read_adk(items: Sequence[Item]) -> Iterator[LogItem]:
 
 def is_tau2(value: Any) -> bool:
     """The results of a benchmark, one simulation, its list of messages, or one of those."""
-    return any(
-        "requestor" in it
-        for run in _simulations(value)
-        for each in run
-        for it in (each, *_objects(each.get("tool_calls")))
-    )
+    messages = (message for run in _simulations(value) for message in run)
+    return any("requestor" in it for message in messages for it in (message, *dicts_in(message.get("tool_calls"))))
 
 
 def _simulations(value: Any) -> list[list[Json]]:
     fields = as_dict(value)
-    listed = [it.get("messages") for it in _objects(fields.get("simulations"))]
-    return list(map(_objects, listed or [as_list(value) or fields.get("messages") or [value]]))
+    listed = [it.get("messages") for it in dicts_in(fields.get("simulations"))]
+    return list(map(dicts_in, listed or [as_list(value) or fields.get("messages") or [value]]))
 
 
 def read_tau2(items: Sequence[Item]) -> Iterator[LogItem]:
     """The simulated user may have tools too. Its calls are a second conversation, in which it is the assistant."""
     loose = [(it.line, it.value) for it in items if "role" in as_dict(it.value)]
-    runs = [
-        (it, [(it.line, each) for each in run])
-        for it in items
-        if "role" not in as_dict(it.value)
-        for run in _simulations(it.value)
-    ]
+    whole = [it for it in items if "role" not in as_dict(it.value)]
+    runs = [(it, [(it.line, each) for each in run]) for it in whole for run in _simulations(it.value)]
     for item, run in [*runs, (items[0], loose)]:
         fields = as_dict(item.value)
         info = as_dict(fields.get("info"))
@@ -179,19 +165,11 @@ def _thread_of(speaker: str, run: list[tuple[int, Json]], about: Json, tools: An
 def _seen_by(speaker: str, message: Json) -> list[Json]:
     role = message.get("role")
     if role == "tool":
-        results = [
-            it
-            for it in _objects(message.get("tool_messages")) or [message]
-            if it.get("requestor", "assistant") == speaker
-        ]
-        return written(
-            role,
-            [
-                reply(it.get("content"), it.get("id") or it.get("tool_call_id"), "", bool(it.get("error")))
-                for it in results
-            ],
-        )
+        given = dicts_in(message.get("tool_messages")) or [message]
+        own = (it for it in given if it.get("requestor", "assistant") == speaker)
+        results = ((it.get("content"), it.get("id") or it.get("tool_call_id"), bool(it.get("error"))) for it in own)
+        return written(role, [reply(content, call_id, failed=failed) for content, call_id, failed in results])
     if role != speaker:
         return written("user" if role == "assistant" else role, contents(message.get("content")))
-    calls = map(flat_or_nested_call, _objects(message.get("tool_calls")))
+    calls = map(flat_or_nested_call, dicts_in(message.get("tool_calls")))
     return written("assistant", [*contents(message.get("content")), *calls])

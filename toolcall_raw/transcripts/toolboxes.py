@@ -39,10 +39,8 @@ def toolbox_of(conversation: Conversation, given: Toolbox | None) -> tuple[Toolb
 
 @functools.lru_cache(maxsize=64)
 def _as_in_run(box: Toolbox, clamped: Names, pydantics: Names, guessed: Names, dialects: Names) -> Toolbox:
-    tools = [
-        dataclasses.replace(tool, clamp=tool.name in (clamped or ()), _is_pydantics=tool.name in (pydantics or ()))
-        for tool in box.tools or ()
-    ]
+    clamped, pydantics, given = clamped or (), pydantics or (), box.tools or ()
+    tools = [dataclasses.replace(it, clamp=it.name in clamped, _is_pydantics=it.name in pydantics) for it in given]
     guess = [tool.name for tool in tools if tool.name in (guessed or ())]
     try:
         return Toolbox(tools, guess=guess, dialects=dialects)
@@ -66,10 +64,8 @@ def _build(source: str) -> tuple[Toolbox | None, tuple[Finding, ...]]:
                 Toolbox([tool, *([tools[key]] if key in tools else [])])
                 tools[key] = tool
         except ToolcallError as error:
-            is_server_tool = isinstance(definition, dict) and (
-                kind != "function" or not (key[1] or "type" in definition)
-            )
-            if not is_server_tool:
+            is_function = kind == "function" and (key[1] or "type" in as_dict(definition))
+            if is_function or not isinstance(definition, dict):  # Any other is a tool that the server runs.
                 findings.append(finding("broken_schema", str(error), tool=key[1]))
             if key[1]:
                 tools.setdefault(key, Tool(key[1], NOT_READ))

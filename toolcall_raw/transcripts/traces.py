@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..model.jsondata import as_dict, as_list, as_text, load
-from ..model.message import CallPart, Message, Reply, Text
+from ..model.jsondata import as_dict, as_list, as_text, dicts_in, load
+from ..model.message import CallPart, Message, Part, Reply, Text
 from ..model.values import Json
 from ..wire.codecs import OPENAI, codec_of_history, is_message
 from ..wire.fields import text_of
@@ -59,9 +59,8 @@ def stitched(generations: Iterable[Generation]) -> Iterator[Thread]:
             _add(it, threads, seen)
         for thread in threads:
             codec = codec_of_history([it.message for it in thread.placed])
-            yield Thread(
-                [it._replace(message=new) for it in thread.placed for new in in_shape(it.message, codec)], thread.tools
-            )
+            shaped = [it._replace(message=new) for it in thread.placed for new in in_shape(it.message, codec)]
+            yield Thread(shaped, thread.tools)
 
 
 def _ids(messages: list[Message], kind: type[CallPart | Reply]) -> set[str]:
@@ -126,31 +125,25 @@ def _list_in(value: Any) -> list[Any]:
 
 def _lists_a_tool(message: Json) -> bool:
     """Langfuse's LangChain handler lists the offered tools among the messages."""
-    return (
-        message.get("role") == "tool"
-        and "tool_call_id" not in message
-        and "name" in as_dict(as_dict(message.get("content")).get("function"))
-    )
+    function = as_dict(as_dict(message.get("content")).get("function"))
+    return message.get("role") == "tool" and "tool_call_id" not in message and "name" in function
 
 
 def _with_usual_calls(message: Json) -> list[Json]:
     """A tracer may keep the calls as LangChain does, or as JSON text in place of the content, under any role."""
-    listed = list(
-        map(as_dict, as_list(load(message.get("content"))) if isinstance(message.get("content"), str) else ())
-    )
+    listed = dicts_in(load(as_text(message.get("content"))))
     if listed and all("id" in it and {"name", "arguments"} <= as_dict(it.get("function")).keys() for it in listed):
         return written("assistant", map(flat_or_nested_call, listed))
     own = as_dict(message.get("additional_kwargs")).get("tool_calls") or message.get("tool_calls")
-    calls = list(map(as_dict, as_list(own)))
+    calls = dicts_in(own)
     if "additional_kwargs" not in message and all("function" in it for it in calls):
         return [message] if is_message(message) else []
     if message.get("tool_call_id"):
         return written("tool", [reply(message.get("content"), message["tool_call_id"])])
     if message.get("role") == "tool":
         return [{"role": "tool", "content": message.get("content")}]
-    return written(
-        message.get("role") or "assistant", [Text(text_of(message.get("content"))), *map(flat_or_nested_call, calls)]
-    )
+    parts: list[Part] = [Text(text_of(message.get("content"))), *map(flat_or_nested_call, calls)]
+    return written(message.get("role") or "assistant", parts)
 
 
 def _with_results_addressed(messages: Iterable[Json]) -> Iterator[Json]:
@@ -158,11 +151,10 @@ def _with_results_addressed(messages: Iterable[Json]) -> Iterator[Json]:
     waiting: list[CallPart] = []
     for message in messages:
         role, own_id = as_text(message.get("role")), message.get("tool_call_id")
+        fitting = (it for it in waiting if it.id and (it.id == own_id if own_id else role in ("tool", it.name)))
         if role in ("assistant", "user", "system"):
             waiting = OPENAI.decode(message).calls
-        elif found := next(
-            (it for it in waiting if it.id and (it.id == own_id if own_id else role in ("tool", it.name))), None
-        ):
+        elif found := next(fitting, None):
             waiting.remove(found)
             message = {**message, "role": "tool", "tool_call_id": found.id}
         yield message
@@ -217,11 +209,10 @@ def _attributes_of(holder: Any) -> Json:
 
 def _from_span(span: Json, line: int) -> Generation | None:
     """An agent's span only repeats those of its requests, and a tool's holds no request."""
-    listed = map(as_dict, as_list(span.get("events") or span.get("span_events")))
+    listed = dicts_in(span.get("events") or span.get("span_events"))
     events = [(as_text(it.get("name") or it.get("event_name")), _attributes_of(it)) for it in listed]
-    given = {key: it for name, fields in events if name == _DETAILS for key, it in fields.items()} | _attributes_of(
-        span
-    )
+    details = {key: it for name, fields in events if name == _DETAILS for key, it in fields.items()}
+    given = details | _attributes_of(span)
     operation = as_text(given.get("gen_ai.operation.name") or given.get("openinference.span.kind"))
     asked, answer = (
         traced_messages(given.get(f"gen_ai.{side}.messages"))
@@ -243,7 +234,7 @@ def _from_event(role: str, fields: Json) -> list[Json]:
     """The older conventions have an event for each message. Strands fills it with Bedrock's blocks."""
     body = as_dict(load(fields.get("gen_ai.event.content"))) or fields
     body = as_dict(load(body.get("message"))) or {"content": body.get("message"), **body}
-    blocks = list(map(as_dict, as_list(load(body.get("content")))))
+    blocks = dicts_in(load(body.get("content")))
     if blocks and all(it.keys() & ({"toolResult"} if role == "tool" else _BLOCKS) for it in blocks):
         return [{"role": "user" if role == "tool" else role, "content": blocks}]
     if role == "tool":
@@ -262,15 +253,13 @@ def _numbered(attributes: Json, prefix: str) -> list[Json]:
 
 
 def _flat_messages(attributes: Json, *prefixes: str) -> list[Json]:
-    return [
-        message for prefix in prefixes for fields in _numbered(attributes, prefix) for message in _from_flat(fields)
-    ]
+    listed = (fields for prefix in prefixes for fields in _numbered(attributes, prefix))
+    return [message for fields in listed for message in _from_flat(fields)]
 
 
 def _from_flat(fields: Json) -> list[Json]:
-    text = as_text(fields.get("content")) or "".join(
-        as_text(it.get("message_content.text")) for it in _numbered(fields, "contents")
-    )
+    parts = (as_text(it.get("message_content.text")) for it in _numbered(fields, "contents"))
+    text = as_text(fields.get("content")) or "".join(parts)
     if fields.get("tool_call_id") or fields.get("role") == "tool":
         return written("tool", [reply(text, fields.get("tool_call_id"), fields.get("name"))])
     calls = [call(it.get("name"), it.get("arguments"), it.get("id")) for it in _numbered(fields, "tool_calls")]
@@ -278,9 +267,8 @@ def _from_flat(fields: Json) -> list[Json]:
 
 
 def is_langfuse(value: Any) -> bool:
-    return any(
-        "startTime" in it and "type" in it and ("traceId" in it or "input" in it) for it in _observations_in(value)
-    )
+    observed = _observations_in(value)
+    return any({"startTime", "type"} <= it.keys() and ("traceId" in it or "input" in it) for it in observed)
 
 
 def _observations_in(value: Any) -> list[Json]:
@@ -290,16 +278,14 @@ def _observations_in(value: Any) -> list[Json]:
 
 
 def read_langfuse(items: Sequence[Item]) -> Iterator[LogItem]:
-    observed = (
-        (item.line, it) for item in items for it in _observations_in(item.value) if it.get("type") == "GENERATION"
-    )
-    return stitched(_from_observation(it, line) for line, it in observed)
+    observed = ((item.line, it) for item in items for it in _observations_in(item.value))
+    return stitched(_from_observation(it, line) for line, it in observed if it.get("type") == "GENERATION")
 
 
 def _from_observation(observation: Json, line: int) -> Generation:
     given, output = load(observation.get("input")), load(observation.get("output"))
     attributes = as_dict(as_dict(load(observation.get("metadata"))).get("attributes"))
-    listed = [it["content"] for it in map(as_dict, as_list(given)) if _lists_a_tool(it)]
+    listed = [it["content"] for it in dicts_in(given) if _lists_a_tool(it)]
     tools = listed or tools_in(as_dict(given)) or load(attributes.get("gen_ai.tool.definitions"))
     answer = traced_messages([{"role": "assistant", "content": output}] if isinstance(output, str) else output)
     trace, start = str(observation.get("traceId") or line), as_text(observation.get("startTime"))

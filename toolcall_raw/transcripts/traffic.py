@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..model.jsondata import as_dict, as_list, as_text, load
+from ..model.jsondata import as_dict, as_list, as_text, dicts_in, load
 from ..wire.bodies import Boundaries, as_recorded, is_chunk
 from ..wire.framing import DONE, Framing, Unreadable
 from ..wire.requests import is_request
@@ -38,9 +38,8 @@ def with_streams_joined(items: Iterable[Item], all_are_chunks: bool = False) -> 
     capture = Capture()
     for item in items:
         value, is_open = item.value, bool(capture.items)
-        belongs = value is not DONE and (
-            all_are_chunks or is_chunk(value) or (is_open and capture.boundaries.is_trailer(value))
-        )
+        is_trailer = is_open and capture.boundaries.is_trailer(value)
+        belongs = value is not DONE and (all_are_chunks or is_trailer or is_chunk(value))
         if is_open and not (belongs or value is DONE or _is_record(value)):
             capture.items.append(item._replace(problem=item.problem or _FOREIGN))
             continue
@@ -66,9 +65,8 @@ def _is_record(value: Any) -> bool:
 def streams_in_sse(text: str) -> Iterator[Item]:
     framing = Framing()
     lines = enumerate([*text.encode().splitlines(keepends=True), b""], 1)
-    events = (
-        Item(number, "", it) for number, line in lines for it in (framing.feed(line) if line else framing.close())
-    )
+    values = ((number, framing.feed(line) if line else framing.close()) for number, line in lines)
+    events = (Item(number, "", it) for number, found in values for it in found)
     return with_streams_joined(events, all_are_chunks=True)
 
 
@@ -107,9 +105,7 @@ def is_cassette(value: Any) -> bool:
 
 def read_cassette(items: Sequence[Item]) -> Iterator[LogItem]:
     for fields in (as_dict(item.value) for item in items):
-        for number, entry in enumerate(
-            map(as_dict, as_list(fields.get("interactions") or fields.get("http_interactions"))), 1
-        ):
+        for number, entry in enumerate(dicts_in(fields.get("interactions") or fields.get("http_interactions")), 1):
             request, response = as_dict(entry.get("request")), as_dict(entry.get("response"))
             status = as_dict(response.get("status")).get("code") or response.get("status_code")
             yield from _exchange(_body_in(request), {"text": _body_in(response)}, status, number)
@@ -148,11 +144,8 @@ def _bytes_of(content: dict[str, Any]) -> Any:
     pieces = list(map(as_text, as_list(load(text)))) if text.startswith('["') else [text]
     if content.get("_isBinary"):
         return b"".join(map(bytes.fromhex, pieces))
-    return (
-        b"".join(map(base64.b64decode, pieces))
-        if content.get("encoding") == "base64"
-        else text.encode(errors="replace")
-    )
+    is_base64 = content.get("encoding") == "base64"
+    return b"".join(map(base64.b64decode, pieces)) if is_base64 else text.encode(errors="replace")
 
 
 def _unpacked(body: bytes) -> bytes:

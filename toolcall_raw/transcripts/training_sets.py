@@ -169,10 +169,8 @@ def is_glaive(record: Json) -> bool:
 def from_glaive(record: Json) -> Json:
     """A record like `{"system": "SYSTEM: …", "chat": "USER: Hi\\n\\nASSISTANT: <functioncall> {…} <|endoftext|>"}`."""
     _, *pieces = _SPEAKER.split(record["chat"])
-    turns = [
-        _turn(_SPEAKERS[speaker], _with_tags(said) if speaker == "ASSISTANT" else said.strip())
-        for speaker, said in zip(pieces[::2], pieces[1::2], strict=True)
-    ]
+    spoken = zip(pieces[::2], pieces[1::2], strict=True)
+    turns = [_turn(_SPEAKERS[who], _with_tags(said) if who == "ASSISTANT" else said.strip()) for who, said in spoken]
     system = as_text(record.get("system")).strip().removeprefix("SYSTEM:").strip()
     turns[:0] = [_turn("system", system)] if system else []
     return {"conversations": turns, **without(record, "system", "chat")}

@@ -128,9 +128,8 @@ class _Search:
         elif _MARKUP.search(text) and (attempts := (turn := ANY_TOOLS.parse(text)).attempts or turn.shown):
             for it in attempts:
                 arguments = as_compared(it.args) if isinstance(it, Call) else None
-                self.found.append(
-                    PossibleCall(place, Certainty.LIKELY if turn.attempts else Certainty.HINT, it.name, arguments)
-                )
+                certainty = Certainty.LIKELY if turn.attempts else Certainty.HINT
+                self.found.append(PossibleCall(place, certainty, it.name, arguments))
         elif _CALL_IN_JSON.search(text):
             self.found.append(PossibleCall(place, Certainty.LIKELY, text))
 
@@ -139,9 +138,8 @@ class _Search:
         if seen.is_servers:
             return
         if certainty := seen.as_call():
-            self.found.append(
-                PossibleCall(place, certainty, seen.name, as_compared(seen.arguments), seen.id or call_id)
-            )
+            arguments = as_compared(seen.arguments)
+            self.found.append(PossibleCall(place, certainty, seen.name, arguments, seen.id or call_id))
         for key, role, item in seen.members:
             if role != "no call" and not (certainty and item is seen.arguments):
                 is_call = role == "calls" or (seen.is_declared and role == "tool" and isinstance(item, dict))
@@ -157,9 +155,8 @@ class _Object:
 
     def __init__(self, given: Json, is_listed: bool) -> None:
         self._given = given
-        self.members = [
-            (key, _role_of(key), it) for key, it in _grouped(given).items() if isinstance(it, (str, dict, list))
-        ]
+        members = _grouped(given).items()
+        self.members = [(key, _role_of(key), it) for key, it in members if isinstance(it, (str, dict, list))]
         self._fields = fields = {role: it for _, role, it in reversed(self.members) if not isinstance(it, list)}
         self._kinds = [it[:100] for _, role, it in self.members if role == "type" and isinstance(it, str)]
         self.is_declared = is_listed or any(map(_CALL_TYPE.search, self._kinds))  # A key or a type calls it a call.
@@ -172,11 +169,8 @@ class _Object:
     def is_servers(self) -> bool:
         """Whether it is a call that the server ran, and so none of the app's."""
         given = self._given
-        return (
-            bool(given.get("providerExecuted"))
-            or ("tool_type" in given and "result" in given)
-            or any(map(_SERVERS_TYPE.match, self._kinds))
-        )
+        is_marked = given.get("providerExecuted") or ("tool_type" in given and "result" in given)
+        return bool(is_marked) or any(map(_SERVERS_TYPE.match, self._kinds))
 
     def as_call(self) -> Certainty | None:
         """None unless it has a name and arguments. A definition has a schema in their place."""
@@ -208,9 +202,8 @@ def _id_in(call: Json) -> str:
 
 def _name_in(kinds: list[str]) -> str:
     """Vercel's parts have types such as `tool-get_weather`."""
-    return next(
-        (it[5:] for it in kinds if it.startswith("tool-") and not re.match(r"tool-(call|result|invocation)\Z", it)), ""
-    )
+    names = (it.removeprefix("tool-") for it in kinds if it.startswith("tool-"))
+    return next((it for it in names if it not in ("call", "result", "invocation")), "")
 
 
 def _unwrapped(value: Any) -> Any:
@@ -331,12 +324,8 @@ class CallsRead:
     def _quoted(self) -> set[tuple[Any, ...]]:
         """What looks like a call within the texts, arguments and results that were read."""
         data = [*(text for it in self._conversations for text in (it.system, *it.texts)), *self._data()]
-        nameless = (
-            it
-            for call in self._calls
-            if not call.name
-            for it in possible_calls_in({"tool_calls": call.native or call.arguments})
-        )
+        unnamed = [{"tool_calls": call.native or call.arguments} for call in self._calls if not call.name]
+        nameless = possible_calls_in(unnamed)
         found = [*possible_calls_in(data), *(it for it in nameless if it.arguments is None)]
         return {it[2:] for it in found}
 

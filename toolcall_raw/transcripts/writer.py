@@ -195,9 +195,8 @@ def convert_record(conversation: Conversation, given: Toolbox | None, codec: Cod
     if rejected := conversation.rejected:  # The prompt is converted once, so that both sides have the same ids in it.
         prompt = convert(_history(conversation, rejected.lead_up, codec), codec, system)
         answers = conversation.messages[conversation.split :], rejected.messages
-        converted, other = (
-            convert(_history(conversation, prompt.messages + it, codec), codec, prompt.system or "") for it in answers
-        )
+        sides = (_history(conversation, prompt.messages + it, codec) for it in answers)
+        converted, other = (convert(it, codec, prompt.system or "") for it in sides)
         losses += prompt.losses + other.losses
     else:
         converted = convert(history, codec, system)

@@ -69,9 +69,8 @@ def apply_request_rules(
         if fault := is_ours(each) and _ruled_out(request_rules, each, several, parser):
             each = parser.judge_again(each, each.part._replace(fault=fault))
         elif request_rules.needs_call and is_doubtful(each) and (written := each.part.text_form):
-            each = parser.judge_again(
-                each, each.part._replace(text_form=written._replace(placement=Placement.WHOLE_REPLY))
-            )
+            as_made = written._replace(placement=Placement.WHOLE_REPLY)
+            each = parser.judge_again(each, each.part._replace(text_form=as_made))
         checked.append(each)
     if all(it.part.text_form and it.fault and it.fault.reason == "ruled_out" for it in checked):
         checked = list(map(_doubted, checked))  # Without us it was only text, and so it may stay.

@@ -28,7 +28,7 @@ from .parser import FOR_ANY_TOOLS, ParsedOutput, Parser
 class Entry:
     """An "update" is a further result of a call whose last one said that it was still running."""
 
-    kind: Literal["model", "result", "update", "other"]
+    kind: EntryKind
     index: int  # Of the message that it is in, or begins in.
     messages: list[Message]  # That one, or for the model all of its turn's.
     parts: tuple[Part, ...] = ()  # Its share of that message.
@@ -77,9 +77,8 @@ def _split(index: int, message: Message, rules: Rules, running: set[str]) -> Ite
         for reply in run:
             assert isinstance(reply, Reply)
             key, has_its_role = reply.id or reply.name, message.role == "tool" or rules.results_in_one_message
-            yield Entry(
-                "update" if key in running else "result" if has_its_role else "other", index, [message], (reply,), reply
-            )
+            kind: EntryKind = "update" if key in running else "result" if has_its_role else "other"
+            yield Entry(kind, index, [message], (reply,), reply)
             (running.add if reply.running else running.discard)(key)
 
 
@@ -93,6 +92,7 @@ _READS_LIKE_A_RESULT = re.compile(
 )
 TEACHES_TAGS = re.compile(r"<tool|<function|\[TOOL_CALLS\]|Action Input:")
 _MAY_BE_EXAMPLE = ("untagged", "quoted", "in_reasoning", "in_result")
+EntryKind = Literal["model", "result", "update", "other"]
 
 
 class RecordedResponse(NamedTuple):
@@ -233,10 +233,8 @@ class History:
 
     @functools.cached_property
     def teaches_tags(self) -> bool:
-        return any(
-            entry.kind == "other" and (entry.index == 0 or entry.role != "user") and TEACHES_TAGS.search(entry.text)
-            for entry in self.entries
-        )
+        prompts = (it for it in self.entries if it.kind == "other" and (it.index == 0 or it.role != "user"))
+        return any(TEACHES_TAGS.search(it.text) for it in prompts)
 
     def restore(self, originals: Mapping[int, RecordedResponse]) -> None:
         """Give the calls of each echo the verdicts of the output that it was made from, which a log also holds."""
@@ -281,15 +279,10 @@ class History:
             if turn.in_text:
                 self._pair_in_text(turn)
         taken = {id(call.reply) for call in self.calls}
-        results = [
-            entry
-            for entry in self.entries
-            if id(entry) not in taken and (entry.kind == "result" or (entry.kind == "other" and entry.id))
-        ]
-        if results:
-            self.orphan_replies = self._pair_by_guess(
-                self._pair_at_a_distance([OrphanReply(it, turn_of.get(id(it))) for it in results])
-            )
+        results = (it for it in self.entries if it.kind == "result" or (it.kind == "other" and it.id))
+        left = [OrphanReply(it, turn_of.get(id(it))) for it in results if id(it) not in taken]
+        if left:
+            self.orphan_replies = self._pair_by_guess(self._pair_at_a_distance(left))
 
     def _pair_in_place(self, turn: StoredTurn) -> None:
         waiting: dict[str, collections.deque[StoredCall]] = collections.defaultdict(collections.deque)
@@ -299,9 +292,7 @@ class History:
             # Gemini's and Ollama's ids are optional in a result, and a call in text has none to match.
             by_position = turn.in_text or (not result.id and not self._rules.needs_ids)
             candidates = turn.unanswered if by_position else waiting[result.id]
-            fitting = (
-                call for call in candidates if not call.link and ((call.id and result.id) or _fits(call, result))
-            )
+            fitting = (it for it in candidates if not it.link and ((it.id and result.id) or _fits(it, result)))
             if found := next(fitting, None):
                 found.reply, found.link = result, Link.IN_PLACE
                 waiting[found.id].remove(found)
@@ -312,11 +303,8 @@ class History:
             return
         own_protocol = not self._has_native_calls and turn.calls[0].dialect == "tool"
         is_user = follower is not None and follower.kind == "other" and follower.role == "user"
-        if (
-            follower
-            and is_user
-            and (reads_like_a_result(follower) or own_protocol or (self.teaches_tags and not self.positional))
-        ):
+        expects_results = own_protocol or (is_user and self.teaches_tags and not self.positional)
+        if follower and is_user and (expects_results or reads_like_a_result(follower)):
             blocks = text.results_in(follower.text)
             for number, call in enumerate(turn.calls):
                 content, failed = blocks[number] if len(blocks) == len(turn.calls) else (follower.text, False)
@@ -396,9 +384,8 @@ def _stored_turn(entry: Entry, parsed: ParsedOutput) -> StoredTurn:
     others = {place: own[0].part for place, own in checked.items() if place not in native}
     turn = StoredTurn(entry, parsed, in_text=bool(others) and not native)
     turn.calls = [StoredCall(turn, call, checked[place]) for place, call in (native or others).items()]
-    turn.left_aside = [
-        StoredCall(turn, call, checked[place]) for place, call in others.items() if native and call.outside_call_field
-    ]
+    aside = ((place, call) for place, call in others.items() if native and call.outside_call_field)
+    turn.left_aside = [StoredCall(turn, call, checked[place]) for place, call in aside]
     return turn
 
 
@@ -422,22 +409,15 @@ def results_message_after(turn: StoredTurn) -> ResultsMessage | None:
     said = "\n".join(it.text for it in others if isinstance(it, Text))
     is_told_apart = len(text.results_in(said)) == len(turn.calls)  # Otherwise all of the text is taken for the result.
     words = text.beside_results(said) if is_told_apart else ""
-    return ResultsMessage(
-        media, (*([Text(words)] if words else []), *(it for it in others if not isinstance(it, Text)))
-    )
+    attached = tuple(it for it in others if not isinstance(it, Text))
+    return ResultsMessage(media, (Text(words), *attached) if words else attached)
 
 
 def written_by_user(history: History) -> set[int]:
     """The indexes of the messages that hold the user's own words."""
-    results_messages = {
-        turn.follower: results_message for turn in history.turns if (results_message := results_message_after(turn))
-    }
-    return {
-        entry.index
-        for entry in history.entries
-        if entry.kind == "other" and entry.role == "user"
-        if (results_messages[entry].users_own if entry in results_messages else not text.is_reminder(entry.text))
-    }
+    results = {turn.follower: found for turn in history.turns if (found := results_message_after(turn))}
+    users = (it for it in history.entries if it.kind == "other" and it.role == "user")
+    return {it.index for it in users if (results[it].users_own if it in results else not text.is_reminder(it.text))}
 
 
 def succeeded(history: History) -> list[StoredCall]:

@@ -116,14 +116,8 @@ class Parser:
     ) -> Scanner:
         from ..scan.scanner import Scanner
 
-        return Scanner(
-            self._starts,
-            self._parameters,
-            self.limits,
-            in_reasoning=in_reasoning,
-            events=events,
-            copies=earlier.copy_of if earlier else None,
-        )
+        copies = earlier.copy_of if earlier else None
+        return Scanner(self._starts, self._parameters, self.limits, in_reasoning, events, copies)
 
     def read(
         self,
@@ -194,9 +188,8 @@ class Parser:
 
     def as_call_to(self, name: str, parsed: ParsedOutput) -> ParsedOutput:
         """An answer that is only a JSON object as a call to that tool, valid or not. Any other as it is."""
-        is_only_text = (
-            all(it.part.placement is Placement.DOUBTFUL for it in parsed.checked) and not parsed.message.calls
-        )
+        has_no_call = all(it.part.placement is Placement.DOUBTFUL for it in parsed.checked)
+        is_only_text = has_no_call and not parsed.message.calls
         is_quoted = parsed.shown or any(it.fault is COPIED for it in parsed.checked)
         if is_quoted or not (is_only_text and parsed.message.ending.is_sound and "{" in parsed.content[:100]):
             return parsed

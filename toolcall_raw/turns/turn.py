@@ -99,9 +99,7 @@ class Turn:
         vars(self).update(_echo_text=state.get("echo_text") or self.content, _repeats=state.get("repeats"))
         codec = codecs.for_replies(self.api, None)
         stored = list(map(codec.decode, state["echo"]))
-        parts = tuple(
-            part for message in stored for part in message.parts if not getattr(part, "outside_call_field", False)
-        )
+        parts = tuple(part for message in stored for part in message.parts_in_place)
         vars(self)["_echo"] = Message("assistant", parts, codec.name, stored[0].native if stored else None)
 
     @functools.cached_property
@@ -139,13 +137,14 @@ class Turn:
         self, echo: Message, outgoing: Outgoing, results: Mapping[str, Any] | None, max_chars: int | None
     ) -> list[Json]:
         results, rules = self._checked(results, max_chars), vars(self)["_offered"]
-        replies = tuple(
-            Reply(attempt.error, failed=True, call=call)
-            if isinstance(attempt, InvalidCall)
-            else reply_to(call, results[attempt.id], rules.get(attempt.name, ToolFacts()), max_chars, outgoing)
-            for attempt, call in zip(self.attempts, echo.calls, strict=True)
-        )
-        return write(Message("tool", replies), outgoing.codec) if replies else []
+        replies = []
+        for attempt, call in zip(self.attempts, echo.calls, strict=True):
+            if isinstance(attempt, InvalidCall):
+                replies.append(Reply(attempt.error, failed=True, call=call))
+            else:
+                facts = rules.get(attempt.name, ToolFacts())
+                replies.append(reply_to(call, results[attempt.id], facts, max_chars, outgoing))
+        return write(Message("tool", tuple(replies)), outgoing.codec) if replies else []
 
     def _checked(self, results: Mapping[str, Any] | None, max_chars: int | None) -> Mapping[str, Any]:
         check_max_chars(max_chars)

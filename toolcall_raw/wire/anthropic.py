@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..model.jsondata import as_dict, as_list, as_text, without, without_nulls
+from ..model.jsondata import as_dict, as_list, as_text, dicts_in, without, without_nulls
 from ..model.message import CUT_OFF, Attachment, CallPart, End, Ending, Message, Opaque, Part, Reasoning, Reply, Text
 from ..model.values import Json
 from ..tools.rewriting import FOR_ANTHROPIC
@@ -26,7 +26,6 @@ from .fields import (
     find_arguments,
     is_plain_text,
     once_each,
-    result_text,
     split_blocks,
     usage_of,
     with_arguments,
@@ -50,7 +49,7 @@ FINISH_REASONS = {
 
 def _takes_plain(message: Json) -> bool:
     """It takes a list of text blocks as it takes a string."""
-    blocks = list(map(as_dict, as_list(message.get("content"))))
+    blocks = dicts_in(message.get("content"))
     is_text = blocks and all(it.get("type") == "text" and "text" in it for it in blocks)
     return is_plain_text(message | {"content": ""} if is_text else message, SPEAKERS)
 
@@ -107,13 +106,12 @@ def _read_block(given: Any) -> Part:
     if kind == "tool_result":
         status = block.get("status")
         failed = bool(block.get("is_error")) or status == "failed"
-        text, media = split_blocks(block.get("content"), _read_block) or (result_text(block.get("content")), ())
+        text, media = split_blocks(block.get("content"), _read_block)
         return Reply(text, as_id(block.get("tool_use_id")), "", block, failed, status == "running", media=media)
     if kind in ("image", "document") and (source := as_dict(block.get("source"))).get("type") in ("base64", "url"):
         usual = "image/*" if kind == "image" else PDF
-        return attachment(source.get("media_type") or usual, source.get("data"), block)._replace(
-            url=as_text(source.get("url"))
-        )
+        file = attachment(source.get("media_type") or usual, source.get("data"), block)
+        return file._replace(url=as_text(source.get("url")))
     return Opaque(given, kind in OPAQUE_BLOCKS, as_id(block.get("id")), as_id(block.get("tool_use_id")))
 
 
@@ -132,11 +130,9 @@ def _feed(chunk: Json, out: Assembler) -> bool:
 def _feed_message(message: Json, out: Assembler) -> None:
     check_role(message.get("role"))
     is_response = "stop_reason" in message or message.get("type") == "message"
-    blocks = [block for block in map(as_dict, as_list(message.get("content"))) if block.get("type")]
-    parts = [
-        *map(_read_block, blocks),
-        *filter(None, map(_read_incomplete, as_list(message.get("incomplete_content")))),
-    ]
+    blocks = [block for block in dicts_in(message.get("content")) if block.get("type")]
+    incomplete = filter(None, map(_read_incomplete, as_list(message.get("incomplete_content"))))
+    parts = [*map(_read_block, blocks), *incomplete]
     out.take(parts, None if is_response or out.unfinished else message)
     out.unfinished |= message.get("type") == "message" and message.get("stop_reason", "") is None
     _note_end(message, message, out)
@@ -257,11 +253,8 @@ def _write_block(part: Part) -> Any:
         call = {**native, "type": "tool_use", "id": part.id, "name": part.name}
         return with_arguments(call, "input", arguments_as_object(part))
     if isinstance(part, Attachment) and not native:
-        source = (
-            {"type": "url", "url": part.url}
-            if part.url
-            else {"type": "base64", "media_type": part.mime_type, "data": part.data}
-        )
+        inline = {"type": "base64", "media_type": part.mime_type, "data": part.data}
+        source = {"type": "url", "url": part.url} if part.url else inline
         return {"type": "document" if part.mime_type == PDF else "image", "source": source}
     return _write_reply(part) if isinstance(part, Reply) else part.native
 

@@ -161,9 +161,8 @@ class Assembler(OutputReport):
                 call.header = None
             call, started.from_piece = started, True
         else:
-            self.size += (
-                len(piece.source) + len(piece.name) + len(piece.id) + (len(str(piece.unknown_fields or "")) or 1)
-            )
+            others = len(str(piece.unknown_fields or "")) or 1  # Even an empty piece counts towards the limit.
+            self.size += len(piece.source) + len(piece.name) + len(piece.id) + others
             call.extend(piece)
         self.latest = call
         self._bind(key, call)

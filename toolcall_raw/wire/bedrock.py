@@ -85,11 +85,8 @@ def _read_block(given: Any) -> Part:
         return find_arguments(call, (use,), _CALL_KEYS)
     if result := as_dict(block.get("toolResult")):
         inner = list(map(_read_block, as_list(result.get("content"))))
-        texts = (
-            it.text if isinstance(it, Text) else result_text(as_dict(it.native).get("json", it.native))
-            for it in inner
-            if not isinstance(it, Attachment)
-        )
+        said = (it for it in inner if not isinstance(it, Attachment))
+        texts = (it.text if type(it) is Text else result_text(as_dict(it.native).get("json", it.native)) for it in said)
         media, failed = tuple(it for it in inner if isinstance(it, Attachment)), result.get("status") == "error"
         return Reply("\n".join(texts), as_id(result.get("toolUseId")), "", block, failed, media=media)
     if thought := as_dict(as_dict(block.get("reasoningContent")).get("reasoningText")):
@@ -125,9 +122,8 @@ def _note_end(event: Json, _: Any, out: Assembler) -> None:
 def _start_block(event: Json, index: Any, out: Assembler) -> None:
     if start := as_dict(event.get("start")):
         part = _read_block(start)
-        out.add(
-            part._replace(open=True) if isinstance(part, CallPart) else Opaque(start, start.keys() <= {*BLOCKS}), index
-        )
+        is_known = start.keys() <= {*BLOCKS}
+        out.add(part._replace(open=True) if isinstance(part, CallPart) else Opaque(start, is_known), index)
 
 
 def _feed_delta(event: Json, index: Any, out: Assembler) -> None:
@@ -197,9 +193,8 @@ def _settle_part(part: Part, sound: bool) -> Part:
     if isinstance(part, Opaque) and "text" in native and without_nulls(native).keys() <= {"text"}:
         return Text(result_text(native["text"]))  # It is no string, which boto3 would refuse.
     if isinstance(part, Opaque) and isinstance((use := as_dict(native.get("toolUse"))).get("input"), str):
-        return part._replace(
-            native={"toolUse": {**use, "input": as_dict(arguments_as_object(CallPart("", use["input"])))}}
-        )
+        arguments = as_dict(arguments_as_object(CallPart("", use["input"])))
+        return part._replace(native={"toolUse": {**use, "input": arguments}})
     return part._replace(native=_with_bytes(native)) if isinstance(part, Opaque) and native else part
 
 
@@ -258,14 +253,9 @@ def _write_block(part: Part) -> Any:
         return {**native, "toolUse": with_arguments(use, "input", arguments_as_object(part))}
     if isinstance(part, Reply) and part.call:
         text = part.text if part.text.strip() else "Error" * part.failed
-        new = {
-            "content": _write_blocks(with_media(text, part)),
-            **({"status": "error"} if part.failed else {}),
-        }
-        return {
-            **native,
-            "toolResult": {"toolUseId": "", **(native.get("toolResult") or new)} | {"toolUseId": part.call.id},
-        }
+        new = {"content": _write_blocks(with_media(text, part)), **({"status": "error"} if part.failed else {})}
+        result = {"toolUseId": "", **(native.get("toolResult") or new)} | {"toolUseId": part.call.id}
+        return {**native, "toolResult": result}
     return _write_media(part) if isinstance(part, Attachment) and not native else part.native
 
 
@@ -300,10 +290,8 @@ def _write_tools(tools: Sequence[Tool]) -> list[Json]:
 def _write_tool(tool: Tool) -> Json:
     schema = {"json": {"type": "object", **(tool.parameters or {"properties": {}})}}
     fields = {"name": tool.name, "description": tool.description or None, "inputSchema": schema}
-    return {
-        "toolSpec": without_nulls({**fields, "strict": tool.strict or None})
-        | origin_of(tool, "bedrock").get("options", {})
-    }
+    options = origin_of(tool, "bedrock").get("options", {})
+    return {"toolSpec": without_nulls({**fields, "strict": tool.strict or None}) | options}
 
 
 def _tool_choice(choice: str | Tool) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..model import jsondata
-from ..model.jsondata import as_dict, as_list, as_text, dump_model
+from ..model.jsondata import as_dict, as_list, as_text, dump_model, without
 from ..model.values import Json
 from .codec import Shape
 from .codecs import identify, is_body, is_whole_list
@@ -145,15 +145,11 @@ def _signs(value: Any) -> _Signs:
     chunk = as_dict(value)
     choice = as_dict(next(iter(as_list(chunk.get("choices") or chunk.get("candidates"))), None))
     delta, parts = as_dict(choice.get("delta")), as_list(as_dict(choice.get("content")).get("parts"))
-    return _Signs(
-        as_text(chunk.get("id") or chunk.get("responseId")),
-        chunk.get("type") in _STARTS or "messageStart" in chunk,
-        "role" in delta or "content" in choice,
-        any(it for key, it in delta.items() if key != "role")
-        or "done" in chunk
-        or bool(parts and parts != [{"text": ""}]),
-        bool(choice.get("finish_reason") or choice.get("finishReason") or chunk.get("done")),
-    )
+    starts = chunk.get("type") in _STARTS or "messageStart" in chunk
+    says_more = any(without(delta, "role").values()) or "done" in chunk or parts not in ([], [{"text": ""}])
+    finishes = bool(choice.get("finish_reason") or choice.get("finishReason") or chunk.get("done"))
+    stream_id = as_text(chunk.get("id") or chunk.get("responseId"))
+    return _Signs(stream_id, starts, "role" in delta or "content" in choice, says_more, finishes)
 
 
 class Boundaries:

@@ -150,11 +150,9 @@ def is_item_list(output: Any) -> bool:
 
 def is_message(value: Any) -> bool:
     """Whether this could stand in a history."""
-    return isinstance(value, dict) and (
-        isinstance(value.get("role"), str)
-        or isinstance(value.get("parts"), list)
-        or named("responses").shape(value) is Shape.MESSAGE
-    )
+    fields = as_dict(value)
+    has_role_or_parts = isinstance(fields.get("role"), str) or isinstance(fields.get("parts"), list)
+    return has_role_or_parts or named("responses").shape(fields) is Shape.MESSAGE
 
 
 def is_body(text: str, strictly: bool = False) -> bool:

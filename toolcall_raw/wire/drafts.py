@@ -147,9 +147,8 @@ class CallDraft:
         stated = self._stated
         if arguments is None or (stated and is_empty(arguments)):
             return
-        grew = (
-            stated and isinstance(arguments, str) and isinstance(stated[-1], str) and arguments.startswith(stated[-1])
-        )
+        last = stated[-1] if stated else None
+        grew = isinstance(arguments, str) and isinstance(last, str) and arguments.startswith(last)
         if grew or (stated and (is_empty(stated[-1]) or self.part.kind is Kind.BUILT_IN)):
             stated.pop()
         if len(stated) < 2 and all(spelling(_source(it)) != spelling(_source(arguments)) for it in stated):
@@ -184,9 +183,8 @@ class CallDraft:
             return other_id or bool(self._last or self._stated) or (offers(part.name) and offers(piece.name))
         if other_id and piece.name and part.name and not (self._id_has_changed and self._repeats_name):
             is_placeholder = self._last == "{}" and not self.has_arguments
-            return (
-                not given or part.kind is Kind.CUSTOM or (_opens(given) and (is_placeholder or not self.takes(given)))
-            )
+            starts_again = _opens(given) and (is_placeholder or not self.takes(given))
+            return not given or part.kind is Kind.CUSTOM or starts_again
         if not (other_id or self.header or (piece.name and not piece.id)):
             return False
         if not given:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 from ..model import jsondata
-from ..model.jsondata import as_dict, as_text, encodable, shorten
+from ..model.jsondata import as_dict, as_list, as_text, encodable, shorten
 from ..model.message import (
     TWO_VERSIONS,
     Attachment,
@@ -83,9 +83,8 @@ def find_arguments(call: CallPart, holders: Sequence[Json], known: Container[str
         return call.refused(TWO_VERSIONS) if differ else call
     fields = {key: value for holder in holders for key, value in holder.items()}
     unknown_fields = {key: value for key, value in fields.items() if key not in known and key not in ARGUMENT_KEYS}
-    return call._replace(
-        arguments=call.arguments or next(filter(None, given), call.arguments), unknown_fields=unknown_fields or None
-    )
+    arguments = call.arguments or next(filter(None, given), call.arguments)
+    return call._replace(arguments=arguments, unknown_fields=unknown_fields or None)
 
 
 def arguments_as_text(call: CallPart) -> str:
@@ -178,11 +177,8 @@ IS_LABEL = re.compile(r"\[Attached to result (\d{1,6}) above, of .*\]")
 
 def attachment(mime_type: Any, data: Any, native: Json | None) -> Attachment:
     """`data` is bytes, or base64 in either alphabet."""
-    text = (
-        base64.b64encode(data).decode()
-        if isinstance(data, bytes)
-        else as_text(data).replace("-", "+").replace("_", "/")
-    )
+    text = base64.b64encode(data).decode() if isinstance(data, bytes) else as_text(data)
+    text = text.replace("-", "+").replace("_", "/")
     return Attachment(as_text(mime_type), text + "=" * (-len(text) % 4), native=native)
 
 
@@ -198,14 +194,13 @@ def as_url(media: Attachment) -> str:
     return media.url or f"data:{media.mime_type};base64,{media.data}"
 
 
-def split_blocks(content: Any, read: Callable[[Any], Part]) -> tuple[str, tuple[Attachment, ...]] | None:
-    """Splits a result's blocks into text and files, or gives None if none is an image or a PDF."""
-    parts = list(map(read, content)) if isinstance(content, list) else []
+def split_blocks(content: Any, read: Callable[[Any], Part]) -> tuple[str, tuple[Attachment, ...]]:
+    """Splits a stored result into its text and its images or PDFs. `read` is the codec's reader of one block."""
+    parts = list(map(read, as_list(content)))
     media = tuple(part for part in parts if isinstance(part, Attachment))
-    texts = (
-        it.text if isinstance(it, Text) else jsondata.dumps(it.native) for it in parts if not isinstance(it, Attachment)
-    )
-    return ("\n".join(texts), media) if media else None
+    others = (it for it in parts if not isinstance(it, Attachment))
+    texts = (it.text if isinstance(it, Text) else jsondata.dumps(it.native) for it in others)
+    return "\n".join(texts) if media else result_text(content), media
 
 
 def with_media(text: str, reply: Reply) -> list[Part]:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..model.jsondata import as_dict, as_list, as_text, nested_in, pair_surrogates, without, without_nulls
+from ..model.jsondata import as_dict, as_list, as_text, dicts_in, nested_in, pair_surrogates, without, without_nulls
 from ..model.message import (
     CUT_OFF,
     Attachment,
@@ -141,7 +141,7 @@ def _feed(chunk: Json, out: Assembler) -> bool:
                 out.add(call._replace(outside_call_field=True).refused(OTHER_CHOICE))
             continue
         out.native = without(content, "parts") or out.native
-        for number, part in enumerate(filter(without_nulls, map(as_dict, as_list(content.get("parts"))))):
+        for number, part in enumerate(filter(without_nulls, dicts_in(content.get("parts")))):
             _feed_part(_read_part(part), number == 0, out)
         out.end(as_word(_get(candidate, "finishReason")), as_text(_get(candidate, "finishMessage")))
     if blocked := _get(_get(chunk, "promptFeedback"), "blockReason"):
@@ -192,9 +192,8 @@ def _join_pieces(call: CallPart) -> CallPart:
         return call
     call = call._replace(native=without(native, "partialArgs"))
     try:
-        args, is_whole = assign_all(
-            (as_text(_get(it, "jsonPath")), _value_of(it), bool(_get(it, "willContinue"))) for it in pieces
-        )
+        values = ((as_text(_get(it, "jsonPath")), _value_of(it), bool(_get(it, "willContinue"))) for it in pieces)
+        args, is_whole = assign_all(values)
     except ValueError:
         return call.refused(_BAD_PIECES)
     if not is_empty(call.arguments) and call.arguments != args:
@@ -218,9 +217,8 @@ def _function_response(part: Any) -> Json | None:
     if key is None:
         return None
     response, has_files = part[key].get("response"), part[key].get("parts")
-    is_right = (isinstance(response, dict) and not _has_reference(response)) or (
-        has_files and isinstance(response, dict | None)
-    )
+    is_object = isinstance(response, dict)
+    is_right = (is_object or response is None) if has_files else is_object and not _has_reference(response)
     outcome = "error" if "error" in as_dict(response) else "output"
     return None if is_right else {**part, key: {**part[key], "response": {outcome: result_text(response)}}}
 

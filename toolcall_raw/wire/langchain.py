@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..model import jsondata
-from ..model.jsondata import as_dict, as_list, as_text, dump_model, without, without_nulls
+from ..model.jsondata import as_dict, as_list, as_text, dicts_in, dump_model, without, without_nulls
 from ..model.message import Ending, Reasoning, Text
 from ..model.values import Json, Limits, ResponseError, Usage
 from ..repair.strict import NOT_STRICT, decode_strict
@@ -78,7 +78,7 @@ def _is_chunk(fields: Json) -> bool:
 
 def _feed_chunk(fields: Json, out: Assembler) -> None:
     """Reads a chunk's raw pieces. Its `tool_calls` are only LangChain's guess at how those will end."""
-    pieces, content = list(map(as_dict, as_list(fields["tool_call_chunks"]))), fields["content"]
+    pieces, content = dicts_in(fields["tool_call_chunks"]), fields["content"]
     # A model that names no provider may give no finish reason either, so its text ends as a stream of plain text does.
     needs_reason = out.unfinished or bool(pieces) or "model_provider" in as_dict(fields.get("response_metadata"))
     for block in as_list(content):
@@ -86,9 +86,8 @@ def _feed_chunk(fields: Json, out: Assembler) -> None:
             _feed_block(block, out)
     delta = without(as_dict(fields.get("additional_kwargs")), *_NOT_SENT, *(["function_call"] if pieces else []))
     calls = [without_nulls({"index": it.get("index"), **_call(it, it.get("args") or "")}) for it in pieces]
-    codecs.OPENAI.feed(
-        {"choices": [{"delta": {"content": as_text(content) or None, **delta, "tool_calls": calls}}]}, out
-    )
+    delta = {"content": as_text(content) or None, **delta, "tool_calls": calls}
+    codecs.OPENAI.feed({"choices": [{"delta": delta}]}, out)
     out.unfinished = needs_reason
 
 
@@ -111,17 +110,17 @@ def _feed_block(block: Any, out: Assembler) -> None:
 
 def _calls(fields: Json) -> Iterator[Json]:
     if _is_chunk(fields):
-        yield from (_call(it, it.get("args")) for it in map(as_dict, as_list(fields["tool_call_chunks"])))
+        yield from (_call(it, it.get("args")) for it in dicts_in(fields["tool_call_chunks"]))
         return
-    blocks, given = list(map(as_dict, as_list(fields["content"]))), as_list(fields.get("tool_calls"))
-    sent = list(map(as_dict, as_list(as_dict(fields.get("additional_kwargs")).get("tool_calls"))))
+    blocks, given = dicts_in(fields["content"]), as_list(fields.get("tool_calls"))
+    sent = dicts_in(as_dict(fields.get("additional_kwargs")).get("tool_calls"))
     written = {as_key(_id_of(it)): it.get("partial_json") or it.get("arguments") for it in blocks if _is_call(it)}
     written |= {as_key(it.get("id")): as_dict(it.get("function")).get("arguments") for it in sent}
     is_cut = bool(reason := _reason_in(fields)) and not Ending(codecs.end_of(reason.lower())).is_sound
     for place, call in enumerate(map(as_dict, given), 1):
         text = written.get(as_key(call.get("id"))) if call.get("id") else None
         yield _call(call, _arguments(call.get("args"), text, is_cut and place == len(given)))
-    broken = list(map(as_dict, as_list(fields.get("invalid_tool_calls"))))
+    broken = dicts_in(fields.get("invalid_tool_calls"))
     broken += (it for it in blocks if it.get("type") == "invalid_tool_call" and it.get("id") not in map(_id_of, broken))
     yield from (_call(it, it.get("args")) for it in broken)
     yield from sent if not (given or broken) else ()
@@ -136,11 +135,8 @@ def _arguments(args: Any, written: Any, may_be_cut: bool) -> Any:
 
 
 def _call(call: Json, arguments: Any) -> Json:
-    return {
-        "id": call.get("id"),
-        "type": "function",
-        "function": {"name": call.get("name") or "", "arguments": arguments},
-    }
+    function = {"name": call.get("name") or "", "arguments": arguments}
+    return {"id": call.get("id"), "type": "function", "function": function}
 
 
 def _block(block: Any) -> Any:
@@ -168,11 +164,8 @@ def _refuse_other_calls(fields: Json) -> None:
     """LangChain passes a call to one of OpenAI's built-in tools on as a mere block."""
     from .responses_items import row_of
 
-    for block in map(
-        as_dict, as_list(fields["content"]) + as_list(as_dict(fields.get("additional_kwargs")).get("tool_outputs"))
-    ):
+    for block in dicts_in(fields["content"]) + dicts_in(as_dict(fields.get("additional_kwargs")).get("tool_outputs")):
         item = as_dict(block.get("value")) or block
         if not _is_call(item) and row_of(item):
-            raise ResponseError(
-                f"this LangChain message holds a {item['type']!r}, which is read only in the API's own response"
-            )
+            cause = "which is read only in the API's own response"
+            raise ResponseError(f"this LangChain message holds a {item['type']!r}, {cause}")

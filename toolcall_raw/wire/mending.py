@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..model.jsondata import as_dict, as_list, as_text, shorten, without
+from ..model.jsondata import as_dict, as_list, as_text, dicts_in, shorten, without
 from ..model.message import Attachment, Message, Opaque, Reasoning, Text
 from ..model.values import Json
 from . import codecs
@@ -39,9 +39,7 @@ def chat_blocks_converted(*types: str) -> Mend:
     """Blocks of these types are Chat Completions' own, and are written as this API's."""
 
     def mend(message: Json, codec: Codec) -> list[Json] | None:
-        if message.get("role") != "user" or not any(
-            as_dict(it).get("type") in types for it in as_list(message.get("content"))
-        ):
+        if message.get("role") != "user" or not any(it.get("type") in types for it in dicts_in(message.get("content"))):
             return None
         decoded, outgoing = codec.decode(message), Outgoing(codec)
         parts = (

@@ -53,9 +53,8 @@ def _shape(data: Json) -> Shape | None:
         return Shape.RESPONSE
     calls = [as_dict(call) for call in as_list(data.get("tool_calls"))]
     functions = [as_dict(call.get("function")) for call in calls if not ("id" in call and "type" in call)]
-    if any("index" in it for it in functions) or (
-        isinstance(data.get("thinking"), str) and len(functions) == len(calls)
-    ):
+    has_thinking = isinstance(data.get("thinking"), str) and len(functions) == len(calls)
+    if has_thinking or any("index" in it for it in functions):
         return Shape.MESSAGE if "type" not in data else None
     # Conversations written for chat templates have the same shape.
     is_marked = "tool_name" in data or isinstance(data.get("images"), list)
@@ -120,11 +119,8 @@ def _write_reply(reply: Reply) -> Json:
 
 
 def _write_tools(tools: Sequence[Tool]) -> list[Json]:
-    return [
-        built_in_definition(tool, "ollama")
-        or {"type": "function", "function": without(openai.function_definition(tool), "strict")}
-        for tool in tools
-    ]
+    written = ({"type": "function", "function": without(openai.function_definition(it), "strict")} for it in tools)
+    return [built_in_definition(tool, "ollama") or it for tool, it in zip(tools, written, strict=True)]
 
 
 def _tool_choice(choice: str | Tool) -> Any:

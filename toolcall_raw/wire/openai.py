@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ..model.jsondata import as_dict, as_list, as_text, without, without_nulls
+from ..model.jsondata import as_dict, as_list, as_text, dicts_in, without, without_nulls
 from ..model.message import (
     Attachment,
     CallPart,
@@ -47,7 +47,6 @@ from .fields import (
     is_flagged,
     is_plain_text,
     refused_call,
-    result_text,
     split_blocks,
     text_of,
     usage_of,
@@ -145,9 +144,7 @@ def decode(message: Json) -> Message:
     call_id = call_id or as_id(ids[0] if len(ids) == 1 else None)
     name, failed = as_text(message.get("name") or message.get("tool_name")), message.get("status") == "error"
     content = message.get("content")
-    text, media = (
-        (content, ()) if type(content) is str else split_blocks(content, read_element) or (result_text(content), ())
-    )
+    text, media = (content, ()) if type(content) is str else split_blocks(content, read_element)
     reply = Reply(text, call_id, name, message, failed or is_flagged(text), media=media)
     return Message("tool" if role in _RESULT_ROLES else role, (reply,), "openai")
 
@@ -238,12 +235,8 @@ def _feed(chunk: Json, out: Assembler) -> bool:
         return _feed_any(chunk, out)
     is_bare = len(delta) + len(piece) + len(inner) == 4 and type(index) is int and type(fragment) is str
     says_more = choice.get("finish_reason") or choice.get("index") or "message" in choice or "error" in choice
-    if (
-        is_bare
-        and fragment
-        and not (says_more or chunk.get("usage") or "x_groq" in chunk)
-        and out.add_fragment(index, fragment)
-    ):
+    has_usage = chunk.get("usage") or "x_groq" in chunk
+    if is_bare and fragment and not (says_more or has_usage) and out.add_fragment(index, fragment):
         return True
     return _feed_any(chunk, out)
 
@@ -330,9 +323,8 @@ def _feed_field(key: str, value: Any, choice: Json, out: Assembler) -> None:
             else:
                 out.add(part)
     elif key == "function_call":
-        out.extend_call(
-            key, _read_call(value)._replace(kind=Kind.LEGACY, id="", outside_call_field=bool(out.part_at(0)))
-        )
+        is_aside = bool(out.part_at(0))  # The usual field has a call too.
+        out.extend_call(key, _read_call(value)._replace(kind=Kind.LEGACY, id="", outside_call_field=is_aside))
     elif key in ("refusal", *_REASONING_KEYS):
         out.annotate({key: as_text(value)})
         if as_text(value) and not (key == "reasoning" and choice["delta"].get("reasoning_content")):
@@ -347,9 +339,7 @@ def _settle(message: Message) -> Message:
     parts, native = message.parts, message.native
     if message.ending.end is End.CALLS and all(call.fault is OTHER_CHOICE for call in message.calls):
         # The first choice announces a call that it lacks, so a bridge has split one reply over the choices.
-        own = (
-            it._replace(fault=None) if isinstance(it, CallPart) and not is_blank(it.arguments) else it for it in parts
-        )
+        own = (it._replace(fault=None) if type(it) is CallPart and not is_blank(it.arguments) else it for it in parts)
         message = message._replace(parts=tuple(own))
     if native and isinstance(native.get("reasoning_details"), list):
         message = message._replace(native={**native, "reasoning_details": _join_details(native["reasoning_details"])})
@@ -382,7 +372,7 @@ def _join_run(run: list[Json]) -> Json:
 
 
 def _flat_call(message: Json, codec: Codec) -> list[Json] | None:
-    calls = map(as_dict, as_list(message.get("tool_calls")))
+    calls = dicts_in(message.get("tool_calls"))
     is_flat = any("name" in it and "function" not in it and "custom" not in it for it in calls)
     return codec.encode(codec.decode(message)) if is_flat and message.get("role") == "assistant" else None
 
@@ -409,9 +399,8 @@ def _media_in_result(message: Json, codec: Codec) -> list[Json] | None:
 def _write_call(call: CallPart) -> Json:
     kind, key = ("custom", "input") if call.kind is Kind.CUSTOM else ("function", "arguments")
     native = {} if call.kind is Kind.LEGACY else call.native or {}
-    inner = with_arguments({"name": "", **as_dict(native.get(kind))}, key, arguments_as_text(call)) | {
-        "name": call.name
-    }
+    inner = with_arguments({"name": "", **as_dict(native.get(kind))}, key, arguments_as_text(call))
+    inner["name"] = call.name
     kept = without(native, "function", "custom", "name", *ARGUMENT_KEYS)
     return {"id": call.id, **kept} | {"id": call.id, "type": kind, kind: inner}
 
@@ -449,9 +438,8 @@ def encode(
     if len(calls) == 1 and calls[0].kind is Kind.LEGACY and not calls[0].id and has_legacy_form:
         legacy = with_arguments(calls[0].native or {}, "arguments", arguments_as_text(calls[0]))
         return [without(written, "tool_calls") | {"function_call": {**legacy, "name": calls[0].name}}]
-    if native.get("function_call") and not any(
-        call.kind is Kind.LEGACY and call.outside_call_field for call in message.calls
-    ):
+    has_legacy_aside = any(call.kind is Kind.LEGACY and call.outside_call_field for call in message.calls)
+    if native.get("function_call") and not has_legacy_aside:
         del written["function_call"]
     if calls:
         return [written | {"tool_calls": list(map(write_call, calls))}]

@@ -88,9 +88,8 @@ class Outgoing:
 
     def reply(self, reply: Reply) -> Reply:
         """A new reply, with a note in place of each file that the API cannot show."""
-        shown = [
-            self._shown(it._replace(native=None), "tool", reply.call.id if reply.call else "") for it in reply.media
-        ]
+        owner = reply.call.id if reply.call else ""
+        shown = [self._shown(it._replace(native=None), "tool", owner) for it in reply.media]
         said = (reply.text, *(it.text for it in shown if isinstance(it, Text)))
         media = tuple(it for it in shown if isinstance(it, Attachment))
         return reply._replace(text="\n".join(filter(None, said)), media=media)
@@ -167,11 +166,10 @@ def _takes(media: Attachment, role: str, rules: Rules) -> bool:
 def _tidy(native: Any, rules: Rules, deep: bool = False) -> Any:
     if not isinstance(native, dict):
         return native
-    return {
-        _SDK_SPELLINGS.get(key, key): _tidy(value, rules) if deep and key in rules.call_holders else value
-        for key, value in native.items()
-        if key not in _SDK_KEYS and (value is not None or rules.kept_nulls is None or key in rules.kept_nulls)
-    }
+    nulls = native if rules.kept_nulls is None else rules.kept_nulls
+    kept = ((key, it) for key, it in native.items() if key not in _SDK_KEYS and (it is not None or key in nulls))
+    holders = rules.call_holders if deep else ()
+    return {_SDK_SPELLINGS.get(key, key): _tidy(it, rules) if key in holders else it for key, it in kept}
 
 
 def _without_orphans(parts: list[Part]) -> tuple[Part, ...]:
@@ -238,9 +236,8 @@ def _strict(tool: Tool, codec: Codec, earlier: list[Json]) -> Tool:
 
 def _rewritten(tool: Tool, rewrites: Sequence[Rewrite], purpose: str) -> Json:
     try:
-        return functools.reduce(
-            lambda schema, rewrite: rewrite(schema), rewrites, tool.parameters or {"type": "object"}
-        )
+        given = tool.parameters or {"type": "object"}
+        return functools.reduce(lambda schema, rewrite: rewrite(schema), rewrites, given)
     except SchemaError as error:
         raise SchemaError(f"tool {tool.name!r} cannot {purpose}: {error}") from None
     except RecursionError:

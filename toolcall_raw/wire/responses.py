@@ -144,10 +144,8 @@ def _read_item(item: Json) -> Iterator[Part]:
         key = items.REPLIES[kind].reply_id_key if kind in items.REPLIES else "call_id"
         call_id = as_id(item.get(key) or (kind == "local_shell_call_output" and item.get("id")))
         said = item["output"] if "output" in item else without(item, "type", key)
-        text, media = split_blocks([said] if isinstance(said, dict) else said, _read_content) or (
-            result_text(said),
-            (),
-        )
+        text, media = split_blocks([said] if isinstance(said, dict) else said, _read_content)
+        text = text if media else result_text(said)
         yield Reply(text, call_id, "", item, item.get("status") == "failed" or is_flagged(text), media=media)
     else:
         yield Opaque(item, kind in items.CALLS or kind in items.FROM_THE_APP, as_id(item.get("call_id")))
@@ -155,17 +153,11 @@ def _read_item(item: Json) -> Iterator[Part]:
 
 def _read_call(item: Json, row: items.CallType) -> CallPart:
     is_built_in, is_whole = row.kind is Kind.BUILT_IN, items.STATUSES.get(as_word(item.get("status")), False)
-    call = CallPart(
-        row.tool or as_text(item.get("server_label" if is_built_in else "name")),
-        item.get(row.arguments) if isinstance(row.arguments, str) else row.arguments(item),
-        as_id(item.get(row.id_key)),
-        item,
-        row.kind,
-        CUT_OFF if is_whole is False else row.fault,
-        as_text(item.get("namespace")),
-        open=_is_open(item),
-        deferred=bool(item.get("async") or item.get("async_")),
-    )
+    name = row.tool or as_text(item.get("server_label" if is_built_in else "name"))
+    arguments = item.get(row.arguments) if isinstance(row.arguments, str) else row.arguments(item)
+    fault, namespace = CUT_OFF if is_whole is False else row.fault, as_text(item.get("namespace"))
+    call = CallPart(name, arguments, as_id(item.get(row.id_key)), item, row.kind, fault, namespace)
+    call = call._replace(open=_is_open(item), deferred=bool(item.get("async") or item.get("async_")))
     return call if is_built_in else find_arguments(call, (item,), items.CALL_KEYS)
 
 
@@ -263,9 +255,8 @@ def _null_status(item: Json, codec: Codec) -> list[Json] | None:
 def _text_types(item: Json, codec: Codec) -> list[Json] | None:
     right = "output_text" if item.get("role") == "assistant" else "input_text"
     wrong = [it for it in ("text", "input_text", "output_text") if it != right and "role" in item]
-    return for_each("content", lambda it: it | {"type": right} if as_dict(it).get("type") in wrong else None)(
-        item, codec
-    )
+    mend = for_each("content", lambda it: it | {"type": right} if as_dict(it).get("type") in wrong else None)
+    return mend(item, codec)
 
 
 # Writing.
@@ -332,11 +323,8 @@ def _write_reply(reply: Reply, call: CallPart) -> Json:
     if reply.native:
         return reply.native | {row.reply_id_key: call.id}
     asked = {key: value for key, value in (call.native or {}).items() if key in ("caller", "namespace") and value}
-    asked = (
-        asked | {"name": call.name}
-        if "namespace" in asked and row.kind is Kind.FUNCTION
-        else without(asked, "namespace")
-    )
+    is_member = "namespace" in asked and row.kind is Kind.FUNCTION
+    asked = asked | {"name": call.name} if is_member else without(asked, "namespace")
     return {"type": row.reply_type, row.reply_id_key: call.id, **row.reply(reply), **asked}
 
 

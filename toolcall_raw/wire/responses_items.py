@@ -40,16 +40,11 @@ def _shell(reply: Reply) -> Json:
     given = reply.value if isinstance(reply.value, list) else [reply.value]
     if reply.failed or not given or not all(as_dict(it).keys() & {"stdout", "stderr"} for it in given):
         given = [{"stderr": flagged(reply.text, True), "exit_code": 1} if reply.failed else {"stdout": reply.text}]
-    return {
-        "output": [
-            {
-                "stdout": as_text(it.get("stdout")),
-                "stderr": as_text(it.get("stderr")),
-                "outcome": it.get("outcome") or {"type": "exit", "exit_code": it.get("exit_code", 0)},
-            }
-            for it in given
-        ]
-    }
+    output = []
+    for it in given:
+        outcome = it.get("outcome") or {"type": "exit", "exit_code": it.get("exit_code", 0)}
+        output.append({"stdout": as_text(it.get("stdout")), "stderr": as_text(it.get("stderr")), "outcome": outcome})
+    return {"output": output}
 
 
 def _local_shell(reply: Reply) -> Json:
@@ -173,10 +168,5 @@ def row_of(item: Json) -> CallType | None:
         return None
     if kind in CALLS or kind in REPLIES or not (kind and item.get("call_id")):
         return CALLS.get(kind)
-    return CallType(
-        Kind.BUILT_IN,
-        _other_fields,
-        f"{kind}_output",
-        tool=kind,
-        fault=Fault("unknown_tool", "no tool of that type is offered"),
-    )
+    unknown = Fault("unknown_tool", "no tool of that type is offered")
+    return CallType(Kind.BUILT_IN, _other_fields, f"{kind}_output", tool=kind, fault=unknown)

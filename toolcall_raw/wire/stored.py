@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ..model.jsondata import as_dict, as_list, without
+from ..model.jsondata import as_dict, as_list, dicts_in, without
 from ..model.message import CUT_OFF, CallPart, Message, Opaque, Reply, Text, marked
 from ..model.values import Json, UsageError, check_is_list
 from . import codecs
@@ -162,7 +162,7 @@ def what_is_unread(message: Any) -> str | None:
     """Why a stored value cannot be audited as a message, if it cannot."""
     if not isinstance(message, dict) or message.keys().isdisjoint(("role", "type", "parts")):
         return "has no role"
-    for part in map(as_dict, as_list(message.get("content") or message.get("parts"))):
+    for part in dicts_in(message.get("content") or message.get("parts")):
         if part.get("type") in _OTHER_CALL_PARTS:
             return "holds a call as a content part of a kind that is not read"
     return None
@@ -200,23 +200,20 @@ def answer_in(response: Json) -> RecordedOutput:
             return RecordedOutput(list(map(as_dict, held)), path, output.ending.reason)
         if isinstance(held, dict) and (path or codecs.is_message(held) or "content" in held):
             is_whole = codec.decode(held).role == "assistant"
-            return RecordedOutput(
-                [held if is_whole else {**held, "role": codec.rules.own_role}], path, output.ending.reason
-            )
+            message = held if is_whole else {**held, "role": codec.rules.own_role}
+            return RecordedOutput([message], path, output.ending.reason)
     return answer_of(output)
 
 
 def answer_of(output: Message) -> RecordedOutput:
     """An output as it came, faults and all. A call is marked only if its form could not show why it must not run."""
     ending, codec = output.ending, codecs.named(output.api)
-    parts = tuple(
-        part._replace(arguments=marked(part, part.source), outside_call_field=False)
-        if isinstance(part, CallPart) and part.fault and (part.fault is not CUT_OFF or ending.is_sound)
-        else part
-        for part in output.parts
-    )
+    parts = list(output.parts)
+    for place, part in enumerate(parts):
+        if isinstance(part, CallPart) and part.fault and (part.fault is not CUT_OFF or ending.is_sound):
+            parts[place] = part._replace(arguments=marked(part, part.source), outside_call_field=False)
     reason = ending.reason if ending.is_sound or (ending.reason and not ending.error) else "aborted"
-    return RecordedOutput(codec.encode(output._replace(parts=parts)), None, reason, ending.error)
+    return RecordedOutput(codec.encode(output._replace(parts=tuple(parts))), None, reason, ending.error)
 
 
 def in_form_of(request: list[Json], answer: RecordedOutput) -> RecordedOutput:

@@ -55,11 +55,8 @@ def _markup() -> re.Pattern[str]:
     from ..scan import dialects
 
     tags = [tag for row in dialects.ROWS for tag in (*row.openers, *row.closers) if not row.is_label]
-    tags += [
-        *dialects.DROPPED,
-        *dialects.OTHER_TURNS,
-        *(tag for pairs in (dialects.REASONING, dialects.RESULTS) for pair in pairs.items() for tag in pair),
-    ]
+    tags += [*dialects.DROPPED, *dialects.OTHER_TURNS]
+    tags += (tag for pairs in (dialects.REASONING, dialects.RESULTS) for pair in pairs.items() for tag in pair)
     patterns = [r"(?i:<\s{0,20}/?\s{0,20}tool)", "Action Input:", r"<[|｜](?=[^<>\s]{1,80}>)", dialects.AFFIXED]
     return re.compile("|".join([*patterns, *(re.escape(tag) for tag in tags if tag != ">>>"), r">>>(?=\S)"]))
 
@@ -185,9 +182,8 @@ def call_as_text(call: CallPart, dialect: str, with_id: bool = False) -> str:
     args = arguments_as_object(call)
     is_spelt_out = isinstance(args, dict) and isinstance(call.arguments, str) and _SPELT_OUT.search(call.arguments)
     arguments = call.arguments.strip() if is_spelt_out else jsondata.dumps(args)
-    body = f'{{"name": {to_json(call.name)}, "arguments": {arguments}' + (
-        f', "id": {to_json(call.id)}}}' if with_id else "}"
-    )
+    own_id = f', "id": {to_json(call.id)}' if with_id else ""
+    body = f'{{"name": {to_json(call.name)}, "arguments": {arguments}{own_id}}}'
     is_plain = isinstance(args, dict) and not (with_id or _SPELT_OUT.search(body) or _markup().search(body))
     if is_plain and (written := written_call(dialect, call.name, args)):
         return written

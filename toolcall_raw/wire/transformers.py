@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..model.jsondata import as_dict, as_list, as_text, without
+from ..model.jsondata import as_dict, as_list, as_text, dicts_in, without
 from ..model.message import CallPart, Message, Reply
 from ..model.values import Json, UsageError
 from ..tools.rewriting import FOR_TEMPLATES
@@ -21,9 +21,8 @@ from .fields import ARGUMENT_KEYS, PDF, SPEAKERS, USUAL_TYPES, built_in_definiti
 def _takes_plain(message: Json) -> bool:
     """A template for text alone raises on a list of texts, and any template ignores keys that it does not know."""
     types = {as_text(as_dict(block).get("type")) for block in as_list(message.get("content"))}
-    return message.get("role") in SPEAKERS and (
-        isinstance(message.get("content"), str) or not types <= {"text", "file"}
-    )
+    is_taken = isinstance(message.get("content"), str) or not types <= {"text", "file"}
+    return is_taken and message.get("role") in SPEAKERS
 
 
 RULES = openai.RULES._replace(
@@ -44,13 +43,10 @@ RULES = openai.RULES._replace(
 
 def is_in_this_form(messages: Sequence[Json]) -> bool:
     """Arguments that are an object are also a common fault in a request to OpenAI, so all else must fit too."""
-    return all(
-        it.get("content") is not None
-        and ("name" in it or "tool_call_id" not in it)
-        and all(isinstance(as_dict(call.get("function")).get("arguments"), dict) for call in calls)
-        for it in messages
-        for calls in [map(as_dict, as_list(it.get("tool_calls")))]
-    )
+    calls = (call for it in messages for call in dicts_in(it.get("tool_calls")))
+    has_objects = all(isinstance(as_dict(call.get("function")).get("arguments"), dict) for call in calls)
+    names_results = all("name" in it for it in messages if "tool_call_id" in it)
+    return has_objects and names_results and all(it.get("content") is not None for it in messages)
 
 
 def _decode(message: Json) -> Message:
@@ -81,10 +77,8 @@ def _write_tools(tools: Sequence[Tool]) -> list[Json]:
 
 def _write_tool(tool: Tool) -> Json:
     parameters = tool.parameters or {"type": "object", "properties": {}}
-    return {
-        "type": "function",
-        "function": {"name": tool.name, "description": tool.description, "parameters": parameters},
-    }
+    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    return {"type": "function", "function": function}
 
 
 def _tool_choice(choice: str | Tool) -> Any:

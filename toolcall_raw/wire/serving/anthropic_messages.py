@@ -45,13 +45,10 @@ class Messages(Protocol):
 
     def whole(self, response: Json, final: FinalTurn) -> Json:
         # The codec leaves out thinking that has no signature, since a request must not hold it.
-        parts = (
-            it._replace(native=it.native or _UNSIGNED) if isinstance(it, Reasoning) else it
-            for it in final.message.parts
-        )
-        content = [
-            block for it in ANTHROPIC.encode(final.message._replace(parts=tuple(parts))) for block in it["content"]
-        ]
+        given = final.message.parts
+        parts = (it._replace(native=it.native or _UNSIGNED) if isinstance(it, Reasoning) else it for it in given)
+        written = ANTHROPIC.encode(final.message._replace(parts=tuple(parts)))
+        content = written[0]["content"] if written else []
         reason = final.reason(response.get("stop_reason"), "tool_use", "end_turn")
         return {**response, "content": content, "stop_reason": reason} | ({"usage": final.usage} if final.usage else {})
 
@@ -69,13 +66,7 @@ class Messages(Protocol):
         if delta.get("type") == "input_json_delta":
             return [CallFragment(key, fragment=delta.get("partial_json"))]
         blocks = as_list(as_dict(event.get("message")).get("content")) or [event.get("content_block")]
-        return [
-            CallFragment(
-                key, it.get("id"), it.get("name"), whole=it.get("input") or None, is_servers=it["type"] != "tool_use"
-            )
-            for it in map(as_dict, blocks)
-            if it.get("type") not in (None, "text", "thinking")
-        ]
+        return [_fragment(key, it) for it in map(as_dict, blocks) if it.get("type") not in (None, "text", "thinking")]
 
     def block_of(self, event: Json) -> object:
         return as_key(event.get("index"))
@@ -110,10 +101,8 @@ class Messages(Protocol):
         if isinstance(part, Text):
             block, delta = block | {"text": ""}, {"type": "text_delta", "text": part.text}
         else:
-            block, delta = (
-                block | {"input": {}},
-                {"type": "input_json_delta", "partial_json": jsondata.dumps(block["input"])},
-            )
+            delta = {"type": "input_json_delta", "partial_json": jsondata.dumps(block["input"])}
+            block = block | {"input": {}}
         return [
             {"type": "content_block_start", "index": key, "content_block": block},
             {"type": "content_block_delta", "index": key, "delta": delta},
@@ -130,3 +119,8 @@ class Messages(Protocol):
 
     def keep_alive(self, head: Json, previous: Json) -> Json:
         return {"type": "ping"}
+
+
+def _fragment(key: object, block: Json) -> CallFragment:
+    is_servers = block["type"] != "tool_use"
+    return CallFragment(key, block.get("id"), block.get("name"), None, block.get("input") or None, is_servers)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from ...model.jsondata import as_dict, as_list, as_text, without
+from ...model.jsondata import as_dict, as_list, as_text, dicts_in, without
 from ...model.message import CallPart, End, Message, Text
 from ...model.names import new_id
 from ...model.values import Json
@@ -35,26 +35,19 @@ class Chat(Protocol):
 
     def whole(self, response: Json, final: FinalTurn) -> Json:
         choice = {"index": 0, "finish_reason": "stop", **_choice(response), "message": OPENAI.encode(final.message)[0]}
-        return self.with_ending(
-            {**response, "choices": [choice | {"finish_reason": choice["finish_reason"] or "stop"}]}, final
-        )
+        choice["finish_reason"] = choice["finish_reason"] or "stop"
+        return self.with_ending({**response, "choices": [choice]}, final)
 
     def role_of(self, event: Json) -> EventRole:
         if not (choice := _choice(event)):
             is_last = event.get("usage") or error_in(event)
             return EventRole.ENDS if is_last else EventRole.IDLE if "choices" in event else EventRole.OTHER
         reason = choice.get("finish_reason")
-        if (
-            (reason and end_of(as_text(reason).lower()) is not End.UNFINISHED)
-            or choice.get("error")
-            or event.get("error")
-        ):
+        is_finished = reason and end_of(as_text(reason).lower()) is not End.UNFINISHED
+        if is_finished or choice.get("error") or event.get("error"):
             return EventRole.ENDS
-        return (
-            EventRole.OTHER
-            if any(it for key, it in as_dict(choice.get("delta")).items() if key != "role")
-            else EventRole.IDLE
-        )
+        says_something = any(it for key, it in as_dict(choice.get("delta")).items() if key != "role")
+        return EventRole.OTHER if says_something else EventRole.IDLE
 
     def head_in(self, event: Json) -> Json | None:
         return {key: event[key] for key in _HEAD if key in event} if event.get("id") else None
@@ -64,13 +57,9 @@ class Chat(Protocol):
         for holder in _holders(event).values():
             calls = holder.get("tool_calls")
             for call in map(as_dict, calls if isinstance(calls, list) else [calls] if calls else ()):
-                inner, key = (
-                    as_dict(call.get("function") or call.get("custom")),
-                    as_key(call.get("index", call.get("id"))),
-                )
-                pieces.append(
-                    CallFragment(key, call.get("id"), inner.get("name"), inner.get("arguments", inner.get("input")))
-                )
+                inner, key = as_dict(call.get("function") or call.get("custom")), call.get("index", call.get("id"))
+                fragment = inner.get("arguments", inner.get("input"))
+                pieces.append(CallFragment(as_key(key), call.get("id"), inner.get("name"), fragment))
             pieces += [CallFragment("function_call")] if holder.get("function_call") else []
         return pieces
 
@@ -78,9 +67,8 @@ class Chat(Protocol):
         def changed(holder: Json) -> Json:
             if not isinstance(holder.get("content"), list):
                 return with_changed(holder, "content", change)
-            return holder | {
-                "content": [with_changed(it, "text", change) if type(it) is dict else it for it in holder["content"]]
-            }
+            parts = [with_changed(it, "text", change) if type(it) is dict else it for it in holder["content"]]
+            return holder | {"content": parts}
 
         return _edited(event, {key: changed(holder) for key, holder in _holders(event).items()})
 
@@ -89,11 +77,8 @@ class Chat(Protocol):
 
     def without_ending(self, event: Json) -> Json | None:
         choice = without(_choice(event), *_ENDING_KEYS) | {"finish_reason": None}
-        return (
-            {**without(event, *_ENDING_KEYS), "choices": [choice]}
-            if any(as_dict(choice.get("delta")).values())
-            else None
-        )
+        says_more = any(as_dict(choice.get("delta")).values())
+        return {**without(event, *_ENDING_KEYS), "choices": [choice]} if says_more else None
 
     def with_ending(self, event: Json, final: FinalTurn) -> Json:
         if given := (choice := _choice(event)).get("finish_reason"):
@@ -103,10 +88,8 @@ class Chat(Protocol):
     def fitted(self, event: Json, number: Numbering, head: Json, previous: Json) -> Json:
         delta = as_dict(_choice(event).get("delta"))
         if calls := as_list(delta.get("tool_calls")):
-            numbered = [
-                {**as_dict(it), "index": number(piece.key)}
-                for it, piece in zip(calls, self.pieces_in(event), strict=False)
-            ]
+            keys = (piece.key for piece in self.pieces_in(event))
+            numbered = [{**as_dict(it), "index": number(key)} for it, key in zip(calls, keys, strict=False)]
             event = event | {"choices": [_choice(event) | {"delta": delta | {"tool_calls": numbered}}]}
         return event | {"id": head["id"]} if event.get("id") else event
 
@@ -141,20 +124,14 @@ def _edited(event: Json, holders: dict[str, Json]) -> Json | None:
     if holders == _holders(event):
         return event
     choice = without(_choice(event), "logprobs") | holders  # They were those of the markup.
-    says = (
-        *(it for holder in holders.values() for it in holder.values()),
-        *without(choice, "index", *holders).values(),
-    )
+    says = [it for holder in (*holders.values(), without(choice, "index", *holders)) for it in holder.values()]
     is_empty = not any(says) and not any(without(event, "choices", "obfuscation", *_HEAD).values())
     return None if is_empty else event | {"choices": [choice]}
 
 
 def _chunk(head: Json, delta: Json, reason: str | None = None) -> Json:
-    return {
-        **head,
-        "object": "chat.completion.chunk",
-        "choices": [{"index": 0, "delta": delta, "finish_reason": reason}],
-    }
+    choice = {"index": 0, "delta": delta, "finish_reason": reason}
+    return {**head, "object": "chat.completion.chunk", "choices": [choice]}
 
 
 def constrained(request: Json, tool: Tool) -> Json:
@@ -200,7 +177,7 @@ class Ollama(Protocol):
         return {key: event[key] for key in _LINE_HEAD if key in event} or None
 
     def pieces_in(self, event: Json) -> list[CallFragment]:
-        calls = map(as_dict, as_list(as_dict(event.get("message")).get("tool_calls")))
+        calls = dicts_in(as_dict(event.get("message")).get("tool_calls"))
         functions = ((call.get("id"), as_dict(call.get("function"))) for call in calls)
         return [CallFragment(None, call_id, it.get("name"), whole=it.get("arguments")) for call_id, it in functions]
 
@@ -233,9 +210,9 @@ def _line(head: Json, message: Json) -> Json:
 
 def _says_something(event: Json) -> bool:
     message = as_dict(event.get("message"))
-    return bool(message.get("content")) or any(
-        (without(message, "role") | without(event, "message", *_LINE_HEAD)).values()
-    )
+    if message.get("content"):
+        return True
+    return any((without(message, "role") | without(event, "message", *_LINE_HEAD)).values())
 
 
 def _edited_line(event: Json, message: Json) -> Json | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from ...model.jsondata import as_dict, as_list, as_text
+from ...model.jsondata import as_dict, as_list, as_text, dicts_in
 from ...model.message import CallPart, Message, Text
 from ...model.names import new_id, steady_id
 from ...model.values import Json
@@ -34,7 +34,7 @@ class Responses(Protocol):
         return next((f"it has {key}" for key in _SERVER_STATE if request.get(key)), None)
 
     def tools_in(self, request: Json) -> list[Any]:
-        items = (it for it in map(as_dict, as_list(request.get("input"))) if it.get("type") in _TOOL_HOLDERS)
+        items = (it for it in dicts_in(request.get("input")) if it.get("type") in _TOOL_HOLDERS)
         return [tool for holder in (request, *items) for tool in as_list(holder.get("tools"))]
 
     def with_prompt(self, request: Json, prompt: str) -> Json:
@@ -55,11 +55,8 @@ class Responses(Protocol):
 
     def role_of(self, event: Json) -> EventRole:
         role = _ROLES.get(as_text(event.get("type")), EventRole.IDLE if event.get("delta") == "" else EventRole.OTHER)
-        return (
-            EventRole.OPENS_TEXT
-            if role is EventRole.OPENS_BLOCK and as_dict(event.get("item")).get("type") == "message"
-            else role
-        )
+        opens_message = role is EventRole.OPENS_BLOCK and as_dict(event.get("item")).get("type") == "message"
+        return EventRole.OPENS_TEXT if opens_message else role
 
     def head_in(self, event: Json) -> Json | None:
         return as_dict(event.get("response")) or None
@@ -72,11 +69,8 @@ class Responses(Protocol):
             return [CallFragment(key, whole=event.get("arguments", event.get("input")))]
         listed = as_list(as_dict(event.get("response")).get("output")) if kind in END_EVENTS else None
         items = enumerate(map(as_dict, listed)) if listed else [(key, as_dict(event.get("item")))]
-        return [
-            _piece(at, item, is_whole=kind != _ADDED)
-            for at, item in items
-            if as_text(item.get("type")) in CALLS or row_of(item)
-        ]
+        calls = ((at, item) for at, item in items if as_text(item.get("type")) in CALLS or row_of(item))
+        return [_piece(at, item, is_whole=kind != _ADDED) for at, item in calls]
 
     def block_of(self, event: Json) -> object:
         return as_key(event.get("output_index"))
@@ -133,11 +127,8 @@ class Responses(Protocol):
                 _event(done.replace(".done", ".delta"), **place, delta=item[field]),
                 _event(done, **place, name=item["name"], **{field: item[field]}),
             ]
-        return [
-            _event(_ADDED, output_index=key, item=item | blank),
-            *middle,
-            _event(_DONE, output_index=key, item=item),
-        ]
+        added = _event(_ADDED, output_index=key, item=item | blank)
+        return [added, *middle, _event(_DONE, output_index=key, item=item)]
 
     def closing(self, head: Json) -> list[Any]:
         return [_event("completed", response=head | {"status": "completed"})]
@@ -156,9 +147,8 @@ class Responses(Protocol):
 
 def _piece(key: object, item: Json, is_whole: bool) -> CallFragment:
     row, whole = row_of(item), item.get("arguments", item.get("input")) if is_whole else None
-    return CallFragment(
-        key, item.get(row.id_key) if row else None, item.get("name"), whole=whole, is_servers=row is None
-    )
+    call_id = item.get(row.id_key) if row else None
+    return CallFragment(key, call_id, item.get("name"), whole=whole, is_servers=row is None)
 
 
 def _event(kind: str, **fields: Any) -> Json:

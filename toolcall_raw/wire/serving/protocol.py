@@ -18,6 +18,7 @@ from ..framing import DONE, Frame, Framing, Unreadable, frame_of, load_event
 
 TextEdit = Callable[[str], str]
 Numbering = Callable[[object], int]
+_UNSENDABLE = re.compile("[\\x85\\u2028\\u2029\\ud800-\\udfff]")
 
 
 class EventRole(enum.Enum):
@@ -89,18 +90,14 @@ class Protocol(abc.ABC):
 
     def request_rules_of(self, request: Json) -> RequestRules:
         given = request.get("tool_choice")
-        choice = (
-            {"type": given if given in ("none", "required") else "auto"} if isinstance(given, str) else as_dict(given)
-        )
+        choice = {"type": given} if given in ("none", "required") else as_dict(given)
         choice = choice | as_dict(choice.get("allowed_tools"))
         kind, is_named = choice.get("type") or "auto", bool(_name_in(choice))
         listed = as_list(choice.get("tools")) if kind == "allowed_tools" else [choice]
-        return RequestRules(
-            None if kind in ("auto", "any", "required") else frozenset(filter(None, map(_name_in, listed))),
-            is_named or kind in ("any", "required") or choice.get("mode") == "required",
-            request.get("parallel_tool_calls") is False or choice.get("disable_parallel_tool_use") is True,
-            any(_asks_for_json(request, path) for path in self.format_paths),
-        )
+        allowed = None if kind in ("auto", "any", "required") else frozenset(filter(None, map(_name_in, listed)))
+        needs_call = is_named or kind in ("any", "required") or choice.get("mode") == "required"
+        one_call = request.get("parallel_tool_calls") is False or choice.get("disable_parallel_tool_use") is True
+        return RequestRules(allowed, needs_call, one_call, any(_asks_for_json(request, it) for it in self.format_paths))
 
     def with_prompt(self, request: Json, prompt: str) -> Json:
         """Adds text to the end of the system prompt. That becomes one message, the first, as many templates demand."""
@@ -197,9 +194,7 @@ class Protocol(abc.ABC):
 
 def as_bytes(value: Any) -> bytes:
     """The value as JSON, with escapes for what UTF-8 cannot carry, and for what httpx takes for a line break."""
-    return re.sub(
-        "[\\x85\\u2028\\u2029\\ud800-\\udfff]", lambda it: f"\\u{ord(it[0]):04x}", jsondata.dumps(value)
-    ).encode()
+    return _UNSENDABLE.sub(lambda it: f"\\u{ord(it[0]):04x}", jsondata.dumps(value)).encode()
 
 
 def without_tools(request: Json) -> Json:

@@ -1,4 +1,8 @@
-"""Parse, repair, validate, run and answer LLM tool calls. The names in `__all__` are the whole public interface."""
+"""Parse, repair, validate, run and answer LLM tool calls.
+
+The names in `__all__` are the whole public interface. A good place to start is `Toolbox`: it takes the tools, and reads
+a model's output into a `Turn`. docs/architecture.md says how the folders below this one fit together.
+"""
 
 from __future__ import annotations
 
@@ -92,26 +96,18 @@ __all__ = [
 
 # Imported on first use, so that a program pays only for the parts that it runs.
 _LAZY = {
-    "model.events": (
-        "CallProgress",
-        "CallStarted",
-        "Event",
-        "ReasoningDelta",
-        "TextDelta",
-        "ToolResult",
-        "ToolStarted",
-    ),
-    "history.for_model": ("for_model",),
-    "history.check": ("Finding", "check_history"),
-    "history.trim": ("trim_history",),
-    "history.fix": ("Change", "Converted", "Fixed", "convert_history", "fix_history"),
-    "history.show": ("format_history",),
-    "judge.loads": ("Repaired", "loads", "repair_json"),
-    "running.drivers": ("aiter_run", "arun", "iter_run", "run"),
-    "running.options": ("Run", "RunError", "RunEvent"),
-    "tools.injected": ("Injected",),
-    "tools.mcp": ("mcp_tools",),
-    "turns.stream": ("Stream",),
+    "model.events": "CallProgress CallStarted Event ReasoningDelta TextDelta ToolResult ToolStarted",
+    "history.for_model": "for_model",
+    "history.check": "Finding check_history",
+    "history.trim": "trim_history",
+    "history.fix": "Change Converted Fixed convert_history fix_history",
+    "history.show": "format_history",
+    "judge.loads": "Repaired loads repair_json",
+    "running.drivers": "aiter_run arun iter_run run",
+    "running.options": "Run RunError RunEvent",
+    "tools.injected": "Injected",
+    "tools.mcp": "mcp_tools",
+    "turns.stream": "Stream",
 }
 
 _pickles.install()
@@ -120,7 +116,7 @@ if not TYPE_CHECKING:  # So that type checkers still catch a misspelt name.
 
     def __getattr__(name: str) -> Any:
         for module, names in _LAZY.items():
-            if name in names:
+            if name in names.split():
                 value = globals()[name] = getattr(importlib.import_module(f".{module}", __name__), name)
                 return value
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

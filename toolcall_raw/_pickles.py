@@ -1,6 +1,7 @@
 """Opens the pickles of 0.1.0, which name modules that have since moved, and classes that were never public.
 
-pickle finds a module in `sys.modules` before it looks for a file, so each old name gets a stand-in there.
+Later pickles name only `toolcall_raw.Name`, and need nothing here. pickle finds a module in `sys.modules` before it
+looks for a file, so each old module gets a stand-in there, which hands out today's class for each old name.
 """
 
 from __future__ import annotations
@@ -16,6 +17,8 @@ _CALLS_AT = {"anthropic": "content", "gemini": "parts"}
 
 
 class _Attempt:
+    """The old record of a call's source. The class attributes are the defaults for fields that a pickle may lack."""
+
     custom = False
     readable = dialect = None
     slot: int | None
@@ -27,7 +30,10 @@ class _Reading:
 
 
 class _Turn:
-    """It held the vendor's message, and for each verdict the place of its call in that message."""
+    """Takes the state of an old `Turn`, and turns itself into today's.
+
+    The old one held the vendor's message, and for each verdict the place of its call in that message.
+    """
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         from .judge.rules import accepted
@@ -61,6 +67,7 @@ class _Turn:
 
 
 def _native_call(api: str, message: Any, slot: int | None) -> Any:
+    """The call that an old `slot` points to: None was a call in the text, and -1 the legacy `function_call`."""
     if slot is None or slot < 0:
         return object() if slot is None else message["function_call"]
     calls = message if api == "responses" else message[_CALLS_AT.get(api, "tool_calls")]

@@ -1,1 +1,1 @@
-"""The `toolcall-raw` command."""
+"""The `toolcall-raw` command: its arguments and its printing. The work is done by the layers below."""

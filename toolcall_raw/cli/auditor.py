@@ -1,4 +1,8 @@
-"""The work of `replay` and `check` on a file, or a piece of one. It prints nothing, so any process can do it."""
+"""The work of `replay` and `check`: from records to findings and totals.
+
+An `Auditor` prints nothing, so any process can run one. For `--jobs` and `--scheduler`, the second part cuts files into
+pieces and gives them to an executor. The results come back in order, so the output is the same.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +12,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..history.check import ANY_TOOLS, Finding, finding, findings_of, findings_of_tools, quick_check
@@ -102,6 +107,7 @@ class PartResult(NamedTuple):
 
 
 def audit_piece(piece: FilePart, file: str, auditor: Auditor) -> PartResult:
+    """Audits a piece of a file, in a worker. Only the records with a finding are sent back."""
     audited: list[Audited] = []
     try:
         with open_source(piece.path, piece.data, piece.line) as source:
@@ -118,6 +124,7 @@ def audit_piece(piece: FilePart, file: str, auditor: Auditor) -> PartResult:
 
 
 def call_as_json(call: StoredCall) -> Json:
+    """One call with its verdict and its reply, for `replay --json`."""
     verdict: dict[str, Any] = dataclasses.asdict(call.verdicts[0]) if call.verdicts else {}
     reply = call.reply and {"index": call.reply.index, "content": call.reply.text}
     head = {"index": call.turn.entry.index, "verdict": state_of(call)}
@@ -160,20 +167,21 @@ def pool_for(jobs: int, scheduler: str | None) -> Iterator[Pool | None]:
 
 def pieces_of(path: str) -> Iterator[FilePart]:
     """Cuts a file into pieces. It gives none if the main process must read the file, or name it in an error."""
-    try:
+    with contextlib.suppress(OSError, FileError):
         size = os.path.getsize(path) if path != "-" and os.path.isfile(path) else 0
-        if size > PIECE_BYTES and not path.lower().endswith(".gz"):
-            with open_source(path) as source:
-                can_be_cut = is_data_set(source)
-        else:
-            can_be_cut = False
-        with open(path, "rb") if size and (can_be_cut or size <= _LARGEST_WHOLE) else contextlib.nullcontext() as file:
-            line, offset = int(can_be_cut), 0
-            while file and (data := file.read(PIECE_BYTES) + file.readline() if can_be_cut else file.read()):
-                yield FilePart(path, data, line, offset)
-                line, offset = line + len(data.splitlines()), offset + len(data)
-    except (OSError, FileError):
-        return
+        if size > PIECE_BYTES and _can_be_cut(path):
+            with open(path, "rb") as file:
+                line, offset = 1, 0
+                while data := file.read(PIECE_BYTES) + file.readline():
+                    yield FilePart(path, data, line, offset)
+                    line, offset = line + len(data.splitlines()), offset + len(data)
+        elif 0 < size <= _LARGEST_WHOLE:
+            yield FilePart(path, Path(path).read_bytes())
+
+
+def _can_be_cut(path: str) -> bool:
+    with open_source(path) as source:
+        return not path.lower().endswith(".gz") and is_data_set(source)
 
 
 class Prefetcher:

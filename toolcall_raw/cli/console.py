@@ -1,4 +1,7 @@
-"""All that the commands print. Nothing that a model or a tool wrote reaches a terminal raw."""
+"""`Console`: all that the commands print, and the progress bar.
+
+Nothing that a model or a tool wrote reaches a terminal raw, since it could hold escape codes.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +34,7 @@ class Console:
         self._bar: Any = None
 
     def say(self, line: str = "") -> None:
-        """A line for people. The caller has escaped what is not ours."""
+        """Prints a line for people. The caller has escaped what is not ours."""
         self._clear_bar()
         print(line)
 
@@ -41,7 +44,7 @@ class Console:
         print(escape(line), file=sys.stderr)
 
     def data(self, text: str) -> None:
-        """Text for programs, which is UTF-8 whatever the console's code page."""
+        """Prints text for programs, which is UTF-8 whatever the console's code page."""
         self._clear_bar()
         if sys.stdout.isatty():
             text = without_controls(text)

@@ -1,4 +1,9 @@
-"""`fix`: the same conversations, with legal histories."""
+"""The commands `fix` and `convert`, which write the conversations of a file again: with legal histories, or for another
+API.
+
+`transcripts/writer.py` does the work on each record. This file opens the outputs, guards the input against being
+written over with a loss, and reports each change.
+"""
 
 from __future__ import annotations
 
@@ -96,7 +101,9 @@ class Fix(_Rewriting):
             self._write(path, is_in_place, write, reject)
 
     def _target_for(self, path: str, given: str) -> str:
-        """The files of a folder go into a folder of the same shape, which is as private as that one."""
+        """The path to write for one file. The files of a folder go into a folder of the same shape, which is as
+        private.
+        """
         if not os.path.isdir(self._path):
             return given
         inner = Path(os.path.relpath(path, self._path))
@@ -151,6 +158,7 @@ class Fix(_Rewriting):
         return outcome.unfit or next(unfit, None)
 
     def _note(self, file: str, record: Record, outcome: FixedRecord) -> None:
+        """Counts and reports what became of one record."""
         conversation, is_whole = record.conversation, bool(outcome.doubt) and len(record.items) > 1
         self._counts["conversations"] += bool(conversation)
         line_of = conversation.line_of if conversation else lambda _: record.items[0].line
@@ -187,9 +195,6 @@ def _writing(path: str | None, source: str, otherwise: Write) -> Iterator[Write]
         return
     with replacing(path, [source]) as stream:
         yield lambda text: stream.write(text.encode("utf-8", "surrogateescape"))
-
-
-# `convert`: the same conversations and tools in another API's form, as JSONL.
 
 
 class Convert(_Rewriting):
@@ -230,6 +235,7 @@ class Convert(_Rewriting):
                     self._report(path, conversation.line_of(loss.index), loss)
 
     def _understood(self, path: str, record: Record) -> Record:
+        """Passes the record on, or raises if it may hold a call that was not read."""
         if record.doubt:
             line = record.unread[0].line if record.unread else (record.problems or record.items)[0].line
             raise FileError(path, f"line {line} cannot be converted: {record.doubt}")

@@ -1,4 +1,7 @@
-"""From the paths on a command line to records, each with the toolbox to check it against."""
+"""`Inputs`: from the paths on a command line to records, each with the toolbox to check it against.
+
+A file that cannot be read is named and makes the command fail, but the others are still read.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +45,9 @@ class Inputs:
         self.each_of(self.files(paths), handle)
 
     def each_of(self, files: list[Input], handle: Callable[[str], None]) -> None:
-        """A file that cannot be read is named, and the others are still read."""
+        """Hands each file to `handle`. In a folder, one that may be only notes or settings is skipped if it holds no
+        call.
+        """
         for folder, own in itertools.groupby(files, lambda it: it.folder):
             read = [self._try(handle, it.path, bool(folder) and suffix_of(it.path) in _OF_ANY_USE) for it in own]
             if not any(read) and not self.failed:

@@ -1,4 +1,8 @@
-"""The command line's arguments and exit status."""
+"""The command line's arguments and exit status, and the three small commands: `parse`, `repair` and `serve`.
+
+Status 1 is a verdict on the input, and status 2 a wrong call or an unreadable file. The commands that read transcripts
+are in `replay_and_check.py` and `fix_and_convert.py`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""`replay` and `check`. Both print as they read, so that memory stays flat."""
+"""The commands `replay` and `check`. An `Auditor` does the work, and this prints it.
+
+Both print as they read, so that memory stays flat however large the files are.
+"""
 
 from __future__ import annotations
 
@@ -91,7 +94,7 @@ class Audit:
         return pool.executor.submit(audit_piece, piece, name_of(piece.path), self._new_auditor())
 
     def _read_file(self, path: str, results: Iterable[tuple[FilePart, PartResult]]) -> None:
-        """What the workers have done of it, and then the rest in this process."""
+        """Prints what the workers have done of a file, and audits the rest of it in this process."""
         self._tools_reported.clear()
         rest: FilePart | None = FilePart(path, b"")
         with self._console.progress(path) as advance:
@@ -140,7 +143,9 @@ class Audit:
             self._print_findings(file, placed)
 
     def _is_news(self, found: Finding) -> bool:
-        """A fault of a tool is said once in a file, not for each conversation that offers the tool."""
+        """Whether to print the finding. A fault of a tool is said once in a file, not for each conversation that offers
+        it.
+        """
         if found.code not in ("no_description", "broken_schema"):
             return True
         is_new = found not in self._tools_reported

@@ -1,4 +1,8 @@
-"""`check --html`: one page that loads nothing. Every text from the log passes through `_text`."""
+"""`check --html`: one page with the totals, what fails most, and a few examples of each finding.
+
+`Examples` gathers those while the files are read, and `page` writes them. The page loads nothing, and every text from a
+log passes through `_text`, so that it stays text.
+"""
 
 from __future__ import annotations
 
@@ -75,6 +79,7 @@ class Examples:
 
 
 def _around(history: History | None, index: int | None) -> Iterator[ExampleMessage]:
+    """The messages and calls around that index, for an example."""
     if history is None or index is None:
         return
     turns, paired = {turn.entry: turn for turn in history.turns}, {call.reply for call in history.calls}
@@ -82,7 +87,8 @@ def _around(history: History | None, index: int | None) -> Iterator[ExampleMessa
         if abs(entry.index - index) > _AROUND or entry in paired:
             continue
         turn = turns.get(entry)
-        if (text := turn.parsed.content if turn else entry.text) or not (turn and turn.calls):
+        text = turn.parsed.content if turn else entry.text
+        if text or not (turn and turn.calls):
             yield ExampleMessage(entry.index, "tool" if entry.kind == "result" else entry.role, shorten(text, _LONGEST))
         yield from map(_call, turn.calls if turn else ())
 
@@ -100,7 +106,7 @@ def _call(call: StoredCall) -> ExampleMessage:
     return ExampleMessage(call.turn.entry.index, call.name or "(no name)", next(texts), state_of(call), *texts)
 
 
-# `check --html`: one page that loads nothing. Every text from the log passes through `_text`.
+# The page.
 
 
 _MOST_BARS = 10
@@ -174,7 +180,7 @@ def _bars(title: str, failed: Mapping[str, int], made: Mapping[str, int], linked
         total = f" of {made[name]:,}" if name in made else ""
         bar = f'<i style="width:{count / ranked[0][1]:.1%}"></i>'
         rows.append(f"<li><span>{label}</span><span>{count:,}{total}</span>{bar}")
-    more = f"<p>and {len(ranked) - _MOST_BARS:,} more</p>" * (len(ranked) > _MOST_BARS)
+    more = f"<p>and {len(ranked) - _MOST_BARS:,} more</p>" if len(ranked) > _MOST_BARS else ""
     return f'<section><h3>{title}</h3><ol class="bars">{"".join(rows) or "<li>None"}</ol>{more}</section>'
 
 
@@ -203,7 +209,8 @@ def _example(example: Example) -> str:
 
 
 def _shown(shown: ExampleMessage, is_meant: bool) -> str:
-    head = f'<div class="message{" meant" * is_meant}"><h4>{shown.place} {_text(shorten(shown.role, 64))}'
+    kind = "message meant" if is_meant else "message"
+    head = f'<div class="{kind}"><h4>{shown.place} {_text(shorten(shown.role, 64))}'
     if not shown.state:
         return f"{head}</h4><pre>{_text(shown.text)}</pre></div>"
     cells = (("The model wrote", shown.text), ("Read as", shown.read), ("Reply", shown.reply))

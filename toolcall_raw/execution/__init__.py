@@ -1,1 +1,4 @@
-"""From a `Call` to a `Result`, by running the app's code."""
+"""From a `Call` to a `Result`, by running the app's code.
+
+`batch.py` decides what runs and keeps the results, and `execute.py` runs it, sync or async.
+"""

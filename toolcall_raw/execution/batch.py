@@ -1,4 +1,9 @@
-"""`Batch`: one turn's calls, from their approval to their results. It says what runs next, and runs nothing."""
+"""`Batch`: one turn's calls, from their approval to their results.
+
+It says what runs next and keeps each outcome, but starts no thread and awaits nothing. So the sync and the async driver
+in `execute.py` share every rule. Its results can be read at any moment, which is how a run that is stopped still has a
+legal history.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +42,7 @@ def check_callbacks(**callbacks: object) -> None:
 
 
 class Execution:
-    """`until` names the tool whose first success ends a run."""
+    """The options of `execute`, and how one tool is called. `until` names the tool whose first success ends a run."""
 
     def __init__(
         self,
@@ -111,7 +116,9 @@ class Execution:
         return functools.partial(tool.function, *positional, **keywords, **filled)
 
     def failed(self, call: Call, error: BaseException) -> Result:
-        """The result without `on_error`. Where there is one, the message is the app's to give, and is left out."""
+        """The result for an exception. With `on_error`, the message is the app's to give, so only the type is named
+        here.
+        """
         words = type(error).__name__ if self.on_error else describe_exception(error, self._context)
         return Result(f"Error: {call.name} failed with {words}", "error", exception=error)
 
@@ -120,13 +127,11 @@ class Execution:
         return Result(f"Error: {message}. It may still take effect.", "error", exception=TimeoutError(message))
 
 
-# `Batch`: one turn's calls, from their approval to their results. It says what runs next, and runs nothing.
-
-
 class Batch:
     """`settled` has the results of the calls that are known not to run.
 
-    `checks` has a function for each call that must wait for all before it. What that gives takes the call's place.
+    `checks` has a function for each call that must wait for all before it. If that gives a result, the call does not
+    run.
     """
 
     def __init__(
@@ -191,7 +196,7 @@ class Batch:
         self.running[call.id] = call
 
     def enter(self, call: Call) -> Any:
-        """Calls the tool's function. Arguments that cannot be converted for it have had no effect."""
+        """Calls the tool's function. If its arguments cannot be converted, the call is known to have had no effect."""
         try:
             function = self.execution.bound(call)
         except Exception:
@@ -200,20 +205,22 @@ class Batch:
         return function()
 
     def returned(self, call: Call, value: Any) -> None:
-        """Only a `Result` is a tool's word that nothing happened. An MCP server makes an error of any exception."""
+        """Takes what a tool returned. Only an error `Result` says that nothing happened; MCP makes an error of any
+        exception.
+        """
         if isinstance(value, Result) and value.status == "error":
             self._had_no_effect.add(call.id)
         self.end(call, as_result(value))
 
     def end(self, call: Call, outcome: Result | BaseException) -> None:
-        """Any thread may call this. The first outcome counts, so a tool that has timed out stays so."""
+        """Takes a call's outcome, from any thread. The first one counts, so a tool that has timed out stays so."""
         with self._lock:
             if call.id not in self._outcomes:
                 self._outcomes[call.id] = outcome
                 self._unreported.append(call)
 
     def _must_wait(self, call: Call) -> bool:
-        """A repeat needs the result of the call that it repeats, and an answer that of the answer before it."""
+        """Whether the call must wait: for a free worker, for the call that it repeats, or for an earlier answer."""
         if len(self.running) >= (1 if call.id in self._checks else self.execution.max_workers):
             return True
         if call.name == self.execution.until and any(it.name == call.name for it in self.running.values()):
@@ -225,6 +232,7 @@ class Batch:
         return key is not None and (key in self.execution.done or self._first[key] != call.id)
 
     def _instead_of_running(self, call: Call) -> Result | None:
+        """The result of a call that is not to run, or None if it is."""
         if call.id in self._settled:
             return self._settled[call.id]
         if call.id in self._checks and (instead := self._checks[call.id]()):
@@ -249,6 +257,7 @@ class Batch:
         return ToolResult(result.content, result.status, result.artifact, exception=result.exception, call=call)
 
     def _with_doubt(self, call: Call, result: Result) -> Result:
+        """Marks the failure of a `once` tool that may still have had its effect."""
         may_have_acted = call.id in self._keys and call.id in self.started and call.id not in self._had_no_effect
         return in_doubt(result) if may_have_acted and result.status == "error" else result
 
@@ -258,7 +267,10 @@ class Batch:
         return self._results.get(call.id) or self._with_doubt(call, self._result_so_far(call))
 
     def _result_so_far(self, call: Call) -> Result:
-        """A call that has not ended gets an error which says that the run was stopped."""
+        """The call's result as things stand.
+
+        One that has not ended gets an error which says that the run was stopped.
+        """
         outcome = self._outcomes.get(call.id, self._settled.get(call.id))
         if outcome is not None:
             return outcome if isinstance(outcome, Result) else self.execution.failed(call, outcome)
@@ -272,7 +284,7 @@ class Batch:
 
     @contextlib.contextmanager
     def telling_results(self) -> Iterator[None]:
-        """An exception that passes through gets the attribute `results`, so that the app can still answer the turn."""
+        """Gives an exception that passes through the attribute `results`, so that the app can still answer the turn."""
         try:
             yield
         except BaseException as error:

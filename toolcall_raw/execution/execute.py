@@ -1,4 +1,8 @@
-"""Runs a batch's tools. Threads are daemons of our own, since a pool's would hold up the exit for a hung tool."""
+"""Runs a batch's tools: `execute` in the caller's thread or in others, and `AsyncExecution` on an event loop.
+
+Both give `ToolStarted` and `ToolResult` events. The threads are daemons of our own, since a pool's would hold up the
+program's exit for a tool that hangs.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,10 @@ from .results import read_lazy
 
 
 class SharedLoop:
-    """It runs in the caller's thread, unless that has a loop already or tools run in threads."""
+    """The one event loop on which a sync `execute` or `run` awaits its async tools, so that they can share a client.
+
+    It runs in the caller's thread, unless that has a loop already or tools run in threads.
+    """
 
     def __init__(self, needs_threads: bool) -> None:
         self._has_thread = needs_threads or _loop_is_running()
@@ -30,7 +37,9 @@ class SharedLoop:
         self._lock = threading.Lock()
 
     def run(self, work: Coroutine[Any, Any, None]) -> None:
-        """Once it is closed nothing runs, though a tool's thread may come only then."""
+        """Runs the coroutine to its end. Once the loop is closed nothing runs, though a tool's thread may come only
+        then.
+        """
         with self._lock:
             if self._is_closed:
                 return work.close()
@@ -73,14 +82,14 @@ def _loop_is_running() -> bool:
     return True
 
 
-# Runs a batch's tools. Threads are daemons of our own, since a pool's would hold up the exit for a hung tool.
-
-
 _LONGEST_WAIT = 3600.0
 
 
 def execute(batch: Batch, event_loop: SharedLoop) -> Iterator[ToolStarted | ToolResult]:
-    """A tool starts only once its `ToolStarted` has been taken, so whoever stops there has stopped the tool."""
+    """Runs the calls.
+
+    A tool starts only once its `ToolStarted` has been taken, so whoever stops there stops the tool.
+    """
     execution, has_ended = batch.execution, threading.Event()
     deadlines: dict[str, float] = {}
     interrupts: list[BaseException] = []
@@ -113,7 +122,8 @@ def execute(batch: Batch, event_loop: SharedLoop) -> Iterator[ToolStarted | Tool
             continue
         yield event
         if isinstance(event, ToolStarted):
-            batch.start(call := event.call)
+            call = event.call
+            batch.start(call)
             if (timeout := execution.timeout_of(call)) is None and execution.max_workers == 1:
                 run(call)
             else:
@@ -131,7 +141,7 @@ class AsyncExecution:
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def next_event(self) -> ToolStarted | ToolResult | None:
-        """None once every call has its result."""
+        """The next event, or None once every call has its result."""
         batch, execution = self._batch, self._batch.execution
         if not self._is_approved:
             execution.check_runnable(batch.to_approve())
@@ -159,6 +169,7 @@ class AsyncExecution:
 
 
 async def resolve(value: Any) -> Any:
+    """Awaits the value until it is no awaitable. An app's callback may be sync or async."""
     while inspect.isawaitable(value):
         value = await value
     return value
@@ -168,7 +179,8 @@ def _call(batch: Batch, call: Call) -> list[Any]:
     """Calls the tool, and notes its outcome in the batch. An async tool's awaitable is given back, in a list."""
     deadline = time.monotonic() + (batch.execution.timeout_of(call) or float("inf"))
     with _failure_noted(batch, call, passing=(KeyboardInterrupt,)):
-        read = read_lazy(value := batch.enter(call), deadline)
+        value = batch.enter(call)
+        read = read_lazy(value, deadline)
         if isinstance(value, Iterator) and time.monotonic() >= deadline:
             batch.end(call, batch.execution.timed_out(call))
         elif inspect.isawaitable(read):
@@ -180,7 +192,9 @@ def _call(batch: Batch, call: Call) -> list[Any]:
 
 @contextlib.contextmanager
 def _failure_noted(batch: Batch, call: Call, passing: tuple[type[BaseException], ...]) -> Iterator[None]:
-    """A tool that calls sys.exit(), as argparse does, has failed. Only the caller's own interruption passes."""
+    """Takes any exception as the call's outcome, even the `SystemExit` of a tool that uses argparse,
+    but for `passing`.
+    """
     try:
         yield
     except passing:
@@ -197,7 +211,10 @@ async def _finish(batch: Batch, call: Call, begin: Callable[[], Any]) -> None:
 
 
 async def _within_timeout(batch: Batch, call: Call, begin: Callable[[], Any]) -> None:
-    """Not `wait_for`, which would wait on a tool that ignores its cancellation."""
+    """Runs the call until its time is up.
+
+    `wait_for` would not do, as it waits on a tool that ignores its cancellation.
+    """
     task = asyncio.ensure_future(_finish(batch, call, begin))
     try:
         if not (await asyncio.wait([task], timeout=batch.execution.timeout_of(call)))[0]:

@@ -1,4 +1,9 @@
-"""A `once` tool: what makes two calls to it the same, and what the model is told in place of a second result."""
+"""For a `once` tool, such as a payment: when two calls are the same, and what the model is told in place of a second
+run.
+
+Doubt counts as done. A call that failed in a way which may have had its effect is not run again either, and its reply
+says so in fixed words, by which a later run knows it from the history.
+"""
 
 from __future__ import annotations
 
@@ -17,10 +22,11 @@ _EMPTY: tuple[Any, ...] = (None, [], {})  # What a parameter is taken to default
 
 
 class OnceKey:
-    """Equal for two calls in which each parameter has the same JSON, defaults aside, or an equal value in the function.
+    """A key that is equal for two calls which would do the same.
 
-    The first catches `pay(amount=5)` and `pay(amount=5, currency="EUR")`, and the second "19.90" and 19.9 for a
-    `Decimal`. The second alone would miss a default that is new each time, and a class that has no `__eq__`.
+    That is so if each parameter has the same JSON, defaults aside, or reaches the function as an equal value. The first
+    catches `pay(amount=5)` and `pay(amount=5, currency="EUR")`, and the second "19.90" and 19.9 for a `Decimal`. The
+    second alone would miss a default that is new each time, and a class that has no `__eq__`.
     """
 
     def __init__(self, call: Call, tool: Tool) -> None:
@@ -54,14 +60,14 @@ def counts_as_done(result: Result) -> bool:
 
 
 def in_doubt(failure: Result) -> Result:
-    """The failure with the words by which any later reader, of a result or of a history, knows not to try again."""
+    """Puts `OUTCOME_UNKNOWN` before a failure's text, so that any later reader knows not to try again."""
     text, media = text_and_media(failure.content)
     said = f"{OUTCOME_UNKNOWN} {text}"
     return Result([said, *media] if media else said, "error", failure.artifact, exception=failure.exception)
 
 
 def answer_to_repeat(call: Call, earlier: Result | None) -> Result:
-    """`earlier` is None where the call's twin in the same turn surely failed."""
+    """The result for a call that is not run again. `earlier` is None where its twin in the same turn surely failed."""
     if earlier is None:
         return Result(f"Error: this repeats a call to {call.name} that failed, so it was not run.", "error")
     text = text_and_media(earlier.content)[0]
@@ -77,7 +83,10 @@ def _defaults_of(function: Any) -> Json:
 
 
 def _without_defaults(value: Any, schemas: list[Any], targets: Targets, inside: tuple[int, ...] = ()) -> Any:
-    """`inside` has the ids of the defaults that `value` is a part of, since one may hold its own parameter."""
+    """Drops each member that equals its default, at any depth.
+
+    `inside` has the ids of the defaults that `value` is a part of, since a default may hold its own parameter.
+    """
     if not isinstance(value, (dict, list)):
         return value
     nodes = applied(schemas, targets)

@@ -1,4 +1,8 @@
-"""What a tool returned, as a `Result` and as the text that the model gets."""
+"""Turns what a tool returned into a `Result`, and a result into the text and media that the model gets.
+
+A tool may return anything: an object, an iterator, bytes, images, or the result type of MCP or LangChain. None of that
+may raise here, since the tool has already run.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from ..model.jsondata import MOST_ITEMS, NO_MORE, as_dict, dump_model, load, sendable, to_json
+from ..model.jsondata import MOST_ITEMS, as_dict, capped, dump_model, load, sendable, to_json
 from ..model.values import Json, Media, Result
 
 OUTCOME_UNKNOWN = "The outcome of this call is unknown, so do not repeat it."
@@ -34,7 +38,10 @@ def is_in_doubt(content: Any) -> bool:
 
 
 def read_lazy(value: Any, deadline: float = math.inf) -> Any:
-    """An iterator has done none of its work yet, so it is read now. For an async one, this gives a coroutine."""
+    """Reads an iterator into a list, since it has done none of its work yet.
+
+    For an async one, this gives a coroutine.
+    """
     if isinstance(value, AsyncIterator):
         return _read_async(value)
     if not isinstance(value, Iterator):
@@ -62,7 +69,8 @@ async def _read_async(items: AsyncIterator[Any]) -> Any:
 
 
 def _joined(items: list[Any]) -> Any:
-    items[MOST_ITEMS:] = [NO_MORE] * (len(items) > MOST_ITEMS)
+    """An iterator's items as one result. If any of them is an error `Result`, so is the whole."""
+    items = capped(items)
     if not (results := [item for item in items if isinstance(item, Result)]):
         return items
     contents = [item.content if isinstance(item, Result) else item for item in items]
@@ -78,7 +86,9 @@ def plain_of(content: Any) -> Any:
 
 
 def frozen(result: Result) -> Result:
-    """As plain data and media, which read the same every time. An iterator or a shared dict would not."""
+    """A copy of the result as plain data and media, which read the same every time. An iterator or a shared dict would
+    not.
+    """
     content, media = split_media(result.content)
     return dataclasses.replace(result, content=[content, *media] if media else plain_of(content))
 
@@ -106,7 +116,10 @@ def as_reply_text(plain: Any) -> str:
 
 
 def without_middle(text: str, most: int) -> str:
-    """Both ends, since a failure usually stands at the last one, and a note between them. All of it fits in `most`."""
+    """Cuts a text to `most` characters, with a note in the middle.
+
+    Both ends stay, since a failure usually stands last.
+    """
     if (room := most - len(_CUT_NOTE.format(len(text)))) < 0:
         return text[: most - 1] + "…" if most > 0 else ""
     return text[: room - room // 2] + _CUT_NOTE.format(len(text) - room) + text[len(text) - room // 2 :]
@@ -121,7 +134,7 @@ _BLOCK_HOLDS = {"text": "text", "image": "data", "audio": "data", "resource": "r
 
 
 def read_mcp(value: Any) -> Result | None:
-    """None for any other value. The whole of an MCP result is the artifact."""
+    """Reads an MCP result, which also becomes the artifact. None for any other value."""
     is_class = type(value).__name__ == "CallToolResult"
     fields = as_dict(dump_model(value)) or getattr(value, "__dict__", None) if is_class else value
     if not isinstance(fields, dict) or not isinstance(fields.get("content"), list):
@@ -149,7 +162,7 @@ def _repeats(texts: list[str], data: Any) -> bool:
 
 
 def _is_block(block: Any, is_from_model: bool) -> bool:
-    """An SDK's object leaves out a `type` that was never set."""
+    """Whether it is one of MCP's content blocks. An SDK's object leaves out a `type` that was never set."""
     return isinstance(block, dict) and (is_from_model or _BLOCK_HOLDS.get(str(block.get("type")), "") in block)
 
 

@@ -72,7 +72,7 @@ def _with_members(error: BaseException, depth: int) -> Iterator[BaseException]:
 
 
 def _message_of(error: BaseException) -> str:
-    """A failed command's own message is its line, where any program may have any flag for a password."""
+    """The exception's message. A failed command's would quote its line, so it gives the status and standard error."""
     try:
         if not isinstance(error, _FAILED_COMMANDS):
             return str(error)
@@ -85,7 +85,7 @@ def _message_of(error: BaseException) -> str:
 
 
 def _commands_behind(error: BaseException | None) -> Iterator[str]:
-    """An exception that wraps a failed command often quotes it."""
+    """Yields the lines of the failed commands that led to the exception, which its message may quote."""
     for _ in range(_DEEPEST):
         if isinstance(error, _FAILED_COMMANDS):
             yield str(error.cmd)
@@ -94,7 +94,7 @@ def _commands_behind(error: BaseException | None) -> Iterator[str]:
 
 
 def _masked(message: str, secrets: dict[str, str]) -> str:
-    """`secrets` has, for each spelling of a text that the app holds, that text."""
+    """Masks the secrets in a message. `secrets` maps each spelling of a text that the app holds to that text."""
     found = (spelt for spelt, text in secrets.items() if spelt in message and not os.path.exists(text))
     for secret in sorted(found, key=len, reverse=True):
         message = message.replace(secret, MASK)
@@ -104,7 +104,7 @@ def _masked(message: str, secrets: dict[str, str]) -> str:
 
 
 def _spellings(text: str) -> Iterable[str]:
-    """A message may quote a value, or hold it in a URL."""
+    """The ways in which a message may show a secret: plain, quoted or in a URL."""
     if len(text := text.strip()) < _SHORTEST_SECRET:
         return ()
     data = text.encode(errors="replace")
@@ -113,7 +113,7 @@ def _spellings(text: str) -> Iterable[str]:
 
 
 def _texts_in(context: Mapping[str, Any]) -> Iterator[str]:
-    """Also those in containers, and in the attributes of objects such as a client or the app's settings."""
+    """Yields the strings in the context, also those in containers and in the attributes of a client or of settings."""
     level: list[Any] = [context]
     for _ in range(_DEEPEST):
         level = list(itertools.islice(itertools.chain.from_iterable(map(_values_in, level)), _MOST_VALUES))

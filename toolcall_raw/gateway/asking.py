@@ -1,4 +1,8 @@
-"""`UpstreamRequests`: the requests for the upstream: the client's own, its text forms, and those that ask again."""
+"""`UpstreamRequests`: writes each request that goes to the upstream for one request of the client's.
+
+The first is nearly always the client's own, unchanged. A later one adds the refused turn and its errors. Either may
+have its calls and results as text, for a model that would not see them otherwise.
+"""
 
 from __future__ import annotations
 

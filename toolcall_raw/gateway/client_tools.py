@@ -1,4 +1,8 @@
-"""The tools of a request, compiled once for all the requests that have them."""
+"""Compiles the tools of a client's request into a `Toolbox`.
+
+A client sends the same tools with every request, and compiling them costs more than the rest of the work. So the result
+is cached, by the definitions' bytes.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +24,8 @@ _MOST_CACHED, _LARGEST_CACHED = 64, 1_000_000
 
 
 class CompiledTools(NamedTuple):
+    """A request's tools, ready to judge calls."""
+
     box: Toolbox
     tools: dict[str, Tool]
     others: frozenset[str]  # The names of those that the vendor defines.
@@ -40,7 +46,7 @@ class CompiledTools(NamedTuple):
 
 
 class RequestTools:
-    """A request's tools. `compiled` is None until they are compiled, which may take long."""
+    """A request's tools. `compiled` is None until that has been done, which may take long."""
 
     def __init__(self, definitions: bytes, guess: frozenset[str], dialects: frozenset[str] | None) -> None:
         self._definitions = definitions
@@ -49,7 +55,7 @@ class RequestTools:
         self.compiled: CompiledTools | str | None = None
 
     def compile(self) -> CompiledTools | str:
-        """The offer, or why there is none."""
+        """The compiled tools, or a text that says why they cannot be compiled."""
         if self.compiled is None:
             try:
                 self.compiled = self._compile()
@@ -77,7 +83,7 @@ def request_tools(definitions: list[Any], guess: frozenset[str], dialects: froze
 
 
 def _one_by_one(definitions: list[Any]) -> Iterator[Json]:
-    """A tool that is loaded later stands twice, once with `defer_loading`, and maybe in a part of its namespace."""
+    """Yields each tool alone, so that repeats can be dropped: one that is loaded later stands twice in a request."""
     for definition in map(as_dict, definitions):
         if definition.get("type") == "namespace":
             yield from (definition | {"tools": [it]} for it in _one_by_one(as_list(definition.get("tools"))))

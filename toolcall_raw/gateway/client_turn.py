@@ -1,4 +1,8 @@
-"""What one of the upstream's turns means for the client: pass it on, mend it, or ask again."""
+"""`ClientTurn`: what one of the upstream's turns means for the client.
+
+It says whether the turn can be passed on, must be mended, or should be asked for again, and it gives the calls as the
+client gets them. A call to a tool that we did not compile is never touched.
+"""
 
 from __future__ import annotations
 
@@ -64,6 +68,7 @@ class ClientTurn:
         return [*found, "dropped a copy of a call"] if has_copy else found
 
     def change_of(self, checked: CheckedCall) -> str | None:
+        """Says for the log what must change in this call, or gives None if it can go as it was sent."""
         verdict, part = checked.verdict, checked.part
         if not self._compiled.is_compiled(part):
             return None
@@ -81,6 +86,7 @@ class ClientTurn:
         return f"mended {verdict.name} ({', '.join(causes)})" if causes else None
 
     def outgoing(self) -> list[ClientsCall]:
+        """The calls that the client gets: the valid ones, mended where need be, and those that we do not judge."""
         calls: list[ClientsCall] = []
         outgoing = Outgoing(self._codec)
         for checked in self._checked:

@@ -1,4 +1,9 @@
-"""`Connection`: reads each of the upstream's answers, and writes the client's response."""
+"""`Connection`: the two ends of one exchange. It reads each of the upstream's answers, and writes the client's
+response.
+
+Only the first answer can reach the client as it streams, and only as far as its `Queue` lets events go. While the rest
+waits, the client gets keep-alives.
+"""
 
 from __future__ import annotations
 
@@ -60,7 +65,10 @@ class Connection:
     # From the upstream.
 
     def ask(self, request: Json | None, history: list[Json], is_first: bool) -> Steps[UpstreamAnswer]:
-        """Send that request, or the client's own if it is None. `history` has its messages."""
+        """Sends a request upstream, and reads the whole answer. With None, the client's own body is sent unchanged.
+
+        `history` has the request's messages, by which a copied call is known.
+        """
         self._earlier = RequestHistory(history, self._parser)
         answer = UpstreamAnswer(*(yield Send(None if request is None else json.dumps(request).encode())))
         start = yield from self._gather(to_the_end=False)
@@ -80,7 +88,7 @@ class Connection:
         return bool(start.strip(BLANK)) and is_sse(start, content_type)
 
     def _gather(self, to_the_end: bool, start: bytes = b"") -> Steps[bytes]:
-        """The body, or enough of its start to tell what it is."""
+        """Reads the body, or only enough of its start to tell whether it is a stream."""
         body, visible = bytearray(start), 0
         while (to_the_end or visible < 2) and (piece := (yield from self._next_piece())):
             body += piece
@@ -90,6 +98,7 @@ class Connection:
         return bytes(body)
 
     def _next_piece(self) -> Steps[bytes]:
+        """Reads the upstream's next bytes. A client that has heard nothing for a while first gets a keep-alive."""
         if self._live and self._live.queue and time.monotonic() - self._last_write >= KEEP_ALIVE_SECONDS:
             opening = self._live.queue.release(at_once=True)
             yield from self.write(self._live, opening + self.keep_alive())
@@ -134,7 +143,7 @@ class Connection:
     # To the client.
 
     def write(self, source: UpstreamAnswer, events: bytes) -> Steps[None]:
-        """Events, in a stream that begins with the `source`'s headers if it has not yet."""
+        """Sends events to the client. If its stream has not begun, it begins with the `source`'s headers."""
         if not self.is_streaming:
             self.is_streaming = True
             yield Begin(200, _headers(source, {} if source.queue else {b"content-type": self._protocol.content_type}))
@@ -149,7 +158,7 @@ class Connection:
         yield body
 
     def fail(self, source: UpstreamAnswer, status: int, body: Json) -> Steps[None]:
-        """An error in the API's shape. A stream that has begun first gets the rest of its text."""
+        """Sends the client an error in the API's shape. A stream that has begun first gets the rest of its text."""
         if not self.is_streaming:
             yield from self.write_whole(source, status, as_bytes(body))
         else:
@@ -164,7 +173,8 @@ class Connection:
 
     def _failure(self, body: Json, with_text: bool) -> bytes:
         queue = self._live.queue if self._live else None
-        editor = Editor(self._protocol, head := queue.head if queue else self.new_head(), queue)
+        head = queue.head if queue else self.new_head()
+        editor = Editor(self._protocol, head, queue)
         rest = rest_of(self._live, editor) if with_text and self._live and self._live.parsed else []
         return editor.write(rest + editor.new(self._protocol.failure(body, head)))
 

@@ -1,4 +1,9 @@
-"""Edits the events that still wait in a queue. One that holds nothing to mend keeps its bytes."""
+"""Makes the client's answer when something has to change.
+
+There are three steps. `plan_for` says which of a stream's calls may stay as they were sent. `Editor` changes the events
+that still wait in the queue, and an event with nothing to mend keeps its bytes. `ClientAnswer` puts several tries
+together: the first one's text, and the last one's calls or else its text.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +32,10 @@ class Plan(NamedTuple):
 
 
 def plan_for(queue: Queue, message: Message, outgoing: Sequence[ClientsCall]) -> Plan:
-    """A call stays only if a plain client would join its pieces to what we read, as it would not where they repeat."""
+    """Finds the calls whose events must be replaced.
+
+    One stays only if a plain client would join its pieces as we did.
+    """
     ran = [part.id for part in message.parts if isinstance(part, Opaque) and part.id]
     keys = [key for key, pieces in queue.pieces.items() if not any(it.is_servers or it.id in ran for it in pieces)]
     places = [place for place, call in enumerate(message.calls) if not call.outside_call_field]
@@ -42,7 +50,9 @@ def plan_for(queue: Queue, message: Message, outgoing: Sequence[ClientsCall]) ->
 
 
 def _share_an_event(queue: Queue) -> bool:
-    """Responses' last event lists all calls again, and is written anew in any case."""
+    """Whether one event has pieces of two calls. Responses' last event does not count, as it is written anew in any
+    case.
+    """
     return any(len(set(it.calls)) > 1 and not (it.role is EventRole.ENDS and queue.has_blocks) for it in queue.waiting)
 
 
@@ -88,7 +98,9 @@ class Editor:
         self._new_keys = (f"new {number}" for number in itertools.count())
 
     def events_of(self, queue: Queue, text: str, cut: Cut | None, plan: Plan) -> list[StreamEvent]:
-        """What waits there, with the calls cut out of its `text`, and its own calls as planned."""
+        """Decodes what waits in the queue. The calls are cut out of its `text`, and its own calls are changed as
+        planned.
+        """
         framing, events = Framing(), list[StreamEvent]()
         for sent in queue.waiting:
             values = framing.values_in(sent.raw) or [None]
@@ -98,7 +110,7 @@ class Editor:
         return list(_without_blocks(self._with_calls(events, plan)))
 
     def _with_cut(self, events: list[StreamEvent], text: str, cut: Cut, queue: Queue) -> list[StreamEvent]:
-        """A block that loses all of its text goes too."""
+        """Applies the cut to each event's text. A block that loses all of its text goes too."""
         has_text = dict.fromkeys(queue.blocks, True)
 
         def with_cut(event: StreamEvent) -> StreamEvent:
@@ -142,7 +154,7 @@ class Editor:
         return kept
 
     def with_ending(self, events: list[StreamEvent], added: list[StreamEvent], final: FinalTurn) -> list[StreamEvent]:
-        """`added` goes before the first event that ends the stream."""
+        """Puts `added` before the first event that ends the stream, and gives the ending its new reason and usage."""
         end = next((at for at, it in enumerate(events) if it.sent.role is EventRole.ENDS), len(events))
         ending = (it.edited(lambda value: self._protocol.with_ending(value, final)) for it in events[end:])
         return [*events[:end], *added, *ending]
@@ -153,6 +165,7 @@ class Editor:
         return self._end_block()
 
     def write(self, events: list[StreamEvent]) -> bytes:
+        """Frames the events for the client, with their indexes and ids made to follow on from what it has had."""
         protocol, written = self._protocol, list[bytes]()
         for event in events:
             if event.sent.role in (*_OPENS, EventRole.ENDS) and not event.sent.raw:
@@ -184,7 +197,7 @@ def _left_of(piece: str, text: str, end: int, cut: Cut) -> str:
 
 
 def _without_blocks(events: Iterable[StreamEvent]) -> Iterator[StreamEvent]:
-    """An event that is left out takes the later ones of its block along. Some servers use an index again."""
+    """Drops each event that is left out, and the later ones of its block. Some servers use an index again."""
     gone = set[object]()
     for event in events:
         block = event.sent.block
@@ -228,7 +241,7 @@ class UpstreamAnswer:
 
     @property
     def text(self) -> str:
-        """As it was written, without the calls that were made in it."""
+        """Its text as it was written, without the calls that were made in it."""
         text = self.parsed.message.text if self.parsed else ""
         return self.parsed.cut.of(text) if self.parsed and self.parsed.cut else text
 
@@ -242,7 +255,10 @@ def add_counts(total: Any, more: Any) -> Any:
 
 
 class ClientAnswer:
-    """`usage` is that of all tries, if there were several. `head` serves where the upstream gave no response at all."""
+    """The client's answer, made of the first try and the last, which may be the same.
+
+    `usage` is that of all tries, if there were several. `head` serves where the upstream gave no response at all.
+    """
 
     def __init__(
         self, protocol: Protocol, first: UpstreamAnswer, last: UpstreamAnswer, turn: ClientTurn, usage: Json, head: Json
@@ -262,7 +278,9 @@ class ClientAnswer:
         return as_bytes(self._protocol.whole(response, self._final._replace(message=message)))
 
     def streamed(self, has_begun: bool) -> bytes:
-        """Unless the client's stream `has_begun`, it gets the id of the last try, from which the client may go on."""
+        """The rest of the client's stream. Unless that `has_begun`, it gets the last try's id, which the client may go
+        on from.
+        """
         protocol, first, last = self._protocol, self._first, self._last
         lead = first.queue or last.queue
         head = lead.head if lead else self._head

@@ -1,4 +1,9 @@
-"""The gateway's core: one request of a client, through all its tries. It does no I/O, but asks its driver for it."""
+"""`Exchange`: one request of a client, through all of its tries.
+
+It asks the upstream, judges the turn, and asks again while a call is invalid. Then it gives the client the answer:
+untouched if nothing had to change, and else mended. It does no I/O, but yields the steps of `steps.py` for a driver to
+carry out.
+"""
 
 from __future__ import annotations
 
@@ -56,9 +61,6 @@ class RetriedIds:
         return request | {"previous_response_id": last} if last else None
 
 
-# The gateway's core: one request of a client, through all its tries. It does no I/O, but asks its driver for it.
-
-
 logger = logging.getLogger("toolcall_raw.gateway")
 _LIGHT_REQUEST = 256 * 2**10
 _NO_GRAMMAR = (400, 422, 500, 501)  # How an upstream says that it cannot constrain an answer.
@@ -104,7 +106,7 @@ def exchange_for(
 
 
 class Exchange:
-    """A request that `is_signed` has a signature over its body, so no other body can be sent."""
+    """One request and its tries. If it `is_signed`, it has a signature over its body, so no other body can be sent."""
 
     def __init__(
         self,
@@ -134,7 +136,8 @@ class Exchange:
         try:
             yield from self._answer(*(yield from self._settle()))
         except TooLarge:
-            self._notes.append(message := f"The upstream's answer is past the limit of {MOST_GATHERED:,} bytes.")
+            message = f"The upstream's answer is past the limit of {MOST_GATHERED:,} bytes."
+            self._notes.append(message)
             yield from self.connection.fail(UpstreamAnswer(200, []), 502, self._protocol.error_body(502, message))
         finally:
             if self._notes:
@@ -143,7 +146,7 @@ class Exchange:
     # Asking.
 
     def _settle(self) -> Steps[tuple[UpstreamAnswer, ClientTurn | None]]:
-        """Ask until an answer will do, or none can come. Returns that try."""
+        """Asks until an answer will do, or none can come. Returns that try, and what it means for the client."""
         answer, doubted = (yield from self._ask_first()), None
         ask_once, refused = AskOnce(), list[ParsedOutput]()
         tries_left = 0 if self._is_signed else self._settings.retries
@@ -169,6 +172,10 @@ class Exchange:
                 answer = UpstreamAnswer(502, [])  # Our own question must not cost the client its answer.
 
     def _ask_first(self) -> Steps[UpstreamAnswer]:
+        """Sends the client's request.
+
+        It goes once more, as text, if the upstream refuses tools or hides earlier calls.
+        """
         if self._is_large:
             yield Step.HEAVY
         request = None if self._is_signed else self._requests.next_request()
@@ -210,6 +217,7 @@ class Exchange:
         return answer
 
     def _is_arguments(self, parsed: ParsedOutput, tool: Tool) -> bool:
+        """Whether a constrained answer is the tool's bare arguments, as was asked for."""
         names = {it.verdict.name for it in parsed.checked} & self._compiled.tools.keys()
         return not parsed.message.calls and parsed.message.text.lstrip().startswith("{") and names <= {tool.name}
 
@@ -230,6 +238,7 @@ class Exchange:
         return ClientTurn(parsed, self._compiled, self._protocol, answer.queue is not None, is_done)
 
     def _client_turn_of(self, answer: UpstreamAnswer) -> ClientTurn | None:
+        """Holds the answer to the request's rules and its history. None if it is no turn, but an error or unknown."""
         if not (parsed := answer.parsed):
             return None
         turn, is_first = self._client_turn(answer, parsed), answer is self._tries[0]
@@ -243,6 +252,7 @@ class Exchange:
     # Answering.
 
     def _answer(self, last: UpstreamAnswer, turn: ClientTurn | None) -> Steps[None]:
+        """Records the tries, and gives the client the last one: as an error, or through `_write`."""
         first, connection = self._tries[0], self.connection
         if self._settings.records:
             yield WriteRecord(self._recorded(last))
@@ -257,7 +267,8 @@ class Exchange:
             call, count = turn.invalid[0], len(self._tries)
             self._notes.append(f"refused {call.name or 'a call'} ({call.reason})")
             message = f"The model made no valid tool call in {count} {'tries' if count > 1 else 'try'}. {call.error}"
-            message += f" The upstream said: {said}" if (said := error_in(last.response)) else ""
+            if said := error_in(last.response):
+                message += f" The upstream said: {said}"
             yield from connection.fail(last, 422, self._protocol.error_body(422, message))
         else:
             yield from self._write(first, last, turn)
@@ -265,6 +276,7 @@ class Exchange:
             raise last.broke_off
 
     def _write(self, first: UpstreamAnswer, last: UpstreamAnswer, turn: ClientTurn) -> Steps[None]:
+        """Writes a turn with no invalid call to the client, as it came if nothing has changed."""
         connection, queue = self.connection, last.queue
         changes = turn.changes()
         if queue and not changes and plan_for(queue, turn.parsed.message, turn.outgoing()).replaced:
@@ -286,7 +298,7 @@ class Exchange:
             yield from connection.write_whole(last, 200, answer.whole())
 
     def _recorded(self, taken: UpstreamAnswer) -> list[Json]:
-        """Only the messages and the compiled tools are kept, since other fields may hold credentials."""
+        """A line for each try. Only the messages and the tools are kept, since other fields may hold credentials."""
         try:
             request = recorded_request(self._protocol.codec, self._requests.history, self._compiled.tools.values())
         except ToolcallError as error:

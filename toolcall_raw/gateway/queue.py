@@ -1,4 +1,8 @@
-"""`Queue`: one streamed answer. Its events wait here, and leave untouched and in order once they are safe."""
+"""`Queue`: holds the events of one streamed answer until they are safe to pass on.
+
+An event with text is safe once the scanner knows that text to be no part of a call. From the first piece of a call, all
+events wait for the verdict. Those that leave do so untouched and in order, and `editing.py` takes the rest.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +31,7 @@ class QueuedEvent(NamedTuple):
 
 
 class Queue:
-    """From the first piece of a call that `is_judged`, or the first sign of the end, all wait for the verdict."""
+    """`is_judged` says whether a call is one that we judge. `head` serves until the stream has given its own."""
 
     def __init__(
         self, protocol: Protocol, stream: WatchedStream, is_judged: Callable[[CallPart], bool], head: Json
@@ -65,7 +69,7 @@ class Queue:
         return as_dict(values[-1]) if values else {}
 
     def feed(self, data: bytes) -> None:
-        """No data is the end of the body."""
+        """Takes the upstream's next bytes. No data is the end of the body."""
         for packet in self._packets.feed(data):
             event = self._read(packet)
             self._size += len(packet.raw)
@@ -89,7 +93,7 @@ class Queue:
         return QueuedEvent(packet.raw, role, self._stream.length, tuple(calls), block, is_json)
 
     def _note(self, event: Json, role: EventRole) -> list[Any]:
-        """Returns the keys of the event's calls."""
+        """Notes the event's head, usage and pieces of calls. Returns the keys of those calls."""
         protocol, keys = self._protocol, []
         if not self.has_head and (head := protocol.head_in(event)):
             self.head, self.has_head = head, True

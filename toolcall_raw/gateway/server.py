@@ -1,4 +1,8 @@
-"""`toolcall-raw serve`: `Transport` behind an ASGI app that talks to one upstream only."""
+"""`toolcall-raw serve`: `Transport` behind an ASGI app that talks to one upstream only.
+
+`Guard` decides who may use it and which headers go on. `Gateway` relays each request, and keeps a waiting stream alive.
+A client chooses only the path, never the host.
+"""
 
 from __future__ import annotations
 
@@ -59,7 +63,9 @@ def _host_in(url: str) -> str:
 
 
 class Guard:
-    """A web page can reach a local server through its visitor's browser, under its own name or origin."""
+    """Checks each request's Host, Origin and key, since a web page can reach a local server through its visitor's
+    browser.
+    """
 
     def __init__(
         self,
@@ -103,7 +109,7 @@ class Guard:
         return header in self._forwarded or header.startswith(_FORWARDED_STARTS)
 
 
-# `toolcall-raw serve`: `Transport` behind an ASGI app that talks to one upstream only.
+# The app.
 
 
 MOST_BYTES = 32 * 2**20
@@ -153,10 +159,10 @@ class Gateway:
             pass
 
     def _make_url(self, path: bytes, query: bytes, adds_version: bool) -> httpx2.URL:
-        """Only the path is the client's. An upstream's /v1 is not put before another, nor before Ollama's /api.
+        """Joins the client's path to the upstream's URL, without doubling the version.
 
-        A base URL for OpenAI's clients holds its version, such as /v1beta/openai, which takes the place of /v1.
-        Anthropic's clients add /v1 to any base.
+        An upstream's /v1 is not put before another, nor before Ollama's /api. A base URL for OpenAI's clients holds its
+        version, such as /v1beta/openai, which takes the place of /v1. Anthropic's clients add /v1 to any base.
         """
         base = self._upstream.raw_path.partition(b"?")[0].rstrip(b"/")
         if base.endswith(b"/v1") and path.startswith((b"/v1/", b"/api/")):
@@ -215,7 +221,7 @@ class _Writer:
 
 
 async def _body_of(request: Request) -> bytes | None:
-    """None as soon as it is known to be too large."""
+    """The request's body, or None as soon as it is known to be too large."""
     if int(request.headers.get("content-length", 0)) > MOST_BYTES:
         return None
     body = bytearray()
@@ -227,7 +233,7 @@ async def _body_of(request: Request) -> bytes | None:
 
 
 async def _unless_left(work: asyncio.Future[None], receive: Receive) -> None:
-    """A client that leaves cancels the upstream's request, which may hold its only slot."""
+    """Awaits the work, but cancels it if the client leaves. The upstream's request may hold its only slot."""
     left: asyncio.Future[Any] = asyncio.ensure_future(receive())
     try:
         await asyncio.wait([work, left], return_when=asyncio.FIRST_COMPLETED)
@@ -239,7 +245,7 @@ async def _unless_left(work: asyncio.Future[None], receive: Receive) -> None:
 
 
 def direct() -> httpx2.AsyncHTTPTransport:
-    """No proxy, no redirects, and no limit on connections."""
+    """A transport with no proxy, no redirects and no limit on connections."""
     return httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100))
 
 

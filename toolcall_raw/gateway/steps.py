@@ -1,4 +1,7 @@
-"""What the gateway's core asks of its driver, which does all I/O."""
+"""The steps that the gateway's core yields, and that its driver carries out.
+
+The core is a generator, and never touches a socket or a file. So it is written once, for sync and async clients.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""`Transport`: the sync and the async driver of the gateway's core, as one transport for httpx2 and httpx."""
+"""`Transport`: the gateway inside an SDK's HTTP client, for httpx2 and httpx, sync and async.
+
+It passes on any request that cannot hold tools. For the others it drives an `Exchange`, and does the I/O that this asks
+for.
+"""
 
 from __future__ import annotations
 
@@ -57,18 +61,20 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         await self._upstream.aclose()
 
     def handle_request(self, request: Any) -> Any:
+        extensions: dict[str, Connection] = {}
         if _may_hold_tools(request):
             request.read()
-            output = self._drive(self._steps(request, extensions := dict[str, Connection]()), request)
+            output = self._drive(self._steps(request, extensions), request)
             if not isinstance(begin := next(output), PassOn):
                 return response_to(request, begin.status, begin.headers, output, extensions)
             request = _with_body(request, begin.body)
         return self._upstream.send(request)
 
     async def handle_async_request(self, request: Any) -> Any:
+        extensions: dict[str, Connection] = {}
         if _may_hold_tools(request):
             await request.aread()
-            output = self._adrive(self._steps(request, extensions := dict[str, Connection]()), request)
+            output = self._adrive(self._steps(request, extensions), request)
             if not isinstance(begin := await anext(output), PassOn):
                 return response_to(request, begin.status, begin.headers, output, extensions)
             await output.aclose()
@@ -168,12 +174,14 @@ def _next(steps: Steps[None], answer: Any) -> Any:
 
 
 def _body_of(response: Any, decoded: Callable[[], Any]) -> Any:
-    """The client's decoding costs time for every event, so it is passed over where it would do nothing."""
+    """The upstream's bytes. The client's decoding costs time for every event, so it is skipped where it would do
+    nothing.
+    """
     return decoded() if "content-encoding" in response.headers or response.is_stream_consumed else response.stream
 
 
 def _decompressed(body: bytes, encoding: str) -> bytes | None:
-    """None if it is damaged or too large, or in an encoding that httpx2 does not read and so gives back as it is."""
+    """Unpacks a request's body. None if it is damaged or too large, or in an encoding that httpx2 does not read."""
     plain = bytearray()
     with contextlib.suppress(httpx2.DecodingError):
         for piece in httpx2.Response(200, headers={"content-encoding": encoding}, content=iter([body])).iter_bytes():
@@ -210,6 +218,8 @@ def _package_of(value: object) -> Any:
 
 @functools.cache
 def _body_class(package: Any) -> Any:
+    """The class that lets that package take a body of ours, or of the other package."""
+
     class Body(package.SyncByteStream, package.AsyncByteStream):  # type: ignore[misc]
         """A generator of bytes, or the other package's stream."""
 

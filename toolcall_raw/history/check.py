@@ -1,4 +1,8 @@
-"""`check_history`: what would make an API reject a history, or a model loop."""
+"""`check_history`: finds what would make an API reject a history, or a model loop.
+
+Each finding has a stable code. An error is what a server rejects, and `fix_history` mends exactly those. The file has
+the table of codes, then the checks, and last a quick proof that a usual history has no finding at all.
+"""
 
 import itertools
 import re
@@ -100,7 +104,7 @@ def finding(code: str, message: str, index: int | None = None, tool: str = "", c
     return Finding(code, "warning", message, WARNINGS[code], index, tool or None, call_id or None)
 
 
-# `check_history`: what would make an API reject a history, or a model loop.
+# The checks.
 
 
 LONG_RESULT = 8000
@@ -120,7 +124,7 @@ def check_history(messages: Iterable[Any], box: Toolbox | None = None) -> list[F
 
 
 def findings_of(history: History, sent: int | None = None) -> list[Finding]:
-    """`sent`: the calls from this index on never went to an API, so they need not be legal."""
+    """All findings in a history. The calls from the index `sent` on never went to an API, so they need not be legal."""
     found = findings_of_tools(history.parser)
     for index, api in foreign_messages(history)[:1]:
         message = f"this is in the form of {api}, and others in that of {history.codec.name}"
@@ -184,6 +188,7 @@ def _is_empty(turn: StoredTurn) -> bool:
 
 
 def _is_text_protocol(history: History, turn: StoredTurn) -> bool:
+    """Whether calls in the text are how this conversation works, and no slip of the server's."""
     if turn.block or turn.follower:
         return turn.calls[0].link is Link.IN_TEXT
     answered_before = any(call.link is Link.IN_TEXT for call in history.calls)
@@ -241,6 +246,7 @@ def _check_orphan(orphan: OrphanReply) -> Finding:
 
 
 def _check_flooding(history: History) -> Iterator[Finding]:
+    """Finds each run of the same call that is longer than the loop would allow."""
     repeats, seen = RepeatCounter(MAX_REPEATS), list[StoredCall]()
     streaks: list[list[StoredCall]] = []
     for turn in history.turns if len(history.calls) > MAX_REPEATS else ():
@@ -248,7 +254,8 @@ def _check_flooding(history: History) -> Iterator[Finding]:
         if not stored_calls:
             repeats.add([], [])
         for call in stored_calls:
-            [count] = repeats.count(calls := [identity(call.verdicts[0])])
+            calls = [identity(call.verdicts[0])]
+            [count] = repeats.count(calls)
             # Results that are still to come may all differ.
             repeats.add(calls, [object() if turn.pending else call.reply and _said_in(call.reply.reply)])
             seen.append(call)

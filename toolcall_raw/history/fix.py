@@ -1,4 +1,8 @@
-"""`fix_history`: a history that a server accepts. No result is invented, and none is lost."""
+"""`fix_history` and `convert_history`: a history that a server accepts, in its own API's form or in another's.
+
+No result is invented and none is lost, and each change or loss is listed. A conversion first rewrites the history for
+the target, and then mends the outcome as `fix_history` would, so that it is legal by the same rules.
+"""
 
 import copy
 import dataclasses
@@ -49,7 +53,7 @@ def fix_history(messages: Iterable[Any], box: Toolbox | None = None) -> Fixed:
 
 
 def mend_fully(history: History) -> tuple[Mended, list[Change]]:
-    """One change can bring another fault to light, as when two turns become neighbours, so this mends until none is."""
+    """Mends until no fault is left. One change can bring another to light, as when two turns become neighbours."""
     whole = Mended(history.given, list(range(len(history.given))), [])
     changes: list[Change] = []
     for _ in range(0 if foreign_messages(history) else _MOST_PASSES):  # Mending a mix would miss calls and results.
@@ -104,7 +108,7 @@ def convert_history(messages: Iterable[Any], api: str, *, system: Any = None) ->
 
 
 def convert(history: History, codec: Codec, system: str) -> Converted:
-    """The history is rewritten for that API, and then mended as any history of that API would be."""
+    """Rewrites the history for that API, and then mends it. `system` is a prompt that stood outside it."""
     check_readable(history.given, history.messages)
     writer, rules = Rewriter(history, codec), codec.rules
     is_native = bears_marks_of(history.given, codec) and all(map(writer.is_own, history.messages))
@@ -140,7 +144,7 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
 
 
 def _is_prompt(entry: Entry, history: History, is_native: bool) -> bool:
-    """A system message is, unless it stands where its own API takes one: after the user, and before the model."""
+    """Whether the entry belongs to the system prompt. A later system message does not, where its own API takes one."""
     roles = [it.role for it in history.messages[max(entry.index - 1, 0) : entry.index + 2]]
     follows_user = roles in (["user", "system", "assistant"], ["user", "system"])
     is_in_place = follows_user and history.codec.rules.has_later_system
@@ -148,7 +152,7 @@ def _is_prompt(entry: Entry, history: History, is_native: bool) -> bool:
 
 
 def _losses_of_moving(entry: Entry, place: int, history: History) -> list[tuple[str, str, int]]:
-    """`place` counts the system messages before it."""
+    """What is lost when a system message moves into the prompt. `place` counts the system messages before it."""
     losses = list(losses_of(entry.messages[0], history.given[entry.index]))
     if any(isinstance(part, Attachment) for part in entry.parts):
         losses.append(("media_dropped", "left out a file, which a system prompt cannot hold"))
@@ -158,7 +162,7 @@ def _losses_of_moving(entry: Entry, place: int, history: History) -> list[tuple[
 
 
 def _strip_responses(writer: Rewriter, history: History) -> None:
-    """A log may hold a whole response as a message, but no request may."""
+    """Takes the response's own fields off a message. A log may hold a whole response as one, but no request may."""
     for place, (message, origin, _) in enumerate(writer.fragments):
         if origin is not None and message.native and is_whole_response(message.native):
             writer.fragments[place] = Fragment(message._replace(native=None), origin)

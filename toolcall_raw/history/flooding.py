@@ -1,4 +1,7 @@
-"""Counts the same call while nothing changes. The loop and the audit share this meaning of flooding."""
+"""`RepeatCounter`: counts how often a model makes the same call while nothing changes, which we call flooding.
+
+The loop stops a flood and `check` reports one. They share this class, so that they mean the same by it.
+"""
 
 from __future__ import annotations
 

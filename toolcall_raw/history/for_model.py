@@ -1,4 +1,8 @@
-"""`for_model`: a history's calls and results as text, for a chat template that would not show them otherwise."""
+"""`for_model`: writes a history's calls and results as text, for a chat template that would not show them otherwise.
+
+Some templates show the tools but not `tool_calls`. The model then sees an empty turn, and calls again. Such a server
+also leaves each call in the text, which the call's id records, so the history alone tells when this is needed.
+"""
 
 from __future__ import annotations
 
@@ -62,7 +66,8 @@ class HistoryAsText:
             self._marked = mark if mark in FORMS else self._marked
 
     def written(self, dialect: str | None) -> list[Json] | None:
-        if not (dialect := dialect or (None if self._has_parsed_call else self._marked)):
+        dialect = dialect or (None if self._has_parsed_call else self._marked)
+        if not dialect:
             return None
         written = self._written.setdefault(dialect, [])
         written += [_in_text(*piece, dialect, self._is_taught) for piece in self._pieces[len(written) :]]
@@ -96,13 +101,16 @@ def _with_calls_as_text(turn: list[Message], dialect: str) -> Message:
 
 
 def _form_of(call: CallPart, usual: str) -> str:
-    return mark if (mark := mark_of(call.id)) in FORMS else usual
+    mark = mark_of(call.id)
+    return mark if mark in FORMS else usual
 
 
 def _with_results_as_text(
     run: list[tuple[Json, Message]], calls: list[CallPart], codec: Codec, dialect: str, is_taught: bool
 ) -> list[Json]:
-    """The user's next words join the results, since many templates want the roles to alternate."""
+    """Writes a turn's results as one user message. The user's next words join it, as many templates want roles to
+    alternate.
+    """
     replies = [part for _, message in run for part in message.parts if isinstance(part, Reply)]
     if not replies:
         return [given for given, _ in run]

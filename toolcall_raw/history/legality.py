@@ -1,4 +1,7 @@
-"""What a server would reject in one stored call or message. `check` reports these faults, and `fix` mends them."""
+"""What a server would reject in one stored call or message, by its API's `Rules`.
+
+`check` reports these faults and `fix` mends them. Both ask here, so what one finds the other removes.
+"""
 
 from __future__ import annotations
 
@@ -27,6 +30,7 @@ def show_id(call_id: str) -> str:
 
 
 def label(call: StoredCall) -> str:
+    """Names a call in a finding, as "the call to search (call_1)"."""
     return f"the call to {shorten(call.name, 64) or '(no name)'}" + (f" ({shorten(call.id, 64)})" if call.id else "")
 
 
@@ -89,7 +93,7 @@ class ContentFault(NamedTuple):
 
 
 def faults_of_content(history: History) -> Iterator[ContentFault]:
-    """A logged response is what the server said, not what it was sent, and so is let be."""
+    """Yields each message's first fault, with its mend. A logged response was never sent, and so is let be."""
     codec, messages, run_by_server = history.codec, history.messages, set[str]()
     is_unbound = False  # The reasoning that the model's next items came with has been removed.
     for index, (message, given) in enumerate(zip(messages[: history.asked], history.given, strict=False)):
@@ -129,6 +133,7 @@ def faults_of_content(history: History) -> Iterator[ContentFault]:
 
 
 def _turn_missing_before(index: int, history: History) -> Message | None:
+    """The stand-in turn that the API demands before that message, if it does."""
     rules, roles = history.codec.rules, [it.role for it in history.messages[max(index - 1, 0) : index + 1]]
     if rules.calls_follow_user and roles == ["assistant"] and history.turns[0].calls and not history.turns[0].pending:
         return Message("user", (Text(FIRST_WORDS),))
@@ -142,6 +147,7 @@ def _is_orphan_reasoning(message: Message, following: Message | None) -> bool:
 
 
 def _unless_orphan(part: Part, run_by_server: set[str]) -> Part:
+    """Turns the result of a server's own tool into text, if its call is not in the history."""
     if isinstance(part, Opaque) and part.answers and part.answers not in run_by_server:
         return Text(f"[{ORPHAN_HEADING}]\n{result_text(part.native)}")
     return part

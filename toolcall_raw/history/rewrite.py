@@ -1,7 +1,7 @@
-"""The one writer of a history's steps. `fix` has it write in the history's own API, and `convert` in any.
+"""`Rewriter`: the one writer of a history. `fix` has it write in the history's own API, and `convert` in any.
 
-It cuts the history into pieces, mends and moves those, and joins them again. A message that comes out as it went in is
-passed on as the very object that it was.
+It cuts the history into fragments, mends and moves those, and joins them again by the target's rules. A message that
+comes out as it went in is passed on as the very object that it was, so what is sound keeps every key and digit.
 """
 
 from __future__ import annotations
@@ -36,13 +36,18 @@ from .legality import ORPHAN_HEADING, faults_of_calls, label, show_id
 
 
 class Fragment(NamedTuple):
+    """Some parts of a message, while the history is being rewritten."""
+
     message: Message
     origin: int | None  # The index of the message that it came from, or goes into.
     is_new: bool = False  # It is written anew, as another API's message is.
 
 
 def joined(fragments: Iterable[Fragment], rules: Rules, alternating: bool) -> Iterator[Fragment]:
-    """What was one message is one again. `alternating`: so are neighbours of one role, where the API wants that."""
+    """Joins fragments into messages. What was one message is one again.
+
+    With `alternating`, so are neighbours of one role, where the API wants that.
+    """
     runs: list[list[Fragment]] = []
     for fragment in fragments:
         if fragment.message.role == "tool" and rules.results_in_one_message:
@@ -75,11 +80,7 @@ def _has_result(fragment: Fragment) -> bool:
     return any(isinstance(part, Reply) for part in fragment.message.parts)
 
 
-# The one writer of a history's steps. `fix` has it write in the history's own API, and `convert` in any.
-#
-# It cuts the history into pieces, mends and moves those, and joins them again. A message that comes out as it went in
-# is
-# passed on as the very object that it was.
+# The writer.
 
 
 _SKIPPED = "Error: this call was skipped. No result was recorded for it."
@@ -91,6 +92,8 @@ _MOVED = {
 
 
 class Mended(NamedTuple):
+    """A rewritten history, and where each of its messages came from."""
+
     messages: list[Json]
     origins: list[int | None]  # For each message, the index of the one that it came from.
     notes: list[tuple[str, str, int]]  # Each change's code, description and index.
@@ -122,7 +125,7 @@ class Rewriter:
         self.notes.append((code, message, index))
 
     def cut(self, leaving_out: Iterable[Entry] = ()) -> None:
-        """Make the `fragments`. A turn's come first, since it may take a result from any other place."""
+        """Makes the `fragments`. The model's turns go first, since one may take a result from any other place."""
         self._moved.update(leaving_out)
         turns = {turn.entry: self._fragments_of(turn) for turn in self._history.turns}
         for entry in self._history.entries:
@@ -151,6 +154,7 @@ class Rewriter:
         return codecs.OPENAI.owns(message) and not any(type(it) in (CallPart, Reply) for it in message.parts)
 
     def _crossing(self, message: Message, indexes: range) -> Fragment:
+        """Converts a message of another API, and notes that its losses must be listed."""
         self._crossed.update(indexes)
         fragment = Fragment(self._outgoing.for_other_api(message), indexes[0], is_new=True)
         self._note_dropped_media(indexes[0])
@@ -175,6 +179,10 @@ class Rewriter:
         return [self._crossing(message._replace(role=role), range(entry.index, entry.index + 1))]
 
     def _orphan_as_text(self, orphan: OrphanReply) -> Message | None:
+        """Keeps a result that answers no call as a user message.
+
+        None for an exact copy of another, which is dropped.
+        """
         entry, earlier, holder = orphan.entry, orphan.repeats, orphan.entry.messages[0]
         if earlier and orphan.is_exact_copy:
             self.note("duplicate_reply", f"removed an exact copy of the reply to {label(earlier)}", entry.index)
@@ -189,6 +197,7 @@ class Rewriter:
     # Calls.
 
     def _fragments_of(self, turn: StoredTurn) -> list[Fragment]:
+        """The fragments for a turn of the model, and for its results if they must change."""
         entry, is_promoted = turn.entry, self._is_promoted(turn)
         is_own = all(map(self.is_own, entry.messages))
         stored_calls = turn.calls if is_promoted or not turn.in_text else []
@@ -252,7 +261,9 @@ class Rewriter:
         return call._replace(name=stored.name) if "illegal_name" in faults or not is_own else call
 
     def _arguments_of(self, call: StoredCall) -> Any:
-        """What cannot be read is kept as text, under a key that no tool takes: `{}` could pass for a call."""
+        """The arguments to write. What cannot be read is kept as text under a key that no tool takes, as `{}` could
+        pass.
+        """
         part, index, verdicts, source = call.part, call.turn.entry.index, call.verdicts, call.part.source
         if call.turn.in_text and len(verdicts) == 1 and isinstance(verdicts[0], Call):
             return jsondata.with_digits_of(source, verdicts[0].args)
@@ -270,7 +281,9 @@ class Rewriter:
         return source if part.kind is Kind.CUSTOM else jsondata.with_digits_of(source, objects[0])
 
     def _note_changes(self, stored: StoredCall, call: CallPart, is_own: bool) -> None:
-        """A conversion does not list a foreign call's new id, or that it made a call native."""
+        """Notes a call's new name or id. A conversion does not list a foreign call's new id, or that it made a call
+        native.
+        """
         index, was = stored.turn.entry.index, stored.name if stored.turn.in_text else stored.as_stored.name
         if stored.turn.in_text and not self._converts:
             self.note("call_in_content", f"made a native call of {label(stored)}, which was in the text", index)
@@ -283,7 +296,9 @@ class Rewriter:
     # Results.
 
     def _results_of(self, turn: StoredTurn, calls: list[CallPart], stays: bool) -> list[Fragment]:
-        """No pieces if the results can stay as and where they are. `stays`: the turn itself is written as it was."""
+        """The fragments for a turn's results, or none if they can stay as they are. `stays`: the turn itself is
+        unchanged.
+        """
         results_message = results_message_after(turn) if self._converts and not stays else None
         media, results = results_message.media if results_message else {}, []
         for place, (stored, call) in enumerate(zip(turn.calls, calls, strict=True)):
@@ -325,7 +340,9 @@ class Rewriter:
         return crossed
 
     def _placed(self, turn: StoredTurn, results: list[tuple[Entry | None, Reply]]) -> list[Fragment]:
-        """Where an API holds results in one message, each goes into the one that it was in, or joins its neighbour."""
+        """Puts the replies into messages. Where one message holds several, each stays in its own or joins its
+        neighbour's.
+        """
         name, entries = self._codec.name, [entry for entry, _ in results if entry]
         if self._converts and not all(reply.native for _, reply in results):
             replies = tuple(reply for _, reply in results)
@@ -347,6 +364,6 @@ class Rewriter:
 
 
 def notes_on_roles(history: History) -> list[tuple[str, str, int]]:
-    """The history was read with each misspelt role put right."""
+    """A note for each misspelt role, which was put right when the history was read."""
     roles = (role for role in history.odd_roles if role.meant)
     return [("misspelt_role", f"wrote the role {show_id(it.spelling)} as {it.meant!r}", it.place) for it in roles]

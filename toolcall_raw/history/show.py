@@ -1,4 +1,8 @@
-"""`format_history`: a conversation as a person reads it to debug it."""
+"""`format_history`: prints a conversation for a person who is debugging it, and counts what a summary says.
+
+`replay` and `check` print through the same functions. All text from a model or a tool is escaped, so that it cannot
+steer a terminal.
+"""
 
 from __future__ import annotations
 
@@ -127,7 +131,9 @@ def state_of(stored: StoredCall) -> str:
 
 
 class Tally:
-    """Calls and replies count as a server sees them: a reply with a wrong id is an orphan, and its call unanswered."""
+    """The totals of a summary. They count as a server does: a reply with a wrong id is an orphan, and its call
+    unanswered.
+    """
 
     def __init__(self) -> None:
         self.counts = dict.fromkeys(_COUNTS, 0)
@@ -138,7 +144,10 @@ class Tally:
     def add_conversation(
         self, sides: Sequence[History], model_at: Callable[[int | None], str], is_try: bool = False
     ) -> None:
-        """`model_at` names the model that wrote the message at an index. A discarded try only adds its calls."""
+        """Counts a conversation's calls. `model_at` names the model that wrote the message at an index.
+
+        A discarded try adds only its calls.
+        """
         counts = self.counts
         counts["conversations"] += not is_try
         counts["without_schemas"] += not is_try and sides[0].parser.offered is None and any(it.calls for it in sides)

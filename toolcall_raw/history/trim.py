@@ -1,4 +1,9 @@
-"""`trim_history`: drop the oldest turns, and leave a history that the API still accepts."""
+"""`trim_history`: drops the oldest turns, and leaves a history that the API still accepts.
+
+Messages are grouped into units that go or stay together, such as a turn with its replies, so a call is never parted
+from its result. With `keep_results`, old results are first replaced by a short note, which frees room and still shows
+the model what it has done.
+"""
 
 from __future__ import annotations
 
@@ -52,6 +57,7 @@ def trim_history(
 
 
 def _kept(history: History, sizes: list[float], excess: float, keep_first: bool) -> list[int]:
+    """The indexes of the messages that stay, once `excess` has been freed."""
     units, written = _units(history), written_by_user(history)
     # Any API's history may be for Gemini behind a gateway, which rejects one that opens on a call.
     user_first = may_need_user_first(history.given, history.codec)
@@ -86,7 +92,7 @@ def _closed_up(history: History, kept: list[int]) -> list[Json]:
 
 
 def _is_later_system(history: History, index: int) -> bool:
-    """Anthropic takes such a message only after the user's, so it is a part of that, and not of the prompt."""
+    """Whether it is a system message after the user's, which Anthropic takes only there. It goes with that message."""
     roles = [it.role for it in history.messages[max(index - 1, 0) : index + 1]]
     return history.codec.rules.has_later_system and roles == ["user", "system"]
 
@@ -111,6 +117,9 @@ def _units(history: History) -> list[range]:
 
 
 def _staying(history: History, units: list[range], written: set[int], opens: list[bool], keep_first: bool) -> set[int]:
+    """The units that always stay: the prompt, the user's last message, the newest turn, and one that can open a
+    history.
+    """
     unit_of = [place for place, unit in enumerate(units) for _ in unit]
     last = [unit_of[index] for index in (*sorted(written)[-1:], *(it.entry.index for it in history.turns[-1:]))]
     last += [unit_of[index] for index in sorted(written)[: int(keep_first)]]
@@ -133,7 +142,9 @@ Sized = tuple[Json, float]
 def without_stale_results(
     history: History, sizes: list[float], excess: float, keep: int, count: Callable[[Json], float]
 ) -> list[Sized]:
-    """Each message with its size. Oldest first, results go until `excess` is freed, but for the newest `keep`."""
+    """Gives each message with its size, after old results have been replaced until `excess` is freed. The newest `keep`
+    stay.
+    """
     messages, sized = list(history.messages), [[it] for it in zip(history.given, sizes, strict=True)]
     answered = [call for call in history.calls if call.reply]
     for call in answered[: max(len(answered) - keep, 0)]:
@@ -148,7 +159,7 @@ def without_stale_results(
 
 
 def _without_result(call: StoredCall, messages: list[Message]) -> Iterator[tuple[int, Message]]:
-    """Each message that holds the result or its media, without them. A built-in tool's has fields that must stay."""
+    """Yields each message that holds the result or its media, without them. A built-in tool's result must stay."""
     entry, number = call.reply, call.turn.calls.index(call)
     if entry is None or call.as_stored.kind is Kind.BUILT_IN:
         return

@@ -1,4 +1,8 @@
-"""Looks inside a failed `anyOf` or `oneOf` for the branch that the model meant."""
+"""Looks inside a failed `anyOf` or `oneOf` for the branch that the model meant.
+
+jsonschema gives the errors of all branches together. Coercion and the error reply both want only those of the branch
+whose type and tag fit the value.
+"""
 
 from __future__ import annotations
 

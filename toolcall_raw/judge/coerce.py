@@ -1,4 +1,9 @@
-"""Lossless coercion. The validator's errors drive it, so a value that fits is never touched."""
+"""Changes a value to fit its schema where nothing is lost: "5" becomes 5 for an integer, and a null for an optional key
+goes.
+
+The validator's errors drive it. Each error names a place and what was expected there, so a value that fits is never
+touched, and `$ref` and `anyOf` need no second walker.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +30,9 @@ from .validate import Validator
 if TYPE_CHECKING:
     from jsonschema import ValidationError
 
+# A number as JSON writes it.
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
+# A number as a model may write it: +1, 1_000, .5 or 1.
 _WRITTEN_NUMBER = re.compile(
     r"[-+]?(?:[0-9]+(?:_[0-9]+)*(?:\.(?:[0-9]+(?:_[0-9]+)*)?)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?"
 )
@@ -68,7 +75,7 @@ class Coercion:
         return errors
 
     def _type_raw_text(self, untyped: frozenset[str]) -> None:
-        """`null`, `None` and a JSON list fit a string too, but mean themselves where the schema provides for them."""
+        """Reads `null`, `None` and a JSON list in raw text as themselves, where the schema provides for them."""
         texts = {name: self.value.get(name) for name in untyped if name in self._validator.declared}
         lists = {name: it for name, it in texts.items() if isinstance(it, str) and it.lstrip().startswith("[")}
         meant: dict[str, Any] = {name: None for name, text in texts.items() if text in ("null", "None")}
@@ -79,6 +86,7 @@ class Coercion:
         self.value.update({name: value for name, value in meant.items() if name not in rejected})
 
     def _rejected(self, values: dict[str, Any]) -> set[str]:
+        """The names of those values that the schema would not take."""
         errors = self._validator.errors(self.value | values) if values else []
         return {str(error.path[0]) for error in errors if error.path} & values.keys()
 
@@ -100,6 +108,7 @@ class Coercion:
             self.repairs.append(Repair(edit.code, f"{show_path(edit.path)}: {change}"))
 
     def _edits(self, error: ValidationError) -> list[_Edit]:
+        """The changes that would mend one error. There are none if any would be a guess."""
         path, value = tuple(error.absolute_path), error.instance
         schema_path = list(error.absolute_schema_path)
         if "propertyNames" in schema_path:
@@ -122,6 +131,7 @@ class Coercion:
         return []
 
     def _edits_for_branches(self, error: ValidationError) -> list[_Edit]:
+        """The changes for a union, if all of its branches that could be meant agree on them."""
         edits = {id(child): self._edits(child) for child in error.context or ()}
         mendable = [branch for branch in branches(error) if all(edits[id(child)] for child in branch)]
         candidates = mendable or likely_branches(error)
@@ -148,11 +158,12 @@ class Coercion:
 
     @functools.cached_property
     def _grouped(self) -> set[int]:
-        """As text, `77_310` is not "77310"."""
+        """The integers that were written like `77_310`, which as text is not "77310"."""
         return set(map(int, GROUPED_NUMBER.findall(self._source))) if "_" in self._source else set()
 
     @functools.cached_property
     def _spellings(self) -> dict[float, set[str]]:
+        """For each float, the ways in which the source spells it."""
         found: dict[float, set[str]] = {}
         for match in _WRITTEN_NUMBER.finditer(self._source):
             if not match[0].lstrip("+-").replace("_", "").isdigit():
@@ -161,6 +172,7 @@ class Coercion:
 
 
 def _read_text(text: str, depth: int) -> Iterator[Any]:
+    """Yields what a string may stand for: "5" gives 5, "true" gives True, and "[1]" a list."""
     if text.startswith('"') and isinstance(inner := decode_strict(text, depth), str) and not has_unmeant_escape(text):
         yield inner  # It was encoded twice.
         text = inner.strip()
@@ -194,6 +206,7 @@ def _fits(value: Any, error: ValidationError) -> bool:
 
 
 def _nearest_allowed(error: ValidationError) -> float | None:
+    """The bound to clamp a number to, or None if the error is about no bound."""
     bound = typing.cast(float, error.validator_value)
     whole = isinstance(error.schema, dict) and "integer" in error.schema.get("type", ())
     if error.validator == "maximum":

@@ -1,4 +1,8 @@
-"""Puts faults into words that a model can act on. jsonschema's own messages quote the whole value, so none is used."""
+"""Puts faults into words that a model can act on: the text of an error reply.
+
+It names the tool, the path, what was expected and what came, for all faults at once. jsonschema's own messages quote
+the whole value, and models copy what they are shown, so none of those is used.
+"""
 
 from __future__ import annotations
 
@@ -15,13 +19,7 @@ if TYPE_CHECKING:
 ValuePath = tuple[str | int, ...]
 
 _MOST_FAULTS, _MOST_OPTIONS, _EXCERPT = 20, 40, 160
-_TYPES = {
-    "integer": "an integer",
-    "array": "an array",
-    "object": "an object",
-    "boolean": "true or false",
-    "null": "null",
-}
+_TYPES = {it: f"an {it}" for it in ("integer", "array", "object")} | {"boolean": "true or false", "null": "null"}
 _EXPECTED = {
     "minimum": "at least {}",
     "maximum": "at most {}",
@@ -75,14 +73,16 @@ def _not_run(name: str, cause: str) -> str:
 
 
 def in_full(fault: Fault) -> str:
+    """The fault's message as a sentence, and a line for each of its details."""
     sentence = fault.message if fault.message.endswith((".", "?")) else f"{fault.message}."
     return sentence + "".join(f"\n- {it}." for it in fault.details)
 
 
 def excerpt(raw: str, position: int) -> str:
+    """A short stretch of the text around that position, or at its end for -1."""
     end = len(raw) if position < 0 else min(len(raw), max(_EXCERPT, position + _EXCERPT // 2))
     start = max(0, end - _EXCERPT)
-    return "…" * (start > 0) + raw[start:end].strip() + "…" * (end < len(raw))
+    return ("…" if start else "") + raw[start:end].strip() + ("…" if end < len(raw) else "")
 
 
 def unknown_tool(name: str, offered: Collection[str]) -> Fault:
@@ -102,7 +102,7 @@ def unknown_tool(name: str, offered: Collection[str]) -> Fault:
 def schema_fault(
     errors: list[ValidationError], dropped: Collection[ValuePath], undeclared: list[str], declared: Collection[str]
 ) -> Fault:
-    """Every fault at once. `dropped` are the paths whose null was taken out."""
+    """One fault that lists all of the errors. `dropped` are the paths whose null was taken out."""
     lines = dict.fromkeys(_undeclared((), undeclared, declared))
     for error in errors:
         if not (undeclared and error.validator == "additionalProperties" and not error.absolute_path):
@@ -138,6 +138,7 @@ def _some(options: Collection[str]) -> str:
 
 
 def _describe(error: ValidationError, dropped: Collection[ValuePath]) -> Iterator[str]:
+    """Yields a line for each thing that an error is about, such as "days: expected at most 7, got 9"."""
     path = tuple(error.absolute_path)
     rule: Any = error.validator_value
     value: Any = error.instance

@@ -1,4 +1,9 @@
-"""The keywords that we check otherwise than jsonschema: to agree with the standard, or to take linear time."""
+r"""Our own checks for some keywords of JSON Schema, which take the place of jsonschema's.
+
+Each is here for one of two reasons. jsonschema's differs from the standard, as on `multipleOf` and on what a pattern's
+`\d` matches. Or it takes more than linear time, as on `uniqueItems` and recursive unions. They have jsonschema's
+signature, and their messages are never shown: `explain.py` words each error from its fields.
+"""
 
 from __future__ import annotations
 
@@ -49,7 +54,8 @@ def errors_in(validator: Any, value: Any, check: Validation) -> list[ValidationE
 
 
 def _matches(pattern: str, text: str) -> bool:
-    return matches(pattern, text, bool((check := _CHECK.get(None)) and check.is_pydantics))
+    check = _CHECK.get(None)
+    return matches(pattern, text, check is not None and check.is_pydantics)
 
 
 def _fits(validator: Any, value: Any, schema: Any) -> bool:
@@ -73,7 +79,7 @@ def _pattern(validator: Any, pattern: str, value: Any, _: Json) -> Errors:
 
 
 def _properties(validator: Any, declared: Json, value: Any, _: Json) -> Errors:
-    """jsonschema builds a validator for each member that it enters, and most ask for nothing but a type."""
+    """Checks a member that asks only for a type without entering it, for which jsonschema would build a validator."""
     given = [name for name in declared if name in value] if isinstance(value, dict) else []
     for name in given:
         schema = declared[name]
@@ -102,6 +108,7 @@ def _additional_properties(validator: Any, rule: Any, value: Any, schema: Json) 
 
 
 def _evaluated(validator: Any, value: Json, schema: Any, is_inner: bool = True) -> set[str]:
+    """The keys that the schema and those that it applies have looked at, for `unevaluatedProperties`."""
     if not isinstance(schema, dict):
         return set()
     if "additionalProperties" in schema or (is_inner and "unevaluatedProperties" in schema):
@@ -125,7 +132,9 @@ def _unevaluated_properties(validator: Any, rule: Any, value: Any, schema: Json)
 
 
 def _reference(validator: Any, ref: str, value: Any, schema: Json) -> Errors:
-    """Each branch of a recursive union enters the same value again, so this remembers how that went."""
+    """Follows a `$ref`, and remembers the outcome, since each branch of a recursive union enters the
+    same value again.
+    """
     check, key = _CHECK.get(), (id(schema), id(value))
     if not (check.remembers and isinstance(value, (dict, list))):
         yield from _BASE.VALIDATORS["$ref"](validator, ref, value, schema)
@@ -138,7 +147,10 @@ def _reference(validator: Any, ref: str, value: Any, schema: Json) -> Errors:
 
 
 def _branch_errors(validator: Any, value: Any, branch: Any, place: int, union: Json) -> list[ValidationError]:
-    """A branch whose tag is wrong, such as `"op": "and"`, is not entered any further."""
+    """The errors of one branch of a union.
+
+    One whose tag is wrong, such as `"op": "and"`, is not entered any further.
+    """
     check = _CHECK.get()
     targets = check.targets.get(id(branch), ())
     for schema in (branch, *targets) if isinstance(value, dict) else ():
@@ -152,7 +164,9 @@ def _branch_errors(validator: Any, value: Any, branch: Any, place: int, union: J
 
 
 def _rivals_null(value: Json, own: Json, union: Json) -> str | None:
-    """A strict model writes null for what it leaves out. Under another class's key, that shows which class it means."""
+    """A key that is null here and belongs to another branch. A strict model writes such nulls for the class that it
+    means.
+    """
     foreign = [name for name, it in value.items() if it is None and name not in own]
     rivals = rivals_in(union, _CHECK.get().targets) if foreign else []
     return next((name for name in foreign if any(name in it for it in rivals)), None)
@@ -168,7 +182,7 @@ def _any_of(validator: Any, branches: list[Any], value: Any, union: Json) -> Err
 
 
 def _one_of(validator: Any, branches: list[Any], value: Any, union: Json) -> Errors:
-    """No `format` is checked, so branches that have different ones may both fit."""
+    """Checks `oneOf`. No `format` is checked, so two branches that have different ones may both fit."""
     each = [_branch_errors(validator, value, branch, place, union) for place, branch in enumerate(branches)]
     fitting = [branch for branch, errors in zip(branches, each, strict=True) if not errors]
     if not fitting:
@@ -227,6 +241,7 @@ _OUTSIDE_BRACKETS = {
     r"\S": f"[^{_CLASSES['s']}]",
     **{f"\\{letter}": f"[{members}]" for letter, members in _CLASSES.items()},
 }
+# One escape of JavaScript's: \cA, \u{1F600}, \k<name> or \d
 _ESCAPE = r"\\(?:c[A-Za-z]|u\{[0-9a-fA-F]+\}|k<\w+>|.)"
 
 
@@ -240,7 +255,10 @@ def _escape(text: str) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def compile_pattern(pattern: str, is_unicode: bool = False) -> Any:
-    r"""`is_unicode`: it is pydantic's, in which `\w` and `\d` take the letters and digits of every script."""
+    r"""Translates a JavaScript pattern for the `regex` package, in which `$`, `.`, `\d` and `\w` mean other things.
+
+    With `is_unicode` it is pydantic's, whose `\w` and `\d` take the letters and digits of every script.
+    """
     import regex
 
     # Inline flags are not JavaScript's, so the author meant Python's `$` and `.` by them.

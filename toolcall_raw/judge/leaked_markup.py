@@ -1,4 +1,8 @@
-"""Finds a string that has swallowed a call's markup, as when a server's parser has missed the end of a parameter."""
+"""Finds a string in a call's arguments that has swallowed the call's own markup.
+
+When a server's parser misses the end of a parameter, the next one ends up inside its value. The JSON is valid and may
+fit the schema, but the tool would get wrong data, so the call is refused. A text that only mentions such tags is fine.
+"""
 
 from __future__ import annotations
 
@@ -11,11 +15,14 @@ from ..model.message import Fault
 from ..repair.literal import RAW_QUOTES
 
 _PREFIX = r"(?:[\w-]{1,24}:|[|｜]\w{1,24}[|｜] ?)?"
+# The name of a tag that holds a value: "parameter" or "arg_value".
 _VALUE_TAG = re.compile(rf"{_PREFIX}(?:parameter|param|(?:arg|param)_value)")
 _TAG = re.compile(rf"<(?P<closes>/?)(?P<name>{_PREFIX}[\w.-]{{1,64}})(?=[\s=>])")
+# After a closing tag, the next parameter's: ><parameter name="to"
 _NEXT_PARAMETER = re.compile(
     rf""">\s*<{_PREFIX}(?:param(?:eter)?(?:=| name=)|(?:arg|param)_key>)["'\s]*(?P<name>[^"'<>\s]*)"""
 )
+# After a closing tag, the call's own: ></invoke>
 _END_OF_CALL = re.compile(rf">(?:\s*</{_PREFIX}(?:invoke|function|tool_calls?|function_calls?)>){{1,3}}\s*(?:<|\Z)")
 _ELEMENT = re.compile(r">\s*<(?P<name>[\w.-]{1,64})>")
 _END_OF_VALUE = re.compile(r">\s*\Z")
@@ -39,6 +46,7 @@ def swallowed_markup(args: Any, source: str, declared: Container[str]) -> Fault 
 
 
 def is_spelt_out(source: str) -> bool:
+    r"""Whether the model wrote a tag with an escape such as `<\u002f`, which shows that it means the tag as text."""
     return _TAKEN_AT_ITS_WORD.search(source) is not None
 
 

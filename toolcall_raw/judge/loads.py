@@ -1,4 +1,8 @@
-"""`loads` and `repair_json`: the same repairs and coercions, for JSON that is no tool call."""
+"""`loads` and `repair_json`: the repairs and coercions of a call's arguments, for JSON that is a model's answer.
+
+Plain JSON is read at once. Any other text goes to `JsonAnswer`, in the second part, which finds the value among
+reasoning, prose and fences. The value is then coerced, validated and converted to the type that was asked for.
+"""
 
 import contextlib
 import functools
@@ -78,7 +82,7 @@ def loads(text: _Text, into: Any = None, *, limits: Limits = Limits(), guess: bo
         wanted = _Wanted(compile_schema(into, "loads")) if isinstance(into, dict) else _wanted_type(into)
         return _read(text, wanted, limits, guess)[0]
     except RepairError as error:
-        cause = error.message + "." * (not error.message.endswith("."))
+        cause = error.message.removesuffix(".") + "."
         wrote = f"You wrote: {excerpt(text, error.position)}\n" if error.reason != "schema" and text.strip() else ""
         message = f"Your JSON could not be used: {cause}\n{wrote}Send the whole JSON again, corrected."
         raise RepairError(error.reason, encodable(message), error.position) from error.__cause__
@@ -117,7 +121,7 @@ def _read(text: str, wanted: _Wanted, limits: Limits, may_guess: bool) -> _Read:
 
 
 def _read_answer(text: str, wanted: _Wanted, depth: int, may_guess: bool) -> _Read:
-    """Text that is no plain JSON, or that may be a label such as `true` or `1.10`."""
+    """Reads text that is no plain JSON, or that may be a label such as `true` or `1.10`."""
 
     def fits(value: Any) -> bool:
         declared = validator.declared if validator and isinstance(value, dict) and value else ()
@@ -170,6 +174,7 @@ def _as_wanted(read: _Read, wanted: _Wanted, source: str, depth: int) -> _Read:
 _CLOSERS = REASONING | {"<|channel|>analysis<|message|>": "<|channel|>final<|message|>"}
 _OPENS_THOUGHT = rf"{any_of(_CLOSERS)}|<{THOUGHT_NAME}>"
 _ENDS_THOUGHT = rf"{any_of(_CLOSERS.values())}|{THOUGHT_END}"
+# The next thing that matters: a tag of reasoning, a fence or an opening bracket.
 _NEXT = re.compile(
     rf"(?=[<◁`{{\[｛［])(?:(?P<opens>{_OPENS_THOUGHT})|(?P<ends>{_ENDS_THOUGHT})|(?P<fence>```+[\w-]*\s*)|[{{\[｛［])"
 )
@@ -188,12 +193,15 @@ _PROSE = re.compile(
 )
 _SCALAR_START = re.compile(r"""\s*(?=["'“(\d-]|(?i:true|false|null|none)\b)""")
 _SCALAR_END = re.compile(r"\s*(?:```|\Z)")
+# The next thing inside a broken value: a bracket, something that breaks it off, or a string to pass over.
 _IN_VALUE = re.compile(
     rf"""(?s)(?P<opens>[{{\[(｛［])|(?P<closes>[}}\])｝］])|(?P<stops>```|{_ENDS_THOUGHT})|\\.|"(?:[^"\\]+|\\.)*"?"""
     r"""|(?:(?<=[{\[(,:])|(?<=[{\[(,:]\s))'(?:[^'\\]+|\\.)*'?"""
 )
+# A key, quoted or bare, with its colon.
 _KEY = re.compile(r"""["'“„]([^"'“”\n]{1,128})["'“”]\s*[:：]|(?<![\w"'])(\w+)\s*[:：]""")
 _ENDS_SENTENCE = re.compile(r"[*_`]*[ \t\r]*(?:[.!。！\n<]|\Z)")
+# The text before a value sets it off from the sentence: a new line, a colon or an arrow.
 _SET_OFF = re.compile(r"(?:\n|[:：=>])[\s*_`]*\Z")
 _CITES = re.compile(r"(?i)(?:[.!?。！？]|\b(?:see|in|by|cf|sources?|references?))\s*\Z")  # It can only refuse a value.
 # A value after one of these may be a piece of something larger: a string, a comment, an object, a list or a call.
@@ -268,6 +276,7 @@ class JsonAnswer:
         return None
 
     def _on_record(self, *repairs: Repair) -> tuple[Repair, ...]:
+        """The repairs to report. Text that was not plain JSON always has at least one."""
         reasoning = [repair_of("reasoning")] if self._thoughts else []
         if reasoning or repairs or decode_strict(self.text, self._depth) is not NOT_STRICT:
             return tuple(dict.fromkeys((*reasoning, *repairs)))
@@ -276,6 +285,7 @@ class JsonAnswer:
     # Walking the text.
 
     def _walk(self) -> None:
+        """Goes through the text once, and notes its reasoning, fences, prose brackets and values."""
         text, pos = self._written, self._take_scalar(0)
         last_closers: dict[str, int] | None = None
         while found := _NEXT.search(text, pos):
@@ -332,7 +342,7 @@ class JsonAnswer:
     # Finding the answer among the values.
 
     def _choose(self, fits: Callable[[Any], bool] | None) -> _Value | None:
-        """Of several different values, the one that fits, or else the one that is fenced."""
+        """Picks the answer among several different values: the one that fits, or else the one that is fenced."""
         found = sorted((it for it in self._values if not it.may_be_prose), key=lambda it: it.is_fenced)
         if len(found) <= 1:
             return next(iter(found), None)
@@ -386,7 +396,7 @@ class JsonAnswer:
             raise RepairError("ambiguous", "more follows its closing bracket; check that they pair up", answer.end)
 
     def _without_brackets(self) -> tuple[Any, tuple[Repair, ...]]:
-        """No object or list is the answer. So it is a scalar with tokens around it, or the error says what it is."""
+        """Reads an answer that has no object or list: it is a scalar with tokens around it, or it raises."""
         if self._values:
             first, message = self._values[0], "its only brackets may be a part of a sentence, like a citation"
             raise first.read if isinstance(first.read, RepairError) else RepairError("ambiguous", message, first.start)
@@ -403,7 +413,7 @@ class JsonAnswer:
 
 def _may_be_prose(text: str, value: _Value) -> bool:
     """Whether it may be a citation, an empty pair that a sentence speaks of, an index, or words in brackets."""
-    read, before = value.read, "\n" * (value.start <= 64) + text[max(0, value.start - 64) : value.start]
+    read, before = value.read, text[value.start - 64 : value.start] if value.start > 64 else f"\n{text[: value.start]}"
     is_list = text.startswith("[", value.start)
     if isinstance(read, RepairError):
         return is_list and re.fullmatch(r"""\[[^\[\]{}"'\n]*\]""", text[value.start : value.end]) is not None

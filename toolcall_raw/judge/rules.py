@@ -1,4 +1,9 @@
-"""The rules of meaning: the one place where a call that is not plainly sound becomes a `Call` or is refused."""
+"""The rules of meaning: the one place where a call that is not plainly sound becomes a `Call` or is refused.
+
+A call goes through these steps: find its tool, decode its arguments, take off any envelope, check for swallowed markup,
+then coerce and validate. Each step records what it changes as a `Repair`, or raises `Rejection`, which ends in an
+`InvalidCall`. The first part of the file has the steps on arguments, and `MeaningRules` runs them.
+"""
 
 from __future__ import annotations
 
@@ -51,8 +56,8 @@ class Rejection(Exception):
         self.readable = readable  # The arguments, if they could be read.
 
 
-def read_arguments(call: CallPart, source: str, limits: Limits, repairs: list[Repair]) -> list[Json]:
-    """One object, or several for `{…}{…}`. Each is a copy that the caller may change."""
+def read_arguments(call: CallPart, source: str, limits: Limits, repairs: _Repairs) -> list[Json]:
+    """Decodes the arguments into one object, or several for `{…}{…}`. Each is a copy that the caller may change."""
     given = call.arguments
     if len(source) > limits.input_chars:
         raise Rejection(too_long(limits.input_chars))
@@ -84,7 +89,7 @@ def _check_text(source: str) -> None:
         raise Rejection(_NOT_TEXT)
 
 
-def _objects(text: str, depth: int, repairs: list[Repair]) -> list[Json]:
+def _objects(text: str, depth: int, repairs: _Repairs) -> list[Json]:
     try:
         values, made = decode_object(text, depth)
     except RepairError as error:
@@ -95,8 +100,10 @@ def _objects(text: str, depth: int, repairs: list[Repair]) -> list[Json]:
     return values
 
 
-def unwrap(args: Json, name: str, validator: Validator, depth: int, repairs: list[Repair]) -> Json:
-    """The real arguments, where the model put an envelope around them."""
+def unwrap(args: Json, name: str, validator: Validator, depth: int, repairs: _Repairs) -> Json:
+    """Takes the arguments out of an envelope: `{"arguments": {"a": 1}}` gives `{"a": 1}`, unless that
+    is a parameter.
+    """
     for _ in range(depth):
         named = args.get("name") == name and "name" not in validator.declared
         keys = [key for key in args if not (named and key == "name")] if len(args) <= 2 else []
@@ -114,8 +121,10 @@ def unwrap(args: Json, name: str, validator: Validator, depth: int, repairs: lis
     return args
 
 
-def take_in(args: Json, beside: Json, validator: Validator | None, repairs: list[Repair]) -> Json:
-    """Keys that stand beside the arguments are never dropped: they are parameters, or the call is refused."""
+def take_in(args: Json, beside: Json, validator: Validator | None, repairs: _Repairs) -> Json:
+    """Moves in the parameters that stood beside "arguments". Any other key there refuses the call, and is never
+    dropped.
+    """
     declared = validator.declared if validator else {}
     for key, value in beside.items():
         if _is_bookkeeping(key, value) and (key not in declared or key in args):
@@ -143,26 +152,28 @@ def hold_arguments(unknown_fields: Json, validator: Validator | None) -> bool:
 
 
 def check_nothing_swallowed(args: Json, validator: Validator | None) -> None:
-    """A tag inside a raw value is mere text only if no parameter is missing that it could have swallowed."""
+    """Refuses a raw value that holds a parameter's tag, unless every parameter is there, so that none was swallowed."""
     if not validator or not validator.closed or any(name not in args for name in validator.declared):
         message = "a value holds a parameter tag, so its end is not certain; close each parameter before the next"
         raise Rejection(Fault("ambiguous", message))
 
 
-def with_own_keys(args: Json, validator: Validator, repairs: list[Repair]) -> Json:
+def with_own_keys(args: Json, validator: Validator, repairs: _Repairs) -> Json:
     """Reads back a parameter that was offered in a legal spelling, unless the call has it under its own name too."""
     own = {spelt: key for spelt, key in validator.own_keys.items() if spelt in args and key not in args}
     repairs += (Repair("key_read_back", f"{spelt!r} -> {key!r}") for spelt, key in own.items())
     return {own.get(key, key): value for key, value in args.items()} if own else args
 
 
-# The rules of meaning: the one place where a call that is not plainly sound becomes a `Call` or is refused.
+# The rules, in their order.
 
 
 _RAW_KEPT_WHEN_TOO_LARGE = 1000
 _RAW_ECHOED = 200
 _OF_FORM = ("malformed", "not_object", "missing_name", "untagged", "quoted", "in_reasoning", "in_result")
 _MARKED = Fault("malformed", f"its arguments could not be used. Write the tool's own parameters, not {UNREADABLE}")
+_Repairs = list[Repair]  # Each step appends what it has changed.
+_Read = tuple[Json, _Repairs]  # One call's arguments, and what was changed to read them.
 
 
 class MeaningRules:
@@ -172,7 +183,7 @@ class MeaningRules:
         self._limits = limits
 
     def apply(self, call: CallPart, call_id: str, place: int) -> list[CheckedCall]:
-        """One verdict, or several for `{…}{…}`."""
+        """Gives one verdict, or several for `{…}{…}`. `place` is the call's number in its turn."""
         name, source = self._name_of(call), call.source
         try:
             read = self._read(call, name, source)
@@ -183,7 +194,8 @@ class MeaningRules:
         calls = (Call(own_id, name, args, source, tuple(it)) for own_id, (args, it) in zip(ids, read, strict=True))
         return [accepted(it, call, place) for it in calls]
 
-    def _guess(self, call: CallPart, name: str, source: str, fault: Fault) -> list[tuple[Json, list[Repair]]]:
+    def _guess(self, call: CallPart, name: str, source: str, fault: Fault) -> list[_Read]:
+        """Reads json-repair's guess in place of the arguments, if the tool allows that. Empty if it does not serve."""
         if name not in self._guessed or not fault.of_syntax:
             return []
         args = guess(source, fault.reason, self._limits.depth)
@@ -197,6 +209,7 @@ class MeaningRules:
         return [(args, [GUESSED, *repairs]) for args, repairs in read]
 
     def _right_form(self, call: CallPart, name: str, fault: Fault) -> str:
+        """A sample call for the error reply, where it was the form that was wrong. Else ""."""
         if fault.reason not in _OF_FORM or call.kind is not Kind.FUNCTION or not (call.text_form or name):
             return ""
         offered = self._tool_for(call, name)
@@ -213,14 +226,17 @@ class MeaningRules:
         return "__" in call.name and call.name == legal_spelling(name, self._offered or ())
 
     def _tool_for(self, call: CallPart, name: str) -> Offered | None:
-        """A tool of that name will not do for a call into another namespace, or for the vendor's own tool."""
+        """The tool that the call is for. One of that name will not do for another namespace, or for the vendor's own
+        tool.
+        """
         offered = self._offered.get(name) if self._offered else None
         origin = origin_of(offered.tool) if offered else {}
         if call.kind is Kind.BUILT_IN and "built_in" not in origin:
             return None
         return offered if not call.namespace or origin.get("namespace", "") in ("", call.namespace) else None
 
-    def _read(self, call: CallPart, name: str, source: str) -> list[tuple[Json, list[Repair]]]:
+    def _read(self, call: CallPart, name: str, source: str) -> list[_Read]:
+        """Runs all steps on a call, or raises `Rejection`."""
         offered, fault = self._tool_for(call, name), call.fault
         repairs = list(call.text_form.repairs) if call.text_form else []
         if name != call.name and name != f"{call.namespace}.{call.name}" and not self._is_spelling_of(name, call):
@@ -240,6 +256,7 @@ class MeaningRules:
             raise Rejection(TOO_SLOW) from None
 
     def _check_name(self, name: str, call: CallPart, source: str) -> None:
+        """Raises for a name that is no offered tool's. With unknown tools, any name will do."""
         if self._offered is None and name and encodable(name) == name:
             return
         readable = None
@@ -253,18 +270,13 @@ class MeaningRules:
         raise Rejection(unknown_tool(name, self._offered), readable)
 
     def _split(
-        self,
-        call: CallPart,
-        name: str,
-        source: str,
-        objects: list[Json],
-        offered: Offered | None,
-        repairs: list[Repair],
-    ) -> list[tuple[Json, list[Repair]]]:
+        self, call: CallPart, name: str, source: str, objects: list[Json], offered: Offered | None, repairs: _Repairs
+    ) -> list[_Read]:
+        """Makes a call of each object in `{…}{…}`, if all have the same keys and all are valid."""
         several = f"its arguments are {len(objects)} objects, but must be one"
         if any(args.keys() != objects[0].keys() for args in objects):  # They may be the pieces of one call.
             raise Rejection(Fault("ambiguous", several))
-        read: list[tuple[Json, list[Repair]]] = []
+        read: list[_Read] = []
         for args in objects[: self._limits.calls + 1]:
             own = [*repairs, Repair("split_objects", f"made a call of each of {len(objects)} objects")]
             try:
@@ -275,8 +287,9 @@ class MeaningRules:
         return read
 
     def _check(
-        self, args: Json, call: CallPart, name: str, source: str, offered: Offered | None, repairs: list[Repair]
+        self, args: Json, call: CallPart, name: str, source: str, offered: Offered | None, repairs: _Repairs
     ) -> Json:
+        """Runs the steps on one decoded object, and returns it as the tool will get it."""
         validator, written = offered.validator if offered else None, call.text_form
         if written and written.holds_tag:
             check_nothing_swallowed(args, validator)
@@ -305,6 +318,7 @@ class MeaningRules:
         return args
 
     def _refuse(self, call: CallPart, call_id: str, place: int, name: str, raw: str, refusal: Rejection) -> CheckedCall:
+        """Builds the `InvalidCall`, and arguments for its echo with which it cannot pass for a valid call."""
         fault = refusal.fault
         if fault.reason == "too_large":
             raw, fault = raw[:_RAW_KEPT_WHEN_TOO_LARGE], fault._replace(position=0)
@@ -332,7 +346,10 @@ class MeaningRules:
 
 
 def accepted(call: Call, part: CallPart, place: int) -> CheckedCall:
-    """Sound JSON text and a custom tool's input go back as they were written."""
+    """Wraps a valid call with the arguments for its echo.
+
+    Sound JSON text and a custom tool's input go back as written.
+    """
     is_object_text = isinstance(part.arguments, str) and call.raw.lstrip()[:1] == "{"
     is_sound_text = is_object_text and not (call.repairs or part.text_form)
     if is_sound_text or part.kind is Kind.CUSTOM:

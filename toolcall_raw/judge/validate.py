@@ -1,4 +1,8 @@
-"""One compiled schema. jsonschema has the last word; jsonschema-rs, if installed, may only say yes sooner."""
+"""Compiles a JSON Schema into a `Validator`, and a list of tools into `Offered` ones.
+
+jsonschema has the last word on validity, and explains each fault. jsonschema-rs, if it is installed, may only say yes
+sooner, so the outcome is the same without it. jsonschema is slow to import, so that waits until a value needs it.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +39,11 @@ _ALLOWS_OTHERS = ("additionalProperties", "unevaluatedProperties", "patternPrope
 
 
 class Validator:
-    """`is_pydantics`: pydantic wrote the schema, so its patterns and unions mean what they do to pydantic."""
+    """One compiled schema. `accepts` is the quick test, whose no is not final, and `errors` the full one.
+
+    `declared` has the top-level parameters, and `closed` says that no others are allowed. With `is_pydantics`, pydantic
+    wrote the schema, so its patterns and unions mean what they do to pydantic.
+    """
 
     def __init__(self, schema: Json, is_pydantics: bool = False) -> None:
         self.schema = schema
@@ -62,7 +70,10 @@ class Validator:
 
     @functools.cached_property
     def errors(self) -> Callable[[Any], list[ValidationError]]:
-        """It raises `TimeoutError` where a pattern backtracks for too long."""
+        """The function that lists a value's faults.
+
+        It raises `TimeoutError` where a pattern backtracks for too long.
+        """
         from .keywords import Validation, errors_in, validator_for
 
         validator = validator_for(self.schema)
@@ -70,7 +81,7 @@ class Validator:
 
     @functools.cached_property
     def own_keys(self) -> dict[str, str]:
-        """Each parameter that is sent to some API in another spelling, by that spelling."""
+        """Maps the spelling under which a parameter is sent to some API back to its own name."""
         return {spelt: key for key, spelt in spelt_keys(self.declared).items()}
 
     @functools.cached_property
@@ -112,7 +123,9 @@ def compile_schema(schema: Any, owner: str, is_pydantics: bool = False) -> Valid
 
 
 def has_whole_float(value: Any) -> bool:
-    """The fast validator takes 5.0 for an integer, so it must not see one."""
+    """Whether the value holds a number such as 5.0. The fast validator takes that for an integer, so it must not see
+    one.
+    """
     if isinstance(value, float):
         return value.is_integer()
     if isinstance(value, dict):
@@ -157,15 +170,13 @@ def _check_schema(schema: Json) -> None:
         raise SchemaError(f"at {place}: {shorten(str(error.cause or error.message), 200)}") from None
 
 
-# The offered tools, each with its compiled schema.
-
-
 class Offered(NamedTuple):
     tool: Tool
     validator: Validator
 
 
 def offer(tools: Iterable[Tool]) -> dict[str, Offered]:
+    """Checks and compiles each tool's schema. The result has the tools by name."""
     offered: dict[str, Offered] = {}
     for tool in tools:
         if tool.name in offered:

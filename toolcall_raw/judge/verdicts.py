@@ -1,4 +1,9 @@
-"""Gives each of a turn's calls an id of its own and a verdict."""
+"""`Judge`: gives each of a turn's calls an id of its own and a verdict.
+
+Most calls are sound JSON that fits its schema, and are accepted here. All others go to `rules.py`, which is imported
+only then. The second part weighs each call against the rest of its turn, since a server may send one call twice, or
+part it from its arguments.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +43,9 @@ class Judge:
         self._limits = limits
 
     def judge_all(self, calls: Sequence[CallPart], text: str = "") -> list[CheckedCall]:
-        """`text` is what the model said beside them. A call that only repeats another gets no verdict."""
+        """Judges a turn's calls. `text` is what the model said beside them. A call that only repeats another is left
+        out.
+        """
         checked: list[CheckedCall] = []
         seen: dict[str, set[Hashable] | CallPart] = {}
         most = self._limits.calls
@@ -59,6 +66,7 @@ class Judge:
         return checked
 
     def _judge(self, call: CallPart, call_id: str, place: int) -> list[CheckedCall]:
+        """Gives one call its verdict, or several for `{…}{…}`."""
         name, text = call.name, call.arguments
         offered = self._offered.get(name) if self._offered else None
         if offered and type(text) is str and call[_AFTER_NATIVE:] == _NOTHING_SPECIAL and UNREADABLE not in text:
@@ -101,14 +109,14 @@ def _spelling(call: CallPart) -> Hashable:
     return call.namespace, call.name, call.source if call.kind is Kind.CUSTOM else spelling(call.source)
 
 
-# What a call means beside the rest of its turn: it may be a copy of another, or have its arguments lying elsewhere.
-
-
 _BESIDE_NATIVE = Fault("ambiguous", "it was written as text beside your other calls; make it the way you made those")
 _ONLY_MENTIONED = ("quoted", "in_reasoning", "in_result", "copied")
+# An object that starts a line, with its first key.
 _FIRST_KEY = re.compile(r"""^[ \t]*\{\s{0,40}["']?([^"':\n{}]{1,128})["']?[ \t]*:""", re.MULTILINE)
+# A tag, whole or cut off.
 _MARKER = re.compile(r"<[^<>\s=]*[>=]|</?[^<>\n]{0,40}\Z|\[/?[A-Z_]+\]")
 _WORD = re.compile(r"[^\W_]+")
+# The words that markup has around a call.
 _ENVELOPE = "name arguments parameters parameter function functions invoke tool call type to json commentary assistant"
 # A tag or a label, and then words with no key among them.
 _CAPTION = re.compile(r"(?:<[^<>{}]*>|Action: ?[\w.-]{1,128})(?P<words>[^<>{}\[\]=]*)(?:</[^<>]*>)?")
@@ -118,7 +126,7 @@ _SENTENCE_END = re.compile(r"(?:\w(?:[.!:…]|\.\.\.)|。)\Z")  # Not that of "g
 def drop_copies(
     calls: Sequence[CallPart], text: str, offered: dict[str, Offered] | None, judge: Callable[[CallPart], Verdict]
 ) -> list[CallPart | None]:
-    """Each call, refused if the others put it in doubt; or None if it is only a trace of one of them."""
+    """Gives each call back, or None if it only repeats a native one. One that the others put in doubt is refused."""
     native = [call for call in calls if not call.outside_call_field]
     weighed: list[CallPart | None] = list(calls)
     if native and len(native) < len(calls):
@@ -133,7 +141,8 @@ def drop_copies(
         twins, keys = {(it.id, it.name) for it in loose if it.id}, set(_FIRST_KEY.findall(text))
         for place, call in enumerate(calls):
             if not call.outside_call_field and is_empty(call.arguments):
-                tool = (offered or {}).get(name := resolve_name(call.name, offered))
+                name = resolve_name(call.name, offered)
+                tool = (offered or {}).get(name)
                 in_text = not keys.isdisjoint(tool.validator.declared) if tool else text.lstrip().startswith("{")
                 if in_text or not owners.isdisjoint(("", name)) or (call.id, call.name) in twins:
                     weighed[place] = call.refused(STRAY_ARGUMENTS)
@@ -141,7 +150,7 @@ def drop_copies(
 
 
 class _NativeCalls:
-    """Knows what is only a trace of the native calls: a copy, whole or in part, a leftover marker or a caption."""
+    """A turn's native calls. It knows what only repeats them in the text: a copy, a leftover marker or a caption."""
 
     def __init__(self, native: list[CallPart], judge: Callable[[CallPart], Verdict]) -> None:
         self._judge = judge
@@ -153,7 +162,10 @@ class _NativeCalls:
         self._words = set(_WORD.findall(" ".join((_ENVELOPE, *(f"{it.id} {it.name} {it.source}" for it in native)))))
 
     def weighed(self, call: CallPart) -> CallPart | None:
-        """None for a trace. Words after a tag may be a value instead: "<search>pizza" is doubtful, and no caption."""
+        """None if the call in the text only repeats a native one, and else that call, refused.
+
+        Words after a tag may be a value: "<search>pizza" is doubtful, and no caption.
+        """
         if self._has(call):
             return None
         is_theirs = call.arguments is None and call.name in self._names
@@ -164,11 +176,12 @@ class _NativeCalls:
         return call.refused(_BESIDE_NATIVE)
 
     def _only_describes(self, words: str) -> bool:
-        """Whether they are none, a sentence, or go on to a native call's value, as "Reading a.txt" does."""
+        """Whether a caption's words are none, a sentence, or lead to a native call's value, as "Reading a.txt" does."""
         is_sentence = _SENTENCE_END.search(words) and (" " in words or not words.isascii())
         return not words or bool(is_sentence) or not self._values.isdisjoint(words.split()[1:])
 
     def _has(self, call: CallPart) -> bool:
+        """Whether the call says nothing that the native ones do not."""
         if call.fault and call.fault.reason in _ONLY_MENTIONED:
             return True
         verdict = self._judge(call if call.arguments is None else call._replace(fault=None))

@@ -1,6 +1,6 @@
 """Frozen values, codes and errors. Every other layer speaks in these, and this one imports none of them."""
 
 
-# The package's version, which the build reads from here.
+# The build reads the version from here.
 
 VERSION = "0.2.0"

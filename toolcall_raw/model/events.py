@@ -1,4 +1,7 @@
-"""What a stream and the loop report as it happens, for display."""
+"""The events that a stream and the loop give an app as things happen.
+
+They are for display. Nothing may be run on the strength of one: runnable calls come only from a finished `Turn`.
+"""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,9 @@
-"""Plain JSON data: reading it whatever it holds, comparing it, copying it, and making it from other objects."""
+"""Helpers for JSON data that may hold anything.
+
+The first half reads such data without raising (`as_dict` and its kin), compares it, and makes it of any Python object
+(`sendable`). The second half is a `loads` and a `dumps` that give back what they were given. The standard ones turn
+`1.10` into `1.1` and keep one of two equal keys, which would change a user's file.
+"""
 
 from __future__ import annotations
 
@@ -67,11 +72,18 @@ def nested_in(value: Any) -> Iterator[Any]:
     """The value, and each one inside it."""
     pending = [value]
     while pending:
-        yield (item := pending.pop())
+        item = pending.pop()
+        yield item
         pending += item.values() if isinstance(item, dict) else as_list(item)
 
 
+def capped(items: list[Any]) -> list[Any]:
+    """The first `MOST_ITEMS` of an iterator's items, and a note if there were more."""
+    return items if len(items) <= MOST_ITEMS else [*items[:MOST_ITEMS], NO_MORE]
+
+
 def has_surrogate(text: str) -> bool:
+    """Whether the text holds half of a UTF-16 pair, which UTF-8 cannot carry."""
     try:
         return not (text.isascii() or text.encode())  # Several times quicker than a search.
     except UnicodeEncodeError:
@@ -112,12 +124,15 @@ class Shadowed(str):
 
 
 def sendable(value: Any, keeps_digits: bool = False) -> Any:
-    """A deep copy that can be encoded as UTF-8 JSON, whatever the value holds. `keeps_digits`: see `exact.Number`."""
+    """A deep copy that can be encoded as UTF-8 JSON, whatever the value holds: a date, a set, a model, a cycle.
+
+    With `keeps_digits`, a `Number` stays one.
+    """
     return _Copier(keeps_digits).copy(value, ())
 
 
 class _Copier:
-    """What is shared is copied each time. But in a cycle, or past a limit, that would take exponential time."""
+    """Makes `sendable`'s copy. A value that stands twice is copied twice, up to a limit that keeps the time linear."""
 
     def __init__(self, keeps_digits: bool) -> None:
         self._keeps_digits = keeps_digits
@@ -161,6 +176,7 @@ def _holds_values(value: Any) -> bool:
 
 
 def _simplify(value: Any) -> Any:
+    """One step from any object towards JSON: a dataclass gives its fields, a date its ISO text, bytes their base64."""
     if isinstance(value, int):
         import decimal
 
@@ -184,13 +200,12 @@ def _simplify(value: Any) -> Any:
         pairs = list(zip(columns, value, strict=True))
         return dict(pairs) if len(set(columns)) == len(pairs) else pairs  # A join may give two columns one name.
     if isinstance(value, (Iterator, MappingView, range, collections.deque)):
-        items = list(itertools.islice(value, MOST_ITEMS + 1))  # type: ignore[arg-type]
-        return items[:MOST_ITEMS] + [NO_MORE] * (len(items) > MOST_ITEMS)
+        return capped(list(itertools.islice(value, MOST_ITEMS + 1)))  # type: ignore[arg-type]
     return str(value)
 
 
 def _columns_of(row: Any) -> list[str]:
-    """Those of a database's row, such as SQLAlchemy's or sqlite3's."""
+    """The column names of a database's row, such as SQLAlchemy's or sqlite3's."""
     return list(row._fields if hasattr(row, "_fields") else row.keys() if hasattr(row, "keys") else ())
 
 
@@ -203,7 +218,7 @@ def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else text[:most] + "…"
 
 
-# JSON that is written back as it was read. `json` itself rounds numbers, and keeps one of two equal keys.
+# JSON that is written back as it was read.
 
 
 # A number with a fraction or an exponent. It may follow an escape such as \n, but no other letter.
@@ -228,6 +243,7 @@ def number(text: str) -> float:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Builds an object. Where a key stands twice, the earlier becomes a `Shadowed` key, so that no value is lost."""
     value = dict(pairs)
     if len(value) == len(pairs):
         return value
@@ -241,7 +257,7 @@ _dump_scalar = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def load(value: Any) -> Any:
-    """JSON that was stored as text; any other value as it is."""
+    """Decodes a string that holds JSON: '{"a": 1}' gives a dict. Any other value comes back as it is."""
     try:
         return loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError):
@@ -249,7 +265,9 @@ def load(value: Any) -> Any:
 
 
 def dumps(value: Any, indent: str = "", newline: str = "") -> str:
-    """`newline` is what starts a line at the value's own level. Without one, it is all on one line."""
+    """JSON text with each `Number`'s own digits. It is one line, unless `newline` gives what starts a line at its
+    level.
+    """
     if isinstance(value, Number):
         return value.text
     if isinstance(value, bytes):
@@ -265,7 +283,10 @@ def dumps(value: Any, indent: str = "", newline: str = "") -> str:
 
 
 def _members(value: dict[Any, Any]) -> list[tuple[Any, Any]]:
-    """A shadowed key would win once an edit has removed its twin or put that before it, so it is then left out."""
+    """The members to write.
+
+    A shadowed key is left out if an edit has removed or moved its twin, as it would then win.
+    """
     places = {key: place for place, key in enumerate(value)}
     return [it for it in value.items() if type(it[0]) is not Shadowed or places.get(str(it[0]), -1) > places[it[0]]]
 
@@ -275,7 +296,7 @@ def _dump_key(key: Any) -> str:
 
 
 def with_digits_of(source: str, value: Any) -> Any:
-    """A value that was read from `source`, whose numbers have the digits that they had there.
+    """Gives the numbers in a decoded value the digits that they had in `source`, so that 1.10 is written back so.
 
     Numbers that round to one float are told apart by their order, in which those inside strings count too.
     """

@@ -1,7 +1,11 @@
-"""`Message`: the one value that passes between the layers.
+"""`Message` and its parts: the one form in which a message passes between the layers, whatever API it came from.
 
-A part's `native` is the vendor's own object that it was read from. The codec that the message's `api` names writes the
-part as a patched copy of that object, so a signature or any unknown key goes back unchanged. Only `wire/` looks in.
+A codec in `wire/` decodes an API's dict into a `Message`, and encodes one back. A part's `native` is the vendor's own
+object that it was read from. The codec writes the part as a patched copy of that object, so a signature or any unknown
+key goes back unchanged. Only `wire/` looks inside it.
+
+The values that travel with a message are here too: `Fault` (why a call cannot run), `CheckedCall` (the verdict on one)
+and `RequestRules` (what the request allowed).
 """
 
 from __future__ import annotations
@@ -13,14 +17,14 @@ from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 from . import jsondata
-from .jsondata import fingerprint
+from .jsondata import as_text, fingerprint
 from .values import Call, InvalidCall, Json, Repair, RepairError, Usage
 
-# `Fault`: why an attempt cannot run. Any layer may find one, and the judge puts it into words.
+# Faults. Any layer may find one, and `judge/explain.py` puts it into words for the model.
 
 
 class Fault(NamedTuple):
-    """`reason` is a stable code. `position` is where in the attempt's text the excerpt should be taken."""
+    """Why a call cannot run. `reason` is a stable code, and `position` the place in its text to show the model."""
 
     reason: str
     message: str
@@ -30,7 +34,7 @@ class Fault(NamedTuple):
     of_syntax: bool = False  # Nothing is wrong but that its text has no certain reading.
 
     def before(self, later: Fault) -> Fault:
-        """Of two faults, the first stands."""
+        """Combines two faults of one call. The first is reported, but it no longer counts as one of syntax alone."""
         return self._replace(of_syntax=False) if self.of_syntax and not later.of_syntax else self
 
     @property
@@ -71,11 +75,7 @@ def too_long(limit: int) -> Fault:
     return Fault("too_large", f"it is longer than the limit of {limit:,} characters")
 
 
-# `Message`: the one value that passes between the layers.
-#
-# A part's `native` is the vendor's own object that it was read from. The codec that the message's `api` names writes
-# the
-# part as a patched copy of that object, so a signature or any unknown key goes back unchanged. Only `wire/` looks in.
+# The message and its parts.
 
 
 UNREADABLE = "_unreadable_arguments"  # Marks a stored call that must never run.
@@ -180,18 +180,22 @@ class CallPart(NamedTuple):
         return self.text_form.placement if self.text_form else None
 
     def refused(self, fault: Fault) -> CallPart:
+        """The call with a fault, so that it cannot run. An earlier fault stays."""
         return self._replace(fault=self.fault.before(fault) if self.fault else fault)
 
 
 class Cut(NamedTuple):
-    """How to take the calls out of a text: keep it up to `start`, and add `rest`."""
+    """How to take the calls out of a text and leave all else as written: keep it up to `start`, and add `rest`.
+
+    For "Hi <tool>…</tool> bye", `start` is 2 and `rest` is what is left after "Hi".
+    """
 
     start: int
     rest: str
     drops_made_up: bool = False  # A result or a user's turn that the model wrote itself goes too.
 
     def of(self, piece: str, offset: int = 0) -> str:
-        """What is left of a piece that begins at that offset in the text."""
+        """Applies the cut to one piece of the text, such as a stream's chunk, which begins at that offset."""
         if offset + len(piece) <= self.start:
             return piece
         return piece[: self.start - offset] + self.rest if offset <= self.start else ""
@@ -234,6 +238,8 @@ _SOUND_ENDS = (End.STOP, End.CALLS, End.PAUSE)
 
 
 class Ending(NamedTuple):
+    """How an output ended, as the server told it."""
+
     end: End = End.STOP
     reason: str | None = None  # In OpenAI's words where it has one, and otherwise in the server's.
     detail: str = ""
@@ -279,13 +285,16 @@ class Message(NamedTuple):
         return self.api != "text"
 
     def with_calls(self, calls: Iterable[CallPart]) -> Message:
-        """The next of `calls` takes the place of each call that stands in the API's own field."""
+        """Replaces the calls in the API's own field, in order, by these."""
         remaining = iter(calls)
         parts = (next(remaining, it) if type(it) is CallPart and not it.outside_call_field else it for it in self.parts)
         return self._replace(parts=tuple(parts))
 
     def with_calls_at(self, placed: Iterable[tuple[int, CallPart]]) -> Message:
-        """Only these calls, each where the call with that number stood. Those with a higher number come last."""
+        """Replaces all calls. Each new one comes with the number of the old one whose place it takes.
+
+        Several may take one place, and those with a number past the last are added at the end.
+        """
         by_place: dict[int, list[CallPart]] = {}
         for place, call in placed:
             by_place.setdefault(place, []).append(call)
@@ -296,7 +305,7 @@ class Message(NamedTuple):
         return self._replace(parts=(*parts, *(call for calls in by_place.values() for call in calls)))
 
     def with_text(self, text: str) -> Message:
-        """The first text part takes `text`, and the others are emptied but stay, since one may carry a signature."""
+        """Replaces the text. It goes into the first text part. The others stay, empty, since one may be signed."""
         parts = list(self.parts)
         for place, part in enumerate(parts):
             if isinstance(part, Text):
@@ -307,6 +316,7 @@ class Message(NamedTuple):
 
 
 def is_blank(arguments: Any) -> bool:
+    """Whether arguments are missing: None, "" or "null"."""
     return arguments is None or (isinstance(arguments, str) and arguments.strip() in ("", "null"))
 
 
@@ -318,10 +328,10 @@ def is_empty(arguments: Any) -> bool:
 
 
 def is_marked(arguments: Any) -> bool:
-    """Whether decoded arguments bear the mark. A custom tool's input starts with it."""
+    """Whether decoded arguments bear the `UNREADABLE` mark. A custom tool's input starts with it."""
     if not isinstance(arguments, dict):
         return False
-    return UNREADABLE in arguments or (isinstance(text := arguments.get("input"), str) and text.startswith(UNREADABLE))
+    return UNREADABLE in arguments or as_text(arguments.get("input")).startswith(UNREADABLE)
 
 
 def marked(call: CallPart, text: str) -> Any:
@@ -329,13 +339,15 @@ def marked(call: CallPart, text: str) -> Any:
     return f"{UNREADABLE}: {text}" if call.kind is Kind.CUSTOM else {UNREADABLE: text}
 
 
-# What the judge says of one call.
+# Verdicts.
 
 
 Verdict = Call | InvalidCall
 
 
 class CheckedCall(NamedTuple):
+    """A call as it was made (`part`), with the verdict on it."""
+
     verdict: Verdict
     part: CallPart
     place: int  # Of the part, among the calls that were judged. `{…}{…}` gives several verdicts one place.
@@ -347,14 +359,13 @@ class CheckedCall(NamedTuple):
 
 
 def identity(call: Verdict) -> Hashable:
-    """Equal for two calls that do the same."""
+    """A key that is equal for two calls to one tool with the same arguments."""
     return call.name, fingerprint(call.args) if isinstance(call, Call) else call.raw
 
 
-# `RequestRules`: what a request asks of the model's turn, and what it rules out.
-
-
 class RequestRules(NamedTuple):
+    """What a request demands of the model's turn, through `tool_choice` and the like."""
+
     allowed: frozenset[str] | None = None  # The only tools that may be called, if not all may.
     needs_call: bool = False
     one_call: bool = False

@@ -1,4 +1,8 @@
-"""Tool names and call ids."""
+"""Tool names and call ids.
+
+A model may wrap a name (`functions.search`), and an API may reject one (`math.hcf`). `resolve_name` reads what the
+model wrote, and `legal_spelling` gives what the API takes. A name is never matched for being similar.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,9 @@ from collections.abc import Collection, Container
 
 from .values import SchemaError
 
+# "functions." or "to=tools/", before a name.
 _WRAPPER = r"(?:to=)?(?:functions?|tools?|default_api)[./:]"
+# ":0", after a name.
 _CALL_COUNTER = r":[0-9]{1,6}\Z"
 _LEAKED_HEADER = r"(?:<\|\w+\|>|(?<=to)=|[\w\s.-])*"  # Anything else after a name may be its arguments.
 _LEGAL_EVERYWHERE = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"
@@ -19,9 +25,9 @@ ALPHABET = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 
 def resolve_name(name: str, offered: Collection[str] | None) -> str:
-    """The tool's own name, where the exact one is no tool: without its wrappers, or read back from its legal spelling.
+    """The tool that a written name means: "functions.search:0" is "search", and "files__list" is "files.list".
 
-    It is never a name that is only similar.
+    A name that means no offered tool comes back unchanged. `offered` is None where the tools are unknown.
     """
     if offered is not None and name in offered:
         return name
@@ -50,12 +56,13 @@ def legal_spelling(name: str, taken: Container[str] = ()) -> str:
         return dotted
     plain = re.sub(r"^(?![A-Za-z])", "_", re.sub(r"[^A-Za-z0-9_-]+", "_", name[:200]).strip("_"))[:54]
     sums = (binascii.crc32(name.encode("utf-8", "surrogatepass") + bytes(tries)) for tries in itertools.count())
-    return next(it for checksum in sums if (it := f"{plain}__{checksum:08x}") not in taken) if name else "invalid_call"
+    spellings = (f"{plain}__{checksum:08x}" for checksum in sums)
+    return next(it for it in spellings if it not in taken) if name else "invalid_call"
 
 
 @functools.lru_cache(maxsize=64)
 def own_names(names: frozenset[str]) -> dict[str, str]:
-    """By its legal spelling, each of the names that some API rejects."""
+    """Maps the legal spelling of each name that some API rejects back to that name."""
     spelt: dict[str, str] = {}
     for name in sorted(it for it in names if not re.fullmatch(_LEGAL_EVERYWHERE, it)):
         other = spelt.setdefault(legal_spelling(name, names), name)
@@ -65,12 +72,12 @@ def own_names(names: frozenset[str]) -> dict[str, str]:
 
 
 def spelt_keys(keys: Collection[str]) -> dict[str, str]:
-    """The legal spelling of each parameter's name that Anthropic rejects."""
+    """Maps each parameter's name that Anthropic rejects, such as `$filter`, to a legal spelling."""
     return {key: legal_spelling(key, keys) for key in keys if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", key)}
 
 
 def steady_id(*facts: object) -> str:
-    """An id like `new_id`'s that is the same for the same facts, in any process."""
+    """An id like `new_id`'s, but the same each time for the same facts, in any process."""
     import hashlib
 
     return _spelt(hashlib.sha256(ascii(facts).encode()).digest()[:9])

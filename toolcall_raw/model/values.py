@@ -1,17 +1,18 @@
-"""The small public values."""
+"""The small values that users hold, such as `Call` and `Result`, and the package's exceptions.
+
+An exception is for a mistake of the caller's. What a model gets wrong never raises, but becomes an `InvalidCall`. Users
+may pickle all of these, so a new field needs a default.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
-# Marks the classes that users may store.
-
-
 _Class = TypeVar("_Class", bound=type)
 
 
 def public(cls: _Class) -> _Class:
-    """A pickle then names the class as `toolcall_raw.Name`, so the modules behind it are free to move.
+    """Marks a class that users may store. A pickle then names it as `toolcall_raw.Name`, so its module is free to move.
 
     `typing.get_type_hints` would look for a postponed annotation there too, so such a class's module has none.
     """
@@ -19,7 +20,7 @@ def public(cls: _Class) -> _Class:
     return cls
 
 
-# Exceptions. They are for the caller's mistakes: what a model gets wrong becomes an `InvalidCall` instead.
+# Exceptions.
 
 
 @public
@@ -66,7 +67,7 @@ def missing_extra(what_needs: str, extra: str) -> UsageError:
     return UsageError(f"{what_needs}: install toolcall-raw with its extra, as toolcall-raw[{extra}]")
 
 
-# The small public values.
+# Values.
 
 
 Json = dict[str, Any]

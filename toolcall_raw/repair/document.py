@@ -1,4 +1,8 @@
-"""A whole document: the fence or tokens around it, its one or more literals, and its tail."""
+"""Reads a whole text as JSON: the fence or template tokens around it, its one or more values, and what trails them.
+
+`decode` is the way in. It returns the values with a `Repair` for each change, or raises `RepairError`. The first part
+of this file decides whether trailing text is harmless. The last is `guess`, the only place where json-repair runs.
+"""
 
 from __future__ import annotations
 
@@ -13,21 +17,26 @@ from .escapes import check_escapes
 from .literal import INVISIBLE, IfUnclosed, LiteralReader, Syntax
 from .strict import NOT_STRICT, decode_strict
 
-# Decides whether the text after a closed object is harmless, or could be the rest of that object.
+# The tail: is the text after a closed value harmless, or could it be the rest of that value?
 
 
 # A template token or a stray tag, but none that brings a further parameter.
 LEAKED_TOKEN = r"<[|｜/][^<>\s\"']{0,60}(?: \w{1,20})?>|<\w{1,30}\|>|\[/?[A-Z_]{3,30}\]"
 
 _LEADING_PUNCTUATION = " \t\r\n}]),;"
+# A tail that begins like more of the value: a quote, an operator ("* 2"), a member ("b: 1") or another value.
 _GOES_ON = re.compile(
     r"""["'“”:=+%\\]|[*/-] ?[\d(]|[a-z_]\w* ?(?:=|: ?(?:["'\[\d-]|true|false|null|True|False|None))|\.?\d[\d.]*\s*\Z"""
     r"""|\[\s*(?:["'\[\d-]|true|false|null)|(?:true|false|null)\s*\Z"""  # Another value.
 )
+# After a comma: "unit:" or a last word.
 _BARE_MEMBER = re.compile(r"\w+ ?[:=：]|\w+\Z")
+# A brace, a member or a parameter's tag, anywhere in the tail.
 _STRUCTURE = re.compile(r"""[{}]|["']\s*:\s*["'\[\d]|<(?:[|｜]DSML[|｜] ?)?(?:parameter|arg_key|arg_value)""")
+# The value ends like `f("}`, so its last quote may have opened a string and not closed one.
 _QUOTE_OPENS = re.compile(r"""[ (\[{=]["'][}\])]+\Z""")
 _STRING = re.compile(r"""(?s)"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.|(?<=\w)'(?=\w))*'?""")
+# A string that ends like `a: {b"`, and so may have swallowed an opening bracket.
 _LAST_OPENER = re.compile(r"""[,:]\s*[{\[][\s{\[]*[^{}\[\]"]*["']\Z""")
 
 
@@ -49,7 +58,7 @@ def could_continue(before: str, tail: str) -> bool:
     return closes_call or words.count('"') % 2 == 1 or words.count("]") > words.count("[")
 
 
-# A whole document: the fence or tokens around it, its one or more literals, and its tail.
+# The document.
 
 
 REPAIRS = {
@@ -84,13 +93,16 @@ REPAIRS = {
     "double_encoded": "decoded JSON that was encoded twice",
 }
 
+# One piece of what may stand before the value: a fence, "json" or a token. Each group is a repair's code.
 _LEAD = re.compile(rf"[\s{INVISIBLE}]*(?:(?P<fence>```[\w-]*|json\b|`)|(?P<leaked_token>{LEAKED_TOKEN}))?")
+# One piece of what may follow it.
 _TRAIL = re.compile(
     rf"[\s{INVISIBLE}]*(?:(?P<fence>`+)|(?P<leaked_token>{LEAKED_TOKEN})"
     rf"|(?P<stray_bracket>[}}\])]+)|(?P<trailing_comma>[,;]\s*\Z))"
 )
 _VISIBLE = re.compile(rf"[^\s{INVISIBLE}]")
 _NEXT_OBJECT = re.compile(r"\s*(?:[,;]\s*)?(?=\{)")
+# A string that holds an object, as when JSON was encoded twice.
 _OBJECT_START = re.compile(r"""\s*(?:```\w*\s*)?(?:\{|"\s*\{)""")
 _MOST_ENCODINGS = 3
 _T = TypeVar("_T")
@@ -101,6 +113,7 @@ class Decoded(NamedTuple):
     repairs: tuple[Repair, ...]
 
     def only(self) -> Any:
+        """The one value. It raises for `{…}{…}` with different objects."""
         if len(self.values) > 1:
             raise RepairError("ambiguous", f"it holds {len(self.values)} different objects, where one is expected")
         return self.values[0]
@@ -112,18 +125,21 @@ def repair_of(code: str) -> Repair:
 
 
 def decode(text: str, depth: int, syntax: Syntax = Syntax.JSON, ending: IfUnclosed = IfUnclosed.REFUSE) -> Decoded:
-    """Read `text`, or raise `RepairError`."""
+    """Reads the text, or raises `RepairError`.
+
+    "{'a': 1,}" gives {"a": 1}, with `single_quotes` and `trailing_comma`.
+    """
     if syntax is not Syntax.PYTHON and (value := decode_strict(text, depth)) is not NOT_STRICT:
         check_escapes(text)
         return Decoded([value], ())
-    decoded = _with_either_quoting(_read, text, depth, syntax, ending)
+    decoded = _with_either_quoting(functools.partial(_read, text), text, LiteralReader(text, depth, syntax, ending))
     # Text with no repair is echoed as it stands, so all that strict JSON refused must show one.
     is_unexplained = syntax is Syntax.JSON and not decoded.repairs
     return Decoded(decoded.values, (repair_of("odd_character"),)) if is_unexplained else decoded
 
 
 def decode_object(text: str, depth: int, ending: IfUnclosed = IfUnclosed.REFUSE) -> Decoded:
-    """As `decode`, but a string that holds an object is opened."""
+    r"""As `decode`, but a string that holds an object is decoded again: '"{\"a\": 1}"' gives {"a": 1}."""
     values, repairs = decode(text, depth, ending=ending)
     for _ in range(_MOST_ENCODINGS):
         if not (isinstance(values[0], str) and _OBJECT_START.match(values[0])):
@@ -135,11 +151,12 @@ def decode_object(text: str, depth: int, ending: IfUnclosed = IfUnclosed.REFUSE)
 
 def decode_first(text: str, start: int, depth: int) -> tuple[Decoded, int]:
     """The JSON that begins at `start`, and its end. What follows it is left to the caller."""
-    return _with_either_quoting(lambda text, reader: _literals(text, reader, start), text, depth)
+    reader = LiteralReader(text, depth, Syntax.JSON, IfUnclosed.REFUSE)
+    return _with_either_quoting(lambda it: _literals(text, it, start), text, reader)
 
 
 def repairs_around(text: str, start: int, end: int) -> tuple[list[Repair], list[Repair]]:
-    """What passing over the text before a value takes, and the text after it."""
+    """The repairs for ignoring what stands before the value at `text[start:end]`, and those for what follows it."""
     codes: dict[str, None] = {}
     has_prose = _VISIBLE.search(text, _skip_wrapping(text[:start], 0, _LEAD, codes), start)
     before = ["leading_text", *codes] if has_prose else codes
@@ -154,22 +171,16 @@ def preview(text: str, depth: int, syntax: Syntax = Syntax.JSON) -> Any:
         return None
 
 
-def _with_either_quoting(
-    read: Callable[[str, LiteralReader], _T],
-    text: str,
-    depth: int,
-    syntax: Syntax = Syntax.JSON,
-    ending: IfUnclosed = IfUnclosed.REFUSE,
-) -> _T:
+def _with_either_quoting(read: Callable[[LiteralReader], _T], text: str, reader: LiteralReader) -> _T:
     """Read the text, and if that fails, read it as if its strings held quotes that are not escaped."""
     try:
-        return read(text, LiteralReader(text, depth, syntax, ending))
+        return read(reader)
     except RepairError as error:
         # A writer that escaped one quote would have escaped the others.
         if error.reason == "too_large" or '\\"' in text:
             raise
         try:
-            return read(text, LiteralReader(text, depth, syntax, IfUnclosed.REFUSE, inner_quotes=True))
+            return read(reader.with_inner_quotes())
         except RepairError:
             raise error from None
 
@@ -222,6 +233,7 @@ def _skip_wrapping(text: str, pos: int, pattern: re.Pattern[str], codes: dict[st
 
 
 def _distinct(values: list[Any], end: int) -> list[Any]:
+    """The different objects among `{…}{…}`. An empty first one and plain repeats are what servers add by mistake."""
     if len(values) == 1:
         return values
     first = next((index for index, value in enumerate(values) if value), 0)
@@ -245,7 +257,9 @@ _GUESSABLE = ("malformed", "ambiguous", "not_literal")
 _TOKEN = re.compile(
     r"""(?s)\s*(?:(?P<mark>[{}\[\],:])|(?P<string>(["'])(?:\\.|[^\\])*?\3(?=\s*[,:}\]]|\s+["']))|(?P<bare>[^\s"'{}\[\],:][^{}\[\],:]*))"""
 )
+# A bare word that is no value: "2+3", "1 - 2", "..." or NaN.
 _EXPRESSION = re.compile(r"""[+*%()=<>$]|\.\.\.|…|\s[-/]\s|^[-\d.\s]+[-/][-\d./\s]+$|^-?(?:NaN|Infinity|undefined)$""")
+# Strings that are joined by an operator: "a" + "b"
 _JOINED = re.compile(r"""["']\s*[+*%]\s*["'\w]""")
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
 

@@ -16,15 +16,16 @@ _CHARACTERS = {
     "t": ("\t", "tab"),
 }  # fmt: skip
 
-# Code and prose have "for a in b:\n", "Q:\nwhy" and "Option C:\nuse it". So a tab or a line break after a letter's
-# colon counts only where that letter is a likely drive, and what follows is a likely folder.
+# Looks behind for a drive letter, as in "C:\" at the start of a word. {0} is the class of letters.
 _DRIVE = r"(?:(?<=[^\w\\.$%-]{0}:\\)|(?<=\A{0}:\\)|(?<=\\[nrt]{0}:\\))"
 _ANY_DRIVE, _LIKELY_DRIVE = _DRIVE.format("[A-Za-z]"), _DRIVE.format("[C-PR-Zc-h]")
+# A name that a further folder or an extension follows: "emp\new" or "otes.txt".
 _PATH_GOES_ON = r"[a-z\d_][\w-]{0,60}(?=\\[bfrt][a-z]|\\\\\w|\.[a-z]{1,4}\d?(?![\w(.]))"
 _LATEX_COMMAND = (
     "text(?:bf|it|rm|tt|sf|sc|up|style|color|normal)?|t(?:imes|heta|au|anh?|op?|ilde|riangle[a-z]{0,5}|frac|binom|herefore|ag)"
     "|r(?:ho|ight[a-z]{0,12}|angle|ceil|floor)|n(?:eq|abla|otin)"
 )
+# An escape in "\beta", "C:\temp" or "\times". A LaTeX command counts only in a formula.
 _SUSPECT = re.compile(
     rf"""\\(?=[bfnrt]\w)(?:
         [bf][^\W\d_]
@@ -36,8 +37,10 @@ _SUSPECT = re.compile(
     re.VERBOSE,
 )
 _STRING = re.compile(r'(?s)(?:[^"\\]+|\\.)+')  # What stands between two quotes.
+# A tab that starts no LaTeX command.
 _PLAIN_TAB = rf"(?:\t|\\(?!(?:{_LATEX_COMMAND})(?![A-Za-z]))t)"
 _INDENT = re.compile(rf"(?:\\n|\n){_PLAIN_TAB}")
+# A tab straight after text, as between the cells of a table.
 _CELL_END = re.compile(rf"(?<=[^\s\\$])(?<!\\[nt]){_PLAIN_TAB}")
 _VARIABLE_NEXT = re.compile(r"[^$]*\$+[\w({@<]")  # The next dollar sign ends no formula, as in `$(SRC)`.
 _END_OF_PARAGRAPH = re.compile(r'\\n\\n|(?<!\\)"')
@@ -50,7 +53,7 @@ def has_unmeant_escape(source: str) -> bool:
 
 
 def check_escapes(source: str, offset: int = 0) -> None:
-    """`source` is JSON text or a string's body, and begins at that offset in its document."""
+    """Raises `RepairError` for the first such escape. `source` is JSON text or a string's body, at that offset."""
     if "\\" not in source or (at := next(_unmeant(source), None)) is None:
         return
     char, name = _CHARACTERS[source[at + 1]]
@@ -72,7 +75,7 @@ def spelt_out(source: str) -> str:
 
 
 def _unmeant(source: str) -> Iterator[int]:
-    """The position of each one's backslash."""
+    """Yields the position of the backslash of each escape that was not meant."""
     if not any(_suspects(source)):
         return
     for string in _STRING.finditer(source):
@@ -117,6 +120,7 @@ def is_escaped(text: str, at: int, start: int = 0) -> bool:
 
 
 def _is_in_formula(text: str, at: int) -> bool:
+    """Whether that position is between dollar signs, in one paragraph."""
     before = _END_OF_PARAGRAPH.split(text[max(0, at - _LONGEST_FORMULA) : at])[-1]
     after = _END_OF_PARAGRAPH.split(text[at : at + _LONGEST_FORMULA], maxsplit=1)[0]
     # A price may stand before a formula, so what counts is that the last dollar sign can open one.

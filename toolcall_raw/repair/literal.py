@@ -1,6 +1,10 @@
-"""The lenient reader of one literal: JSON as models damage it, Python literals, and Gemma's syntax.
+"""The lenient reader of one value: JSON as models damage it, Python literals, and Gemma's syntax.
 
-Each method takes a position and returns what it read with the new position. Nothing is ever evaluated.
+Text goes in, and the value comes out with the code of each repair. A repair is made only where the text has one
+reading. All else raises `RepairError`, with a message that tells the model what to write. Nothing is ever evaluated.
+
+The first part finds where a string ends and decodes its escapes, which is where most doubt lies. The second is a
+recursive descent, in which each method takes a position and returns what it read with the new position.
 """
 
 from __future__ import annotations
@@ -26,11 +30,13 @@ CLOSING_QUOTES = {"“": "”", "„": "“", "‘": "’"} | {
 }
 
 _SIMPLE = {'"': '"', "\\": "\\", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
+# One escape: \n, \u00e9, \xe9 or \U0001F600.
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)", re.DOTALL)
 # Each of these is an escape in some language that models mix with this one, and a literal backslash in others.
 _DOUBTFUL_IN_JSON = "'_0`\r\n"
 _DOUBTFUL_IN_PYTHON = "/_av01234567`\r\n"
 
+# The start of a member: "b": or b=
 _NEXT_KEY = r"""(?:"[^"\n]{1,64}"\s*:|'[^'\n]{1,64}'\s*:|\w{1,64}\s*[:=])"""
 _NEXT_ITEM = r"""(?:["'\d{\[-]|true|false|null|True|False|None)"""
 # What may follow a value, by its container's closing bracket and by whether it has a key.
@@ -41,7 +47,9 @@ _AFTER_VALUE = {
 # After a digit and a quote, this shows the quote to be a unit, as in `12" pizza`. No JSON goes on so.
 AFTER_UNIT = r"""[ -]?[^\W_](?!\w{0,64}["']?\s{0,8}[:=])| \("""
 _AFTER_UNIT = re.compile(rf"{AFTER_UNIT}|\)")
+# The inside of a string that \" has opened, up to the \" that closes it.
 _ESCAPED_BODY = re.compile(r"""(?:[^\\"]+|\\\\(?:\\.|[^\\"])|\\[^\\"])*""", re.DOTALL)
+# The text ends where a value would begin: after a comma, a colon, a bracket or "name=".
 _ENDS_MEMBER = re.compile(r"(?:[,:\[{]|[,(\n]\s*[\w.-]+\s*=)\s*\Z")
 _BEFORE_OPENING = " \t\n([{=:"
 _NOT_AFTER_OPENING = " \t\n+.,%*"
@@ -84,9 +92,10 @@ def unescaped_once(body: str, position: int) -> str:
 
 
 def skip_inner_quotes(text: str, start: int, end: int, closer: str, has_key: bool) -> int:
-    """The end of a value that holds unescaped quotes, in pairs or as units. `end` itself if that is in doubt.
+    """Finds the end of a string that holds unescaped quotes, in pairs (`"a "b" c"`) or as units (`"12" pizza"`).
 
-    `closer` is the closing bracket of the value's container.
+    `end` is the first such quote, and is returned where the end is in doubt. `closer` is the closing bracket of the
+    string's container, and `has_key` says whether its members have keys.
     """
     mark, after_value, quote, opening = text[end], _AFTER_VALUE[closer, has_key], end, True
     while quote >= 0 and not after_value.match(text, quote + 1):
@@ -111,7 +120,11 @@ def skip_inner_quotes(text: str, start: int, end: int, closer: str, has_key: boo
 
 @dataclass
 class Escapes:
-    """Decodes one document's strings. A backslash stays literal only if no other in the document is an escape."""
+    r"""Decodes the escapes in one document's strings.
+
+    In "C:\data" the backslash is kept, since \d is no escape. But if the same document also has a real one, as
+    "D:\work\notes" has in \n, we cannot tell which the model meant, and `check` raises.
+    """
 
     decoded: bool = False
     literal_at: int | None = None
@@ -159,9 +172,7 @@ def _ambiguous_backslash(position: int) -> RepairError:
     return RepairError("ambiguous", message, position)
 
 
-# The lenient reader of one literal: JSON as models damage it, Python literals, and Gemma's syntax.
-#
-# Each method takes a position and returns what it read with the new position. Nothing is ever evaluated.
+# The reader.
 
 
 class Syntax(enum.Enum):
@@ -180,13 +191,18 @@ class IfUnclosed(enum.Enum):
 
 INVISIBLE = "\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
 _SPACE = re.compile(r"\s*")
+# An invisible character, or a \n that was written out between two values.
 _ODD_SPACE = re.compile(rf"[{INVISIBLE}]+|\\[nrt]")
 _BEGINS_ODD_SPACE = frozenset(INVISIBLE + "\\")
 _COMMENT = re.compile(r"(?://|#)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+# "// 2" after a digit is Python's division, and no comment.
 _FLOOR_DIVISION = re.compile(r"//\s*[-\d(.]")
+# Any opening quote: ", ', three of either, a curly one, \" or Gemma's. A Python r may stand before it.
 _QUOTE = re.compile(r"""(?P<raw>r(?=["']))?(?P<quote>\"\"\"|'''|["'“‘„]|\\"|<\|"\|>|<escape>)""")
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?P<point>\.[0-9]*)?|(?P<bare>\.[0-9]+))(?P<power>[eE][-+]?[0-9]+)?")
+# 1_000
 GROUPED_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}(?:_[0-9]{3}){1,99}(?![\w.])")
+# 0.000_1
 _GROUPED_FRACTION = re.compile(r"-?(?:0|[1-9][0-9]{0,99})\.(?:[0-9]{3}_){1,99}[0-9]{1,3}(?![\w.])")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _OBJECT_FOLLOWS = re.compile(r"[\s,;]*\{")
@@ -194,12 +210,14 @@ _WORD = re.compile(r"\w+")
 _BARE_KEY = re.compile(r"[\w$][\w$.\\-]*")
 _GEMMA_KEY = re.compile(r"""[^\s:,{}\[\]<"'][^:,{}\[\]<\n]*""")
 _IDENTIFIER = re.compile(r"[^\W\d][\w.-]*")
+# The text ends in a word, a number or the start of a quote or comment, so it was cut off.
 _LAST_TOKEN = re.compile(r"""(?:[\w.+-]*|/|\\|<\|?"?\|?|<[escap]*)\Z""")
 CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _FULL_WIDTH = {"，": ",", "：": ":", "｛": "{", "｝": "}", "［": "[", "］": "]"}
 _PLAIN_QUOTES = {"“": '"', "„": '"', "‘": "'"}
 _QUOTE_REPAIRS = {ESCAPED_QUOTE: "double_encoded", "'": "single_quotes"} | dict.fromkeys(_PLAIN_QUOTES, "curly_quotes")
+# What is no slip in each syntax, and so is not recorded as a repair.
 _NATIVE = {
     Syntax.JSON: frozenset[str](),
     Syntax.PYTHON: frozenset({"single_quotes", "python_literal", "bare_key", "trailing_comma", "raw_newline"}),
@@ -208,6 +226,8 @@ _NATIVE = {
 
 
 class LiteralReader:
+    """Reads the values of one text. Call `finish` after the last, for the repairs and the checks on the whole."""
+
     def __init__(self, text: str, depth: int, syntax: Syntax, ending: IfUnclosed, inner_quotes: bool = False) -> None:
         self._text = text
         self._depth = depth
@@ -222,7 +242,12 @@ class LiteralReader:
         self._escapes_apostrophes = inner_quotes and "\\'" in text
         self._repairs: dict[str, None] = {}
 
+    def with_inner_quotes(self) -> LiteralReader:
+        """A new reader of the same text, which lets a string hold quotes that are not escaped: `"a "b" c"`."""
+        return LiteralReader(self._text, self._depth, self._syntax, IfUnclosed.REFUSE, inner_quotes=True)
+
     def read(self, pos: int) -> tuple[Any, int]:
+        """The value that begins at `pos`, and its end."""
         try:
             if self._syntax is Syntax.PYTHON:
                 return self._in_parentheses(pos)
@@ -231,7 +256,7 @@ class LiteralReader:
             raise RepairError("too_large", "it is nested too deeply", pos) from None
 
     def read_sound(self, pos: int) -> tuple[Any, int] | None:
-        """An object or array that needs no repair, as most in a fence or among prose do. Reading it so is quick."""
+        """Reads an object or array that needs no repair, at C's speed. None if it is not such."""
         is_container = self._syntax is Syntax.JSON and self._text.startswith(("{", "["), pos)
         value, end = read_strict(self._text, pos, self._depth) if is_container else (NOT_STRICT, -1)
         if value is NOT_STRICT or _OBJECT_FOLLOWS.match(self._text, end):  # That shares its rules for escapes.
@@ -254,6 +279,7 @@ class LiteralReader:
         self._repairs[code] = None
 
     def _fail(self, pos: int, message: str, reason: str = "malformed") -> RepairError:
+        """The error for that position. Where the text ends there, the true cause is that it was cut off."""
         if _LAST_TOKEN.match(self._text, pos):
             return RepairError("truncated", "it ends before its brackets are closed", len(self._text))
         return RepairError(reason, message, pos)
@@ -278,6 +304,7 @@ class LiteralReader:
                 return char, pos
 
     def _check_comment(self, comment: re.Match[str], before: str) -> None:
+        """Refuses what only looks like a comment: `7 // 2`, or the rest of a string that ended early."""
         divides = before.isdigit() and _FLOOR_DIVISION.match(comment[0])
         if divides or (self._syntax is Syntax.PYTHON and comment[0][0] == "/"):
             raise _not_literal(comment.start())
@@ -379,6 +406,7 @@ class LiteralReader:
         return body, end + len(closer)
 
     def _widen(self, quote: str, start: int, end: int, is_value: bool) -> int:
+        """Moves a string's end past the quotes that are a part of its text, as in 'it's'."""
         wider = skip_apostrophes(self._text, end) if quote == "'" else end
         may_hold_quotes = quote == '"' or (quote == "'" and not self._escapes_apostrophes)
         if may_hold_quotes and is_value and self._open and wider >= 0:
@@ -409,6 +437,7 @@ class LiteralReader:
         return (key, value), pos
 
     def _container(self, start: int, opener: str, depth: int, separator: str) -> tuple[Any, int]:
+        """Reads an object, a list, a tuple or Python's arguments. `separator` follows each key, if they have keys."""
         if depth > self._depth:
             raise RepairError("too_large", f"it is nested more than {self._depth} levels deep", start)
         self._objects += opener == "{"
@@ -454,10 +483,11 @@ class LiteralReader:
         return self._to_object(members, start) if separator else members, pos + len(char)
 
     def _closes_again(self, char: str, end: int) -> bool:
-        """Whether this repeats the bracket that has just closed a member, and nothing is open that it could close."""
+        """Whether this bracket only repeats the one before it, as the second does in `{"a": [1]], "b": 2}`."""
         return char in ("]", "}") and self._text[end - 1] == char and all(char != closer for closer, _ in self._open)
 
     def _may_stay_open(self, depth: int, end: int) -> bool:
+        """Whether the text may end inside this container."""
         if self._ending is IfUnclosed.TAGGED:
             # With a third object, the lost brace could belong elsewhere.
             return depth == 1 and self._objects == 2 and self._text[end - 1] == "}"
@@ -500,6 +530,7 @@ def _not_literal(position: int) -> RepairError:
     return RepairError("not_literal", _NOT_LITERAL, position)
 
 
+# "\", "\u00" or the first half of a pair, at the end of the text.
 _UNFINISHED_ESCAPE = re.compile(r"(?:\\u[dD][89abAB]\w\w)?(?:\\(?:u\w{0,3})?)?\Z")
 
 

@@ -1,4 +1,9 @@
-"""The fast path: JSON that needs no repair and holds no surprise."""
+"""Reads JSON that needs no repair, with the standard library's C scanner.
+
+Nearly all arguments are such, so this is tried first. It is stricter than `json.loads`: a key that stands twice, NaN, a
+number that a float cannot hold and half a character all give `NOT_STRICT`. The lenient reader in `literal.py` then
+repairs the text, or says what is wrong with it.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +20,7 @@ from ..model.values import Json, Limits
 NOT_STRICT: Any = object()
 LONGEST_NUMBER = 4000  # Python refuses to convert an integer of more than 4,300 digits.
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD]")
+# Matches "1e-999", which a float turns into zero, but not "0e5".
 _NONZERO_MANTISSA = re.compile(r"[^eE]*[1-9]")
 
 
@@ -27,6 +33,7 @@ def to_float(source: str) -> float:
 
 
 def _fraction(source: str) -> float:
+    """As `to_float`, but it refuses 5.0, which must go through coercion to become an integer."""
     value = to_float(source)
     if value.is_integer():
         raise ValueError(source)
@@ -75,7 +82,7 @@ def read_strict(text: str, start: int, depth: int, whole_floats: bool = True) ->
 
 
 def spelling(text: str) -> Hashable:
-    """Arguments in a form that spacing and the order of keys do not change."""
+    """A key that is equal for arguments which differ only in spacing or the order of their keys."""
     value = decode_strict(text, Limits.depth)
     return fingerprint(value) if isinstance(value, dict) else text
 

@@ -1,1 +1,4 @@
-"""The loop: an I/O-free core under a sync and an async driver."""
+"""The tool loop: ask the model, run its calls, answer them, and ask again.
+
+`loop.py` holds every decision and does no I/O. `drivers.py` does the I/O, once sync and once async.
+"""

@@ -1,4 +1,8 @@
-"""`iter_run` and `aiter_run`, which give a run's events one by one; and `run` and `arun`, which take them all."""
+"""`run`, `arun`, `iter_run` and `aiter_run`: the loop's public functions, and the I/O that they do for it.
+
+There is one generator of events for sync code, and one for async. `iter_run` hands its events to the app, and `run`
+only drains them, so the two behave alike.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +36,7 @@ class _Running:
         return self._loop.outcome((self._has_ended and self._loop.stop_reason) or "stopped")
 
     def _note_exit(self, error: BaseException) -> None:
-        """Any exception but the iteration's own end gets the attribute `run`, as a `RunError` has."""
+        """Gives any exception but the iteration's own end the attribute `run`, as a `RunError` has."""
         if isinstance(error, (StopIteration, StopAsyncIteration)):
             self._has_ended |= not self._was_stopped
         elif not isinstance(error, RunError) and isinstance(getattr(error, "run", None), Run | None):
@@ -57,7 +61,8 @@ class RunEvents(_Running):
 
     def __next__(self) -> RunEvent:
         try:
-            self._on_event(event := next(self._events))
+            event = next(self._events)
+            self._on_event(event)
         except BaseException as error:
             self._note_exit(error)
             self.close()
@@ -83,7 +88,8 @@ class AsyncRunEvents(_Running):
 
     async def __anext__(self) -> RunEvent:
         try:
-            await resolve(self._on_event(event := await anext(self._events)))
+            event = await anext(self._events)
+            await resolve(self._on_event(event))
         except BaseException as error:
             self._note_exit(error)
             await self.aclose()
@@ -153,14 +159,15 @@ def rounds(loop: Loop, recorder: Recorder) -> Generator[RunEvent, None, None]:
 
 
 async def async_rounds(loop: Loop, recorder: Recorder) -> AsyncGenerator[RunEvent, None]:
-    """It is one generator, since asyncio closes nested ones in any order."""
+    """As `rounds`. It is one generator, since asyncio closes nested ones in any order."""
     options = loop.options
     while not loop.stop_reason:
         if not (batch := loop.batch):
             messages, response = loop.request()
             try:
                 output = await resolve(options.chat(messages))
-                if is_async := isinstance(chunks := chunks_in(output), AsyncIterable):
+                chunks = chunks_in(output)
+                if isinstance(chunks, AsyncIterable):
                     try:
                         async for chunk in chunks:
                             for event in response.feed(chunk):
@@ -170,7 +177,7 @@ async def async_rounds(loop: Loop, recorder: Recorder) -> AsyncGenerator[RunEven
                     finally:
                         if close := getattr(chunks, "aclose", None) or getattr(chunks, "close", None):
                             await resolve(close())
-                for last in response.end() if is_async else _read(output, response):
+                for last in response.end() if isinstance(chunks, AsyncIterable) else _read(output, response):
                     yield last
             except Exception as error:
                 loop.recover(response, error)
@@ -186,6 +193,7 @@ async def async_rounds(loop: Loop, recorder: Recorder) -> AsyncGenerator[RunEven
 
 
 def _read(output: Any, response: Response) -> Iterator[RunEvent]:
+    """Reads a whole output, or a sync stream's chunks, into the response."""
     if not isinstance(chunks := chunks_in(output), Iterable):
         response.read_whole(output)
         return
@@ -201,7 +209,7 @@ def _read(output: Any, response: Response) -> Iterator[RunEvent]:
 
 
 def _take(loop: Loop, response: Response, recorder: Recorder) -> Turn:
-    """A round that cannot be recorded stays in the history, but none of its tools runs."""
+    """Hands the response to the loop, and records it. If that fails, the turn stays in the history but no tool runs."""
     line = loop.recording(response) if loop.options.record else None
     turn = loop.take(response)
     try:
@@ -212,7 +220,7 @@ def _take(loop: Loop, response: Response, recorder: Recorder) -> Turn:
 
 
 def _noted(event: RunEvent, loop: Loop) -> RunEvent:
-    """A result is copied for the history before the app, or a later tool, can change its value."""
+    """Copies a tool's result for the history, before the app or a later tool can change its value."""
     if isinstance(event, ToolResult) and loop.batch:
         loop.batch.for_reply(event.call)
     return event

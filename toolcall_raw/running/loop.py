@@ -1,4 +1,9 @@
-"""The loop's core. It does no I/O: it is told what the model and the tools gave, and says what comes next."""
+"""`Loop`: the state of a run, and every decision about it.
+
+It does no I/O. A driver tells it what the model and the tools gave, and it says what comes next. A turn stays "open"
+until its calls have results, and `outcome` can answer an open turn at any moment, so a run that is stopped still has a
+legal history.
+"""
 
 from __future__ import annotations
 
@@ -84,6 +89,7 @@ class Loop:
         self._go_on_from(self._history())
 
     def _go_on_from(self, history: History) -> None:
+        """Sets the run up from the given history: its ids, its finished `once` calls, and any turn to resume."""
         options = self.options
         self._usual = history.codec
         self._ids = {call.id for message in history.messages for call in message.calls}
@@ -123,7 +129,7 @@ class Loop:
         return call_id not in self._ids and (not self.options.pause or (not self._api and survives_a_pause(call_id)))
 
     def recover(self, response: Response, error: Exception) -> None:
-        """An exception from `chat` ends the run, unless it holds a call that the server refused."""
+        """Takes an exception from `chat`. It ends the run, unless it holds a call that the server refused."""
         if not response.read_refusal(error, self._usual.name):
             raise RunError(error, self.outcome("error")) from error
 
@@ -183,6 +189,9 @@ class Loop:
     # Deciding on the calls.
 
     def _begin(self, parsed: ParsedOutput, turn: Turn, decisions: Mapping[str, Any] | None) -> None:
+        """Opens a turn, and settles the calls that will not run: floods, and those that `decisions`
+        refuse or answer.
+        """
         self._turns.append(turn)
         identities = list(map(identity, turn.attempts))
         self._counted, self._floods, self._warned = 0, set(), self._floods
@@ -194,7 +203,8 @@ class Loop:
                 checks[call.id] = functools.partial(self._notice_if_flooding, call, place)
         for call in turn.calls:
             decision = (decisions or {}).get(call.id, True)
-            if outcome := decision if isinstance(decision, Result) else refusal_in(decision, call):
+            outcome = decision if isinstance(decision, Result) else refusal_in(decision, call)
+            if outcome:
                 settled[call.id] = outcome
         if decisions is None and (answer := self._doubtful_answer(parsed)):
             parsed, turn = answer, Turn(answer)
@@ -204,13 +214,17 @@ class Loop:
             self.answer()
 
     def _notice_if_flooding(self, call: Call, place: int) -> Result | None:
-        """Asked once all calls before this one have their results."""
+        """The notice in place of a call that floods, or None. It is asked once all calls before this one have their
+        results.
+        """
         assert self._open
         self._count_results(self._open, place)
-        [count] = self._repeats.count([key := self._open.identities[place]])
+        key = self._open.identities[place]
+        [count] = self._repeats.count([key])
         return self._flood_notice(call, key) if count > self.options.max_repeats else None
 
     def _count_results(self, open_turn: _OpenTurn, end: int) -> None:
+        """Tells the repeat counter of the open turn's results, up to the attempt at `end`."""
         new, self._counted = slice(self._counted, end), end
         attempts, batch = self._turns[-1].attempts[new], open_turn.batch
         results = [batch.for_reply(it).content if isinstance(it, Call) else "" for it in attempts]
@@ -310,10 +324,9 @@ class Loop:
         return Run(self._content, messages, list(self._turns), results, usage, stop_reason, self._pending, answer)
 
 
-# `Requests`: a run's history as each round sends it. A round reads only the messages that the last one added.
-
-
 class Requests:
+    """Writes the history as each round sends it. A round reads only the messages that the last one added."""
+
     def __init__(self, parser: Parser, codec: Codec) -> None:
         self._parser = parser
         self._codec = codec
@@ -326,7 +339,9 @@ class Requests:
         self.earlier = RequestHistory([], self._parser)
 
     def catch_up(self, messages: list[Any]) -> None:
-        """Unless the history has only gained a turn of the model and what answers that, all of it is read again."""
+        """Reads the new messages. If the history has changed in any other way than by a next turn, all of it is read
+        again.
+        """
         new = messages[len(self._known) :]
         sent = list(map(self._codec.as_sent, new))
         stored = read_history(map(as_dict, sent))  # Gemini's SDK takes bare strings too.

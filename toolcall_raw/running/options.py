@@ -1,4 +1,7 @@
-"""The arguments that `run`, `arun`, `iter_run` and `aiter_run` share, checked once."""
+"""What goes into a run and what comes out: `Options`, `Run` and `RunError`.
+
+The four functions of the loop share one list of arguments. It is written and checked once, as the fields of `Options`.
+"""
 
 import dataclasses
 import inspect

@@ -1,4 +1,7 @@
-"""Appends one whole line a round to a file that other runs may be writing too."""
+"""`Recorder`: appends one line of JSON a round to the file that `record` names, for `replay` and `check` to read.
+
+Other runs and the gateway may be writing the same file, so each line is one write.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +35,8 @@ class Recorder:
                 file.seek(-1, os.SEEK_END)
                 is_torn = file.read(1) != b"\n"
             # One write to a file that is open for appending is never mixed with another's.
-            file.write(b"\n" * is_torn + jsondata.escape_surrogates(text).encode() + b"\n")
+            line = jsondata.escape_surrogates(text).encode() + b"\n"
+            file.write(b"\n" + line if is_torn else line)
 
 
 def _privately(path: str, flags: int) -> int:

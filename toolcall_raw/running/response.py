@@ -1,4 +1,8 @@
-"""`Response`: what `chat` gave in one round, read into events and a turn."""
+"""`Response`: reads what `chat` gave in one round into events and a `ParsedOutput`.
+
+That may be a whole output, a stream, or an exception. Some servers answer with an error when their own parser refuses a
+call, and the SDK then raises. That is an attempt too, so it is read out of the exception.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,7 @@ from .options import Options
 
 
 class Response:
-    """It is given a whole output, or chunks and then `end`, or else an exception. Then it has its `turn`."""
+    """It is given a whole output, or chunks and then `end`, or else an exception. Then it has its `parsed`."""
 
     parsed: ParsedOutput
 
@@ -87,7 +91,10 @@ class Response:
 
 
 def refusal_in_exception(error: Any) -> tuple[Json, str | None] | None:
-    """The error's body, and the API that was asked where the exception tells."""
+    """If the exception is a server's refusal of a call, gives the error's body and the API, where it tells.
+
+    Else None.
+    """
     body = getattr(error, "body", None) or getattr(error, "error", None)  # The vendors' SDKs, and Ollama's.
     url = getattr(error, "url", "")
     with contextlib.suppress(Exception):  # A client may raise for a request that is unset or a body that is unread.

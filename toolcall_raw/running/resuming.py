@@ -1,4 +1,8 @@
-"""A paused run's history, which is its only state: the ids that its calls get, and how they are read back."""
+"""Pausing and resuming a run, whose only state is its history.
+
+A paused history ends with a turn that has no replies. On `resume`, its calls are read and validated again, and matched
+to the app's decisions by id. So an id must be the same in any process, and never fit a later call.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +46,7 @@ def waiting_turn(history: History) -> ParsedOutput | None:
 
 
 def _turn_of(turn: StoredTurn, history: History) -> ParsedOutput | None:
-    """Where the form stores no id, one comes from what is stored."""
+    """Reads a stored turn's calls. Where the form stores no id, each gets one from its place, name and arguments."""
     parsed, parser = turn.parsed, history.parser
     if turn.in_text:
         parsed = parser.read(parsed.message, earlier=parser.copy_finder(history.given))
@@ -60,7 +64,7 @@ def _turn_of(turn: StoredTurn, history: History) -> ParsedOutput | None:
 
 
 def check_decisions(turn: Turn | None, decisions: Mapping[str, Any], all_are_needed: bool) -> None:
-    """A call that was pending and is invalid now may have a decision too, though it never runs."""
+    """Raises for a decision on an unknown id, or a missing one. A call that has become invalid may have one too."""
     known = {it.id for it in turn.attempts if isinstance(it, Call) or UNREADABLE not in it.raw} if turn else set()
     faults = [f"{call_id!r} is the id of no pending call" for call_id in decisions if call_id not in known]
     undecided = [call for call in turn.calls if call.id not in decisions] if turn and all_are_needed else []

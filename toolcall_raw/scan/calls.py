@@ -1,4 +1,9 @@
-"""Reads what follows a known opener: picks the row, and runs its body reader."""
+"""The readers for calls in a known dialect: those after an opener such as `<tool>`, and bare ones with no tag.
+
+Each takes the cursor at a `Start`, and returns a `Segment`, or None if the start is not its own. It picks the dialect's
+row, and leaves the body to `literals.py` or `parameters.py`. A reader says only what is written there. Whether the call
+is made is for `decider.py` to say.
+"""
 
 from __future__ import annotations
 
@@ -58,6 +63,7 @@ def read_wrapper(source: ScanInput, start: Start, context: Context) -> Paused[Se
 
 
 def read_tagged(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:
+    """Reads what follows a known opener: a call, a broken call, a wrapper, or only a mention of the tag."""
     rows = source.grammar.rows[start.text]
     if start.markup_before or (rows[0].is_label and not context.starts_line):
         return None
@@ -88,7 +94,7 @@ def _is_word(source: ScanInput, opener: str, row: Row | None, context: Context) 
 
 
 def read_prompted(source: ScanInput, context: Context) -> Paused[Segment | None]:
-    """The reply may go on from an opener that its prompt ended with."""
+    """Reads a reply that goes on from an opener which its prompt ended with, as gpt-oss's may begin with "to="."""
     grammar = source.grammar
     start = yield from source.cursor.at(markers(*grammar.prompted))
     found = (yield from _head(source, grammar.rows[grammar.prompted[start]])) if start else None
@@ -96,7 +102,7 @@ def read_prompted(source: ScanInput, context: Context) -> Paused[Segment | None]
 
 
 def _read_row(source: ScanInput, row: Row, head: re.Match[str], opener: str, context: Context) -> Paused[Segment]:
-    """The row's head comes next. `opener` has been consumed, or was in the prompt."""
+    """Reads a row's head, which comes next, and its body. `opener` has been consumed, or was in the prompt."""
     start = opener + source.cursor.take(head[0])
     if row.is_label and not row.head:
         return (yield from _read_label(source, row, opener, context))
@@ -117,6 +123,7 @@ def _read_row(source: ScanInput, row: Row, head: re.Match[str], opener: str, con
 
 
 def _head(source: ScanInput, rows: list[Row]) -> Paused[tuple[Row, re.Match[str]] | None]:
+    """The first of the rows whose head comes next, with that match."""
     tools = source.tools
     for row in rows:
         if head := (yield from source.cursor.look(row.head)):
@@ -127,7 +134,7 @@ def _head(source: ScanInput, rows: list[Row]) -> Paused[tuple[Row, re.Match[str]
 
 
 def _read_literals(source: ScanInput, row: Row, opener: str, name: str) -> Paused[tuple[str, list[CallPart]]]:
-    """Returns the text of the body and its end tag, and the calls."""
+    """Reads a body of literals and its end tag. Returns their text, and the calls."""
     body = LiteralBody(source)
     body.fenced, body.in_list = opener.startswith("```"), opener.endswith("[")
     if row.body in (Body.CALLS, Body.KEYED_CALLS):
@@ -145,7 +152,7 @@ def _read_literals(source: ScanInput, row: Row, opener: str, name: str) -> Pause
 
 
 def _read_label(source: ScanInput, row: Row, label: str, context: Context) -> Paused[Segment]:
-    """A label such as "Thought:" is an ordinary word, unless the rest of the reply is in its dialect too."""
+    """Reads a label such as "Thought:". It is an ordinary word, unless the rest of the reply is in its dialect too."""
     cursor, last = source.cursor, context.last_call
     in_dialect = context.has_reasoned or (last is not None and text_form_of(last).dialect == row.dialect)
     if row.body is Body.WRAPPER and in_dialect and context.opens_reply:
@@ -162,7 +169,7 @@ def _read_label(source: ScanInput, row: Row, label: str, context: Context) -> Pa
 
 
 def _read_headless(source: ScanInput, rows: list[Row], opener: str, context: Context) -> Paused[Segment | None]:
-    """No head fits. The opener is doubled, a lone token, the start of a broken call, or else text."""
+    """Reads after an opener that no row's head follows. It is doubled, a lone token, a broken call, or else text."""
     cursor = source.cursor
     space = yield from cursor.run(SPACE)
     follower = yield from cursor.at(source.grammar.block_starts)
@@ -179,6 +186,7 @@ def _read_headless(source: ScanInput, rows: list[Row], opener: str, context: Con
 
 
 def _evidence_without_head(source: ScanInput, rows: list[Row]) -> Paused[Evidence | None]:
+    """What speaks for a broken call after the opener, such as a tool's name. None if nothing does."""
     is_offered, first_line = source.tools.is_offered, (yield from source.cursor.look(_FIRST_LINE))
     line = first_line[0] if first_line else ""
     words = _WORDS.findall(line.partition("</")[0])
@@ -196,10 +204,12 @@ def _evidence_without_head(source: ScanInput, rows: list[Row]) -> Paused[Evidenc
     return Evidence.NAME_IN_TAGS if len(words) == 1 else Evidence.TAGS
 
 
-# Reads calls with no start tag: bare JSON, `[f(a=1)]`, `f(a=1)`, and a name before its arguments.
+# Calls with no start tag: bare JSON, `[f(a=1)]`, `f(a=1)`, and a name before its arguments.
 
 
+# search {"query"
 _NAME_THEN_OBJECT = r"""(?P<name>[^\W\d][\w.\\-]*)(?P<gap>\s*)(?=\{\s*(?:["'“][^"'”\n]*["'”]?|\w+\s*:|\}|\Z))"""
+# How each kind of bare call begins: [{, [search(, search( or search {
 _HEADS = {
     r"(?:\[\s*)?[{｛]": Body.BARE_OBJECTS,
     r"\[\s*" + PYTHON_HEAD: Body.BARE_PYTHON,
@@ -236,6 +246,7 @@ def read_bare(source: ScanInput, start: Start, context: Context) -> Paused[Segme
 
 
 def _read(source: ScanInput, context: Context, fence: str) -> Paused[Segment | None]:
+    """Reads a bare call, after any `fence` that has been consumed. If it is none, its text is put back."""
     cursor, grammar = source.cursor, source.grammar
     if not (head := (yield from cursor.look(*_HEADS))):
         return None
@@ -267,6 +278,7 @@ def _read(source: ScanInput, context: Context, fence: str) -> Paused[Segment | N
 
 
 def _as_whole_reply(call: CallPart, body: LiteralBody, kind: Body, is_known_form: bool) -> CallPart:
+    """Marks a bare call as one that counts only as the whole reply, and refuses it if its form is not whole."""
     call = amended(call, placement=Placement.WHOLE_REPLY)
     # With no opener, `f({…})` may pass the object as the first parameter.
     call = call.refused(UNKNOWN_FORM) if repair_of("parentheses") in text_form_of(call).repairs else call

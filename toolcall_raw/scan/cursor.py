@@ -1,7 +1,8 @@
-"""The text that has arrived and is not yet read.
+"""`Cursor`: the text that has arrived and is not yet read, and the patterns that can cope with an unfinished text.
 
-Readers are generators that pause inside these methods until enough text has come. Consumed text leaves the buffer,
-so the work is linear, and no method's answer depends on where the chunks were cut.
+Readers are generators. They pause inside the cursor's methods until enough text has come, so one reader serves whole
+and streamed text, and no answer depends on where the chunks were cut. Consumed text leaves the buffer, so the work is
+linear.
 """
 
 from __future__ import annotations
@@ -14,10 +15,11 @@ import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import TypeVar
 
-# Patterns for text that is still arriving.
+# Patterns. To know whether to wait, the cursor must know whether more text could change a match.
 
 
 _AHEAD, _BEHIND = ("(?=", "(?!"), ("(?<=", "(?<!")
+# One part of a pattern's own source: a group's opener, a bar, or an atom with its count, such as "[a-z]{2,}".
 _PART = (
     r"(?s)(?P<open>\((?:\?(?:P<\w+>|<?[=!]|[a-z]*:))?)|(?P<bar>\|)"
     r"|(?P<atom>\)|\\u\w{4}|\\.|\[\^?(?:\\.|[^\]\\])+\]|.)(?P<count>(?:[*+?]|\{\d+(?:,\d*)?\})\??)?"
@@ -26,7 +28,7 @@ _PART = (
 
 @functools.lru_cache(maxsize=1024)
 def compiled(pattern: str) -> re.Pattern[str]:
-    """Compiled on first use: most apps meet one dialect, and many meet none."""
+    """Compiles a pattern on first use, since most apps meet one dialect, and many meet none."""
     return re.compile(pattern)
 
 
@@ -67,22 +69,24 @@ def may_change(pattern: str, text: str) -> bool:
 
 
 def any_of(words: Iterable[str], depth: int = 12) -> str:
-    """Alternatives that share their starts, so that each character is tried once. The longest word wins.
+    """A pattern for any of the words, in which they share their starts: "to" and "tool" give `to(?:ol|)`.
 
-    They nest at most `depth` levels, since `re` compiles by recursion.
+    So each character is tried once, and the longest word wins. It nests at most `depth` levels, since `re` compiles by
+    recursion.
     """
     branches = []
     for _, group in itertools.groupby(sorted(set(words), reverse=True), key=lambda word: word[:1] if depth else word):
-        shared = os.path.commonprefix(alike := list(group))  # noqa: RUF071 (They are no paths.)
+        alike = list(group)
+        shared = os.path.commonprefix(alike)  # noqa: RUF071 (They are no paths.)
         rests = f"(?:{any_of((word[len(shared) :] for word in alike), depth - 1)})" if len(alike) > 1 else ""
         branches.append(re.escape(shared) + rests)
     return "|".join(branches) if branches else "(?!)"
 
 
 class Markers:
-    """Literal strings to search for. Of two that start at one place, the longer wins.
+    """A set of literal strings to search for, such as tags. Of two that start at one place, the longer wins.
 
-    `after` is a lookbehind that the start of an undecided tail must pass.
+    `after` is a lookbehind. A tail of the text counts as the start of a marker only where that holds.
     """
 
     def __init__(self, markers: Iterable[str], after: str = "") -> None:
@@ -104,7 +108,7 @@ class Markers:
         return re.compile(self._after + "(?:" + starts.replace("\0", r"\Z") + ")")
 
     def undecided_from(self, text: str, pos: int) -> int:
-        """Where a tail begins that more text could turn into a marker."""
+        """Where the text ends in the start of a marker, as "Hi <to" does at 3. Else the text's length."""
         first = self._firsts.search(text, max(pos, len(text) - self.longest + 1))
         while first and text[first.start() :] not in self.prefixes:
             first = self._firsts.search(text, first.start() + 1)
@@ -116,16 +120,15 @@ def markers(*strings: str) -> Markers:
     return Markers(strings)
 
 
-# The text that has arrived and is not yet read.
-#
-# Readers are generators that pause inside these methods until enough text has come. Consumed text leaves the buffer,
-# so the work is linear, and no method's answer depends on where the chunks were cut.
+# The cursor.
 
 
 _T = TypeVar("_T")
+# A reader's result. It yields each time that it must wait for more text, so call it with `yield from`.
 Paused = Generator[None, None, _T]
 Sink = Callable[[str], object]
 
+# How far a pattern may look ahead.
 WINDOW = 256
 _KEPT = 2
 SPACE = re.compile(r"\s*")
@@ -140,6 +143,7 @@ class Cursor:
         self.ended = False
 
     def push(self, chunk: str) -> None:
+        """Adds the next chunk, and drops what has been consumed."""
         if self.pos > _KEPT:
             self.text, self.pos = self.text[self.pos - _KEPT :] + chunk, _KEPT
         else:

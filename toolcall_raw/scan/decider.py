@@ -1,8 +1,9 @@
-"""Takes the prose and the pieces in order, and decides which calls are made.
+"""The scanner's third step: deciding which calls are made. Prose and segments go in, in order, and `output.py` is
+written.
 
-Neighbouring pieces form a run, so that space, tokens, closers and further calls never count as text beside a call. A
-run is held until the text after it shows its position. Then its calls are made and its markup leaves the text, or it
-all stays as prose and is kept for the review.
+One table gives the outcome for each kind of evidence in each position. Neighbouring segments form a "run", so that
+space, tokens, closers and further calls never count as text beside a call. A run is held until the text after it shows
+its position. Then its calls are made and its markup leaves the text, or it all stays as prose and goes to `review.py`.
 """
 
 from __future__ import annotations
@@ -35,8 +36,6 @@ from .segments import (
     starts_line,
     text_form_of,
 )
-
-# The one table that says whether a call is made, doubtful or only shown.
 
 
 class Position(enum.IntEnum):
@@ -88,7 +87,7 @@ def outcome_of(evidence: Evidence, position: Position) -> Outcome:
 
 
 def left_call(call: CallPart, evidence: Evidence, outcome: Outcome) -> CallPart:
-    """A call whose text stays in the reply. It never runs, even where the model surely meant it."""
+    """Refuses a call whose text stays in the reply. It never runs, even where the model surely meant it."""
     fault = _TABLE[evidence][1]
     if fault in (QUOTED, IN_REASONING, COPIED) and evidence is not Evidence.IN_RESULT:
         call = call._replace(fault=fault)
@@ -97,11 +96,7 @@ def left_call(call: CallPart, evidence: Evidence, outcome: Outcome) -> CallPart:
     return call if outcome is Outcome.MADE else amended(call, placement=Placement.DOUBTFUL)
 
 
-# Takes the prose and the pieces in order, and decides which calls are made.
-#
-# Neighbouring pieces form a run, so that space, tokens, closers and further calls never count as text beside a call. A
-# run is held until the text after it shows its position. Then its calls are made and its markup leaves the text, or it
-# all stays as prose and is kept for the review.
+# The decider.
 
 
 # Beside a call these are left-over markup: a token, or a closing tag that speaks of a call.
@@ -115,7 +110,10 @@ _KINDS_OF_PROSE = (SegmentKind.PROSE, SegmentKind.MENTION, SegmentKind.SAMPLE_TU
 
 
 class Decider:
-    """Where a method takes `after`, that is the start of the prose after the run: empty if the reply ends there."""
+    """Takes prose through `say` and segments through `take`.
+
+    Where a method takes `after`, that is the start of the prose after the run. It is empty if the reply ends there.
+    """
 
     def __init__(self, output: Output, attempts: Attempts, copies: Copies, is_nested: bool) -> None:
         self.output = output
@@ -127,7 +125,7 @@ class Decider:
         self.names: list[tuple[int, str]] = []  # The tools' names that were left as prose, with their offsets.
         self._run: list[Segment] = []
         self._run_context = Context()  # What stands before the run.
-        self._held: list[Segment] = []  # Those of its pieces that have calls.
+        self._held: list[Segment] = []  # Those of its segments that have calls.
         self._gap = ""  # The text after the run, while it may yet turn out to be no prose.
         self._leftover_tags = _LEFTOVER_TAGS
         self._after_markup = False
@@ -138,6 +136,7 @@ class Decider:
         self._awaited: list[str] = []  # The closing tags of the wrappers that are open.
 
     def context(self) -> Context:
+        """What stands before the start that is about to be read."""
         self._weigh_gap(is_whole=True)
         before, first, last_call = self.quoting.before, self._run_context, next(reversed(self.attempts.calls), None)
         if self._held and self._outcome(self._held[0].evidence, "") is Outcome.MADE:
@@ -155,7 +154,7 @@ class Decider:
         return not self._run and self.quoting.is_quoted(start, is_markup)
 
     def announce(self, name: str, context: Context) -> None:
-        """A call with tags has begun. A UI is told at once, unless it may yet turn out to be shown or a stutter."""
+        """Tells a UI that a tagged call has begun, unless it may yet turn out to be shown or a stutter."""
         before = (self._run_context if self._run else context).before
         may_be_shown = context.shares_line and (has_open_quote(before) or not has_ended(before))
         may_be_copy = _lacks_a_tag(self._twins) or self.copies(name, "") is Evidence.COPY_OF_RESULT
@@ -209,12 +208,12 @@ class Decider:
         return self.attempts.most - len(self.attempts.calls) - sum(len(segment.calls) for segment in self._held)
 
     def note_name(self, name: re.Match[str]) -> None:
-        """A tool's name comes next as prose, at that place in the next text."""
+        """Notes a tool's name that comes next as prose, for the review to look at."""
         self.end_run(name.string)
         self.names.append((self.quoting.length + name.start(), name[0]))
 
     def end_run(self, after: str) -> None:
-        """What follows is no part of the run."""
+        """Settles the run, since what follows is no part of it."""
         self._weigh_gap(is_whole=True)
         self._settle(after)
 
@@ -224,7 +223,7 @@ class Decider:
         self.quoting.add_markup()
 
     def mark_as_drafts(self, closer: str, were_reasoning: bool) -> None:
-        """A closing tag of reasoning has come that nothing opened. `were_reasoning`: so was all that has been said."""
+        """Takes a `</think>` that nothing opened. With `were_reasoning`, all content so far moves to the reasoning."""
         self.end_run("\n")
         self.attempts.mark_as_drafts(are_sure=closer == END_OF_REASONING)
         if were_reasoning:
@@ -249,7 +248,9 @@ class Decider:
             self._after_markup = False
 
     def _in_context(self, segment: Segment) -> Segment:
-        """The piece, as what stands around it makes it out."""
+        """Weakens a segment's evidence by what surrounds it: it may repeat the last call, or be copied from the
+        request.
+        """
         calls, twins = segment.calls, self._twins
         shares_a_tag = (not has_start_tag(calls[0]) or _lacks_a_tag(twins)) and len(calls) == len(twins)
         if shares_a_tag and segment.evidence is not Evidence.UNKNOWN_TAGS and all(map(is_copy, calls, twins)):
@@ -265,7 +266,10 @@ class Decider:
         return segment
 
     def _weigh_gap(self, is_whole: bool) -> None:
-        """Add the gap's space and litter to the run, and settle that once prose follows. `is_whole`: no more comes."""
+        """Adds the space and leftover tags after the run to it, and settles the run once prose follows.
+
+        Unless the gap `is_whole`, the start of a possible tag waits for more text.
+        """
         gap, pos = self._gap, 0
         fillers = r"[\s,;]+" if self._held and not self._run_context.starts_line else r"\s+"
         while start := gap[pos : pos + WINDOW]:
@@ -290,7 +294,7 @@ class Decider:
         self._run.append(segment)
 
     def _settle_before(self, segment: Segment) -> None:
-        """Calls of another kind follow the held ones. The wrappers between belong to the later."""
+        """Settles the held calls, because one with other evidence follows. The wrappers between go with the later."""
         between = SegmentKind.WRAPPER, SegmentKind.PROSE
         last = max(index for index, it in enumerate(self._run) if it.kind not in between)
         self._run, later = self._run[: last + 1], self._run[last + 1 :]
@@ -302,6 +306,7 @@ class Decider:
         self._run, self._run_context = later, Context(before, self.output.content.is_blank, shares_line=before != "\n")
 
     def _settle(self, after: str) -> None:
+        """Decides the run: its calls are made and its markup is dropped, or it all stays in the text."""
         evidence = self._evidence_in_line(after) if self._held else None
         run, self._run, self._held, context = self._run, [], [], self._run_context
         if evidence and self._outcome(evidence, after) is not Outcome.MADE:
@@ -329,7 +334,7 @@ class Decider:
             self.attempts.repair_last([repair for segment in run if (repair := self._flaw_in(segment))])
 
     def _flaw_in(self, segment: Segment) -> Repair | None:
-        """What is wrong with this piece of the markup around a call that is made."""
+        """The repair to record for this markup beside a call that is made, such as a closer that is one too many."""
         self._awaited += [segment.awaits] if segment.awaits else []
         if segment.calls or segment.kind not in (SegmentKind.MARKUP, SegmentKind.LOOSE):
             return None
@@ -342,7 +347,7 @@ class Decider:
         return outcome_of(evidence, Position.of(not self._run_context.opens_reply, bool(after)))
 
     def _evidence_in_line(self, after: str) -> Evidence:
-        """The held calls' evidence, unless they are in tags and the text on their line speaks against them."""
+        """The held calls' evidence, weakened where text on their line suggests that they are only spoken of."""
         evidence, before = self._held[0].evidence, self._run_context.before
         rest = _rest_of_line(self._run, after)
         is_quoted = has_open_quote(before)
@@ -357,7 +362,7 @@ class Decider:
         return Evidence.UNCLEAR if is_unclear else Evidence.IN_SENTENCE
 
     def _may_be_fenced(self) -> bool:
-        """A fence that has just closed may as well have opened inside another, as in a Markdown file."""
+        """Whether a fence has just closed. It may as well have opened inside another, as in a Markdown file."""
         return "```" in self._run_context.before
 
     def _sentence_shows_a_call(self) -> bool:
@@ -373,7 +378,7 @@ class Decider:
             self.attempts.add(calls, self.quoting.length)
 
     def _keep(self, run: list[Segment], evidence: Evidence) -> None:
-        """Leaves these pieces in the text. The review decides their calls once the whole reply is known."""
+        """Leaves these segments in the text. The review decides their calls once the whole reply is known."""
         start, inner = self.quoting.length, [index for index, segment in enumerate(run) if not _frames_message(segment)]
         calls = [segment for segment in run if segment.calls]
         keeps_all = evidence is not calls[0].evidence  # Its sentence holds the tokens too.

@@ -1,4 +1,9 @@
-"""The dialects, as data. docs/dialects.md has an example of each, and says how to add one."""
+"""The ways in which models write a call in text, as data.
+
+Each `Row` says how a call opens, what follows and how it closes. `starts.py` compiles the rows into what it searches
+for, so a new dialect needs no code. The tables at the end list the other tags of templates: reasoning, results and
+turns. docs/dialects.md has an example of each dialect, and says how to add one.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +15,7 @@ from typing import NamedTuple
 from ..model.values import UsageError
 from ..repair.literal import Syntax
 
-# `Row`: one way to write a call, as data.
+# What a row is made of.
 
 
 class Body(enum.Enum):
@@ -43,10 +48,11 @@ class Tags(NamedTuple):
 
 
 class Row(NamedTuple):
-    """The opener selects rows, and the `head` pattern selects one of them; it may capture `name` and `id`.
+    """One way to write a call. In `<function=f>{"a": 1}</function>`, "<function=" is the opener and "f>" the head.
 
-    If no head fits, the text is still an attempt, unless the row is `weak`: then only if what follows names an
-    offered tool or matches that pattern. A label needs both: its pattern has the group `name`.
+    The opener selects rows, and the `head` pattern selects one of them; it may capture `name` and `id`. If no head
+    fits, the text is still a broken call. A row with a `weak` pattern asks for more than that: what follows must name
+    an offered tool or match the pattern. A label needs both, so its pattern has the group `name`.
     """
 
     dialects: str
@@ -71,7 +77,7 @@ class Row(NamedTuple):
 
     @property
     def awaited(self) -> str:
-        """A closing tag that comes only after what the row itself reads."""
+        """The closing tag that must still come after the row's own body, if any."""
         return "".join(self.closers[-1:]) if self.closes_twice or self.body is Body.WRAPPER else ""
 
 
@@ -82,13 +88,17 @@ class Row(NamedTuple):
 
 
 _BARS = "[|｜‖]{1,2}"
+# "ifm|", "seed:" or "｜DSML｜".
 _PREFIX = rf"(?:[A-Za-z][\w-]{{0,23}}[:_|]|{_BARS}\w{{1,24}}{_BARS} ?)"
+# ":opensource"
 _SUFFIX = r":[\w-]{1,32}"
 REASONING_WORD = "think|thought|reasoning"  # In a tag's name, each of these shows that the tag is about reasoning.
+# The start of a tag that may have an affix, such as "<tool_call" or "</arg_key".
 _STEM = re.compile(
     r"(?P<start></?)(?P<stem>(?:tool_|function_)?calls?|invoke|function|param(?:eter)?|(?:arg|param)_(?:key|type|value)"
     r"|tool_sep|think(?:ing)?|thought)(?![\w:])"
 )
+# A whole tag that may have an affix: <ifm|tool_call>, </think:abc> or <x:invoke name="f".
 # The shortest prefix wins, so that `x_tool_calls` is not `calls` under `x_tool_`.
 AFFIXED = (
     rf"</?(?P<prefix>{_PREFIX.replace('{0,23}', '{0,23}?')}??)(?:"
@@ -96,7 +106,7 @@ AFFIXED = (
     rf"""|(?:invoke|function)(?P<late>{_SUFFIX})?(?: name)?=["']?(?P<name>[^"'<>\s]{{1,128}})["'>])"""
 )
 HALF_AFFIXED = rf"<{_PREFIX}(?:tool_|function_)c[als]{{0,4}}\s{{0,8}}\Z"  # The text ends in it.
-# A special token that opens or closes reasoning, whatever else is in its name.
+# A special token that opens or closes reasoning, such as <|begin_of_thought|>.
 THOUGHT_TOKEN = rf"<\|/?[\w:]{{0,32}}?(?i:{REASONING_WORD})[\w:]{{0,32}}\|>"
 # The name of any other tag that holds reasoning, such as `<inner_thoughts>`. Such an element stays in the text.
 THOUGHT_NAME = rf"[\w:-]{{0,24}}?(?i:{REASONING_WORD}|scratchpad|reflection|monologue)[\w:-]{{0,24}}"
@@ -106,6 +116,8 @@ _OPENS, _CLOSES = re.compile("begin|start|open|prefix", re.I), re.compile("/|(?<
 
 
 class Affix(NamedTuple):
+    """A vendor's additions to the known tags: "ifm|" and "" for `<ifm|tool_call>`."""
+
     prefix: str
     suffix: str
 
@@ -122,12 +134,12 @@ class Affix(NamedTuple):
 
 
 def under_any_affix(text: str) -> str:
-    """A pattern for the start of a tag."""
+    """A pattern for the start of a tag, with or without an affix."""
     return Affix(f"{_PREFIX}?", f"(?:{_SUFFIX})?").on_text(re.escape(text))
 
 
 def closers_of(token: str) -> tuple[str, ...]:
-    """What may end the reasoning that a `THOUGHT_TOKEN` opens. There is none if it is a closer itself."""
+    """The tokens that may close a `THOUGHT_TOKEN`: <|end_of_thought|> for <|begin_of_thought|>. A closer has none."""
     if _CLOSES.search(token):
         return ()
     name = token[2:-2]
@@ -136,23 +148,27 @@ def closers_of(token: str) -> tuple[str, ...]:
     return tuple(f"<|{it}|>" for it in names if it != name)
 
 
-# The dialects, as data. docs/dialects.md has an example of each, and says how to add one.
+# The rows.
 
 
 NAME = r"[\w.\\/:-]{1,128}"
 NEVER = "(?!)"
 # A call object, a Python call, a list of either, or a string that holds one. But not `[version]` or `{start|stop}`.
 _CALLS = rf"""\s*(?=(?:```\w*\s*)?(?:\[\s*(?:[\]"'`]|\Z)|[\["]?\s*(?:[{{｛](?!\s*[\w.-]+\s*[}}|])|{NAME}\()))"""
+# The rest of <invoke name="search">, after "name".
 _QUOTED_NAME = r"""\s*=\s*["']?(?P<name>[^"'<>\n]*)["']?\s*(?:>|(?=/>))"""
+# gpt-oss writes a header before each message: <|channel|>commentary to=functions.f <|message|>
 _HEADER = r"(?:(?!<\|(?:message|end|call)\|>)[^`{\n])*?"
 _MESSAGE = rf"{_HEADER}<\|message\|>"
 _NO_TOOL = r"(?:assistant|user|self|commentary|all)[\s<]"
+# The header has no "to=" that names a tool.
 _TO_NO_TOOL = rf"(?!{_HEADER}to=(?!{_NO_TOOL}))"
 _RECIPIENT = r"(?:functions\.)?(?P<name>[^\s<]+)(?=[\s<])"
 _TO_TOOL = rf"{_HEADER}to=(?!{_NO_TOOL}){_RECIPIENT}{_MESSAGE}"
 _HARMONY = ("<|start|>assistant", "<|start|> assistant", "<|channel|>")
 _HARMONY_ENDS = ("<|call|>", "<|end|>", "<|return|>")
 _HAS_RECIPIENT = rf".*to=(?!{_NO_TOOL})"
+# After "Action:", an object such as {"action": "search", but not the final answer.
 _ACTION_OBJECT = (
     r"""\s*(?=(?:```\w*\s*)?(?:\[\s*)?\{\s*"(?:name|tool_name|tool|action)"\s*:\s*"(?!Final Answer")[^"]*")"""
 )
@@ -161,6 +177,7 @@ _DEEPSEEK = ("<｜tool▁call▁begin｜>", "<｜tool▁calls▁begin｜>")
 _DEEPSEEK_END = ("<｜tool▁call▁end｜>",)
 
 _FUNCTION_TAGS = Tags("<parameter=", r"<parameter=(?P<key>[^<>\n]*)>", "</parameter>", padded=True)
+# The rest of <parameter name="city" string="true">, after "parameter".
 _NAMED_KEY = r""" name=["']?(?P<key>[^"'<>\n]*)["']?(?: string="(?P<type>\w*)")?>"""
 _INVOKE_TAGS = Tags("<parameter name", f"<parameter{_NAMED_KEY}", "</parameter>", text_type="true")
 _BEAM_TAGS = Tags("<rfl:parameter name", f"<rfl:parameter{_NAMED_KEY}", "</rfl:parameter>", padded=True)
@@ -174,20 +191,22 @@ _K3_TAGS = Tags(
 
 
 def _calls(dialects: str, opener: str, *closers: str) -> Row:
+    """A row whose tags hold whole call objects, as `<tool_call>{"name": …}</tool_call>` does."""
     return Row(dialects, (opener,), _CALLS, Body.CALLS, closers)
 
 
 def _nameless(dialects: str, separator: str, *closers: str) -> Row:
-    """What stands between a name and its arguments. Met on its own, it shows a call whose start tag is lost."""
+    """A row for what stands between a name and its arguments. Met on its own, it shows a call whose start is lost."""
     return Row(dialects, (separator,), r"\s*(?=\{)", Body.ARGUMENTS, closers, weak=NEVER)
 
 
 def _wrapper(dialects: str, opener: str, closer: str, inner: str, gap: str = r"\s*") -> Row:
-    """`inner` is how the call inside begins."""
+    """A row for tags that only stand around other rows' calls. `inner` is how such a call begins."""
     return Row(dialects, (opener,), rf"{gap}(?={under_any_affix(inner)})", Body.WRAPPER, (closer,))
 
 
 def _key_then_value(dialects: str, word: str) -> Row:
+    """A row like GLM's: `<tool_call>f<arg_key>a</arg_key><arg_value>1</arg_value></tool_call>`."""
     typed = rf"(?:<{word}_type>(?:(?P<type>string)|[^<]*)</{word}_type>\s*)?"
     key = rf"<{word}_key>(?P<key>[^<]*)</{word}_key>\s*{typed}<{word}_value>"
     start = rf"(?:\n|\s+(?={NAME}\s*<{word}_key>))?(?!-|\d+\. )(?P<name>{NAME})\s*(?:<tool_sep>\s*)?"
@@ -401,6 +420,7 @@ END_OF_SEQUENCE = "</s>"  # Also an HTML tag, so it is dropped only beside a cal
 
 
 def choose_dialects(names: Iterable[str]) -> frozenset[str]:
+    """Checks the names that an app gave as `dialects`."""
     if isinstance(names, str):
         raise UsageError(f"dialects takes a list of names, such as [{names!r}]")
     chosen = frozenset(names)

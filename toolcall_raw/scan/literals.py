@@ -1,4 +1,9 @@
-"""The body reader for calls written as literals: call objects, Python calls, or an arguments object."""
+"""Reads calls that are written as literals: a call object, a Python call, or an arguments object after a name.
+
+`LiteralBody` takes the text as it streams, and finds where each literal ends. `KnownTools` then decodes the finished
+literal into a `CallPart`, through `repair/`. The end is found by brackets and quotes, never by the closing tag, since a
+string may hold that tag. `ScanInput`, which every reader is given, is here too.
+"""
 
 from __future__ import annotations
 
@@ -27,10 +32,12 @@ from .patterns import CALL_KEYS, NAME_KEYS, NESTING_KEYS, OTHER_ARGUMENT_KEYS, P
 from .segments import Context, amended, call_of, is_copy, refused, repaired
 from .starts import QUOTES, Grammar
 
-# From the finished text of one call object or Python call to calls.
+# From the finished text of one literal to calls.
 
 
+# "name": "search
 _NAME_MEMBER = rf"""["'“]?(?:{"|".join(NAME_KEYS)})["'”]?\s*[:：]\s*["'“](?P<name>[^"'”\n]{{0,128}})"""
+# {"name": "search", by which a UI can be told of the call before its end.
 NAME_FIRST = (
     r"""\{\s*(?:"tool_call_id"\s*:\s*"\w*"\s*,\s*)?"""
     r"""["'](?:name|tool_name)["']\s*:\s*["'](?P<name>[^"'\n]{0,128})["']"""
@@ -38,8 +45,11 @@ NAME_FIRST = (
 _ANY_NAME = re.compile(r"(?<!\w)" + _NAME_MEMBER)
 _ARGUMENTS_MEMBER = re.compile(r"""["'](?:arguments|parameters)["']\s*:\s*\{""")
 _GIVES_ARGUMENTS = re.compile(r"""["']arguments["']\s*:""")
+# "parameters": {"type": "object", as in a tool's definition.
 _SCHEMA = r"""["'](?:parameters|input_schema)["']\s*:\s*\{\s*(?:.type.\s*:\s*.(?:object|dict)|.properties|\})"""
+# "name": "search", "description"
 _DESCRIBED = re.compile(r"""["']name["']\s*:\s*["'][^"'\n]*["']\s*,\s*["']description["']""")
+# "parameters": {"query":, as in a call.
 _GIVES_PARAMETERS = re.compile(r"""["']parameters["']\s*:\s*\{\s*["'](?!type["'])\w+["']\s*:""")
 
 _FLAT = Fault("ambiguous", 'its name must be under "name", and its parameters inside "arguments"')
@@ -49,7 +59,10 @@ _QUOTED = Fault("malformed", "a call and its name must not be in quotes")
 
 @dataclass
 class KnownTools:
-    """Reads calls for one toolbox. `offered` has each tool's parameters, and is None where the tools are unknown."""
+    """The offered tools as the scanner knows them, and the decoding of one literal into calls to them.
+
+    `offered` has the names of each tool's parameters, and is None where the tools are unknown.
+    """
 
     offered: Mapping[str, Collection[str]] | None
     depth: int
@@ -64,7 +77,10 @@ class KnownTools:
         return (self.offered or {}).get(resolve_name(name, self.offered), ())
 
     def read_object(self, raw: str, end_tag_follows: bool = False, keyed: bool = False) -> tuple[list[CallPart], bool]:
-        """The calls, and whether the text has a call's shape even without a tag around it."""
+        """Decodes `{"name": …, "arguments": …}`. Gives its calls, and whether it would pass for a call with no tags.
+
+        With `keyed`, `{"search": {…}}` is a call too.
+        """
         try:
             decoded = decode_object(raw, self.depth + 1, IfUnclosed.TAGGED if end_tag_follows else IfUnclosed.REFUSE)
             value = decoded.only()
@@ -76,6 +92,7 @@ class KnownTools:
         return [call for call, _ in read], any(shaped for _, shaped in read)
 
     def _unreadable(self, raw: str, fault: Fault) -> tuple[list[CallPart], bool]:
+        """A refused call for an object that cannot be decoded, under the tool's name if that can be found."""
         first = _ANY_NAME.search(raw)
         offered = next((match["name"] for match in _ANY_NAME.finditer(raw) if self.is_offered(match["name"])), None)
         cut_in_name = first is not None and first.end() == len(raw) and self._begins_a_name(first["name"])
@@ -103,7 +120,7 @@ class KnownTools:
         return amended(call._replace(id=call_id), beside=rest), is_shaped
 
     def read_python(self, head: re.Match[str], raw: str) -> CallPart:
-        """`raw` is the whole call, of which `head` is the start."""
+        """Decodes `search(query="x")`. `raw` is the whole call, and `head` the match of its name and bracket."""
         name = head["name"].replace("\\_", "_")
         call = amended(self.read_arguments(name, raw[head.end() - 1 :], Syntax.PYTHON), raw=raw)
         if name != head["name"]:
@@ -118,6 +135,7 @@ class KnownTools:
             return refused(fault_of(error), raw, name)
 
     def preview_object(self, raw: str) -> Any:
+        """The arguments so far of a call object that is still arriving."""
         value = preview(raw, self.depth + 1)
         key = _arguments_key(value) if isinstance(value, dict) else None
         is_keyed = isinstance(value, dict) and len(value) == 1 and self.is_offered(next(iter(value)))
@@ -145,7 +163,7 @@ def _arguments_key(value: Json) -> str | None:
 
 
 def _calls_within(value: Any) -> list[Any]:
-    """The call objects themselves, where the model imitates an API's message around them."""
+    """The call objects in a value. A model may imitate an API around them: `{"function": {"name": …}}`."""
     if isinstance(value, dict):
         for key in NESTING_KEYS:
             inner = value.get(key)
@@ -155,12 +173,9 @@ def _calls_within(value: Any) -> list[Any]:
     return [value]
 
 
-# What every reader is given, beside the start and its place.
-
-
 @dataclass
 class ScanInput:
-    """A reader consumes the cursor's text. Beside its piece, it hands out only what a UI shows of an open call."""
+    """What every reader is given. A reader consumes the cursor's text, and tells a UI of an open call through this."""
 
     grammar: Grammar
     tools: KnownTools
@@ -173,7 +188,7 @@ class ScanInput:
     preview: Callable[[], Any] | None = None  # Gives the open call's arguments so far.
 
     def learn_affix(self, after_markup: bool) -> Paused[bool]:
-        """Know the tags under the next tag's affix from now on. Whether that is new.
+        """Adds the next tag's affix, such as "ifm|", to the grammar. Returns whether it was new.
 
         `<xsl:function name="f">` teaches nothing, unless `f` is a tool or a call's markup stands before it.
         """
@@ -183,14 +198,17 @@ class ScanInput:
         return self.grammar is not before
 
 
-# The body reader for calls written as literals: call objects, Python calls, or an arguments object.
+# From the text as it arrives to finished literals.
 
 
 _SEPARATORS = re.compile(r"[\s,;}\])]*")
 _FENCE_OPENER = r"```\w*(?=\W)"
+# The bracket of [{ or [search(
 _LIST_OPENER = r"""\[(?=\s*(?:[{\]]|["'`]?[^\W\d][\w.\\-]*["']?\())"""
 _PRINTED = r"print\((?=[\w.]+\()"
+# search(query= or search()
 _KEYWORD_NEXT = r"[^(]*\(\s*(?:\w+\s*=|\))"
+# The text ends in the start of a tag, such as "</tool_c".
 _CUT_TAG = re.compile(r"(?:<[/|｜][\w|｜▁/:]*|<)\s*\Z")
 _LEAKED_TOKENS = re.compile(LEAKED_TOKEN)
 _SENTENCE_GOES_ON = r"""[ \t]*[^\s{}<](?:[^{}<\n"']|["'](?!:))*(?:\n|\Z)"""  # With no member, brace or tag.
@@ -201,7 +219,7 @@ _GOES_ON = Fault("ambiguous", "more follows its closing bracket; check that its 
 
 
 class LiteralBody:
-    """Reads one body. `raw` is all that it has consumed."""
+    """Reads what stands between a call's tags. Its `calls` are the result, and `raw` is all that it has consumed."""
 
     def __init__(self, source: ScanInput) -> None:
         self._source = source
@@ -223,7 +241,7 @@ class LiteralBody:
 
     @property
     def calls(self) -> list[CallPart]:
-        """Reading stops at the limit of depth, so it is the last call that has passed it."""
+        """The calls that were read. Reading stops at the limit of depth, so only the last can be too deep."""
         last = [it._replace(fault=TOO_DEEP) if self._is_too_deep else it for it in self._calls[-1:]]
         return self._calls[:-1] + last
 
@@ -347,6 +365,7 @@ class LiteralBody:
         return gap
 
     def _span(self, start: str = "", to_next_tag: bool = False) -> Paused[str]:
+        """Consumes one literal, and lets a UI preview it meanwhile."""
         brackets = _Brackets(self._source, start)
         self._source.preview = lambda: self._preview(brackets.text.getvalue())
         self.whole = yield from brackets.read(to_next_tag)
@@ -402,7 +421,9 @@ class _Brackets:
         self._last_visible = text.rstrip()[-1:] or self._last_visible
 
     def read(self, to_next_tag: bool) -> Paused[bool]:
-        """Up to the bracket that closes the first one (True), or else to a tag outside strings or the end (False)."""
+        """Reads up to the bracket that closes the first one, and gives True. At a tag or the text's end, it gives
+        False.
+        """
         cursor, grammar = self._source.cursor, self._source.grammar
         while not self.is_too_deep and (marker := (yield from cursor.until(grammar.in_literal, self._keep))):
             if self._ends_span(marker):

@@ -1,4 +1,8 @@
-"""Reads a call's tags where no call is open. Each is prose, litter, or the sign of a lost call."""
+"""The readers for known tags that open no call: loose ends of calls, reasoning, and other speakers' turns.
+
+Each takes the cursor at a `Start`, and returns a `Segment`. The question is always the same: is the tag markup, or a
+word in a sentence that speaks of it? Its position decides, never the words around it.
+"""
 
 from __future__ import annotations
 
@@ -37,12 +41,14 @@ from .segments import (
 
 
 def read_token(source: ScanInput, start: Start, context: Context) -> Paused[Segment]:
+    """Reads a template's token, such as `<|im_end|>`."""
     token = source.cursor.take(start.text)
     is_text = not (context.after_markup and context.last_call) and (yield from is_word(source.cursor, context.before))
     return Segment(SegmentKind.PROSE if is_text else SegmentKind.TOKEN, token)
 
 
 def read_closer(source: ScanInput, start: Start, context: Context) -> Paused[Segment]:
+    """Reads a closing tag where no call is open. After a body such as `…}`, it shows a call whose start is lost."""
     cursor, grammar, closer = source.cursor, source.grammar, start.text
     may_end_text = closer == table.END_OF_SEQUENCE and "<s>" not in context.before
     if closer in table.MESSAGE_ENDS or (may_end_text and (yield from cursor.look(r"</s>\s*\Z"))):
@@ -83,7 +89,7 @@ def read_value_end(source: ScanInput, start: Start, context: Context) -> Paused[
 
 
 def read_raw_quote(source: ScanInput, start: Start, context: Context) -> Paused[Segment]:
-    """After a call in its dialect, it shows that a quote lost its partner. Elsewhere it may open a value."""
+    """Reads Gemma's quote. After a call in that dialect it has lost its partner, and elsewhere it may open a value."""
     cursor, quote = source.cursor, source.cursor.take(start.text)
     if context.last_call and text_form_of(context.last_call).dialect == source.grammar.quotes[quote]:
         return Segment(SegmentKind.STRAY, quote)
@@ -95,7 +101,7 @@ def read_raw_quote(source: ScanInput, start: Start, context: Context) -> Paused[
 
 
 def read_half_opener(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:
-    """The reply ends in the middle of a marker, such as `<tool_ca`."""
+    """Reads the start of a marker at the very end of the reply, such as `<tool_ca`, as a call that was cut off."""
     yield from ()
     half = start.text.rstrip()
     plain = re.sub(r"<.*(?=tool_c|function_c)", "<", half) if compiled(HALF_AFFIXED).match(half) else half
@@ -109,10 +115,11 @@ def read_half_opener(source: ScanInput, start: Start, context: Context) -> Pause
     return None
 
 
-# Reads reasoning: `<think>` and its kin, and the text up to their closers.
+# Reasoning: `<think>` and its kin, and the text up to their closers.
 
 
 def read_thought_tag(source: ScanInput, start: Start, context: Context) -> Paused[Segment]:
+    """Reads a tag that opens or closes reasoning, such as `<think>`."""
     cursor, grammar, tag = source.cursor, source.grammar, source.cursor.take(start.text)
     is_token = tag not in grammar.kinds and tag.startswith("<|")
     closers = (grammar.reasoning[tag],) if tag in grammar.reasoning else closers_of(tag) if is_token else ()
@@ -132,7 +139,7 @@ def read_thought_tag(source: ScanInput, start: Start, context: Context) -> Pause
 
 
 def read_answer_tag(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:
-    """`<answer>` is markup only straight after reasoning, and its closer only after it."""
+    """Reads `<answer>`, which is markup only straight after reasoning, or its closer, which is markup only after it."""
     yield from ()
     if start.text in ANSWER_TAGS and context.has_reasoned and context.opens_reply:
         return Segment(SegmentKind.ANSWER_TAG, source.cursor.take(start.text))
@@ -166,6 +173,7 @@ def read_reasoning(source: ScanInput, closers: tuple[str, ...], think: Sink, any
 
 
 def _closer_with_affix(source: ScanInput) -> Paused[str]:
+    """The closing tag of reasoning that comes next under some affix, such as `</think:abc>`. Else ""."""
     tag = yield from source.cursor.look(AFFIXED, THOUGHT_TOKEN)
     names_thought = tag and re.search(REASONING_WORD, tag[0], re.IGNORECASE)
     return tag[0] if tag and names_thought and not (tag[0].endswith("|>") and closers_of(tag[0])) else ""
@@ -187,6 +195,7 @@ _SURE_TURN = (
 
 
 def read_speaker(source: ScanInput, start: Start, context: Context) -> Paused[Segment]:
+    """Reads the start of a result or of another speaker's turn: `<tool_response>`, "Observation:" or "User:"."""
     # After a call in a sentence, only a line break gives a label a line of its own.
     is_in_line = context.shares_line and not source.cursor.text.endswith("\n", 0, source.cursor.pos)
     cursor, opener = source.cursor, source.cursor.take(start.text)
@@ -224,6 +233,7 @@ def _read_result(source: ScanInput, opener: str) -> Paused[Segment]:
 
 
 def _as_made_up(source: ScanInput, opener: str, rest: str, context: Context) -> Segment:
+    """The segment for all that follows another speaker's start. Each call in it is refused."""
     grammar = source.grammar
     # If the prompt opened reasoning that ends only now, the model was thinking a call and its result through.
     ends = f"(?P<end>{THOUGHT_END}|{any_of(set(grammar.reasoning_ends) - set(table.MESSAGE_ENDS))})"
@@ -235,7 +245,7 @@ def _as_made_up(source: ScanInput, opener: str, rest: str, context: Context) -> 
 
 
 def _calls_after(source: ScanInput, opener: str, text: str, fault: Fault) -> tuple[CallPart, ...]:
-    """A result may name its tool too, but has no arguments."""
+    """The calls in made-up text, refused with that fault. A result may name its tool too, but has no arguments."""
     text = compiled(r"\A[^<>]*>").sub("", text) if opener == "<tool_result" else text
     found = [it for it in source.look_into(text) if it.arguments is not None or it.fault is not NO_ARGUMENTS_KEY]
     return tuple(it._replace(fault=fault) for it in found)

@@ -1,4 +1,7 @@
-"""What the scanner hands out: content, reasoning, and the events not yet taken."""
+"""Collects what the scanner hands out: the content, the reasoning, the calls, and a stream's events.
+
+The decider writes here once it has settled a stretch of text, so nothing that is written need be taken back.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from .segments import amended, refused, repaired
 
 
 class Events:
-    """A queue in which neighbouring pieces of text become one event."""
+    """The events that an app has not yet taken. Neighbouring pieces of text become one event."""
 
     def __init__(self, offered: Collection[str] | None) -> None:
         self._offered = offered
@@ -31,9 +34,13 @@ class Events:
             self.pending.append((kind, [text]))
 
     def start_call(self, name: str, call_id: str = "") -> CallStarted:
-        """An id is told only if the call will keep it, which the second call with one id does not."""
+        """Adds a `CallStarted`.
+
+        It has the id only if the call will keep it, which a second call with that id does not.
+        """
         final_id = call_id if call_id and call_id not in self._ids and self.keeps_id(call_id) else None
-        self.pending.append(started := CallStarted(self.calls_started, resolve_name(name, self._offered), final_id))
+        started = CallStarted(self.calls_started, resolve_name(name, self._offered), final_id)
+        self.pending.append(started)
         self._ids.add(call_id)
         self.calls_started += 1
         return started
@@ -44,7 +51,7 @@ class Events:
 
 
 class TrimmedText:
-    """Text whose outer white space can still be dropped: space is passed on only once something follows it."""
+    """A text that grows. White space waits until something follows it, so that space beside markup can be dropped."""
 
     def __init__(self, kind: Callable[[str], Event], events: Events | None, start: str = "") -> None:
         self._kind = kind
@@ -55,12 +62,13 @@ class TrimmedText:
         self.is_blank = not start
 
     def write(self, text: str, trim_start: bool = True) -> str:
-        """Returns what is passed on now."""
+        """Adds text, and returns the part of it that is passed on now."""
         visible = text.rstrip()
         space = text[len(visible) :]
         if visible:
             visible = self._take_space() + visible
-            self._pass_on(visible := visible.lstrip() if self.is_blank and trim_start else visible)
+            visible = visible.lstrip() if self.is_blank and trim_start else visible
+            self._pass_on(visible)
             self.is_blank = False
         self._space.write(space)
         return visible
@@ -85,7 +93,10 @@ class TrimmedText:
 
 
 class Output:
-    """It is given all of the text in order, as content, reasoning or markup."""
+    """Is given all of the text in order: `say` for content, `think` for reasoning and `drop` for markup.
+
+    It also keeps the `Cut` by which the gateway takes only the calls out of the text.
+    """
 
     def __init__(self, events: Events | None) -> None:
         self._events = events
@@ -110,7 +121,7 @@ class Output:
         self.drop(text, written_as=text)
 
     def drop(self, markup: str, written_as: str = "") -> None:
-        """`written_as` stands for it in a text that loses only its calls."""
+        """Leaves markup out of the content. `written_as` is what the `Cut` keeps of it, such as a tag of reasoning."""
         self._length += len(markup)
         self._has_markup = True
         if self._rest is not None:
@@ -127,7 +138,7 @@ class Output:
         return None if self._rest is None else Cut(self.settled, self._rest.getvalue(), self.has_made_up)
 
     def content_was_reasoning(self) -> None:
-        """The events have gone out as text, and are not sent again."""
+        """Moves all content so far to the reasoning. Its events have gone out as text, and are not sent again."""
         earlier, self.content = self.content.value.strip(), TrimmedText(TextDelta, self._events)
         self.reasoning = TrimmedText(ReasoningDelta, self._events, earlier)
 
@@ -145,7 +156,7 @@ _LOST_TRACK = Fault(
 
 
 class Attempts:
-    """It takes one call more than the limit `most`, for the judge to report."""
+    """The calls that were found, in the model's order. It takes one more than `most`, for the judge to report."""
 
     def __init__(self, events: Events | None, most: int) -> None:
         self._events = events
@@ -160,7 +171,7 @@ class Attempts:
         self.shown: list[CallPart] = []
 
     def announce(self, name: str) -> None:
-        """An id that the model wrote is not told, since the call may yet get one that says how it stood."""
+        """Tells a UI that a call has begun. No id is told, since the call may yet get a marked one."""
         if self._events and self._announced <= self.most:
             self._started = self._events.start_call(name)
         self._announced += 1
@@ -171,11 +182,12 @@ class Attempts:
         return self._started if self._announced > len(self.calls) else None
 
     def put_aside(self) -> int:
-        """The calls that are being read stay in the text for now. Returns how many of them were announced."""
+        """Notes that the calls being read stay in the text for now. Returns how many of them were announced."""
         announced, self._announced = self._announced - len(self.calls), len(self.calls)
         return announced
 
     def add(self, calls: Iterable[CallPart], offset: int, announced: int = 0) -> None:
+        """Adds calls that stood at that offset in the prose. A UI has already been told of `announced` of them."""
         self._announced += announced
         for call in calls:
             if len(self.calls) <= self.most:
@@ -190,7 +202,10 @@ class Attempts:
             self.calls[-1] = repaired(self.calls[-1], *repairs)
 
     def mark_as_drafts(self, are_sure: bool) -> None:
-        """Either the prompt opened the reasoning and the calls so far are drafts, or they are real. We cannot tell."""
+        """Refuses the calls so far, after a `</think>` that nothing opened.
+
+        They may have been drafts in the reasoning.
+        """
         self.calls[self._drafts :] = [call._replace(fault=IN_REASONING) for call in self.calls[self._drafts :]]
         self._offsets = [-1] * len(self.calls)
         self._drafts, self._drafts_are_sure = len(self.calls), are_sure

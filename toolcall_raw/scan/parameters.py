@@ -1,8 +1,9 @@
-"""The body readers for parameters in tags, whose values are raw text with no escapes.
+"""Reads parameters that stand in tags, such as `<parameter=city>Oslo</parameter>`, into a call's arguments.
 
-A value's end tag counts only before the next key or the call's end. With one tag lost, a value would swallow the
-next parameter and still validate, so a tag inside a value is noted, and most refuse the call. Only whole elements that
-name none of the tool's parameters are plain text, as in a file of XML.
+Their values are raw text with no escapes, so a value may hold any tag. Its end tag therefore counts only before the
+next key or the call's end. With one tag lost, a value would swallow the next parameter and still validate, so a tag
+inside a value is noted, and most refuse the call. Only whole elements that name none of the tool's parameters are plain
+text, as in a file of XML.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ _NO_KEY = Fault("malformed", "a parameter's tag or the call's end tag is missing
 
 
 def read_parameters(source: ScanInput, row: Row, name: str) -> Paused[CallPart]:
-    """The call, whose `raw` is all that was consumed. One that breaks off runs up to the row's next tag."""
+    """Reads a call's parameters and its end tag. One that breaks off is consumed up to the row's next tag."""
     body = (_Elements if row.body is Body.ELEMENTS else _Parameters)(source, row, name)
     source.preview = body.preview
     is_whole = yield from body.read()
@@ -43,6 +44,8 @@ def read_parameters(source: ScanInput, row: Row, name: str) -> Paused[CallPart]:
 
 
 class _Body:
+    """What the two readers below share: the arguments so far, and the call with any fault."""
+
     def __init__(self, source: ScanInput, row: Row, name: str) -> None:
         assert row.tags
         self._cursor = source.cursor
@@ -71,7 +74,7 @@ class _Body:
         self._refuse(CUT_OFF if is_cut else _NO_KEY)
 
     def _refuse_endless_value(self, text: str) -> None:
-        """A closing tag that the value never opened shows that the call was closed, and not cut off."""
+        """Refuses a value with no end tag. It was cut off, unless some closing tag shows that the call ended."""
         last = re.search(r"</([^<>\s]+)>\s*\Z", text[-200:])
         is_closed = last and last[0].strip() != self._tags.end and f"<{last[1]}" not in text
         self._refuse(_UNCLOSED if is_closed or any(closer in text for closer in self._row.closers) else CUT_OFF)
@@ -82,6 +85,7 @@ class _Body:
         members[key] = value
 
     def _unpad(self, text: str) -> str:
+        """Takes off what the template puts around a value: a newline on each side, or CDATA."""
         if self._tags.cdata and text.startswith(_CDATA[0]) and text.find(_CDATA[1]) == len(text) - len(_CDATA[1]):
             return text[len(_CDATA[0]) : -len(_CDATA[1])]
         newline = "\r\n" if text.startswith("\r\n") else "\n"
@@ -92,7 +96,7 @@ class _Parameters(_Body):
     """Reads `<parameter=city>Oslo</parameter>` and its like."""
 
     def read(self) -> Paused[bool]:
-        """Whether the call's end tag came."""
+        """Reads all parameters. Returns whether the call's end tag came."""
         self._keys_in_values: set[str] = set()
         while not (is_whole := (yield from self._closes((_SELF_CLOSING, *self._row.closers)))):
             if not (key := (yield from self._cursor.look(self._tags.key))):
@@ -182,7 +186,7 @@ class _Elements(_Body):
     """Reads `<city>Oslo</city>`. Elements nest only where a token stands before each tag, so that no text is one."""
 
     def read(self) -> Paused[bool]:
-        """Whether the call's end tag came."""
+        """Reads all parameters. Returns whether the call's end tag came."""
         self._key = re.escape(self._tags.start) + r"<(?P<key>[\w.$-]{1,128})>"
         is_whole = yield from self._read_members(self._row.closers, self._args, [], 1)
         self.untyped = {key for key, value in self._args.items() if isinstance(value, str)}
@@ -206,7 +210,7 @@ class _Elements(_Body):
         return True
 
     def _read_value(self, key: str, depth: int) -> Paused[Any]:
-        """None if it never ends."""
+        """Reads one element's text, or its nested elements. None if it never ends."""
         cursor, token = self._cursor, self._tags.start
         end = f"{token}</{key}>"
         if token and (yield from cursor.look(self._key)):

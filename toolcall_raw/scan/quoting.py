@@ -1,6 +1,7 @@
-"""Knows what quotes the text: fences, block quotes, indented code, HTML elements and the strings of JSON.
+"""Keeps track of what quotes the text: fences, block quotes, indented code, HTML elements and the strings of JSON.
 
-Prose is only stored as it comes. It is looked at in bulk once a start is found, since only then does quoting matter.
+A call inside a quotation is only shown, so the scanner asks `is_quoted` at each start. Until then, prose is only
+stored. It is looked at in bulk once a start is found, so that a reply with no call costs almost nothing here.
 """
 
 from __future__ import annotations
@@ -16,27 +17,34 @@ from .segments import Evidence
 
 LITERAL = "{"  # The opener of a quotation that is a JSON value or a Python call.
 _KEPT = 160  # How much of the earlier text each look has for context.
+# ```python and the end of its line.
 _FENCE_LINE = r"```[\w+-]*[ \t\r]*\n"
 _FENCE_LABEL = r"[\w+-]*(?:[ \t\r]*\n|\Z)"  # "python" and the end of its line.
+# No sentence is under way at this point.
 _NO_SENTENCE = r"(?<![^\s>.!?])(?<![^\s>.!?] )"
+# The start of an element that quotes its contents: <code>, <scratchpad> or <tools>.
 _ELEMENT = rf"<(?:code|pre|blockquote|samp|kbd)[ >]|{_NO_SENTENCE}(?:{THOUGHT_START}|{LIST_OF_TOOLS})|<think>\n"
+# The start of a JSON object: {"key":
 _LITERAL = r"""\{\s{0,32}(?:["'“][^"'“”\n]{0,128}["'”]|name|arguments)\s{0,32}[:：]"""
 # Text that leaves nothing open: no mark, a span that ends on its line, or a mark that opens nothing.
 _INERT = (
     rf"(?:[^`~<{{\[]+|(``?)(?!`)[^\n]*?(?:(?<!`)\1(?!`)|\n|(?={_FENCE_LINE}))"
     rf"|[<{{\[](?![\w\s\"'“])|~~?(?!~)|(?!{_ELEMENT}|{_LITERAL})[<{{\[]){{0,1000}}"
 )
+# For each opening quote, the rest of its string.
 _STRING_REST = {'"': r'[^"\\]*(?:\\.[^"\\]*)*"', "'": r"[^'\\]*(?:(?:\\.|'(?=[^\W\d]))[^'\\]*)*'", "“": "[^”]*”"}
+# The inside of a literal, up to the next bracket or open string.
 _IN_LITERAL = rf"""(?s)(?:[^"'“{{}}()`<]+|"{_STRING_REST['"']}|(?<=[^\s{{\[(,:=])'){{0,1000}}"""
 _FIRST_CALL = r"\s*[A-Za-z_][\w.\\-]{0,127}\((?=\s*(?:\w+\s*=|\Z))"  # A reply that opens so is a literal too.
 BULLET = r"(?:[ \t]*(?:[-*+]|\d+[.)]) )"
 _INDENT = r"(?:    |\t)"
+# The line that ends a block quote, and the one that ends indented code.
 _UNMARKED_LINE = {Evidence.SAMPLE: r"\n[ \t\r]*(?=[^\s>])", Evidence.BLOCK: rf"\n(?!{_INDENT})[ \r]*(?=\S)"}
 
 
 @dataclass
 class Quotation:
-    """Its offsets in the prose take in its marks."""
+    """One quoted stretch of the prose. `start` and `end` include its marks, such as the fences."""
 
     evidence: Evidence
     start: int
@@ -51,7 +59,7 @@ class Quotation:
 
 
 class Quoting:
-    """`sees_literals`: a JSON value quotes what it holds."""
+    """Is given the prose through `add`. With `sees_literals`, a JSON value quotes what it holds."""
 
     def __init__(self, sees_literals: bool) -> None:
         self._sees_literals = sees_literals
@@ -90,7 +98,7 @@ class Quoting:
         return block is not None
 
     def add_unseen(self, text: str) -> None:
-        """Take the text of a call, whose own quotes and fences open nothing."""
+        """Adds the text of a call that stays in the prose. Its own quotes and fences open nothing."""
         self._catch_up("")
         self._seen += self.add(text)
         self.before = (self.before + text[-_KEPT:])[-_KEPT:]
@@ -98,7 +106,7 @@ class Quoting:
         self._line = None if "\n" in text else self._line
 
     def add_markup(self) -> None:
-        """Markup was taken out here, and what follows it starts a line."""
+        """Notes that markup was taken out here, so what follows it starts a line."""
         self._catch_up("")
         self.before, self._has_prose, self._follows_blank_line = self.before[-_KEPT:] + "\n", False, False
         self.ticks, self._line = "", None
@@ -110,6 +118,7 @@ class Quoting:
             self._close(self.length, None if block.opener else "")
 
     def _catch_up(self, next_char: str) -> None:
+        """Looks at the prose that has come since the last look. `next_char` is what follows it."""
         if self._seen == self.length:
             return
         self._text.seek(self._seen)
@@ -127,7 +136,7 @@ class Quoting:
         self._seen, self.before = self._seen + len(new), text[max(0, end - _KEPT) : end]
 
     def _in_text(self, text: str, pos: int, end: int) -> int:
-        """Pass over what leaves nothing open, and open what follows."""
+        """Outside a quotation: passes over what opens nothing, or opens the next one. Returns the new position."""
         if self.ticks:
             closer = compiled(rf"(?<!`){self.ticks}(?!`)|\n|(?={_FENCE_LINE})").search(text, pos, end)
             self.ticks = "" if closer else self.ticks
@@ -151,6 +160,7 @@ class Quoting:
         return after
 
     def _in_block(self, block: Quotation, text: str, pos: int, end: int) -> int:
+        """Inside a quotation: goes on towards its end. Returns the new position."""
         if not block.ending:
             return (self._in_literal if block.opener == LITERAL else self._in_fence)(block, text, pos, end)
         if closer := compiled(block.ending).search(text, pos):
@@ -193,7 +203,7 @@ class Quoting:
             self.quotations.append(replace(block, end=end, closer=closer))
 
     def _kind_of_line(self, text: str, first: int, line_start: int, end: int) -> tuple[Evidence, int] | None:
-        """Says what kind of line is open at `end`. Only the text from `first` on is new."""
+        """The evidence and the offset of the last line, if that is in a block quote or is indented code."""
         if not compiled(_INDENT).match(text, line_start, end):
             self._follows_blank_line = False
         else:

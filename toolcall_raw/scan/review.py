@@ -1,4 +1,8 @@
-"""Decides the calls whose text stays in the reply, once that is whole: each is doubtful, or only shown."""
+"""Decides the calls whose text stays in the reply, once the reply is whole. Each is doubtful, or only shown.
+
+They come from three places: the runs that the decider did not make, the quotations, and prose in which a tool's name
+stands like a label. None of them ever runs. The point is that no attempt vanishes: a doubtful one gets an error reply.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ _BESIDE_MADE_CALLS[Evidence.NAME_IN_TAGS] = Position.ENDS
 
 
 def review(decider: Decider, source: ScanInput, scan: Scan) -> None:
-    """Add them to the decider's attempts."""
+    """Finds those calls, and adds them to the decider's attempts. `scan` looks into a quoted text."""
     attempts, tools, text = decider.attempts, source.tools, decider.quoting.text
     kept = [*decider.kept, *labelled_calls(text, decider.names, tools)]
     if not decider.is_nested:
@@ -60,7 +64,7 @@ def _decide(decider: Decider, text: str, kept: list[CallsLeftInText]) -> None:
 def _positions(
     text: str, kept: list[CallsLeftInText], has_made_calls: bool
 ) -> Iterator[tuple[CallsLeftInText, Position]]:
-    """Only words outside all of the calls count as prose."""
+    """Yields each with its position in the reply. Only words outside all of the calls count as prose."""
     edges = [0, *(edge for it in kept for edge in (it.start, it.end)), len(text)]
     gaps = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
     with_prose = [index for index, gap in enumerate(gaps) if compiled(r"[^\W_]").search(gap)]
@@ -81,7 +85,7 @@ Scan = Callable[[str, bool], tuple[tuple[CallPart, ...], str]]
 
 
 def calls_in(quotation: Quotation, text: str, tools: KnownTools, scan: Scan) -> CallsLeftInText | None:
-    """`text` is all of the prose."""
+    """The calls that one quotation holds, with the evidence that it makes of them. `text` is all of the prose."""
     evidence, opener, closer = quotation.evidence, quotation.opener, quotation.closer
     start, end = quotation.start, quotation.end
     label, inside = _inside_of(text[start:end], opener, closer or "")
@@ -122,7 +126,10 @@ def _may_be_outside(quotation: Quotation, text: str, inside: str, prose: str) ->
 
 
 def _in_literal(literal: str, tools: KnownTools, scan: Scan) -> tuple[CallPart, ...]:
-    """The object itself, as in `{"thought": …, "action": …}`, or else those in it. A tag in a string is only text."""
+    """The calls in a JSON value: itself, as with `{"thought": …, "action": …}`, or else those that it holds.
+
+    A tag in one of its strings is only text.
+    """
     if is_definition(literal):
         return ()
     calls = [it for it in tools.read_object(literal)[0] if it.arguments is not None and tools.is_offered(it.name)]
@@ -142,7 +149,7 @@ def _inside_of(text: str, opener: str, closer: str) -> tuple[str, str]:
 
 
 def _is_other_code(call: CallPart, tools: KnownTools) -> bool:
-    """Python that only shares a tool's name has other parameters, or none."""
+    """Whether it is Python that only shares a tool's name: it has other parameters, or none."""
     if has_start_tag(call) or not compiled(r"[\w.\\-]+\(").match(call.source):
         return False
     return not call.arguments or not set(call.arguments) <= set(tools.parameters_of(call.name))
@@ -156,6 +163,7 @@ def _is_other_code(call: CallPart, tools: KnownTools) -> bool:
 
 _MARKS = r"[^\w\n]{0,8}"
 _WORDS = r"\w{1,32}(?:[ -]\w{1,32}){0,2}"
+# "Tool:", "**Tool name** =" or "tool ->"
 _LABEL = rf"{_MARKS}{_WORDS}[^\w\s]{{0,3}}[ \t]?(?:[:：=→|]|->)"
 # A label with its value, a heading with the line below it, a line of JSON, or one word.
 _LINE = (
@@ -163,11 +171,14 @@ _LINE = (
     r"(?:\n|\Z)"
 )
 _BLOCK = rf"(?m)^(?:{_LINE}){{1,200}}"
+# The start of a value: after a label, a tag or a heading.
 _VALUE = r"""(?m)[:：=→|>\]▷»⟧⟫⟩】][ \t"'*`]{0,4}\n?\w|^#+ .*\s+\w"""
+# The text ends in a label that speaks of a call: "Tool:", "to=" or "[calling".
 _CALL_LABEL = (
     rf"(?i)(?:\bto=|{CALL_WORD}[\w ]{{0,24}}\W{{0,3}}[:=：\n]|\[(?:call|using|tool)\w* ?\w*)"
     r"\W{0,8}(?:name\W{1,8})?\Z"
 )
+# This and the next say what may stand on each side of a name that is no word in a sentence.
 _ALONE_BEFORE = r"(?:\A|[\n:：=→|>\]\"'▷»⟧⟫⟩】✿(\[])[^\w\n]{0,8}\Z"
 _ALONE_AFTER = r"(?!\]\()[^\w\n]{0,8}?(?:\Z|[\n:：,;|<>\[\]{(/\"'◁«⟦⟪⟨【✿])| [\w-]+[=:]"
 # Documentation of a tool: "Description: …", or "query: string".
@@ -175,11 +186,12 @@ _DESCRIBES = (
     r"(?i)\b(?:description|purpose|returns?|usage|required|optional)\b\W{0,3}[:=>)]"
     r"|[:(] ?`?(?:str|string|int|integer)\b"
 )
+# {query: or {}
 _OBJECT_START = r"""[{｛]\s*(?:[}｝]|[^\s{}]{1,80}\s?[:：=])"""
 
 
 def narrated_call(text: str, tools: KnownTools) -> CallsLeftInText | None:
-    """A reply that ends on a tool's name and then an object, such as "Calling search with {'query': 'tides'}"."""
+    """Finds a reply's last words if they are a tool's name and an object: "Calling search with {'query': 'tides'}"."""
     if not (ending := compiled(rf"[}}｝](?:[^\w{{}}｝]|{TAG})*\Z").search(text, max(0, len(text) - 200))):
         return None
     names = re.finditer(rf"(?<![A-Za-z0-9_-])(?:{any_of(tools.offered or ())})(?![A-Za-z0-9_-])", text)
@@ -201,7 +213,10 @@ def narrated_call(text: str, tools: KnownTools) -> CallsLeftInText | None:
 
 
 def labelled_calls(text: str, names: list[tuple[int, str]], tools: KnownTools) -> Iterator[CallsLeftInText]:
-    """`names` are the offered tools' names that stand unquoted in the prose, each with its offset."""
+    r"""Finds calls such as "Tool: search\nquery: tides".
+
+    `names` are the tools' names in the prose, with their offsets.
+    """
     if len(names) == 1 and _is_command(text, *names[0]):
         yield _kept(text, 0, len(text), [names[0][1]], Evidence.SHAPE)
         return
@@ -222,7 +237,7 @@ def labelled_calls(text: str, names: list[tuple[int, str]], tools: KnownTools) -
 
 
 def foreign_call(text: str, tools: KnownTools) -> Iterator[CallsLeftInText]:
-    """A reply that is all one call to a tool that is not offered, such as `send_mail(to="a")`."""
+    """Finds a reply that is all one call to a tool that is not offered, such as `send_mail(to="a")`."""
     start = compiled(rf"\s*(?=(?:{FOREIGN_CALL}))(?P<name>[^\s(]+)").match(text)
     if start and tools.offered and text[-64:].rstrip(" \t\r\n`;").endswith((")", "}")):
         yield _kept(text, 0, len(text), [start["name"]], Evidence.FOREIGN)
@@ -235,7 +250,7 @@ def _kept(text: str, start: int, end: int, names: list[str], evidence: Evidence)
 
 
 def _is_a_word(name: str) -> bool:
-    """A name such as "read" may be meant as an ordinary word, and "read_file" may not."""
+    """Whether the name may be meant as an ordinary word, as "read" may and "read_file" may not."""
     return name.isalpha() and name.islower()
 
 
@@ -273,6 +288,7 @@ def _has_arguments(text: str, name: str, tools: KnownTools) -> bool:
 
 
 def _is_one_name_with_values(block: str, names: list[tuple[int, str]], tools: KnownTools, is_markup: bool) -> bool:
+    """Whether the block names one tool, and has values beside that name."""
     offset, name = names[0]
     before, after, declared = block[:offset], block[offset + len(name) :], tools.parameters_of(name)
     if any(other != name for _, other in names):  # It is a list of tools.

@@ -1,4 +1,8 @@
-"""`Scanner`: text in; content, reasoning and calls out. `parse(text)` is one `feed` and a `close`."""
+"""`Scanner`: a model's text goes in, whole or in chunks, and its content, reasoning and calls come out.
+
+`_ScanLoop` is one generator that finds a start, has it read, and hands the segment to the decider. `feed` wakes it, and
+it pauses when it needs more text. A whole text is one `feed` and a `close`, so a stream cannot disagree with it.
+"""
 
 from __future__ import annotations
 
@@ -26,6 +30,8 @@ _FENCE_LINE = r"(?m)^[ \t]*(?:```|~~~)[`~]*[\w+-]*[ \t\r]*$"
 
 
 class Scanned(NamedTuple):
+    """What a text holds. `shown` are the calls that it only shows, and `cut` takes the others out of it."""
+
     content: str
     reasoning: str
     calls: tuple[CallPart, ...]
@@ -34,7 +40,10 @@ class Scanned(NamedTuple):
 
 
 class Scanner:
-    """`offered` is None where the tools are unknown. A `nested` scanner looks into text that must not run."""
+    """Scans one text. `offered` is None where the tools are unknown, and `events` is for a stream.
+
+    `copies` tells a call that is copied from the request. A `nested` scanner looks into text that must not run.
+    """
 
     def __init__(
         self,
@@ -92,6 +101,7 @@ class Scanner:
         return [it for it in self._scan(text, False)[0] if it.name]
 
     def _scan(self, text: str, from_marker: bool) -> tuple[tuple[CallPart, ...], str]:
+        """Scans a quoted text with a nested scanner. Gives its calls, and the text without those in tags."""
         source, starts = self._source, self._loop.starts
         if from_marker:
             found = (starts.grammar.block_starts.pattern.search(text), compiled(AFFIXED).search(text))
@@ -103,9 +113,6 @@ class Scanner:
             if (scanned := Scanner(starts, source.tools.offered, source.limits, nested=True).close(each)).calls:
                 break
         return scanned.calls, scanned.content.strip()
-
-
-# The scanner's loop: find a start, read a piece, and hand that to the decider.
 
 
 # The first reader that returns a piece has read the start. If none does, the start is prose.
@@ -182,7 +189,9 @@ class _ScanLoop:
         self._say(start)
 
     def _say(self, start: Start) -> None:
-        """The start is prose. If it has a lead, only that is, and the start is tried again without it."""
+        """Passes a start on as prose. If it has markup before it, only that is, and the start is tried again without
+        it.
+        """
         if start.kind in (StartKind.SWITCHED_OFF, StartKind.AFFIXED) and not self._source.grammar.reads_all:
             self.starts = self.starts.without_names()  # A dialect that is not read is no unknown markup.
         name = None if start.is_markup else compiled(r"[\w.\\-]+\Z").search(start.text)
@@ -203,7 +212,7 @@ class _ScanLoop:
             decider.take(segment, context)
 
     def _take_last(self, segment: Segment, context: Context) -> Paused[None]:
-        """A limit is passed, so the rest of the text goes with this piece, and no call in it is read."""
+        """Ends the scan at a limit. The rest of the text goes with this segment, and no call in it is read."""
         rest, _ = yield from self._cursor.text_until(markers())
         among_prose = segment.evidence is Evidence.BARE and not context.opens_reply
         evidence = Evidence.UNCLEAR if among_prose else segment.evidence
@@ -212,7 +221,7 @@ class _ScanLoop:
             self._decider.mark_as_drafts("", were_reasoning=False)
 
     def _read_reasoning(self, opener: str, closers: tuple[str, ...], any_closer: bool = False) -> Paused[None]:
-        """Where only the calls are cut from a text, reasoning that has no tags of its own is given `<think>`."""
+        """Reads reasoning up to its closer. In the `Cut`, reasoning with no tags of its own is given `<think>`."""
         output, grammar = self._decider.output, self._source.grammar
         self._decider.end_run("")
         space = yield from self._cursor.run(SPACE)
@@ -225,7 +234,7 @@ class _ScanLoop:
         yield from self._end_reasoning(consumed, closer if has_tags or not closer else "</think>")
 
     def _end_reasoning(self, closer: str, written_as: str) -> Paused[None]:
-        """The space after the closer is dropped before an answer, so it is noted here."""
+        """Drops the closer, and the space between it and an answer that has not yet begun."""
         space = (yield from self._cursor.run(SPACE)) if self._decider.output.content.is_blank else ""
         self._decider.output.drop(closer + space, written_as + space)
         self._decider.note_reasoning()

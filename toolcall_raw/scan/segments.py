@@ -1,6 +1,8 @@
-"""Where a tag stands in a sentence. Spaces and punctuation tell that; words and letter case never do.
+"""The values that pass between the scanner's three steps.
 
-So the rules are the same in every language. Scripts that put no space between words are known by their characters.
+Finding gives a `Start`. Reading takes that and its `Context`, and gives a `Segment`: some text, what kind of text it
+is, and any calls in it with the `Evidence` for them. Deciding takes the segments. The first part of the file tells
+where a tag stands in a sentence, which both later steps ask.
 """
 
 from __future__ import annotations
@@ -39,7 +41,7 @@ def has_open_quote(before: str) -> bool:
 
 
 def is_open(before: str) -> bool:
-    """Whether a sentence, a list's item, a cell or a heading has begun on this line, and a word could come next."""
+    """Whether the text stops where a word could come next: in a sentence, a list's item, a cell or a heading."""
     return compiled(rf"{_BEFORE_WORD}|[{_UNSPACED}]\Z").search(before[-16:]) is not None
 
 
@@ -65,9 +67,10 @@ def is_word(cursor: Cursor, before: str) -> Paused[bool]:
     return bool((yield from cursor.look(after)))
 
 
-# The values that pass from finding to reading, and from reading to deciding.
+# The values.
 
 
+# A call's text holds values: f(a=1), f{…} or "arguments":
 _VALUES = (
     r"""\(\s*(?:\w+\s*=|["'\d\[{])|\w(?:["']\s*:)?\s*\{|["'](?:arguments|args|parameters|input|\w+_input)["']\s*:"""
 )
@@ -95,7 +98,11 @@ class StartKind(enum.Enum):
 
 
 class Start(NamedTuple):
-    """`markup_before` is markup that no row knows, straight before the text. Neither is consumed yet."""
+    """A place where a call or a tag may start. `markup_before` is unknown markup straight before it, such as `<x
+    name="`.
+
+    Neither text is consumed yet.
+    """
 
     kind: StartKind
     text: str
@@ -108,7 +115,7 @@ class Start(NamedTuple):
 
 
 class Context(NamedTuple):
-    """What stands before a start."""
+    """What has come before a start."""
 
     before: str = "\n"  # The end of the prose. Markup counts as a newline.
     opens_reply: bool = False  # No prose has come yet.
@@ -116,7 +123,7 @@ class Context(NamedTuple):
     in_ticks: bool = False  # A backtick on this line has no partner yet.
     shares_line: bool = False  # Text stands before it on its line, or before the markup that it follows.
     last_call: CallPart | None = None
-    seen: Container[SegmentKind] = ()  # The effects of the pieces so far.
+    seen: Container[SegmentKind] = ()  # The kinds of the segments so far.
 
     @property
     def starts_line(self) -> bool:
@@ -132,7 +139,7 @@ class Context(NamedTuple):
 
 
 class SegmentKind(enum.Enum):
-    """What a piece is to the reply's text."""
+    """What a segment is, which decides whether it stays in the reply's text."""
 
     PROSE = enum.auto()
     MENTION = enum.auto()  # Prose that is a call's opener, so that closing tags are prose too.
@@ -151,7 +158,7 @@ class SegmentKind(enum.Enum):
 
 
 class Evidence(enum.Enum):
-    """What speaks for a call, or against it."""
+    """How a call was written and what stands around it. `decider.py` has the outcome for each."""
 
     TAGS = enum.auto()
     UNKNOWN_TAGS = enum.auto()  # Markup that no row knows, in which nothing is left unexplained.
@@ -172,7 +179,7 @@ class Evidence(enum.Enum):
 
 
 class Segment(NamedTuple):
-    """`raw` is exactly the text that was consumed."""
+    """A stretch of the text, as a reader understood it. `raw` is exactly what was consumed."""
 
     kind: SegmentKind
     raw: str
@@ -199,7 +206,7 @@ Copies = Callable[[str, str], Evidence | None]
 
 
 def call_of(name: str, arguments: Any, **written: Any) -> CallPart:
-    """`written` gives the fields of `TextForm`."""
+    """A call that stands in the text. The keywords are fields of its `TextForm`."""
     return CallPart(name, arguments, outside_call_field=True, text_form=TextForm(UNKNOWN, **written))
 
 
@@ -214,6 +221,7 @@ def text_form_of(call: CallPart) -> TextForm:
 
 
 def amended(call: CallPart, **written: Any) -> CallPart:
+    """The call with those fields of its `TextForm` changed."""
     return call._replace(text_form=text_form_of(call)._replace(**written))
 
 

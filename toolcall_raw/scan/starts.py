@@ -1,7 +1,10 @@
-"""Finds the next place where a call or a tag may start: a known marker, a call object, or an offered tool's name.
+"""The scanner's first step: finding the next place where a call or a tag may start.
 
-A lone bracket or newline is no start, so prose is passed over in two searches. Unknown markup is found by looking
-back from the start, and a stream holds back only a tail that could yet be such a lead.
+A start is a known marker, a call object, or an offered tool's name. A lone bracket or newline is none, so prose is
+passed over in two searches. Unknown markup is found by looking back from the start. In a stream, only a tail that could
+yet become a start or such markup is held back.
+
+A `Grammar` holds the markers of the chosen dialects, `Starts` adds a toolbox's names, and a `Finder` searches one text.
 """
 
 from __future__ import annotations
@@ -17,15 +20,15 @@ from .dialects import AFFIXED, HALF_AFFIXED, THOUGHT_END, THOUGHT_TOKEN, Affix, 
 from .patterns import ANY_CALL, CALL_OBJECT, FIRST_BRACKET, FOREIGN_CALL, LITERAL_BEFORE, MARKUP_BEFORE, OPENING
 from .segments import Start, StartKind
 
-# Compiles the rows of the chosen dialects into the markers that the finder and the readers search for.
-
-
 QUOTES = ('"', "'", '"""', "'''", "“", "„", "`", *RAW_QUOTES)
 _MOST_AFFIXES = 4
 
 
 class Grammar:
-    """`names` is None for all dialects. The rows are also respelt with each of the `affixes`."""
+    """The rows of the chosen dialects, indexed by their markers. `names` is None for all dialects.
+
+    The rows are also respelt with each of the `affixes`.
+    """
 
     def __init__(self, names: frozenset[str] | None, affixes: tuple[Affix, ...] = ()) -> None:
         self._names, self._affixes, self.reads_all = names, affixes, names is None
@@ -66,6 +69,8 @@ class Grammar:
         self._compile(rows)
 
     def _compile(self, rows: list[Row]) -> None:
+        """Builds the sets of markers at which each reader stops."""
+
         def of_kinds(*kinds: StartKind) -> list[str]:
             return [it for it, kind in self.kinds.items() if kind in kinds and (it in self.openers or it not in labels)]
 
@@ -84,7 +89,7 @@ class Grammar:
         self.block_starts = Markers((*openers, *thought_tags))
 
     def with_affix(self, affix: Affix) -> Grammar:
-        """This grammar itself, if it has that affix or enough others."""
+        """A grammar that also knows its tags under that affix. It is this one, if that has the affix or too many."""
         is_new = any(affix) and affix not in self._affixes and len(self._affixes) < _MOST_AFFIXES
         return grammar_for(self._names, (*self._affixes, affix)) if is_new else self
 
@@ -94,20 +99,20 @@ def grammar_for(names: frozenset[str] | None, affixes: tuple[Affix, ...] = ()) -
     return Grammar(names, affixes)
 
 
-# Finds the next place where a call or a tag may start: a known marker, a call object, or an offered tool's name.
-#
-# A lone bracket or newline is no start, so prose is passed over in two searches. Unknown markup is found by looking
-# back from the start, and a stream holds back only a tail that could yet be such a lead.
+# Finding.
 
 
 _LONGEST = 8 * WINDOW  # No start is longer.
 _NAME_START, _NAME_END = r"(?<![A-Za-z0-9_.\\-])(?<!</)", r"(?![A-Za-z0-9_-])"
 _NAME_WRAPPERS = ("functions.", "function.", "tools.", "tool.", "default_api.")
 _FIRST_BRACKET = re.compile(FIRST_BRACKET)
+# The text ends like "<tool_ca \n".
 _MAY_END_IN_HALF_MARKER = re.compile(r"[^\n]{3}[\w▁|｜]\s{1,8}\Z")
+# A bracket, some marks, and then a letter or the end of the text.
 _SHAPE_START = re.compile(r"[<{\[][^\w<{\[]{0,36}(?:(?P<letter>[^\W_])|\Z)")
 _ANYTHING_BEFORE = rf"(?:{LITERAL_BEFORE})\Z|(?:{MARKUP_BEFORE})(?:{LITERAL_BEFORE})?\Z"
 _ANY_OPENING = f"{OPENING}|{FOREIGN_CALL}"
+# " the " in "search the web".
 _WORDS_FOLLOW = r"[,.]? [a-z]{1,16}[ ,.]"
 
 
@@ -122,13 +127,15 @@ class Starts:
 
     @functools.cached_property
     def names(self) -> re.Pattern[str]:
-        """A name that a sentence's next words follow, as in "search the web", is only a word."""
+        """Finds an offered tool's name. One that a sentence's next words follow, as in "search the web", is only a
+        word.
+        """
         wrapper = f"(?:{any_of(_NAME_WRAPPERS)})?"
         return compiled(f"{_NAME_START}{wrapper}(?:{any_of(self.spellings)}){_NAME_END}(?!{_WORDS_FOLLOW})")
 
     @functools.cached_property
     def unfinished_names(self) -> Markers:
-        """A name is known to be whole only once a character follows it."""
+        """Finds the start of a name at the end of a chunk. A name is whole only once a character follows it."""
         wrapped = (wrapper + name for wrapper in ("", *_NAME_WRAPPERS) for name in self.spellings)
         return Markers((name + " " for name in wrapped), after=_NAME_START)
 
@@ -149,7 +156,11 @@ class Starts:
 
 @functools.lru_cache(maxsize=64)
 def _patterns_of(grammar: Grammar, knows_tools: bool) -> tuple[dict[str, StartKind], str, Markers, re.Pattern[str]]:
-    """The starts that are no fixed markers, and a pattern for those; the markers; and a pattern for both."""
+    """What `Starts` searches for besides names. It is cached, since it is the same for most toolboxes.
+
+    That is: the kind of each start that is no fixed marker, a pattern for those, the fixed markers, and a pattern for
+    all.
+    """
     # An opener that is only punctuation, such as `>>>`, needs a word after it. Else a run of marks would be all starts.
     kinds = grammar.kinds
     marks = [it for it in kinds if kinds[it] in (StartKind.OPENER, StartKind.SWITCHED_OFF) and not re.search(r"\w", it)]
@@ -240,6 +251,7 @@ class Finder:
 
 
 def _start_at(starts: Starts, found: re.Match[str], pos: int) -> Start:
+    """The `Start` for a match, with any literal or unknown markup that leads up to it."""
     text, (begin, end) = found.string, found.span()
     kind = StartKind.NAME if found.re is starts.names else starts.grammar.kinds.get(found[0])
     kind = kind or next(kind for shape, kind in starts.shapes.items() if compiled(shape).match(text, begin))

@@ -1,7 +1,13 @@
-"""Reads markup that no row knows, with an offered tool's name where a call has its name.
+"""Reads markup that no dialect's row knows, with an offered tool's name where a call has its name.
 
-It is read where that is certain: its tags speak of a call, and nothing in them is left unexplained. Otherwise it is
-refused, and never passes for an answer.
+These shapes are read, and no others:
+
+1. Tags, then call objects or Python calls: `<act>{"name": "f", "arguments": {…}}</act>`.
+2. Tags around the name, then one literal: `<call tool="f">{"a": 1}</call>`.
+3. Tags around the name, then a tag for each parameter: `<a>1</a>`, `<arg name="a">1</arg>` or `<k>a</k><v>1</v>`.
+
+Such a call runs only if its tags speak of a call, and nothing in them is left unexplained. Anything else around the
+name that looks like an attempt is refused, so that the model sends it again and it never passes for an answer.
 """
 
 from __future__ import annotations
@@ -48,20 +54,27 @@ _READ = Repair("unknown_markup", "read a call in markup that no dialect has")
 
 _WORD = r"(?<![\w.-])(?<!</)[\w.-]+"
 _LAST_WORD = r"(?P<last>[\w.-]{0,128})"
+# The start of arguments: {"query": or (query= or {}
 _FIRST_KEY = r"""[({｛][\s{]*(?:[})]|["'“]?(?P<key>[^\s"'”:=(){}]+)["'”]?\s*[:=：])"""
+# An opening or closing tag, which may be cut off. The groups are its slash and its name.
 _OPEN_TAG = r"<(/?)([A-Za-z][\w:|.-]*)(?:[ =][^<>]*)?(?:>|\Z)"
+# What numbers a call: ":0", id="a1" or a special token.
 _BOOKKEEPING = rf"""\A:\d+|{SPECIAL_TOKEN}|\b(?:id|index)=["']?[\w.:-]*"""
+# The rest of the name's tag, and then only tags with no attributes.
 _PLAIN_TAGS = r"""["']?[^<>]*>?(?:\s*</?[\w:|.-]+>)*\s*"""
 _CLOSING = rf"{CLOSING_TAG}|/?>|[\])]"
+# A value that the markup may have padded, quoted or escaped, so that its true text is not certain.
 _MAY_BE_CODED = r"""(?s)\A\s|\s\Z|&#?\w+;|<!\[CDATA|\A["'].*["']\Z|\\[n"]"""
+# The words of a sentence go on after the name.
 _SENTENCE = r"""["']?[ ,.;!?]+(?:[^\s<\[=]+(?: |\Z)|\Z)"""
+# The three ways to tag a parameter: <city>, <arg name="city"> and <key>city</key><value>.
 _ELEMENT = r"<[\w.$-]+>"
 _ATTRIBUTE = r"""(?P<start><(?P<tag>[\w:|.-]+)(?: \w+)?=)["']?[^"'<>\s]+["']?>"""
 _KEY_THEN_VALUE = r"<(?P<key>[\w:|.-]+)>[^<>]+</[\w:|.-]+>\s*<(?P<value>[\w:|.-]+)>"
 
 
 class _Head(NamedTuple):
-    """`<call tool="search"><arg name="query`, in its parts."""
+    """The start of a call, such as `<call tool="search"><arg name="query`, split at the tool's name."""
 
     before: str  # <call tool="
     name: str  # search
@@ -74,6 +87,7 @@ class _Head(NamedTuple):
 
     @property
     def is_own_tag(self) -> bool:
+        """Whether the name is that of the tag itself, as in `<search>`."""
         return self.before.endswith("<")
 
     @property
@@ -82,10 +96,12 @@ class _Head(NamedTuple):
 
     @property
     def is_marked(self) -> bool:
+        """Whether the markup is of a kind that holds calls."""
         return self.speaks_of_call or self.is_own_tag or _has(SPECIAL_TOKEN, self.before)
 
 
 def read_unknown(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:
+    """Reads at a tool's name or a call object that has unknown markup before it."""
     cursor, before = source.cursor, start.markup_before
     if not (before or (start.kind is StartKind.NAME and (context.starts_line or _is_recipient(context)))):
         return None
@@ -98,16 +114,17 @@ def read_unknown(source: ScanInput, start: Start, context: Context) -> Paused[Se
 
 
 def read_other_tag(source: ScanInput, start: Start, context: Context) -> Paused[Segment | None]:
-    """The tag is a start, such as `<response>`, but opens no row. It may still be the lead of a call."""
+    """Reads a tag such as `<response>`, which opens no row but may still stand before a call."""
     opener = source.cursor.take(start.text.partition("=")[0])
     may_open_call = source.grammar.reads_all and not opener.startswith("</")
-    if not (segment := (yield from read_after_opener(source, opener, context)) if may_open_call else None):
+    segment = (yield from read_after_opener(source, opener, context)) if may_open_call else None
+    if not segment:
         source.cursor.unread(opener)
     return segment
 
 
 def read_after_opener(source: ScanInput, opener: str, context: Context) -> Paused[Segment | None]:
-    """The opener is known, and has been consumed, but none of its rows fits what follows."""
+    """Reads after a known opener, which has been consumed, when none of its rows fits what follows."""
     cursor, tools = source.cursor, source.tools
     if not tools.offered or not compiled(r"\W").match(opener):
         return None
@@ -132,7 +149,7 @@ def _markup_to(source: ScanInput, before: str, is_wanted: Callable[[str], bool])
 
 
 def _read_objects(source: ScanInput, before: str) -> Paused[Segment | None]:
-    """The name is inside a literal that follows the tags."""
+    """Reads shape 1, in which the name is inside a literal that follows the tags."""
     cursor, is_offered = source.cursor, source.tools.is_offered
     first = yield from cursor.look(rf"(?:\[\s*)?(?=[{{｛]){_FIRST_KEY}", r"\[(?P<key>)\s*[\w.\\-]+\(")
     if not first or not (first["key"] in ("", *CALL_KEYS) or is_offered(first["key"] or "")):
@@ -150,7 +167,7 @@ def _read_objects(source: ScanInput, before: str) -> Paused[Segment | None]:
 
 
 def _read_named(source: ScanInput, before: str, name: str, context: Context) -> Paused[Segment | None]:
-    """The name comes next."""
+    """Reads on from the tool's name, which comes next. If there is no call, the name is put back."""
     cursor, declared = source.cursor, source.tools.parameters_of(name)
     cursor.take(name)
     head, segment = _Head(before, name, "", ""), None
@@ -171,6 +188,7 @@ def _read_named(source: ScanInput, before: str, name: str, context: Context) -> 
 
 
 def _read_body(source: ScanInput, head: _Head, context: Context) -> Paused[Segment | None]:
+    """Picks shape 2 or 3 by what follows the head."""
     follower, declared = (yield from source.cursor.next_char()), source.tools.parameters_of(head.name)
     around = head.after[: max(head.after.rfind("<"), 0)] if head.key else head.after
     is_sure = head.is_marked and _is_explained(source, head.before, around, declared)
@@ -185,7 +203,7 @@ def _read_body(source: ScanInput, head: _Head, context: Context) -> Paused[Segme
 
 
 def _read_name_alone(source: ScanInput, head: _Head, context: Context, at_end: bool) -> Paused[Segment | None]:
-    """No values follow in a form that can be read."""
+    """Decides on a name that no readable values follow. It is a broken call or only text."""
     is_cut = at_end and not re.search(r"</|/>", head.after)
     fault = CUT_OFF if is_cut else UNKNOWN_FORM
     if head.is_own_tag and (context.starts_line or "\n" in head.before):
@@ -203,7 +221,7 @@ def _read_name_alone(source: ScanInput, head: _Head, context: Context, at_end: b
 
 
 def _read_own_tag(source: ScanInput, head: _Head, fault: Fault) -> Paused[Segment | None]:
-    """A line starts with a tag that bears the tool's name, which is an attempt whatever its body."""
+    """Reads a line that starts with a tag named after the tool, which is an attempt whatever its body."""
     cursor, after = source.cursor, head.after
     if after.strip() == ">" and (yield from cursor.at(markers(*source.grammar.openers))):
         return Segment(SegmentKind.LOOSE, head.text)  # It only wraps a call that a row can read.
@@ -228,6 +246,7 @@ def _is_explained(source: ScanInput, before: str, after: str, declared: Collecti
 
 
 def _read_literal(source: ScanInput, head: _Head, is_sure: bool) -> Paused[Segment | None]:
+    """Reads shape 2. `is_sure`: the head leaves nothing unexplained."""
     cursor, declared = source.cursor, source.tools.parameters_of(head.name)
     first, inner = (yield from cursor.look(_FIRST_KEY)), (yield from cursor.look(NAME_FIRST))
     is_cut = not first and head.after != " " and (yield from cursor.ends_within(_FIRST_KEY))
@@ -243,7 +262,7 @@ def _read_literal(source: ScanInput, head: _Head, is_sure: bool) -> Paused[Segme
 
 
 def _read_tagged_values(source: ScanInput, head: _Head, is_sure: bool) -> Paused[Segment]:
-    """Their tags are taken from the first of them."""
+    """Reads shape 3. The first parameter's tags show how the others are written."""
     after, bracket, first_tag = (head.after + head.key).rpartition("<")
     opened = _open_tags(head.before + head.name + after)
     is_own_tag, is_plain = opened[-1:] == [head.name], compiled(_PLAIN_TAGS).fullmatch(after)
@@ -258,6 +277,7 @@ def _read_tagged_values(source: ScanInput, head: _Head, is_sure: bool) -> Paused
 
 
 def _row_for(source: ScanInput, key: str, holder: str, is_own_tag: bool) -> Paused[Row | None]:
+    """Makes up a row from the first parameter's tags. `holder` is the tag that must close the call."""
     cursor, row = source.cursor, Row(UNKNOWN, (), "", Body.PARAMETERS, (f"</{holder}>",))
     if first := (yield from cursor.look(_ATTRIBUTE)):
         pattern = re.escape(first["start"]) + r"""["']?(?P<key>[^"'<>\n]*)["']?>"""
@@ -272,7 +292,7 @@ def _row_for(source: ScanInput, key: str, holder: str, is_own_tag: bool) -> Paus
 
 
 def _give_up(source: ScanInput, head: _Head, fault: Fault) -> Paused[Segment]:
-    """Where such a call ends is not known, so all up to its first tag's closer is taken for it."""
+    """Refuses the call. Where it ends is not known, so all up to its first tag's closer is taken for it."""
     start, rest = head.text, ""
     opened = _open_tags(start)
     if not (opened or head.key) and (closed := compiled(r"(?s).*</[^<>]*>").match(start, len(head.before))):
@@ -287,7 +307,7 @@ def _give_up(source: ScanInput, head: _Head, fault: Fault) -> Paused[Segment]:
 
 
 def _finish(source: ScanInput, before: str, body: str, calls: list[CallPart], is_sure: bool) -> Paused[Segment]:
-    """Take the closing tags too."""
+    """Takes the closing tags too, and makes the segment. Unless it `is_sure`, its calls are refused."""
     cursor, raw = source.cursor, [before, body]
     while closing := (yield from cursor.look(rf"\s*(?:{_CLOSING})")):
         raw.append(cursor.take(closing[0]))
@@ -299,6 +319,7 @@ def _finish(source: ScanInput, before: str, body: str, calls: list[CallPart], is
 
 
 def _is_recipient(context: Context) -> bool:
+    """Whether the name follows gpt-oss's "to="."""
     return context.before.endswith((" to=", "\nto="))
 
 
@@ -307,10 +328,12 @@ def _has(pattern: str, text: str) -> bool:
 
 
 def _is_open(text: str) -> bool:
+    """Whether the text ends inside a tag."""
     return text.rfind("<") > text.rfind(">")
 
 
 def _open_tags(text: str) -> list[str]:
+    """The names of the tags that the text leaves open, outermost first."""
     opened: list[str] = []
     for tag in compiled(_OPEN_TAG).finditer(text):
         if not tag[1] and not tag[0].endswith("/>"):

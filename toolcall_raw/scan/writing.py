@@ -1,4 +1,8 @@
-"""Writes a call in each dialect: for a history that a model reads as text, and to show it the right form."""
+"""The way back from a call to text: a call written in any dialect, and an id that says how a call was written.
+
+A model that made a call in text must later see it in the same form, and an error reply shows it a right one. The
+history itself stays native, so the dialect is kept in the call's id.
+"""
 
 from __future__ import annotations
 
@@ -114,11 +118,10 @@ def _filled(form: str, name: str, arguments: str, keywords: str, each: str) -> s
     return form.format(name=name, arguments=arguments, call=call, keywords=keywords, each=each.removesuffix(","))
 
 
-# Ids for calls that stood in the text. Each is nine letters and digits, and says how its call was written.
+# Ids for calls that stood in the text. Each is nine letters and digits, and holds a "mark": most often the dialect.
 #
 # Four characters are a serial number, and five are a checksum of that and the mark. Apps store these ids, so neither
-# the
-# sum nor a mark's name may change. Of random ids, one in 20 million passes for one of ours.
+# the sum nor a mark's name may change. Of random ids, one in 20 million passes for one of ours.
 
 
 # The other marks are the dialects. Such a call was sound and tagged, so its server does not parse calls at all.
@@ -131,7 +134,7 @@ _count = itertools.count()
 
 
 def id_for(call: CallPart, from_server: bool) -> str | None:
-    """A new id for a call in the text, or None if the one that the model gave it serves."""
+    """A new, marked id for a call in the text. None for a native call, and where the model's own id will do."""
     written = call.text_form
     if written is None or written.placement is Placement.DOUBTFUL:
         return written and marked_id(DOUBTED)
@@ -149,7 +152,7 @@ def marked_id(mark: str) -> str:
 
 
 def mark_of(call_id: str) -> str | None:
-    """What an id of ours says of its call in the text, or None for any other id."""
+    """The mark in one of our ids, such as "hermes" or `DOUBTED`. None for any other id."""
     if len(call_id) != 9 or not (call_id.isascii() and call_id.isalnum()):
         return None
     given = functools.reduce(lambda value, char: value * len(ALPHABET) + ALPHABET.index(char), call_id[4:], 0)
@@ -158,7 +161,8 @@ def mark_of(call_id: str) -> str | None:
 
 def renewed(call_id: str) -> str:
     """Another id, with the same mark if this has one."""
-    return marked_id(mark) if (mark := mark_of(call_id)) else new_id()
+    mark = mark_of(call_id)
+    return marked_id(mark) if mark else new_id()
 
 
 @functools.cache

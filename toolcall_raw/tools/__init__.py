@@ -1,1 +1,1 @@
-"""Tool definitions: from dicts, functions and classes to a name and a JSON Schema."""
+"""Tools: from dicts, functions and classes to a `Tool`, and from its schema to the one that each API takes."""

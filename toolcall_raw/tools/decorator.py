@@ -1,4 +1,8 @@
-"""The `@tool` decorator."""
+"""`@tool`, and `collect_tools`, which makes a `Tool` of each thing in the list that an app offers.
+
+This file only tells the kinds apart. The code for functions and for LangChain is imported when one turns up, since the
+first needs pydantic, which is an extra.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import collections
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypedDict, TypeVar, overload
 
 from ..model.values import UsageError, missing_extra
 from .definitions import namespace_of, read_definition
@@ -17,6 +21,15 @@ _AfterSelf = ParamSpec("_AfterSelf")
 _R = TypeVar("_R")
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    class _Options(TypedDict, total=False):
+        name: str | None
+        description: str | None
+        timeout: float | None
+        clamp: bool
+        once: bool
+        max_chars: MaxChars
 
     class FunctionTool(Tool, Generic[_P, _R]):
         """How a type checker sees the `Tool` that is made of a function: it is called as that function is."""
@@ -35,27 +48,9 @@ if TYPE_CHECKING:
 
 
 @overload
-def tool(
-    function: Callable[_P, _R],
-    /,
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    timeout: float | None = None,
-    clamp: bool = False,
-    once: bool = False,
-    max_chars: MaxChars = ...,
-) -> FunctionTool[_P, _R]: ...
+def tool(function: Callable[_P, _R], /, **options: Unpack[_Options]) -> FunctionTool[_P, _R]: ...
 @overload
-def tool(
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    timeout: float | None = None,
-    clamp: bool = False,
-    once: bool = False,
-    max_chars: MaxChars = ...,
-) -> Callable[[Callable[_P, _R]], FunctionTool[_P, _R]]: ...
+def tool(**options: Unpack[_Options]) -> Callable[[Callable[_P, _R]], FunctionTool[_P, _R]]: ...
 def tool(
     function: Callable[..., Any] | None = None,
     /,
@@ -102,17 +97,18 @@ def _described(target: Any) -> Tool:
 
 @contextlib.contextmanager
 def needing_pydantic(what_needs: str) -> Iterator[None]:
+    """Turns a failed import inside the block into an error that names the extra."""
     try:
         yield
     except ModuleNotFoundError as error:
         raise missing_extra(f"{what_needs} pydantic and docstring-parser", "functions") from error
 
 
-# From whatever an app offers, to tools with names of their own.
-
-
 def collect_tools(definitions: Iterable[Any]) -> list[Tool]:
-    """A namespace's member is known by its own name, or as `namespace.name` where another tool has that name too."""
+    """Makes tools of dicts, functions, classes and namespaces.
+
+    A namespace's member is known by its own name, or as `namespace.name` where another tool has that name too.
+    """
     tools = [each for definition in definitions for each in _tools_in(definition)]
     uses = collections.Counter(each.name for each in tools)
     for place, each in enumerate(tools):

@@ -1,4 +1,9 @@
-"""Reads a tool's definition in any API's form, into the fields of a `Tool`."""
+"""Reads a tool's definition, given as a dict in any API's form, into the fields of a `Tool`.
+
+Each form has one small reader, and the first that knows the dict wins. What only that API understands is kept as the
+tool's `Origin`, so that it goes back there unchanged. The second part finds the parameters, and the third has the
+schemas of the tools that a vendor defines.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +30,7 @@ class Origin(TypedDict, total=False):
 
 
 def read_definition(definition: Any) -> list[Json]:
-    """The keywords of each `Tool` that it defines."""
+    """Gives the keyword arguments for each `Tool` in the definition. Gemini's and a toolset's hold several."""
     data = dump_model(definition)
     if not isinstance(data, dict):
         raise SchemaError(f"a tool is a dict, a function, a class or a Tool, not {shorten(repr(definition), 80)}")
@@ -87,13 +92,13 @@ def _read_gemini(definition: Json) -> list[Json]:
 
 
 def _plain_schema(schema: Any) -> Any:
-    """The SDK's `Schema` dumps every keyword that it has, most of them as None, and its types as enums."""
+    """Turns Gemini's `Schema` object into JSON. Its dump has every keyword, most as None, and its types as enums."""
     schema = dump_model(schema)
     return map_children(without_nulls(sendable(schema)), _plain_schema) if isinstance(schema, dict) else schema
 
 
 def _read_openai(definition: Json) -> list[Json]:
-    """Wrapped as in Chat Completions, flat as in Responses, or bare, which is no API's own."""
+    """Reads a function or a custom tool: wrapped as in Chat Completions, flat as in Responses, or bare."""
     kind = definition.get("type") or "function"
     inner = as_dict(definition.get(kind)) if kind in ("function", "custom") else None
     if inner is None or "name" not in (inner or definition):
@@ -127,6 +132,7 @@ _READERS = (_read_mcp_or_anthropic, _read_bedrock, _read_gemini, _read_openai, _
 API_KEYS = ("inputSchema", "input_schema", "parametersJsonSchema", "parameters_json_schema", "parameters")
 _OTHERS_KEYS = ("arguments", "args", "params", "inputs", "input_parameters", "parameter_definitions", "properties")
 PARAMETER_KEYS = (*API_KEYS, *_OTHERS_KEYS)  # Registries and data sets have those.
+# Keys whose schema is not that of the parameters, such as "outputSchema".
 _ABOUT_OTHER_THINGS = r"output|response|re(?:turn|sult)|.*example|x-|[$_]|dependent"
 _ON_OTHER_KEYS = ("additionalProperties", "unevaluatedProperties", "propertyNames", "not", "if", "then", "else")
 _KEYWORDS = r"type|title|description|default|required|(?:patternP|p)roperties|definitions|\$\w+|x-.*"
@@ -146,7 +152,10 @@ def parameters_in(definition: Json) -> Any:
 
 
 def _may_hold_parameters(key: str, value: Any, by_shape: bool = True) -> bool:
-    """`by_shape`: members that look like parameters count under any key, though an MCP tool's icons look so too."""
+    """Whether an unknown key seems to hold the parameters, by its name or by its value.
+
+    With `by_shape`, members that look like parameters count under any key, though an MCP tool's icons look so too.
+    """
     members = as_list(value) or as_dict(value).values()
     is_named_so = members and re.search(r"(?i)param|arg(?:s|ument)|schema|input\Z|fields", key)
     looks_so = isinstance(value, type) or _declares(value) or (by_shape and any(map(_is_parameter, members)))
@@ -181,7 +190,8 @@ def as_schema(given: Any, tool: object, required: Any = None) -> Any:
     if _declares(given):
         return given | {"required": listed} if listed else given
     is_typed = isinstance(given.get("type"), (str, list))  # Then it is a schema, and whatever else it holds is astray.
-    others = without_nulls(without(given, *_ON_OTHER_KEYS, *["type", "title", "description"] * is_typed))
+    own_keys = ("type", "title", "description") if is_typed else ()
+    others = without_nulls(without(given, *_ON_OTHER_KEYS, *own_keys))
     spelt = {str(key): {"type": it} if as_text(it) in _TYPES else it for key, it in others.items()}
     flat = {key: it for key, it in spelt.items() if _is_meant_as_parameter(key, it, is_typed)}
     for key, it in flat.items():  # A lone object, as in {"json": {"properties": …}}, may as well be a wrapper.
@@ -191,13 +201,17 @@ def as_schema(given: Any, tool: object, required: Any = None) -> Any:
 
 
 def _is_meant_as_parameter(key: str, value: Any, is_in_schema: bool) -> bool:
+    """Whether this member of a flat map is a parameter, and no keyword such as "title"."""
     if re.fullmatch(_KEYWORDS, key):
         return _is_parameter(value) and not key.startswith("x-")
     return not is_in_schema or _is_parameter(value) or _may_hold_parameters(key, value)
 
 
 def _schema_of(flat: Json, required: list[str] | None) -> Json:
-    """Unless a list or a mark tells which are required, all are that have no default and are not called optional."""
+    """The schema for a flat map.
+
+    Unless a list or a mark says which parameters are required, all with no default are.
+    """
     marks = {name: str(it.get("required")).lower() for name, it in flat.items()}
     marked = [name for name in flat if marks[name] == "true"]
     needed = [name for name, it in flat.items() if marks[name] != "false" and not _is_optional(it)]
@@ -229,6 +243,7 @@ def _property(parameter: Json) -> Json:
 
 
 def _needs(**properties: str) -> Json:
+    """A schema that requires these properties, with these types, and allows any others."""
     declared = {name: {"type": kind} for name, kind in properties.items()}
     return {"type": "object", "properties": declared, "required": list(properties), "additionalProperties": True}
 
@@ -263,7 +278,10 @@ ANTHROPIC_TOOLSETS = {
 
 
 def built_in_tools(definition: Json) -> tuple[str, str, dict[str, Json]]:
-    """The API, the namespace, and each tool's name with its schema. There are none if the server runs it."""
+    """Gives the API, the namespace and the schemas by name for a definition such as `{"type": "shell"}`.
+
+    There are no schemas if the server runs the tool itself.
+    """
     kind = as_text(definition.get("type"))
     family, _, date = kind.rpartition("_")
     if date.isdecimal() and family in ANTHROPIC:

@@ -1,4 +1,8 @@
-"""`Injected[T]`: a parameter that the app fills, and that the model never sees."""
+"""`Injected[T]`: marks a parameter that the app fills, such as a database handle, and that the model never sees.
+
+`signatures.py` leaves such a parameter out of the schema, and `execution/` fills it from `context`. Annotations may be
+strings, and their types may exist for type checkers alone, so they are inspected and never evaluated.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +31,7 @@ Injected = Annotated[_T, _FromContext]
 
 
 def is_injected(hint: Any, namespace: dict[str, Any] | None = None) -> bool:
-    """A postponed annotation is not evaluated, since its type may be imported for type checkers alone."""
+    """Whether an annotation, or its text, is `Injected[…]`. `namespace` resolves an alias in such a text."""
     if isinstance(hint, str):
         heads: list[Any] = [functools.reduce(_member, it.split("."), namespace) for it in re.findall(r"[\w.]+", hint)]
         is_alias = any(is_injected(it) for it in heads if type(it) is not str)
@@ -65,7 +69,7 @@ def _member(holder: Any, name: str) -> Any:
 
 
 def injected_parameters(function: Any) -> list[inspect.Parameter]:
-    """One that takes the call itself is given with `Call` as its annotation."""
+    """The function's `Injected` parameters. One that takes the call itself has `Call` as its annotation."""
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):  # Some built-in functions have no signature.

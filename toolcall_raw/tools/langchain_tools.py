@@ -1,4 +1,7 @@
-"""A LangChain tool as a `Tool`. It is known by its shape and used through its own methods, so nothing is imported."""
+"""Wraps a LangChain tool as a `Tool`, and reads the `ToolMessage` that it returns as a `Result`.
+
+The tool is known by its shape and run through its own `invoke`, so LangChain is never imported.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ _CALL = "toolcall_raw_call"  # The parameter that is given the call itself.
 
 
 def tool_from_langchain(tool: Any) -> Tool:
-    """What LangChain injects, such as an `InjectedToolArg`, is filled from `context`."""
+    """Wraps the tool. What LangChain injects, such as an `InjectedToolArg`, is filled from `context`."""
 
     def request(given: Json) -> Json:
         return {"type": "tool_call", "id": given[_CALL].id, "name": tool.name, "args": without(given, _CALL)}

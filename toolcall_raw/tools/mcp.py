@@ -1,4 +1,7 @@
-"""An MCP session's tools as `Tool`s. The session is used only through its two methods."""
+"""`mcp_tools`: lists an MCP session's tools as `Tool`s whose functions call the server.
+
+The session is used only through `list_tools` and `call_tool`, so no MCP package is imported.
+"""
 
 from __future__ import annotations
 
@@ -30,12 +33,13 @@ async def mcp_tools(session: Any, *, prefix: str = "") -> list[Tool]:
 
 
 def _is_for_the_model(definition: Any) -> bool:
-    """MCP Apps marks a tool that only the app's own interface may call with `"visibility": ["app"]`."""
+    """False for a tool that only the app's own interface may call. MCP Apps marks it with `"visibility": ["app"]`."""
     visibility = as_dict(as_dict(as_dict(dump_model(definition)).get("_meta")).get("ui")).get("visibility")
     return visibility is None or "model" in as_list(visibility)
 
 
 def _at_page(session: Any, cursor: str) -> dict[str, Any]:
+    """The keywords that ask for the next page. They differ between versions of the SDK."""
     if "cursor" in inspect.signature(session.list_tools).parameters:
         return {"cursor": cursor}
     return {"params": sys.modules["mcp.types"].PaginatedRequestParams(cursor=cursor)}  # The session has loaded it.

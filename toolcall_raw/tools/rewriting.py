@@ -1,4 +1,9 @@
-"""What the rewrites are made of: applying one at every depth, moving keywords into words, and joining schemas."""
+"""Rewrites a tool's schema into one that an API takes and reads rightly.
+
+Each rewrite is a function from a schema to a new one, and each API has a list of them, such as `FOR_OPENAI`. Only what
+is sent changes: calls are still validated against the original. So a rewrite may drop a limit that an API cannot take,
+and then tells the model of it in the description. docs/tools.md says which API needs each.
+"""
 
 from __future__ import annotations
 
@@ -43,6 +48,7 @@ def described(node: Json, *keywords: str) -> Json:
 
 
 def noted(node: Json, facts: Json) -> Json:
+    """Appends the facts to the description, as JSON."""
     return node | {"description": f"{node.get('description', '')} {to_json(facts)}".lstrip()} if facts else node
 
 
@@ -57,6 +63,7 @@ def with_types(node: Json, kinds: Sequence[str]) -> Json:
 
 
 def union_of(options: Sequence[Json]) -> Json:
+    """An `anyOf` of the distinct options, or the only one."""
     distinct = list({to_json(option): option for option in options}.values())
     return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
 
@@ -106,7 +113,7 @@ def flattened(schema: Json, root: Json, unions: Sequence[str] = UNIONS) -> Json:
 
 
 def _shared_by(branches: list[Json]) -> Json:
-    """The properties of any of them, of which those are required that all of them require."""
+    """Joins a union's branches into one object. It has the properties of any, and requires those that all require."""
     declared = [branch.get("properties", {}) for branch in branches]
     names = dict.fromkeys(name for each in declared for name in each)
     properties = {name: union_of([each[name] for each in declared if name in each]) for name in names}
@@ -124,7 +131,9 @@ _MOST_INLINED, _DEEPEST_INLINED = 1000, 16
 
 
 def plain_references(schema: Json) -> Json:
-    """Each reference becomes `#` or `#/$defs/Name`, as `#/properties/from` or `#anchor` are not followed everywhere."""
+    """Rewrites each reference as `#` or `#/$defs/Name`, since not every API follows
+    `#/properties/from` or `#anchor`.
+    """
     nodes = list(walk(schema))
     has_labels = any(it.keys() & {*_LABELS, "$dynamicRef"} for it in nodes)
     if not has_labels and all(re.fullmatch(_PLAIN, it.get("$ref", "#")) for it in nodes):
@@ -150,7 +159,7 @@ def _free_name(reference: str, taken: Json) -> str:
 
 
 def without_unused_definitions(schema: Json) -> Json:
-    """Some servers give each tool all of their definitions, and an unused one must not prevent strict mode."""
+    """Drops the `$defs` that nothing refers to. An unused one must not prevent strict mode."""
     used: set[str] = set()
     for part in (parts := [without(schema, *DEFINITIONS)]):
         found = {node["$ref"] for node in walk(part) if "$ref" in node} - used
@@ -199,10 +208,11 @@ def moved_to(schema: Json, name: str) -> Json:
     return {renamed(reference): rewrite(target_of(reference, schema)) for reference in used}
 
 
-# The rewrites for a request that is not strict. docs/tools.md says which API needs each.
+# The rewrites for a request that is not strict.
 
 
 _NOTHING: Json = {"not": {}}
+# What Python's `re` rejects: \p{L}, \u{1F600}, (?<name> or [^]
 _ONLY_JAVASCRIPT = r"\\[pPkc]|\\u\{|\(\?<[A-Za-z_]|\[\^?\]"
 
 
@@ -241,14 +251,14 @@ def with_items(node: Json) -> Json:
 
 @everywhere
 def python_patterns(node: Json) -> Json:
-    """OpenAI compiles a pattern with Python's `re`, which has no `\\p{L}`."""
+    """Moves a pattern into the description if Python's `re`, which OpenAI compiles it with, would reject it."""
     if any(re.search(_ONLY_JAVASCRIPT, it) for it in node.get("patternProperties", ())):
         node = described(node, "patternProperties", "additionalProperties")
     return described(node, "pattern") if re.search(_ONLY_JAVASCRIPT, node.get("pattern", "")) else node
 
 
 def one_description(schema: Json) -> Json:
-    """Moonshot rejects a description beside a `$ref` whose target has one too, so that moves to where it is used."""
+    """Moves a definition's description to where it is used. Moonshot rejects one both there and beside the `$ref`."""
     shared = {it["$ref"]: target_of(it["$ref"], schema) for it in walk(schema) if {"$ref", "description"} <= it.keys()}
     moved = {ref: it["description"] for ref, it in shared.items() if "description" in it and ref != "#"}
     for reference in moved:
@@ -285,7 +295,7 @@ def _const_as_enum(node: Json) -> Json:
 
 
 def _without_unions(node: Json) -> Json:
-    """Ollama and most chat templates read no `anyOf`, so a union's types go into a list, and a lone branch moves up."""
+    """Turns a union into a list of types, and moves a lone branch up. Ollama and most templates read no `anyOf`."""
     node = flattened(node, {}, unions=()) if "allOf" in node and not _refers(node) else node
     if "oneOf" in node and "anyOf" not in node:
         node = without(node, "oneOf") | {"anyOf": node["oneOf"]}
@@ -303,7 +313,7 @@ def _refers(node: Json) -> bool:
 
 
 def _one_type(node: Json) -> Json:
-    """Hermes's template crashes on a list of types, and others then hide the `enum`. They do read `nullable`."""
+    """Turns `["string", "null"]` into one type with `nullable`. Hermes's template crashes on a list of types."""
     kinds = [it for it in types_of(node) if it != "null"]
     if len(kinds) < len(types_of(node)):
         values = {"enum": [it for it in node["enum"] if it is not None]} if "enum" in node and kinds else {}
@@ -316,7 +326,7 @@ def _one_type(node: Json) -> Json:
 
 
 def _with_limits_in_words(schema: Json) -> Json:
-    """Ollama and its Python SDK keep only four keywords of a parameter, so its description repeats the others."""
+    """Repeats a parameter's other keywords in its description, since Ollama and its SDK keep only four."""
     kept = "type", "enum", "items", "description", "title"
     properties = {name: noted(it, without(it, *kept)) for name, it in schema["properties"].items()}
     return schema | {"properties": properties}
@@ -346,7 +356,8 @@ def call_schema(parameters: Mapping[str, Json] | None) -> Json:
         return _call({"type": "string"}, {"type": "object"})
     calls, definitions = [], Json()
     for number, (name, schema) in enumerate(parameters.items()):
-        own = moved_to(without_booleans(plain_references(schema)), key := f"tool{number}")
+        key = f"tool{number}"
+        own = moved_to(without_booleans(plain_references(schema)), key)
         holds_itself = any(node.get("$ref") == f"#/$defs/{key}" for it in own.values() for node in walk(it))
         calls.append(_call({"type": "string", "const": name}, own[key] if holds_itself else own.pop(key)))
         definitions |= own

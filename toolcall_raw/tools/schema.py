@@ -1,4 +1,8 @@
-"""Walks JSON Schemas, and rewrites OpenAPI's and older drafts' spellings as draft 2020-12."""
+"""Walks JSON Schemas, brings them all into one draft, and resolves their references.
+
+Schemas come in OpenAPI's spelling, Gemini's, Python's type names and several drafts. `normalise` rewrites each as draft
+2020-12, so that the validator and the rewrites need to know only that one. No `$ref` is ever fetched.
+"""
 
 from __future__ import annotations
 
@@ -33,6 +37,7 @@ _SNAKE_CASE = {f"{name[:3]}_{name[3:].lower()}": name for name in _COUNTS} | {
 _STEP = rf"/(?:{'|'.join(map(re.escape, sorted(_HOLDS_MAP)))})/[^/]*|/[^/]*(?:/[0-9]+(?![^/]))?"
 # Another escape, which is passed over; a hyphen after a class such as \w; or one before it.
 _HYPHEN_BY_A_CLASS = r"(\\[^wdsWDS])|(\\.)-(?!\])|(?<!\[)(?<!\[\^)-(?=\\[wdsWDS])"
+# A number or a boolean, as Gemini writes it in a string.
 _SCALAR = r"true|false|-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?"
 
 
@@ -101,10 +106,11 @@ def normalise(schema: Json) -> Json:
 
 
 def _without_blanks(schema: Json) -> Json:
-    """A table gives each schema every keyword and property that any row has, with null where this one lacks it."""
+    """Drops the nulls that a table such as Parquet fills in for each keyword and property that only other rows have."""
     values = ("default", "const") if "null" in str(schema.get("type", "null")) else ("default",)
     kept = {key: it for key, it in schema.items() if key != "$schema" and (it is not None or key in values)}
-    return kept | {"properties": without_nulls(it)} if isinstance(it := kept.get("properties"), dict) else kept
+    properties = kept.get("properties")
+    return kept | {"properties": without_nulls(properties)} if isinstance(properties, dict) else kept
 
 
 def _with_plain_hyphens(pattern: str) -> str:
@@ -117,6 +123,7 @@ def _with_plain_hyphens(pattern: str) -> str:
 
 
 def allow_null(schema: Json) -> Json:
+    """The schema, changed to take null too."""
     kinds = schema.get("type")
     if schema.keys() & {"$ref", "allOf", "oneOf", "const"} or ("anyOf" in schema and kinds):
         return {"anyOf": [schema, {"type": "null"}]}
@@ -130,7 +137,7 @@ def allow_null(schema: Json) -> Json:
 
 
 def _lift_required(schema: Json) -> None:
-    """Draft 3 marks a parameter with `required: true`."""
+    """Turns draft 3's `required: true` on a parameter into an entry in its object's list."""
     if isinstance(schema.get("required"), bool):
         del schema["required"]
     properties, required = schema.get("properties"), schema.get("required", [])
@@ -152,7 +159,7 @@ def _normalise_type(schema: Json) -> None:
 
 
 def _normalise_gemini(schema: Json) -> None:
-    """Gemini writes references without their `$`, and lists the values of any enum as strings."""
+    """Gives Gemini's references their `$`, and turns the strings in a numeric enum back into numbers."""
     if isinstance(schema.get("defs"), dict) and "$defs" not in schema:
         schema["$defs"] = schema.pop("defs")
     for keyword in ("ref", "$ref"):
@@ -164,7 +171,7 @@ def _normalise_gemini(schema: Json) -> None:
 
 
 def _normalise_references(schema: Json) -> None:
-    """In draft 7 an `$id` may be an anchor or a mere label, and a pointer may lead through keywords that we rename."""
+    """Turns draft 7's `$id` labels into anchors, and renames the steps of a pointer as we rename their keywords."""
     if isinstance(label := schema.get("$id"), str) and label.partition("#")[2]:
         base, _, fragment = schema.pop("$id").partition("#")
         if re.fullmatch(r"[A-Za-z_][\w.:-]*", fragment):
@@ -183,6 +190,7 @@ def _renamed_step(step: re.Match[str]) -> str:
 
 
 def _normalise_bounds(schema: Json) -> None:
+    """Reads draft 4's `exclusiveMinimum: true`, and Gemini's counts in strings."""
     for exclusive, inclusive in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and inclusive in schema:
             schema[exclusive] = schema.pop(inclusive)
@@ -191,7 +199,7 @@ def _normalise_bounds(schema: Json) -> None:
             schema[keyword] = int(schema[keyword])
 
 
-# A schema's references, resolved once by `referencing`. None is ever fetched.
+# References. `referencing` resolves each one once.
 
 
 Targets = dict[int, list[Any]]  # For the `id` of each schema with references, what they lead to.
@@ -199,7 +207,7 @@ REFERENCES = ("$ref", "$dynamicRef")
 
 
 def resolve_all(schema: Json, check: Callable[[Json], None]) -> Targets:
-    """`check` is given each target that may lie where a check of the whole did not look."""
+    """Finds what each reference leads to, or raises. `check` is given each target that lies outside `$defs`."""
     import referencing
     import referencing.exceptions
     from referencing.jsonschema import DRAFT202012
@@ -256,6 +264,7 @@ def is_recursive(schema: Json, targets: Targets) -> bool:
 
 
 def has_cycle(starts: Iterable[Json], following: Callable[[Json], list[Json]]) -> bool:
+    """Whether `following` leads from any of the starts round in a circle."""
     finished: set[int] = set()
 
     def visit(node: Json, path: frozenset[int]) -> bool:

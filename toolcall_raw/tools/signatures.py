@@ -1,4 +1,8 @@
-"""Tools from signatures and classes, through pydantic. Only `tool` imports this, and only on first use."""
+"""Makes a `Tool` of a function or a class: its schema from the annotations, and its descriptions from the docstring.
+
+pydantic writes the schema. It also turns the validated JSON into the annotated types before the function runs, so that
+a `date` parameter gets a date. This module is imported on first use, since pydantic is an extra.
+"""
 
 from __future__ import annotations
 
@@ -38,6 +42,7 @@ class _Generator(GenerateJsonSchema):
 
 
 def describe(target: Callable[..., Any]) -> Tool:
+    """The tool for a function, a method, a `functools.partial`, or a class with fields."""
     inner = target
     while isinstance(inner, functools.partial):
         inner = inner.func
@@ -64,7 +69,7 @@ def _is_record(target: Any) -> bool:
 
 
 def _describe_class(record: Any, name: str) -> Tool:
-    """Executing such a tool gives the instance."""
+    """The tool for a pydantic model, a dataclass or a TypedDict. Running it gives the instance."""
     adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(_for_pydantic(record))
     schema = adapter.json_schema(schema_generator=_Generator)
     if "$ref" in schema:  # A recursive class: APIs want the object itself at the root.
@@ -115,6 +120,7 @@ def _lost_all_keys(value: Any, result: Any, keys: Collection[str]) -> bool:
 
 
 def _class_notes(record: Any) -> dict[str, str]:
+    """Each field's description, where it is a string in `Annotated`."""
     if issubclass(record, pydantic.BaseModel):
         hints = {name: field.metadata for name, field in record.model_fields.items()}
     else:
@@ -153,7 +159,7 @@ def _describe_function(function: Callable[..., Any], inner: Any, name: str) -> T
 
 
 def _hints(function: Any, parameters: list[_Parameter]) -> Json:
-    """Only the shown parameters are resolved: a hidden one's type may be imported for type checkers alone."""
+    """The types of these parameters. No others are resolved, since a hidden one's may exist for type checkers alone."""
     function = inspect.unwrap(function)
     namespace = getattr(function, "__globals__", None) or vars(sys.modules[function.__module__])
     written = {p.name: Any if p.annotation is p.empty else p.annotation for p in parameters}
@@ -161,7 +167,7 @@ def _hints(function: Any, parameters: list[_Parameter]) -> Json:
 
 
 def _convert(validate: Callable[..., Any], args: Json) -> Any:
-    """A value can fit the schema and still be no date, say. Pydantic's own message would show the model a link."""
+    """Has pydantic convert the arguments. Its own error would show the model a link, so that is worded anew."""
     try:
         return validate(args, strict=False)  # The schema has checked the types, and JSON has no dates but as text.
     except pydantic.ValidationError as error:
@@ -173,6 +179,7 @@ def _faults_in(error: pydantic.ValidationError, whole: str) -> str:
 
 
 def _bind(model: type[pydantic.BaseModel], parameters: list[_Parameter], args: Json) -> tuple[list[Any], Json]:
+    """Turns JSON arguments into the function's positional and keyword arguments. Its own defaults are left to it."""
     checked = _convert(model.model_validate, args)
     positional, keywords = [], dict(checked.model_extra or {})
     for index, parameter in enumerate(parameters):
@@ -185,7 +192,7 @@ def _bind(model: type[pydantic.BaseModel], parameters: list[_Parameter], args: J
 
 
 def _for_pydantic(hint: Any, inside: tuple[Any, ...] = ()) -> Any:
-    """Before Python 3.12, pydantic takes only typing_extensions' TypedDict."""
+    """Rebuilds each TypedDict in a type as typing_extensions', the only one that pydantic takes before Python 3.12."""
     if sys.version_info >= (3, 12) or hint in inside:
         return hint
     if typing.is_typeddict(hint):
@@ -207,7 +214,10 @@ def _mark(typed_dict: Any, key: str, hint: Any) -> Any:
 
 
 def _document(schema: Json, doc: str | None, notes: dict[str, str]) -> tuple[str, Json]:
-    """A `Field`'s description wins over `Annotated` text, and that over the docstring."""
+    """Gives the tool's description, and the schema with those of its parameters.
+
+    A `Field`'s description wins over `Annotated` text, and that over the docstring.
+    """
     schema = without_titles(schema)
     schema.pop("description", None)
     properties = schema.setdefault("properties", {})
@@ -236,7 +246,7 @@ def read_docstring(text: str | None, names: Collection[str]) -> tuple[str, dict[
 
 
 def _without_stray_lines(text: str) -> str:
-    """One line with no colon under `Args:` makes docstring-parser lose every parameter, so fold it into the last."""
+    """Folds each line with no colon under `Args:` into the last, or docstring-parser would lose every parameter."""
     section = _SECTION.search(text)
     if not section:
         return text

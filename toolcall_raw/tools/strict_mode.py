@@ -1,4 +1,8 @@
-"""The rewrites for OpenAI's and Anthropic's strict modes. They include the usual ones, and raise where none serves."""
+"""Rewrites a schema for OpenAI's and Anthropic's strict modes, in which the server holds the model to it.
+
+Those take only a part of JSON Schema: every object is closed, and for OpenAI every property is required. The two lists
+at the end begin with the rewrites of `rewriting.py`. Where no rewrite serves, `SchemaError` says why.
+"""
 
 from __future__ import annotations
 
@@ -31,17 +35,8 @@ Takes = dict[str, Callable[[Any], object]]  # For each keyword that an API takes
 
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
 _NOTES = ("description", "title", "default", "examples", "deprecated", "$comment", "discriminator", *DEFINITIONS)
-_STRUCTURE = (
-    "type",
-    "description",
-    "title",
-    "anyOf",
-    "$ref",
-    "properties",
-    "required",
-    "additionalProperties",
-    "items",
-)
+_OF_OBJECTS = ("properties", "required", "additionalProperties")
+_STRUCTURE = ("type", "description", "title", "anyOf", "$ref", "items", *_OF_OBJECTS)
 _NUMBERS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _LENGTHS = ("minItems", "maxItems", "minLength", "maxLength")
 _MOST_LEVELS = 10
@@ -81,10 +76,10 @@ _ANTHROPIC_TAKES: Takes = {
 
 
 def _only(takes: Takes) -> Rewrite:
-    """Any other keyword moves into the description, unless it tells the model nothing."""
+    """Makes the rewrite that moves each keyword which the API does not take into the description."""
 
     def rewrite(node: Json) -> Json:
-        node = without(node, "discriminator", "$comment", *["default"] * (node.get("default") is None))
+        node = without(node, "discriminator", "$comment", *(["default"] if node.get("default") is None else []))
         return described(node, *(key for key, value in node.items() if not (key in takes and takes[key](value))))
 
     return everywhere(rewrite)
@@ -110,7 +105,7 @@ def _simple_unions(schema: Json) -> Json:
 
 
 def _enum_for_each_type(node: Json) -> Json:
-    """Anthropic holds each value of an `enum` to a list of types as if that were one type."""
+    """Splits an `enum` with several types into a union, since Anthropic holds each value to all of the types."""
     if not (node.get("enum") and len(types_of(node)) > 1):
         return node
     values: dict[str, list[Any]] = {}
@@ -138,7 +133,7 @@ def _closed(schema: Json, is_root: bool = True) -> Json:
 
 
 def _without_rival_properties(schema: Json) -> Json:
-    """A union that is made one object would force the model to write the other branches' properties too."""
+    """Refuses a union of objects that must become one, as the model would have to write every branch's properties."""
     for node in walk(schema):
         own = flattened(node, schema, unions=()).get("properties", {})
         if (own or node is schema) and flattened(node, schema).get("properties", {}).keys() - own.keys():
@@ -147,13 +142,13 @@ def _without_rival_properties(schema: Json) -> Json:
 
 
 def _with_tags_required(node: Json) -> Json:
-    """A property whose only value is its default tells a union's branch, which a null in its place would not."""
+    """Requires each property whose only value is its default. It tells a union's branch, which a null would not."""
     tags = [name for name, it in node.get("properties", {}).items() if it.get("const", ()) == it.get("default")]
     return node | {"required": list(dict.fromkeys([*node.get("required", ()), *tags]))} if tags else node
 
 
 def _all_required(node: Json, level: int = 0) -> Json:
-    """An optional property may be null instead, which `parse` drops again."""
+    """Requires every property. An optional one may be null instead, which `parse` drops again."""
     if (level := level + ("object" in types_of(node))) > _MOST_LEVELS:
         raise SchemaError(f'"properties" nest more than {_MOST_LEVELS} levels deep')
     node = map_children(node, lambda child: _all_required(child, level))
@@ -181,7 +176,7 @@ def _not_recursive(schema: Json) -> Json:
 
 
 def check_anthropic_request(schemas: Sequence[Json]) -> None:
-    """These limits are on all of a request's strict tools together."""
+    """Raises past Anthropic's limits, which are on all of a request's strict tools together."""
     objects = [node for schema in schemas for node in walk(schema) if "properties" in node]
     parameters = [(it, name in node.get("required", ())) for node in objects for name, it in node["properties"].items()]
     _check_count("strict tools in the request", len(schemas), 20)

@@ -1,4 +1,8 @@
-"""`Tool`."""
+"""`Tool`: a name, a JSON Schema, and perhaps a function to run.
+
+Every way to define a tool ends in one of these: `definitions.py` reads dicts, and `signatures.py` functions and
+classes. It holds the schema as it was given. A `Toolbox` checks and compiles that.
+"""
 
 import dataclasses
 import inspect

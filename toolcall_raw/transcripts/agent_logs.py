@@ -1,4 +1,8 @@
-"""The logs of coding agents: Claude Code, Codex, Gemini CLI and pi."""
+"""Reads the session logs of coding agents: Claude Code, Codex, Gemini CLI and pi.
+
+Such a log has a line for each event, and only makes sense as a whole. Each format has two functions: `is_…` knows one
+of its lines, and `read_…` turns all of them into threads of messages. `reader.py` lists them in a table.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,10 @@ def is_claude_code(value: Any) -> bool:
 
 
 def read_claude_code(items: Sequence[Item]) -> Iterator[LogItem]:
-    """Each block of a response has its own line, and a result may come before the response's next block."""
+    """Reads a thread for the session and each subagent.
+
+    Each block of a response has its own line, so those are joined.
+    """
     chains: dict[str, dict[str, Item]] = collections.defaultdict(dict)
     for item in items:
         if is_claude_code(entry := _unless_relayed(item.value)):
@@ -49,7 +56,7 @@ def read_claude_code(items: Sequence[Item]) -> Iterator[LogItem]:
 
 
 def _unless_relayed(entry: Any) -> Any:
-    """A subagent's entries may be logged within `progress` entries of its parent."""
+    """Unwraps a subagent's entry, which may be logged within a `progress` entry of its parent."""
     data = as_dict(as_dict(entry).get("data"))
     if data.get("type") != "agent_progress":
         return entry
@@ -58,7 +65,7 @@ def _unless_relayed(entry: Any) -> Any:
 
 
 def _without_blanks(message: Json) -> Json:
-    """The agent leaves these out when it sends the message."""
+    """Drops blank texts, as the agent does when it sends the message."""
     blocks = [it for it in as_list(message["content"]) if as_dict(it).get("type") != "text" or text_of([it]).strip()]
     return {**message, "content": blocks} if isinstance(message["content"], list) else message
 
@@ -82,11 +89,12 @@ def is_gemini_cli(value: Any) -> bool:
 
 
 def read_gemini_cli(items: Sequence[Item]) -> Iterator[LogItem]:
-    """One JSON object, or a line for each message. A later line with a message's id takes its place."""
+    """Reads one JSON object, or a line for each message. A later line with a message's id takes its place."""
     sessions: list[dict[str, tuple[int, Json]]] = [{}]
     for item in items:
         fields = as_dict(item.value)
-        sessions += [{}] * (is_gemini_cli(fields) and "messages" in fields)
+        if is_gemini_cli(fields) and "messages" in fields:
+            sessions.append({})
         for entry in map(as_dict, as_list((as_dict(fields.get("$set")) or fields).get("messages")) or [fields]):
             if entry.get("type") in ("user", "gemini") or entry.get("toolCalls"):
                 sessions[-1][str(entry.get("id") or len(sessions[-1]))] = item.line, entry
@@ -114,7 +122,7 @@ def is_pi_session(value: Any) -> bool:
 
 
 def read_pi_session(items: Sequence[Item]) -> Iterator[LogItem]:
-    """A session is a tree. Each branch is a conversation from where it forks, so that each call counts once."""
+    """Reads a session, which is a tree. Each branch is a thread from where it forks, so that each call counts once."""
     threads: list[list[LoggedMessage]] = [[]]
     ends: dict[str, list[LoggedMessage]] = {}  # Each thread, by the id of its last entry.
     for item in items:

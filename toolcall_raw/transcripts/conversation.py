@@ -1,4 +1,8 @@
-"""One conversation, as it was read from a file."""
+"""`Conversation`: one conversation as it was read from a file, whatever the format.
+
+It has the messages in an API's form, what the record said beside them, and a function that puts mended messages back.
+The values at the end are what the reader of a log yields, from which `reader.py` makes conversations.
+"""
 
 from __future__ import annotations
 
@@ -85,10 +89,11 @@ class Conversation:
 
     @property
     def sent(self) -> int | None:
-        """How many of the messages were meant for an API, if not all. A run never sends an output as it came."""
+        """How many of the messages were meant for an API, or None for all. A run never sends an output as it came."""
         return self.asked if self.run or self.is_try else None
 
     def history(self, box: Toolbox | None) -> History:
+        """Its messages, read and paired, as the run that recorded them read them."""
         response = self.original._replace(request=self.lead_up + self.messages[: self.asked]) if self.run else None
         parser = parser_of(box)
         history = History(self.stored, parser, self.positional, self.finish_reason, self.asked, response=response)
@@ -115,7 +120,7 @@ class Conversation:
 
 
 def of_messages(messages: list[Json], line: int, **more: Any) -> Conversation:
-    """A conversation whose stored form is no list of messages."""
+    """Makes a conversation whose stored form is no list of messages, such as a stream. `fix` writes it as one."""
     failure = {"error": more["failure"]} if more.get("failure") else {}
     return Conversation(messages, lambda mended, _: {"messages": mended, **failure}, line=line, converted=True, **more)
 

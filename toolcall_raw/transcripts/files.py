@@ -1,4 +1,8 @@
-"""From a file to its JSON values, each with its line. JSONL is never held in memory whole."""
+"""From a file to its JSON values, each as an `Item` with its line and its text as written.
+
+JSONL is never held in memory whole. An item keeps its text and the gap before it, so that `fix` can copy what is sound
+byte for byte. The first part reads the formats that are no JSON: CSV, YAML, Parquet and Inspect's archives.
+"""
 
 from __future__ import annotations
 
@@ -29,6 +33,7 @@ from ..wire.framing import Frame, frame_of
 
 _MOST_GROWTH = 100  # Through aliases, a few lines of YAML can stand for a value of any size.
 _COLUMNS = "messages|conversations?|contents|history|traj|prompt|input|instruction|query|chat|chosen|request|response"
+# A line of CSV that names one of those columns.
 _HEADER = re.compile(rf'(?i)(?:^|[,;\t])[ "]*(?:{_COLUMNS})[ "]*(?:[,;\t\r]|$)')
 _BATCH = 256
 _LARGEST_SAMPLE = 2**30  # Bytes, unpacked.
@@ -59,6 +64,7 @@ def yaml_documents(lines: Iterator[str]) -> Iterable[Any]:
 
 
 def _size(node: Any, known: dict[int, int]) -> int:
+    """How large a YAML node is once its aliases are written out."""
     if id(node) not in known:
         members = () if isinstance(node.value, str) else node.value
         inner = (it for each in members for it in (each if isinstance(each, tuple) else [each]))
@@ -92,7 +98,7 @@ def csv_rows(lines: Iterator[str]) -> Iterable[Any]:
 
 
 def _with_lists_read(row: Json) -> Json:
-    """A table keeps a list of uneven objects as JSON text."""
+    """Decodes each cell that holds a list as JSON text, which is how a table keeps uneven objects."""
     return {key: load(it) if as_text(it).lstrip().startswith("[") else it for key, it in row.items()}
 
 
@@ -117,7 +123,7 @@ def has_filled_in_nulls(messages: list[Any]) -> bool:
 
 
 def without_filled_in_nulls(value: Any) -> Any:
-    """A column has every key that any of its rows has, with null where this row lacks it."""
+    """Drops the nulls that a table fills in for each key which only other rows have."""
     if isinstance(value, dict):
         return {key: without_filled_in_nulls(item) for key, item in value.items() if item is not None}
     if isinstance(value, (list, tuple)):
@@ -134,14 +140,15 @@ _MARK = os.urandom(8).hex()
 
 
 class LineDecoder:
-    """Where a line holds the very text of the last line's tools, it gets the same list, which is not read again."""
+    """Decodes lines of JSONL. One that repeats the last line's tools gets the same list, which is not decoded again."""
 
     def __init__(self) -> None:
         self._text = ""
         self._tools: Any = None
 
     def decode(self, line: str) -> Any:
-        start = key.end() if (place := line.find('"tools"')) > 0 and (key := _TOOLS.match(line, place)) else 0
+        key = _TOOLS.match(line, max(line.find('"tools"'), 0))
+        start = key.end() if key and key.start() else 0
         if start and self._text and line.startswith(self._text, start):
             try:
                 record = jsondata.loads(f'{line[:start]}"{_MARK}"{line[start + len(self._text) :]}')
@@ -161,7 +168,7 @@ class LineDecoder:
             self._text = line[start:end]
 
 
-# From a file to its JSON values, each with its line. JSONL is never held in memory whole.
+# Files and their items.
 
 
 _TABLES = (".csv", ".tsv")
@@ -272,7 +279,10 @@ def _checked(path: str, text: str, first_line: int = 1) -> str:
 
 @contextlib.contextmanager
 def open_source(path: str, data: bytes | None = None, first_line: int = 0, offset: int = 0) -> Iterator[Source]:
-    """`data` is the file's bytes, if they are at hand. With `first_line`, it is lines of a data set from there on."""
+    """Opens a file, and tells its layout from its first lines.
+
+    `data` is the file's bytes, if they are at hand. With `first_line`, it is lines of a data set from there on.
+    """
     with _open_lines(path, data, offset) as (raw, lines):
         if first_line or suffix_of(path) in _FOREIGN:
             source = Source(path, Layout.LINES, raw, is_foreign=not first_line, is_piece=bool(first_line))
@@ -296,7 +306,7 @@ def open_source(path: str, data: bytes | None = None, first_line: int = 0, offse
 
 
 def _read_foreign(source: Source, lines: Iterable[str]) -> Iterator[Item]:
-    """The number of a row, a sample or a document stands in for its line."""
+    """Reads a table, YAML or an archive. The number of a row, a sample or a document stands in for its line."""
     try:
         suffix, checked = suffix_of(source.path), (_checked(source.path, it, at) for at, it in enumerate(lines, 1))
         read = csv_rows if suffix in _TABLES else yaml_documents
@@ -346,6 +356,7 @@ def _is_jsonl(path: str, filled: list[Item]) -> bool:
 
 
 def _read_document(source: Source) -> None:
+    """Reads a file that is no JSONL: SSE, one JSON value, an array of records, several values, or plain text."""
     path, text = source.path, source.text
     start = text.lstrip()
     if not start:

@@ -1,4 +1,8 @@
-"""The stored messages of pydantic-ai, Vercel's AI SDK, OpenTelemetry's GenAI conventions, Inspect and pi."""
+"""Reads the messages that frameworks store in forms of their own, as Chat Completions messages.
+
+Each form has two functions: `is_…` knows one of its messages, and `from_…` converts one. `records.py` lists them in a
+table. They build their messages with the helpers at the top, which the readers of logs use too.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +34,7 @@ _REASONING = ("reasoning", "thinking")
 
 
 def said(role: str, words: str) -> Json:
+    """A Chat Completions message that holds only text."""
     return OPENAI.encode(Message(role, (Text(words),)))[0]
 
 
@@ -38,12 +43,14 @@ def parts_of(message: Any) -> list[Json]:
 
 
 def _id_of(given: Any) -> str:
-    """Microsoft's Agent Framework writes a list, of the run's id and the call's."""
+    """A call's id. Microsoft's Agent Framework writes a list, of the run's id and the call's."""
     return as_id(given[-1] if as_list(given) else given)
 
 
 def call(name: Any, arguments: Any, call_id: Any, is_broken: bool = False) -> CallPart:
-    """`is_broken`: the log says that the arguments were cut off or unreadable, however sound they look now."""
+    """A call from a log's fields. `is_broken`: the log says that its arguments were cut off, however sound they look
+    now.
+    """
     part = CallPart(as_text(name), {} if arguments is None else arguments, _id_of(call_id))
     part = part._replace(arguments=marked(part, part.source)) if is_broken else part
     return part._replace(arguments=arguments_as_text(part))
@@ -128,7 +135,7 @@ def is_vercel(message: Json) -> bool:
 
 
 def from_vercel(message: Json, before: Json) -> list[Json]:
-    """A UI message holds all the steps of a turn, and each call with its result."""
+    """Converts a UI message, which holds all the steps of a turn, and each call with its result."""
     if not (parts := parts_of(message)):
         return written(message.get("role"), contents(message.get("content")))
     steps = (step for starts, step in itertools.groupby(parts, lambda it: it.get("type") == "step-start") if not starts)
@@ -175,7 +182,7 @@ def _gen_ai_part(part: Json) -> Part | None:
 
 
 def is_inspect(message: Json) -> bool:
-    """Inspect keeps a call's name under `function`, where OpenAI has an object."""
+    """Whether a call has its name under `function`, where OpenAI has an object."""
     calls = dicts_in(message.get("tool_calls"))
     return any(as_text(it.get("function")) and "arguments" in it for it in calls)
 
@@ -196,7 +203,9 @@ def is_pi(message: Json) -> bool:
 
 
 def from_pi(message: Json, before: Json) -> list[Json]:
-    """pi completes the arguments of a call that was cut off, and runs none of the calls in a turn that failed."""
+    """Converts a message. pi completes the arguments of a call that was cut off, and runs no call of a turn that
+    failed.
+    """
     role, content, ending = message.get("role"), message.get("content"), message.get("stopReason")
     if role == "toolResult":
         failed = bool(message.get("isError"))
@@ -223,7 +232,9 @@ def is_langchain(item: Any) -> bool:
 
 
 def from_langchain(item: Json, before: Json) -> list[Json]:
-    """A file keeps all that says something: only blank fields go, and the names of LangChain's own classes."""
+    """Converts a message, and keeps all that says something. Only blank fields go, and the names of LangChain's
+    classes.
+    """
     fields = langchain.fields_of(item) or {}
     wrapper = ("type", "data", "kwargs", "lc", "id") if "lc" in item else ("type", "data", "kwargs")
     outer = {} if "additional_kwargs" in item else without(item, *wrapper)
@@ -233,5 +244,6 @@ def from_langchain(item: Json, before: Json) -> list[Json]:
     message, broken = langchain.as_message(fields), dicts_in(fields.get("invalid_tool_calls"))
     errors = {as_key(it.get("id")): it["error"] for it in broken if it.get("error")}
     for call in message.get("tool_calls", ()):
-        call |= {"error": errors[key]} if (key := as_key(call.get("id"))) in errors else {}
+        if error := errors.get(as_key(call.get("id"))):
+            call["error"] = error
     return [message | without(dict(kept), *message)]

@@ -46,7 +46,10 @@ class WouldLose(Exception):
 
 
 def unreported(items: list[Item], written: Any, report: Sequence[Change] = (), said: Any = ()) -> list[Change]:
-    """The loss that the report still lacks, if any. `said` are the messages that the items were read as."""
+    """The loss that the report still lacks, if any. `said` are the messages that the items were read as.
+
+    It raises `WouldLose` if something that was said would be lost.
+    """
     kept = _phrases([written, [it.message for it in report]])
     whole = set(map(as_text, nested_in(written)))  # Most strings cross as they are.
     strings = (found for it in items for found in _strings_in(it.value) if found[1] not in whole)
@@ -60,12 +63,13 @@ def unreported(items: list[Item], written: Any, report: Sequence[Change] = (), s
 
 
 def _phrases(value: Any) -> set[str]:
-    """Those of "High water: 06:10" are "high water", "06" and "10", also within JSON or a result block."""
+    """The phrases in a value. Those of "High water: 06:10" are "high water", "06" and "10", also within JSON text."""
     plain = _ESCAPE.sub(lambda it: chr(int(it[1], 16)) if it[1] else "|", as_text(value) or jsondata.dumps(value))
     return set(_PHRASE.findall(pair_surrogates(plain).lower()))
 
 
 def _beyond_form(phrases: set[str]) -> set[str]:
+    """The phrases that are more than the words of a format, such as "tool call"."""
     return {it for it in phrases if not _FORM_WORDS.issuperset(it.split())}
 
 

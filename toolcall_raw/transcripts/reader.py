@@ -1,4 +1,9 @@
-"""From a file's values to its conversations."""
+"""From a file's items to its `Record`s, each with one conversation or the reason why it has none.
+
+`read_records` tells what kind of file it is: SSE, a known log, one message a line, a data set, or a model's text. Each
+record is then searched for calls that were not read. `without_repeats`, at the end, leaves each call of a request log
+in one conversation only.
+"""
 
 from __future__ import annotations
 
@@ -68,7 +73,7 @@ def format_of(items: Sequence[Item]) -> LogFormat | None:
     return next((it for it in FORMATS if any(it.is_own(item.value) for item in items)), None)
 
 
-# From a file's values to its conversations.
+# Records.
 
 
 EXPECTED = (
@@ -109,7 +114,7 @@ class Record(NamedTuple):
 
 
 def _searched(record: Record, read: CallsRead, is_one: bool = False) -> Record:
-    """The record with its `unread` and its `doubt`. `is_one`: its items are the lines of one conversation or log."""
+    """Adds the record's `unread` and its `doubt`. `is_one`: its items are the lines of one conversation or log."""
     conversation, unread, doubts = record.conversation, [], []
     for item in record.items:
         value = conversation.as_read if conversation and conversation.as_read and not is_one else item.value
@@ -133,6 +138,7 @@ def _unknown_roles(conversation: Conversation) -> list[str]:
 
 
 def read_records(source: Source) -> Iterator[Record]:
+    """Yields the file's records, or raises `FileError` if it is in no known form."""
     if source.layout is Layout.SSE:
         if not (streams := [_read_whole(item) for item in streams_in_sse(source.text)]):
             raise NoKnownForm(source.path)
@@ -189,6 +195,7 @@ def _read_log(source: Source, log: LogFormat, items: list[Item]) -> Iterator[Rec
 
 
 def _as_record(found: LogItem) -> Record | None:
+    """Makes a record of what a log's reader yielded. None for an empty thread."""
     if isinstance(found, Skipped):
         return Record([Item(found.line, "", {"skipped": found.cause}, found.cause)], None, doubt=found.cause)
     if isinstance(found, PlainRecord):
@@ -239,7 +246,9 @@ def _message_in(value: Any) -> Json | None:
 
 
 def _read_loose_messages(source: Source, items: Iterable[Item]) -> Iterator[Record]:
-    """A whole conversation among them, as where two files were joined, is a record of its own."""
+    """Reads a file with one message a line. A whole conversation among them, as where files were joined, is its own
+    record.
+    """
     for _, group in itertools.groupby(items, _is_whole_conversation):
         run = list(group)
         if any(_message_in(item.value) is not None for item in run):
@@ -254,7 +263,7 @@ def _is_whole_conversation(item: Item) -> bool:
 
 
 def _read_messages(source: Source, items: list[Item]) -> Record:
-    """The items are one conversation. Logs have lines of other kinds too, which are left alone."""
+    """Reads the items as one conversation. Logs have lines of other kinds too, which are left alone."""
     problem = "this is not a message"
     items = [it if it.problem or isinstance(it.value, dict) else it._replace(problem=problem) for it in items]
     held = [(item, message) for item in items if (message := _message_in(item.value)) is not None]
@@ -272,7 +281,7 @@ def _read_messages(source: Source, items: list[Item]) -> Record:
 
 
 def _read_model_text(source: Source, unknown: list[Item]) -> Record:
-    """Any file is text, so it counts as a model's output only if it holds a call."""
+    """Reads the file as one model's output. Any file is text, so that counts only if it holds a call."""
     text = source.text or "".join(item.gap + item.text for item in unknown)
     may_be_text = suffix_of(source.path) not in (".yaml", ".yml", ".csv", ".tsv", ".md", ".py", ".html")
     turn = Toolbox().parse(text) if may_be_text and len(unknown) <= _UNKNOWN_BEFORE_GIVING_UP else None
@@ -341,7 +350,7 @@ def _extends(later: Conversation, earlier: Conversation) -> bool:
 
 
 def _has_calls(messages: list[Json]) -> bool:
-    """In the API's own field, or as text."""
+    """Whether the messages hold a call, in the API's own field or as text."""
     return bool(History(messages, None).calls)
 
 
@@ -385,5 +394,6 @@ def _dropped_from_response(later: Conversation, earlier: Conversation) -> list[J
 
 
 def _keys_of(call: CallPart, by_name_alone: bool) -> set[Hashable]:
+    """The keys by which a call and its echo can be matched: its id, and its name with its arguments."""
     key = call.name, None if by_name_alone else as_compared(call.arguments)
     return {call.id or key, key}

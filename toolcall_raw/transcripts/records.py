@@ -1,4 +1,9 @@
-"""Finds the conversation in one stored record, and knows how to put a mended one back in its place."""
+"""Finds the conversation in one stored record, and knows how to put a mended one back in its place.
+
+`read_record` is the way in. A record is a list of messages, an object that holds one, a prompt with its completion, a
+preference pair, or a logged request with its response. Messages in a framework's own form are converted first, by the
+tables at the top.
+"""
 
 from __future__ import annotations
 
@@ -117,6 +122,7 @@ def tools_of(holder: Json) -> Any:
 
 
 def checked(messages: list[Any]) -> list[Json]:
+    """The messages, unless one of them cannot be audited."""
     for index, message in enumerate(messages):
         if cause := what_is_unread(message):
             raise BadMessage(f"message {index} {cause}")
@@ -141,6 +147,7 @@ def _listed(stored: list[Any], form: MessageForm | None) -> tuple[list[Json], li
 
 
 def from_list(stored: list[Any], record: Json, key: str | None) -> Conversation:
+    """The conversation in a list of messages, which stands in the record under that key."""
     is_plain = all(map(is_wholly_read, stored))
     form = None if is_plain else form_of(stored)
     if is_filled := not (is_plain or form) and has_filled_in_nulls(stored):
@@ -151,8 +158,8 @@ def from_list(stored: list[Any], record: Json, key: str | None) -> Conversation:
         conversation.is_plain = is_plain
         conversation.as_read = {**record, key: stored} if is_filled or as_text(record.get(key or "")) else None
         return _with_fields(conversation, record, key or "")
-    if system := [said("system", record["system"])] if as_text(record.get("system")) else []:
-        messages, origins = system + messages, [0, *origins]
+    if as_text(record.get("system")):
+        messages, origins = [said("system", record["system"]), *messages], [0, *origins]
     tools, rest = _converted_fields(messages, without(record, key or ""))
     conversation = Conversation(messages, lambda it, _: {"messages": it, **rest}, tools, origins=origins)
     named = (as_text(stored[place].get("model") or stored[place].get("model_name")) for place in origins)
@@ -161,7 +168,7 @@ def from_list(stored: list[Any], record: Json, key: str | None) -> Conversation:
 
 
 def _with_list(record: Json, key: str | None, messages: list[Json]) -> Any:
-    """Messages that were stored as JSON text go back so."""
+    """The record with these messages in it. Messages that were stored as JSON text go back so."""
     return {**record, key: dumps(messages) if isinstance(record[key], str) else messages} if key else messages
 
 
@@ -179,6 +186,7 @@ def _converted_fields(messages: list[Json], record: Json) -> tuple[Any, Json]:
 
 
 def _wrapped(tool: Any) -> Any:
+    """Wraps a bare `{"name": …, "parameters": …}` as an OpenAI tool."""
     is_bare = "name" in as_dict(tool) and "input_schema" not in tool and tool.get("type", "function") == "function"
     if is_bare and tool.get("parameters"):
         with contextlib.suppress(SchemaError):  # `check` names it.
@@ -196,7 +204,10 @@ def _as_converted(conversation: Conversation, form: MessageForm) -> Conversation
 
 
 def from_sides(record: Json) -> Conversation | None:
-    """A record with a `completion`, or with a `chosen` and a `rejected` one. Each is a text, a message or a list."""
+    """Reads a record with a `completion`, or with a `chosen` and a `rejected` one.
+
+    Each is a text, a message or a list.
+    """
     keys = next((pair for pair in PAIRS if pair[0] in record and pair[1] in record), ("completion",))
     if not all(_is_side(record.get(key)) for key in keys):
         return None
@@ -219,13 +230,17 @@ def _is_side(value: Any) -> bool:
 
 def _side(value: Any, role: str) -> list[Any]:
     if isinstance(value, str):
-        return listed if is_message_list(listed := load(value)) else [said(role, value)]
+        listed = load(value)
+        return listed if is_message_list(listed) else [said(role, value)]
     return value if isinstance(value, list) else [value]
 
 
 def _with_sides(
     record: Json, holder: Json, key: str | None, keys: tuple[str, ...], stored: list[list[Any]]
 ) -> Conversation:
+    """Builds that conversation. `stored` has the prompt, which is in `holder` under `key`, and then a list for each of
+    `keys`.
+    """
     form = form_of([message for each in stored for message in each])
     prompt, first, *others = (it if all(map(_is_plain, it)) else _listed(it, form)[0] for it in stored)
     shared = 0 if key or not others else _shared_start(first, others[0])
@@ -263,27 +278,15 @@ def _shared_start(first: list[Json], second: list[Json]) -> int:
     return length
 
 
-# Finds the conversation in one stored record, and knows how to put a mended one back in its place.
+# Any record, and logged requests.
 
 
-_REQUESTS: tuple[Path, ...] = (
-    ("request",),
-    ("request", "body"),
-    ("responses_create_params",),
-    ("body",),
-    ("params",),
-    (),
-)
-_RESPONSES: tuple[Path, ...] = (
-    ("response", "body"),
-    ("response",),
-    ("result", "message"),
-    ("completion",),
-    ("output",),
-)
+_REQUESTS: list[Path] = [("request",), ("request", "body"), ("responses_create_params",), ("body",), ("params",), ()]
+_RESPONSES: list[Path] = [("response", "body"), ("response",), ("result", "message"), ("completion",), ("output",)]
 
 
 def read_record(record: Any) -> Conversation | None:
+    """The record's conversation, or None if it has none. Raises `UnknownForm` if it has one that cannot be read."""
     if not isinstance(record, dict):
         return from_list(record, {}, None) if is_message_list(record) else None
     request_path, key = next(_find_requests(record), ((), None))
@@ -305,6 +308,7 @@ def read_record(record: Any) -> Conversation | None:
 
 
 def _find_requests(record: Json) -> Iterator[tuple[Path, str]]:
+    """Yields each place that holds a request's messages, the likeliest first."""
     for path in (it for it in _REQUESTS if not it or it[0] in record):
         request = as_dict(_get(record, path))
         yield from ((path, key) for key in MESSAGE_KEYS if is_message_list(request.get(key)))
@@ -344,7 +348,7 @@ def assemble(chunks: Iterable[Any]) -> RecordedOutput | str:
 
 
 def _failure(record: Json) -> str | None:
-    """A batch or log entry for a request that the server did not answer."""
+    """The error of a batch or log entry whose request the server did not answer."""
     if record.keys().isdisjoint(("custom_id", "request", "response")):
         return None
     paths: tuple[Path, ...] = (("error",), ("response", "error"), ("response", "body", "error"), ("result", "error"))
@@ -358,6 +362,7 @@ def _failure(record: Json) -> str | None:
 def _from_log(
     record: Json, path: Path | None, request: Json, found: tuple[Path, RecordedOutput] | None, failure: str | None
 ) -> Conversation:
+    """The conversation of a logged request and its response. `path` leads to the request's messages."""
     given = _get(record, path) if path else []
     asked = checked(given) if isinstance(given, list) else [said("user", as_text(given))]
     # With the earlier turns kept on the server, a request rightly begins with results.
@@ -400,7 +405,7 @@ def _from_log(
 
 
 def _get(value: Any, path: Path) -> Any:
-    """A log often keeps an HTTP body as text."""
+    """The value at a path. A log often keeps an HTTP body as text, so that is decoded on the way."""
     for key in path:
         value = as_dict(value).get(key) if isinstance(key, str) else value[key]
         if key in ("request", "response", "body"):
@@ -409,6 +414,7 @@ def _get(value: Any, path: Path) -> Any:
 
 
 def _set(holder: Any, path: Path, value: Any) -> Any:
+    """A copy with the value at that path replaced. What was stored as text stays text."""
     if path:
         fields = load(holder)
         value, inner = copy.copy(fields), _set(fields[path[0]], path[1:], value)

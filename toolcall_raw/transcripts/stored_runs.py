@@ -1,4 +1,8 @@
-"""The runs that agent frameworks and benchmarks store: ATIF, Inspect, Google's ADK and tau2."""
+"""Reads the runs that agent frameworks and benchmarks store: ATIF, Inspect, Google's ADK and tau2.
+
+As in `agent_logs.py`, each format has an `is_…` and a `read_…`, which `reader.py` lists in a table. One run may give
+several threads, such as a subagent's.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +23,7 @@ _ATTACHMENT = "attachment://"
 def each_run(
     is_own: Callable[[Any], bool], read: Callable[[Json, int], Iterator[LogItem]]
 ) -> Callable[[Sequence[Item]], Iterator[LogItem]]:
-    """The reader of a file in which each value is a whole run. Any other value is read as a record."""
+    """Makes the reader of a file in which each value is a whole run. Any other value is read as a record."""
 
     def read_all(items: Sequence[Item]) -> Iterator[LogItem]:
         for item in items:
@@ -44,7 +48,7 @@ def read_atif(run: Json, line: int) -> Iterator[LogItem]:
 
 
 def _from_step(step: Json) -> list[Json]:
-    """A result that names no call is the screen after the step: it answers all the calls that have no other."""
+    """Converts a step. A result that names no call is the screen after it, and answers the calls that have no other."""
     made = dicts_in(step.get("tool_calls"))
     calls = [call(it.get("function_name"), it.get("arguments"), it.get("tool_call_id")) for it in made]
     results = dicts_in(as_dict(step.get("observation")).get("results"))
@@ -62,7 +66,7 @@ def _from_step(step: Json) -> list[Json]:
 
 
 def is_inspect_log(value: Any) -> bool:
-    """A whole log, or one sample of an `.eval` archive."""
+    """Whether it is a whole log, or one sample of an `.eval` archive."""
     fields = as_dict(value)
     is_sample = {"epoch", "messages", "events"} <= fields.keys()
     return is_sample or ("task" in as_dict(fields.get("eval")) and "samples" in fields)
@@ -104,7 +108,7 @@ def _call_ids(messages: list[Json]) -> set[str]:
 
 
 def _attached(value: Any, attachments: Json) -> Any:
-    """Inspect keeps each long text once, and writes `attachment://…` in its place."""
+    """Puts each long text back in, which Inspect keeps once and refers to as `attachment://…`."""
     if isinstance(value, dict):
         return {key: _attached(item, attachments) for key, item in value.items()}
     if isinstance(value, list):
@@ -113,13 +117,13 @@ def _attached(value: Any, attachments: Json) -> Any:
 
 
 def is_adk(value: Any) -> bool:
-    """A session, or one of its events."""
+    """Whether it is a session, or one of its events."""
     events = dicts_in(as_dict(value).get("events")) or [as_dict(value)]
     return any("author" in it and "parts" in as_dict(it.get("content")) for it in events)
 
 
 def read_adk(items: Sequence[Item]) -> Iterator[LogItem]:
-    """An event's content is a Gemini message. Agents that run side by side each have a `branch`."""
+    """Reads events, whose contents are Gemini messages. Agents that run side by side each have a `branch`."""
     threads: dict[tuple[int, str], list[LoggedMessage]] = {}
     for number, item in enumerate(items, 1):
         listed = dicts_in(as_dict(item.value).get("events"))
@@ -133,7 +137,7 @@ def read_adk(items: Sequence[Item]) -> Iterator[LogItem]:
 
 
 def is_tau2(value: Any) -> bool:
-    """The results of a benchmark, one simulation, its list of messages, or one of those."""
+    """Whether it is a benchmark's results, one simulation, its list of messages, or one of those."""
     messages = (message for run in _simulations(value) for message in run)
     return any("requestor" in it for message in messages for it in (message, *dicts_in(message.get("tool_calls"))))
 
@@ -145,7 +149,10 @@ def _simulations(value: Any) -> list[list[Json]]:
 
 
 def read_tau2(items: Sequence[Item]) -> Iterator[LogItem]:
-    """The simulated user may have tools too. Its calls are a second conversation, in which it is the assistant."""
+    """Reads each simulation.
+
+    The simulated user may have tools too: that is a second thread, with it as the assistant.
+    """
     loose = [(it.line, it.value) for it in items if "role" in as_dict(it.value)]
     whole = [it for it in items if "role" not in as_dict(it.value)]
     runs = [(it, [(it.line, each) for each in run]) for it in whole for run in _simulations(it.value)]
@@ -163,6 +170,7 @@ def _thread_of(speaker: str, run: list[tuple[int, Json]], about: Json, tools: An
 
 
 def _seen_by(speaker: str, message: Json) -> list[Json]:
+    """Converts a message for the thread in which `speaker` is the assistant."""
     role = message.get("role")
     if role == "tool":
         given = dicts_in(message.get("tool_messages")) or [message]

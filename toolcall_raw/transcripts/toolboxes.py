@@ -1,4 +1,8 @@
-"""A toolbox for each distinct list of tools in a transcript, built once."""
+"""Builds a `Toolbox` for the tools in a record, or in the file that `--tools` names.
+
+A data set repeats its tools in every record, so each distinct list is built once. A broken definition is a finding, and
+does not keep the other tools from being checked.
+"""
 
 from __future__ import annotations
 
@@ -23,9 +27,9 @@ _last: tuple[Any, tuple[Toolbox | None, tuple[Finding, ...]]] = None, (None, ())
 
 
 def toolbox_of(conversation: Conversation, given: Toolbox | None) -> tuple[Toolbox | None, tuple[Finding, ...]]:
-    """The toolbox for a record's own tools, or `given` if it has none. A recording also gives its settings.
+    """The toolbox for a record's own tools, or `given` if it has none, and the findings on those tools.
 
-    A broken definition is a finding, and does not keep the other tools from being checked.
+    A recording also gives the settings of its run.
     """
     global _last
     (known, built), tools, run = _last, conversation.tools, conversation.run

@@ -1,4 +1,9 @@
-"""Traces: OpenTelemetry's GenAI and OpenInference spans, and Langfuse's observations."""
+"""Reads traces: OpenTelemetry's GenAI and OpenInference spans, and Langfuse's observations.
+
+A trace has one `Generation` for each request to a model, and each request repeats the history. The first part joins
+them into threads, so that each call counts once. The second reads messages as tracers keep them, and the third has the
+formats.
+"""
 
 from __future__ import annotations
 
@@ -43,6 +48,8 @@ class Generation(NamedTuple):
 
 @dataclass
 class _Open:
+    """A thread that a later request may go on from."""
+
     placed: list[LoggedMessage]
     last: Generation
     tools: list[Any]
@@ -50,6 +57,7 @@ class _Open:
 
 
 def stitched(generations: Iterable[Generation]) -> Iterator[Thread]:
+    """Joins the requests of each trace into threads, in the order of their start."""
     traces: dict[str, list[Generation]] = collections.defaultdict(list)
     for generation in generations:
         traces[generation.trace].append(generation)
@@ -68,7 +76,10 @@ def _ids(messages: list[Message], kind: type[CallPart | Reply]) -> set[str]:
 
 
 def _add(new: Generation, threads: list[_Open], seen: set[str]) -> None:
-    """A tracer may rewrite the ids in a request's copy of an answer, so the answer itself is what is kept."""
+    """Adds what is new in a request to the thread that it goes on from, or starts one.
+
+    A tracer may rewrite the ids in a request's copy of an answer, so the answer itself is what is kept.
+    """
     asked, made = read_history(new.asked).messages, _ids(read_history(new.answer).messages, CallPart)
     for thread in reversed(threads[-_OPEN_THREADS:]):
         last, length = thread.last, len(thread.last.asked)
@@ -104,6 +115,7 @@ def _add(new: Generation, threads: list[_Open], seen: set[str]) -> None:
 
 
 def traced_messages(value: Any) -> list[Json]:
+    """The messages in what a tracer kept of a request or a response, in an API's form."""
     value = load(value)
     if is_response(value) and "role" not in value and not is_message(value.get("content")):
         return answer_in(value).messages
@@ -124,13 +136,15 @@ def _list_in(value: Any) -> list[Any]:
 
 
 def _lists_a_tool(message: Json) -> bool:
-    """Langfuse's LangChain handler lists the offered tools among the messages."""
+    """Whether it is a tool's definition. Langfuse's LangChain handler lists those among the messages."""
     function = as_dict(as_dict(message.get("content")).get("function"))
     return message.get("role") == "tool" and "tool_call_id" not in message and "name" in function
 
 
 def _with_usual_calls(message: Json) -> list[Json]:
-    """A tracer may keep the calls as LangChain does, or as JSON text in place of the content, under any role."""
+    """Puts a message's calls into `tool_calls`. A tracer may keep them as LangChain does, or as JSON text in the
+    content.
+    """
     listed = dicts_in(load(as_text(message.get("content"))))
     if listed and all("id" in it and {"name", "arguments"} <= as_dict(it.get("function")).keys() for it in listed):
         return written("assistant", map(flat_or_nested_call, listed))
@@ -147,7 +161,7 @@ def _with_usual_calls(message: Json) -> list[Json]:
 
 
 def _with_results_addressed(messages: Iterable[Json]) -> Iterator[Json]:
-    """A tracer may drop a result's id, or write the tool's name as its role. Results come in their calls' order."""
+    """Gives each result its call's id. A tracer may drop that, or write the tool's name as the role."""
     waiting: list[CallPart] = []
     for message in messages:
         role, own_id = as_text(message.get("role")), message.get("tool_call_id")
@@ -189,7 +203,7 @@ def _trace_of(span: Json) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """OTLP wraps each value in its type, and writes a map as a list."""
+    """Unwraps OTLP's values: `[{"key": "a", "value": {"intValue": 1}}]` gives `{"a": 1}`."""
     if isinstance(value, list):
         return {as_text(as_dict(it).get("key")): _plain(as_dict(it).get("value")) for it in value}
     [(kind, inner), *_] = [*as_dict(value).items(), ("", None)]
@@ -208,7 +222,7 @@ def _attributes_of(holder: Any) -> Json:
 
 
 def _from_span(span: Json, line: int) -> Generation | None:
-    """An agent's span only repeats those of its requests, and a tool's holds no request."""
+    """The request in a span, or None. An agent's span only repeats those of its requests, and a tool's holds none."""
     listed = dicts_in(span.get("events") or span.get("span_events"))
     events = [(as_text(it.get("name") or it.get("event_name")), _attributes_of(it)) for it in listed]
     details = {key: it for name, fields in events if name == _DETAILS for key, it in fields.items()}
@@ -231,7 +245,7 @@ def _from_span(span: Json, line: int) -> Generation | None:
 
 
 def _from_event(role: str, fields: Json) -> list[Json]:
-    """The older conventions have an event for each message. Strands fills it with Bedrock's blocks."""
+    """Reads one message from an event of the older conventions. Strands fills it with Bedrock's blocks."""
     body = as_dict(load(fields.get("gen_ai.event.content"))) or fields
     body = as_dict(load(body.get("message"))) or {"content": body.get("message"), **body}
     blocks = dicts_in(load(body.get("content")))
@@ -239,12 +253,13 @@ def _from_event(role: str, fields: Json) -> list[Json]:
         return [{"role": "user" if role == "tool" else role, "content": blocks}]
     if role == "tool":
         return written(role, [reply(body.get("content"), body.get("id") or body.get("tool_call_id"))])
-    calls = {"tool_calls": made} if (made := as_list(load(body.get("tool_calls")))) else {}
+    made = as_list(load(body.get("tool_calls")))
+    calls = {"tool_calls": made} if made else {}
     return traced_messages([{"role": role, "content": body.get("content"), **calls}])
 
 
 def _numbered(attributes: Json, prefix: str) -> list[Json]:
-    """`prefix.0.a` and `prefix.1.a` as a list of objects."""
+    """Gathers the attributes `prefix.0.a` and `prefix.1.a` into a list of objects."""
     found: dict[int, Json] = {}
     for key, value in attributes.items():
         if match := re.fullmatch(rf"{re.escape(prefix)}\.(\d{{1,6}})\.(?:message\.|tool_call\.)?(.+)", key):

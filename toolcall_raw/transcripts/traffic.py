@@ -1,4 +1,8 @@
-"""Recorded streams. Each becomes one item, however many a file holds and whatever stands between them."""
+"""Reads recorded HTTP traffic: a model's streams as they were captured, and HAR files and VCR cassettes.
+
+A stream's chunks are joined into one `Capture`, however many streams a file holds and whatever stands between them. A
+HAR file or a cassette gives a record for each request that went to a model.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +26,8 @@ _FOREIGN = "this is no chunk of the stream around it"
 
 @dataclass
 class Capture:
+    """The items that are one stream's chunks."""
+
     items: list[Item] = field(default_factory=list)
     boundaries: Boundaries = field(default_factory=Boundaries)
 
@@ -35,6 +41,7 @@ class Capture:
 
 
 def with_streams_joined(items: Iterable[Item], all_are_chunks: bool = False) -> Iterator[Item]:
+    """Passes the items on, with the chunks of each stream joined into one item."""
     capture = Capture()
     for item in items:
         value, is_open = item.value, bool(capture.items)
@@ -137,7 +144,7 @@ def _exchange(sent: Any, content: dict[str, Any], status: Any, number: int) -> I
 
 
 def _bytes_of(content: dict[str, Any]) -> Any:
-    """Polly keeps a binary body as a JSON list of its pieces, in base64 or in hex."""
+    """A recorded body as bytes. Polly keeps a binary one as a JSON list of its pieces, in base64 or in hex."""
     text = content.get("text") or ""
     if not isinstance(text, str):
         return text

@@ -19,12 +19,14 @@ _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "ass
 _CALLS = ("function_call", "function-call", "tool_call")
 _RESULTS = ("observation", "tool", "function", "function_response", "function-response", "tool_response")
 _KINDS = ("text", "reasoning", "tool_call", "image_url")
+# <tools>…</tools>, with no other such tag inside.
 _TOOLS_BLOCK = re.compile(r"<tools>([^<]*(?:<(?!/?tools>)[^<]*)*)</tools>")
 _OBJECT_START = re.compile(r'\{\s*"')
 _MOST_FALSE_STARTS = 100  # Each costs as much as the text before it.
 # ToolACE writes [Tide Table(port="Cork"), …], with any characters in a name.
 _STRING = r"""(?<!\\)(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 _CALL_START = r"""[\[,] ?([^\[\],="\n]{1,128}?)(?=\((?:\)|[\w$. -]{1,64}=))"""
+# One call of such a list. The groups are its name, and its arguments with their brackets.
 _LISTED_CALL = rf"""{_CALL_START}(\((?:{_STRING}|[^"'()]|\([^()]*\))*\))"""
 
 
@@ -33,6 +35,7 @@ def is_sharegpt(item: Any) -> bool:
 
 
 def from_sharegpt(turn: Json, before: Json) -> list[Json]:
+    """Converts a turn such as `{"from": "gpt", "value": "Hi"}`. `before` is the turn before it."""
     speaker, value, rest = as_text(turn.get("from")), result_text(turn.get("value")), without(turn, "from", "value")
     if speaker in _RESULTS:
         calls = len(as_list(load(before.get("value")))) if before.get("from") in _CALLS else 0
@@ -45,7 +48,7 @@ def from_sharegpt(turn: Json, before: Json) -> list[Json]:
 
 
 def _with_odd_names_tagged(said: str) -> str:
-    """A list of calls that only its names keep from being Python's is written in tags. Other text stays as it is."""
+    """Rewrites ToolACE's `[Tide Table(port="Cork")]` in tags, since its names are not Python's. Other text stays."""
     is_list = said.startswith("[") and (said.rstrip().endswith(")]") or "]" not in said)
     if not is_list or all(re.fullmatch(r"[\w.-]+", it) for it in re.findall(_CALL_START, re.sub(_STRING, "", said))):
         return said
@@ -62,7 +65,7 @@ def is_swift(message: Json) -> bool:
 
 
 def from_swift(message: Json, before: Json) -> list[Json]:
-    """ms-swift has a message for each call, and one for each result."""
+    """Converts a message of ms-swift, which has one for each call and one for each result."""
     turn = {"from": message.get("role"), "value": message.get("content"), **without(message, "role", "content")}
     return from_sharegpt(turn, {}) if is_swift(message) else [message]
 
@@ -72,7 +75,7 @@ def has_typed_parts(message: Json) -> bool:
 
 
 def _kind_of(part: Any) -> str:
-    """That of a part such as `{"type": "text", "value": "Hi"}`, and empty for any other."""
+    """The type of a part such as `{"type": "text", "value": "Hi"}`. Empty for any other part."""
     return part["type"] if as_dict(part).get("type") in _KINDS and "value" in part and "text" not in part else ""
 
 
@@ -103,7 +106,7 @@ def _tagged(call: str) -> str:
 
 
 def _results(value: str, calls: int) -> list[str]:
-    """One turn holds the results of parallel calls: as tagged blocks, or as a list with an item for each."""
+    """Splits a turn that holds the results of parallel calls: as tagged blocks, or as a list with an item for each."""
     if not re.sub(text.RESULT, "", value).strip() and value.rstrip().endswith(("</tool_response>", "</tool_result>")):
         return [content for content, _ in text.results_in(value)] or [value]
     listed = as_list(load(value)) if value.lstrip().startswith("[") else []
@@ -132,6 +135,7 @@ def tools_in_prompt(prompt: str) -> list[Any]:
 
 _SPEAKERS = {"SYSTEM": "system", "USER": "human", "ASSISTANT": "gpt", "FUNCTION RESPONSE": "observation"}
 _SPEAKER = re.compile(rf"(?<!\S)({'|'.join(_SPEAKERS)}):(?!\S)")
+# Glaive's {"name": "f", "arguments": '{…}'}
 _QUOTED_ARGUMENTS = re.compile(r"""(\s*\{\s*"name":\s*"[^"]*",\s*"arguments":\s*)'(.*)'(\s*\})""", re.DOTALL)
 
 
@@ -155,7 +159,7 @@ def is_alpaca(record: Json) -> bool:
 
 
 def from_alpaca(record: Json) -> Json:
-    """Its `history` holds the earlier turns, as pairs of a question and an answer."""
+    """Converts a record. Its `history` holds the earlier turns, as pairs of a question and an answer."""
     asked = "\n".join(filter(None, (record["instruction"], result_text(record.get("input")))))
     pairs = [*map(as_list, as_list(record.get("history"))), [asked, record["output"]]]
     turns = [_turn(speaker, said) for pair in pairs for speaker, said in zip(("human", "gpt"), pair, strict=False)]
@@ -177,7 +181,10 @@ def from_glaive(record: Json) -> Json:
 
 
 def _with_tags(said: str) -> str:
-    """The quotes around the arguments are the set's own spelling, and no slip. Only a whole call gets an end tag."""
+    """Rewrites `<functioncall> {…}` in Hermes's tags. Only a whole call gets an end tag.
+
+    The quotes around its arguments are the set's own spelling, and no slip of the model's.
+    """
     text, *calls = said.strip().removesuffix("<|endoftext|>").rstrip().split("<functioncall>")
     for call in calls:
         if quoted := _QUOTED_ARGUMENTS.fullmatch(call.rstrip()):

@@ -1,4 +1,15 @@
-"""Finds whatever looks like a call in a JSON value, whatever its format. `unread.py` asks which of them were read."""
+"""The rule for formats that nobody has listed: whatever looks like a call is read, or else reported.
+
+A `PossibleCall` is one of these shapes, anywhere in a record, and nothing else:
+
+1. An object with a tool's name and arguments, whose keys are told by `_ROLES`.
+2. Anything under a key such as `tool_calls`, or with a type such as `tool_use`.
+3. An object with only a call's id, or only a tool's name.
+4. A string that holds any of those as JSON, whole or broken, or a call in a dialect that the scanner reads.
+
+`CallsRead` then compares each with what the readers found. A log repeats its calls in many places, and results and
+prompts may quote some, so only one that matches nothing is reported.
+"""
 
 from __future__ import annotations
 
@@ -19,6 +30,7 @@ from ..wire.openai import is_wholly_read
 from ..wire.stored import read_history
 from .conversation import SHORTEST_UNIQUE_ID, Conversation
 
+# "tool_calls", "toolUse", "function-call" and their like.
 _CALL = r"(?:tool|function|func|fn)[-_. ]?(?:calls?|uses?|invocations?|requests?)"
 _NO_CALL = (
     r"\A(?:tools|functions|toolconfig|properties)\Z|(?:definitions|declarations|schema)\Z",
@@ -42,6 +54,7 @@ _ROLES = {
 _CALL_TYPE = re.compile(rf"(?i){_CALL}\Z|\Atool-\w")
 _TOOL_TYPE = re.compile(r"(?i)tool|function|call|action|invo[kc]")
 _SERVERS_TYPE = re.compile(r"(?i)builtin|server")
+# "tool_calls.0." in a span's flat key.
 _NUMBERED_CALL = re.compile(rf"(?i)({_CALL}\.\d+)\.")
 _JSON_START = re.compile(r"\s*[\[{]")
 _CALL_IN_JSON = re.compile(rf"""(?i){_CALL}["']\s*:\s*(?:\[\s*)?\{{|["']type["']\s*:\s*["']{_CALL}["']""")
@@ -51,6 +64,8 @@ JsonPath = tuple[str | int, ...]
 
 
 class Certainty(enum.IntEnum):
+    """How much a thing looks like a call."""
+
     NAME = enum.auto()  # Only a tool's name.
     HINT = enum.auto()  # Only a call's id, or a call's type with nothing in it.
     LIKELY = enum.auto()  # Markup or broken JSON in a text, or a step of a tool's kind with a name and an input.
@@ -72,7 +87,9 @@ class PossibleCall(NamedTuple):
 
 
 def as_compared(arguments: Any) -> Hashable:
-    """Equal for the same arguments: as an object or as JSON text, and mended or not. None if they are blank."""
+    """A key that is equal for the same arguments, as an object or as JSON text, and mended or not. None if they are
+    blank.
+    """
     value = load(arguments)
     value = load(value[UNREADABLE]) if as_dict(value).keys() == {UNREADABLE} else value
     if isinstance(value, str):
@@ -82,7 +99,9 @@ def as_compared(arguments: Any) -> Hashable:
 
 
 def possible_calls_in(value: Any, read: Container[int] = (), texts: Container[str] = ()) -> list[PossibleCall]:
-    """The objects whose `id()` is in `read`, and the strings in `texts`, are passed over."""
+    """Finds all that looks like a call. The objects whose `id()` is in `read`, and the strings in `texts`, are passed
+    over.
+    """
     search = _Search(read, texts)
     search.visit(value, (), False)
     return search.found
@@ -101,7 +120,9 @@ class _Search:
         self._texts = texts
 
     def visit(self, value: Any, place: JsonPath, is_listed: bool, call_id: str = "") -> None:
-        """`is_listed`: it stands under a key such as `tool_calls`. `call_id` is that of the object around it."""
+        """Searches one value. `is_listed`: it is under a key such as `tool_calls`. `call_id` is that of the object
+        around it.
+        """
         if id(value) in self._read:
             return
         if isinstance(value, str):
@@ -125,8 +146,8 @@ class _Search:
             self.found.append(PossibleCall(place, Certainty.HINT if is_word else Certainty.LIKELY, text))
         elif len(text) < 12 or (place and _role_of(place[-1]) == "prompt"):
             return
-        elif _MARKUP.search(text) and (attempts := (turn := ANY_TOOLS.parse(text)).attempts or turn.shown):
-            for it in attempts:
+        elif _MARKUP.search(text) and ((turn := ANY_TOOLS.parse(text)).attempts or turn.shown):
+            for it in turn.attempts or turn.shown:
                 arguments = as_compared(it.args) if isinstance(it, Call) else None
                 certainty = Certainty.LIKELY if turn.attempts else Certainty.HINT
                 self.found.append(PossibleCall(place, certainty, it.name, arguments))
@@ -173,7 +194,9 @@ class _Object:
         return bool(is_marked) or any(map(_SERVERS_TYPE.match, self._kinds))
 
     def as_call(self) -> Certainty | None:
-        """None unless it has a name and arguments. A definition has a schema in their place."""
+        """How much it looks like a call. None unless it has a name and arguments; a definition has a schema in their
+        place.
+        """
         if not self.name or self.arguments is None:
             return None
         if self.is_declared or self.id:
@@ -201,7 +224,7 @@ def _id_in(call: Json) -> str:
 
 
 def _name_in(kinds: list[str]) -> str:
-    """Vercel's parts have types such as `tool-get_weather`."""
+    """The tool's name in a type such as `tool-get_weather`, as Vercel's parts have."""
     names = (it.removeprefix("tool-") for it in kinds if it.startswith("tool-"))
     return next((it for it in names if it not in ("call", "result", "invocation")), "")
 
@@ -211,7 +234,7 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _grouped(given: Json) -> Json:
-    """A span spreads a call over keys such as `message.tool_calls.0.function.name`. Those become one object."""
+    """Gathers a call that a span spreads over keys such as `message.tool_calls.0.function.name` into one object."""
     if not any("." in key for key in given if isinstance(key, str)):
         return given
     grouped: Json = {}
@@ -224,11 +247,7 @@ def _grouped(given: Json) -> Json:
     return grouped
 
 
-# The rule for formats that nobody has listed: whatever looks like a call is read, or else reported.
-#
-# A log repeats its calls in many places, and results and prompts may quote some. So each thing that looks like a call
-# is
-# compared with what was read, and only one that matches nothing is reported.
+# Comparing those with what was read.
 
 
 class CallsRead:
@@ -268,7 +287,7 @@ class CallsRead:
 
     @functools.cached_property
     def _messages(self) -> list[Message]:
-        """Each as its own API reads it."""
+        """The messages that were read, each decoded by its own API's codec."""
         stored = (read_history(it.lead_up + it.messages, mixed=True) for it in self._conversations)
         return [message for it in stored for message in it.messages]
 
@@ -282,7 +301,10 @@ class CallsRead:
 
     @functools.cached_property
     def _least(self) -> Certainty:
-        """Beside calls that were read, a hint is one of their traces. A log also holds the files that were opened."""
+        """The least certainty to report. Beside calls that were read, a hint is only one of their traces.
+
+        A log also holds the files that its agent opened, so there it takes more.
+        """
         has_calls = self._calls or any(possible_calls_in(it.text) for it in self._messages if it.role == "assistant")
         if self._is_log or not self._conversations:
             return Certainty.SURE if has_calls else Certainty.NAME
@@ -338,12 +360,12 @@ class CallsRead:
 
 
 def _is_same_tool(first: str, second: str) -> bool:
-    """An MCP server's prefix may stand in only one of the two names."""
+    """Whether two names mean one tool. An MCP server's prefix may stand in only one of them."""
     return first.endswith(second) or second.endswith(first)
 
 
 def _is_understood(part: Part) -> bool:
-    """A call that was read with no name may have one in a place that we do not know."""
+    """Whether nothing in the part can hide a call. A call that was read with no name may have one that we missed."""
     if isinstance(part, Reply):
         return "tool_calls" not in as_dict(part.native)
     return bool(part.name) if isinstance(part, CallPart) else isinstance(part, Opaque) and part.known

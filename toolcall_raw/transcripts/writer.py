@@ -1,4 +1,9 @@
-"""Writes mended conversations back in the form that they came in. What is sound is copied, not written anew."""
+"""The way back to a file, for `fix` and `convert`.
+
+`mend_record` puts mended messages back into their record, and `ItemWriter` writes that in the file's own layout. What
+is sound is copied, not written anew. `convert_record` makes a request for another API instead. `replacing`, at the end,
+puts the new file in place.
+"""
 
 from __future__ import annotations
 
@@ -51,6 +56,7 @@ class FixedRecord(NamedTuple):
 
 
 def mend_record(record: Record, box: Toolbox | None) -> FixedRecord:
+    """Mends a record. One that is not wholly understood, or that would lose something, stays as it is."""
     conversation = record.conversation
     try:
         if conversation and not record.doubt:
@@ -89,6 +95,7 @@ def _unfit(history: History, changes: list[Change]) -> Iterator[Change]:
 
 
 def _items_for(record: Record, conversation: Conversation, mended: Mended) -> list[Item]:
+    """The items to write for a mended conversation."""
     if record.holders and not conversation.converted:
         return list(_with_messages(record, conversation, mended))
     split = len(mended.messages) if conversation.split is None else mended.place_of(conversation.split)
@@ -123,7 +130,7 @@ def _dump(value: Any, indent: str = "", newline: str = "") -> str:
 
 
 def _with_messages(record: Record, conversation: Conversation, mended: Mended) -> Iterator[Item]:
-    """Each message goes back into its own wrapper, and the lines that are no messages keep their places."""
+    """Puts each message back into its own line's wrapper. The lines that are no messages keep their places."""
     holders, used = record.holders, set(mended.origins)
     index_of = {id(item): index for index, item in enumerate(holders)}
     others: collections.deque[tuple[int, Item]] = collections.deque()
@@ -182,7 +189,10 @@ class ItemWriter:
 
 
 def convert_record(conversation: Conversation, given: Toolbox | None, codec: Codec) -> tuple[Json, list[Change]]:
-    """A preference pair becomes two whole conversations, under `chosen` and `rejected`."""
+    """A conversation and its tools as a request for that API, and the losses.
+
+    A preference pair becomes two whole conversations, under `chosen` and `rejected`.
+    """
     history = _history(conversation, conversation.lead_up + conversation.messages, codec)
     box, faults = toolbox_of(conversation, given)
     tools, losses = _tools_for(box, history, codec)
@@ -251,7 +261,8 @@ def with_legal_names(record: Any, box: Toolbox | None, codec: Codec) -> Any:
         if isinstance(value, dict) and key not in ("properties", "arguments"):
             return {inner: renamed(it, inner, names_tools or inner in NAMING_KEYS) for inner, it in value.items()}
         if isinstance(value, str) and key in _MAY_BE_TEXT and isinstance(held := jsondata.load(value), (dict, list)):
-            return value if (new := renamed(held, key, names_tools)) == held else jsondata.dumps(new)
+            new = renamed(held, key, names_tools)
+            return value if new == held else jsondata.dumps(new)
         return spelt.get(value, value) if names_tools and isinstance(value, str) and "name" in key.lower() else value
 
     return renamed(record, "", False) if spelt else record
@@ -320,7 +331,9 @@ def _hidden_beside(target: Path) -> Iterator[Path]:
 
 
 def _give_access(written: Path, target: Path, sources: Iterable[str]) -> None:
-    """The owner and mode of the file that it replaces, or of any new file, less what a source denies to others."""
+    """Sets the owner and mode: those of the file that it replaces, or of any new file, less what a source denies to
+    others.
+    """
     if target.exists():
         old = target.stat()
         mode = stat.S_IMODE(old.st_mode)
@@ -328,7 +341,8 @@ def _give_access(written: Path, target: Path, sources: Iterable[str]) -> None:
             os.chown(written, -1, old.st_gid)
             os.chown(written, old.st_uid, -1)
     else:
-        os.umask(mask := os.umask(0o077))
+        mask = os.umask(0o077)  # It can be read only by setting it.
+        os.umask(mask)
         mode = 0o666 & ~mask
     group = written.stat().st_gid
     for source in (os.stat(it) for it in sources if it != "-" and os.path.isfile(it)):

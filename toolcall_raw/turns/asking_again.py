@@ -1,4 +1,8 @@
-"""What the loop and the gateway do with a turn that may be an answer, though something in it looks like a call."""
+"""What the loop and the gateway make of a turn before they run it or ask the model again.
+
+A doubtful turn is asked about once (`AskOnce`). A finished call that is only repeated as a result is an answer. And a
+call that the request rules out is refused (`apply_request_rules`). Each takes a `ParsedOutput`, and gives one back.
+"""
 
 from __future__ import annotations
 
@@ -41,11 +45,14 @@ def is_surely_meant(checked: CheckedCall) -> bool:
 
 
 def as_answer(parsed: ParsedOutput) -> ParsedOutput:
+    """The output as plain text, with no attempt in it."""
     return parsed._replace(checked=[], rewritten=False, cut=None)
 
 
 def unless_repeated(parsed: ParsedOutput, parser: Parser, done: Callable[[], Iterable[Call]]) -> ParsedOutput:
-    """A finished call that the model repeats as its own result is an answer. An error would make it call again."""
+    """Takes a turn as the answer if it only repeats finished calls inside result blocks. An error would make it call
+    again.
+    """
     return as_answer(parsed) if parser.only_repeats(parsed, done) else parsed
 
 
@@ -58,7 +65,10 @@ _ONE_AT_A_TIME = Fault("ruled_out", "only one call may be made at a time")
 def apply_request_rules(
     request_rules: RequestRules, parsed: ParsedOutput, parser: Parser, is_ours: Callable[[CheckedCall], bool] = bool
 ) -> ParsedOutput:
-    """`is_ours` says whether we would be making the call. One that the server made as it stands is left alone."""
+    """Refuses the calls that the request rules out, and takes a doubtful one as made where the request demands a call.
+
+    `is_ours` says whether we would be making the call. One that the server made as it stands is left alone.
+    """
     if request_rules == RequestRules() or not parsed.checked:
         return parsed
     if request_rules.json_answer and _is_json_answer(parsed, parser):
@@ -78,6 +88,7 @@ def apply_request_rules(
 
 
 def _is_json_answer(parsed: ParsedOutput, parser: Parser) -> bool:
+    """Whether what looks like calls is the JSON answer that the request asked for."""
     placements = {it.part.placement for it in parsed.checked}
     if placements <= {Placement.WHOLE_REPLY, Placement.DOUBTFUL}:
         return all(it.verdict.raw.lstrip().startswith(("{", "[")) or is_doubtful(it) for it in parsed.checked)

@@ -1,4 +1,10 @@
-"""Knows a call that the model has only copied: from a tool's result, the user's message or the system prompt."""
+"""`CopyFinder`: knows a call that the model has only copied, from a tool's result, the user's message or the system
+prompt.
+
+A web page in a result may hold `<tool>…</tool>`, and a model that quotes it has made no call. The scanner asks here
+about each call in the text. The comparison ignores white space, escapes and line marks, since a model lays a quotation
+out anew.
+"""
 
 from __future__ import annotations
 
@@ -16,18 +22,20 @@ from ..scan.segments import Evidence
 from ..wire import text
 from ..wire.stored import as_one_output, read_history
 
+# A run of backslashes, with any \n, \t or \u00e9 that it starts.
 _ESCAPE = re.compile(r"\\+(?:(n)|[rt]|u([0-9a-fA-F]{4}))?")
 # A whole entity, however often escaped. `html.unescape` alone also reads "&copy=1", and fails on very long numbers.
 _ENTITY = re.compile(r"&(?:amp;)*(#?\w{1,32};)")
 _BETWEEN_MESSAGES = "\n\0\n"  # No call can run on from one message into the next.
 _MADE_UP = Fault("in_result", "you wrote its result yourself, but only a tool can, and you have not called it")
+_TurnTest = Callable[[Message], bool]
 
 
 class _Text:
     """Text without its white space and escapes. A result is often sent as JSON, and a model lays text out anew."""
 
     def __init__(self, written: str) -> None:
-        plain = _ESCAPE.sub(lambda it: chr(int(it[2], 16)) if it[2] else "\n" * bool(it[1]), written)
+        plain = _ESCAPE.sub(lambda it: chr(int(it[2], 16)) if it[2] else "\n" if it[1] else "", written)
         self._plain = pair_surrogates(_ENTITY.sub(lambda it: html.unescape(f"&{it[1]}"), plain))
         self.joined = "".join(self._plain.split())
 
@@ -55,28 +63,27 @@ class _Sources(NamedTuple):
 
 
 class CopyFinder:
-    """What the request's messages say. They are read only once a call turns up in the reply's text.
+    """The texts of a request's messages. They are read only once a call turns up in the reply's text.
 
-    `has_invalid_call` says whether a stored turn holds a call that we would answer with an error. `before` has the
-    messages that these go on from, with a new turn of the model.
+    `is_refused` says whether a stored turn holds a call that we would answer with an error. `before` has the messages
+    that these go on from, with a new turn of the model.
     """
 
     def __init__(
-        self,
-        history: Iterable[Any],
-        offered: Collection[str] | None,
-        has_invalid_call: Callable[[Message], bool],
-        before: CopyFinder | None,
+        self, history: Iterable[Any], offered: Collection[str] | None, is_refused: _TurnTest, before: CopyFinder | None
     ) -> None:
         check_is_list(history, "history takes a list of messages")
         self.messages = list(history)
         self._before = before
         self._offered = offered
         self._own_name = functools.partial(resolve_name, offered=offered)
-        self._has_invalid_call = has_invalid_call
+        self._has_invalid_call = is_refused
 
     def copy_of(self, written: str, name: str) -> Evidence | None:
-        """What a call to that tool is a copy of. One that the model sends again, when it was asked, is its own."""
+        """What the call's text is a copy of, or None.
+
+        A call that the model sends again when it was asked is its own.
+        """
         call, sources = _Text(written), self._sources
         if self._own_name(name) in sources.refused and sources.last_turn.holds(call):
             return None
@@ -133,7 +140,9 @@ class CopyFinder:
 
 
 def _refused_tools(turn: list[Message], answers: list[Message]) -> set[str]:
-    """Names come from the messages' own fields and tags, which no result can forge."""
+    """The tools for which a turn got an error. Names come from the messages' own fields and tags, which no result can
+    forge.
+    """
     names = {call.id: call.name for message in turn for call in message.calls}
     failed = [part for message in answers for part in message.parts if isinstance(part, Reply) and part.failed]
     in_text = [name for message in answers for name in text.failed_tools_in(message.text)]

@@ -1,4 +1,10 @@
-"""Reads a history into steps, and finds the result of each call. `check`, `fix` and `replay` all start here."""
+"""`History`: reads a list of messages into the model's turns, and finds the result of each call.
+
+`check`, `fix`, `convert`, `trim`, `replay` and a resumed run all start here, so they agree on what answers what.
+Messages are first cut into entries: a turn of the model, one result, or anything else. Results are then paired in three
+passes: in their place, at a distance by id, and last where only one call fits. Each call's `Link` says which pass found
+its result.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +32,10 @@ from .parser import FOR_ANY_TOOLS, ParsedOutput, Parser
 
 @dataclass(eq=False)
 class Entry:
-    """An "update" is a further result of a call whose last one said that it was still running."""
+    """One turn of the model, one result, or any other stretch of a message.
+
+    An "update" is a further result of a call whose last one said that it was still running.
+    """
 
     kind: EntryKind
     index: int  # Of the message that it is in, or begins in.
@@ -52,6 +61,7 @@ class Entry:
 
 
 def entries_of(messages: list[Message], rules: Rules) -> list[Entry]:
+    """Cuts the messages into entries, whichever way the API groups calls and results."""
     entries: list[Entry] = []
     running: set[str] = set()
     for index, message in enumerate(messages):
@@ -82,10 +92,11 @@ def _split(index: int, message: Message, rules: Rules, running: set[str]) -> Ite
             (running.add if reply.running else running.discard)(key)
 
 
-# Reads a history into steps, and finds the result of each call. `check`, `fix` and `replay` all start here.
+# Turns, calls and their results.
 
 
 _ANY_RULES = OPENAI.rules._replace(needs_ids=False, results_in_one_message=True, neighbours_are_one_turn=True)
+# A user message that begins like a tool's result: JSON, a result's tag, or "The result is".
 _READS_LIKE_A_RESULT = re.compile(
     r"\s*(?:[{\[]|<(?:tool|function)_?(?:res|out)|(?:\w+ ){0,3}(?:results?|output|response|observation|returned)\b)",
     re.IGNORECASE,
@@ -162,7 +173,7 @@ class StoredCall:
 
 @dataclass(eq=False)
 class StoredTurn:
-    """One output of the model."""
+    """One output of the model, as a history holds it."""
 
     entry: Entry
     parsed: ParsedOutput
@@ -175,6 +186,7 @@ class StoredTurn:
 
     @property
     def pending(self) -> bool:
+        """Whether it is the history's last entry, so that its results may still come."""
         return self.follower is None and not self.block
 
     @property
@@ -187,7 +199,7 @@ class OrphanReply:
     """A result that answers no call for certain."""
 
     entry: Entry
-    turn: StoredTurn | None  # The step in whose block it stands.
+    turn: StoredTurn | None  # The turn in whose block it stands.
     repeats: StoredCall | None = None  # The answered call whose id it has.
 
     @property
@@ -196,11 +208,12 @@ class OrphanReply:
 
 
 class History:
-    """`positional`: the stored form has no ids and keeps calls in text, so neither is a fault.
+    """A history, read and paired. `given` are the dicts, and `messages` the same, decoded.
 
-    `asked`: the messages from this index on are the response to those before, so none of those can answer it.
-    `mixed`: it may mix APIs. Unless all of it is in the form of `codec`, it is paired by whatever any of them allows.
-    `response`: how a run read the messages from `asked` on.
+    - `positional`: the stored form has no ids and keeps calls in text, so neither is a fault.
+    - `asked`: the messages from this index on are the response to those before, so none of those can answer it.
+    - `mixed`: it may mix APIs. Unless all of it is in the form of `codec`, it is paired as any of them allows.
+    - `response`: how a run read the messages from `asked` on.
     """
 
     def __init__(
@@ -248,7 +261,9 @@ class History:
                     call.checked = [next(seen)._replace(part=own.part, place=own.place) for own in call.checked]
 
     def again(self, messages: list[Json], asked: int) -> History:
-        """The mended history. If its last mark of an API has gone, it is read as `check` would now read it."""
+        """Reads the mended messages with the same settings. If the last mark of an API has gone, the codec is found
+        anew.
+        """
         codec = self.codec if bears_marks_of(messages, self.codec) else None
         return History(messages, self.parser, self.positional, self._finish_reason, asked, codec=codec)
 
@@ -285,6 +300,7 @@ class History:
             self.orphan_replies = self._pair_by_guess(self._pair_at_a_distance(left))
 
     def _pair_in_place(self, turn: StoredTurn) -> None:
+        """Pairs a turn's calls with the results straight after it."""
         waiting: dict[str, collections.deque[StoredCall]] = collections.defaultdict(collections.deque)
         for call in turn.calls:
             waiting[call.id].append(call)
@@ -298,6 +314,9 @@ class History:
                 waiting[found.id].remove(found)
 
     def _pair_in_text(self, turn: StoredTurn) -> None:
+        """Takes the user message after calls in text as their result, if it reads like one or the
+        prompt teaches that.
+        """
         follower = turn.follower
         if turn.block:
             return
@@ -314,7 +333,9 @@ class History:
         turn.needs_results = self.positional and not doubtful and not turn.calls[0].link
 
     def _pair_at_a_distance(self, orphan_replies: list[OrphanReply]) -> list[OrphanReply]:
-        """Ids are often used again in later turns, so a result goes to the nearest open call before it."""
+        """Pairs results that stand elsewhere, and returns the rest. Ids are often reused, so the nearest open call
+        wins.
+        """
         waiting: dict[tuple[str, str], list[StoredCall]] = collections.defaultdict(list)
         answered: dict[str, list[StoredCall]] = collections.defaultdict(list)
         for call in self.calls:
@@ -346,7 +367,7 @@ class History:
         return Link.IN_PLACE if not self._rules.results_follow_calls and result.index > _place(call) else Link.MISPLACED
 
     def _pair_by_guess(self, orphan_replies: list[OrphanReply]) -> list[OrphanReply]:
-        """A result with a wrong id or none is paired only if one open call fits it, and no other result fits that."""
+        """Pairs a result with a wrong id or none, but only if one open call fits it and no other result fits that."""
         by_turn: dict[StoredTurn, list[OrphanReply]] = collections.defaultdict(list)
         for orphan in orphan_replies:
             earlier = orphan.repeats
@@ -376,6 +397,7 @@ def _fits(call: StoredCall, result: Entry) -> bool:
 
 
 def _stored_turn(entry: Entry, parsed: ParsedOutput) -> StoredTurn:
+    """Builds a turn's calls: the native ones, or if there are none, those in its text."""
     checked: dict[int, list[CheckedCall]] = collections.defaultdict(list)
     for each in parsed.checked:
         checked[each.place].append(each)
@@ -400,6 +422,7 @@ class ResultsMessage(NamedTuple):
 
 
 def results_message_after(turn: StoredTurn) -> ResultsMessage | None:
+    """The user message after the turn, if that holds its results as text or their media."""
     follower = turn.follower
     if not (follower and follower.kind == "other" and follower.role == "user" and turn.calls):
         return None

@@ -1,4 +1,8 @@
-"""From a model's `Message` to its verdicts: look for calls in its text, then judge every call."""
+"""`Parser`: from a model's `Message` to a `ParsedOutput`. It scans the text for calls, and has every call judged.
+
+`Toolbox.parse`, streams, the loop, the gateway and `check` all read through it, so they cannot disagree. Inside the
+package a `ParsedOutput` is passed on, and a `Turn` is made of one only for the app.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +40,8 @@ if TYPE_CHECKING:
     from .copies import CopyFinder
 
 _UNTAGGED = Repair("untagged", "took an answer that is only JSON for the call")
-_ONLY_AN_OBJECT = r"""(?s)(?:```\w*\s*)?\{\s*(?:\}|(?:["']|\w+\s*:).*\})(?:\s*```)?"""  # Fenced or not.
+# A JSON object, perhaps broken or fenced, and nothing else.
+_ONLY_AN_OBJECT = r"""(?s)(?:```\w*\s*)?\{\s*(?:\}|(?:["']|\w+\s*:).*\})(?:\s*```)?"""
 
 
 class ToolFacts(NamedTuple):
@@ -78,6 +83,8 @@ class ParsedOutput(NamedTuple):
 
 
 class Parser:
+    """A toolbox's tools, dialects and limits, ready to read outputs. `guessed` names the tools that allow a guess."""
+
     def __init__(
         self, offered: dict[str, Offered] | None, dialects: list[str] | None, limits: Limits, guessed: list[str]
     ) -> None:
@@ -97,12 +104,14 @@ class Parser:
         return guess if self.dialects is None else guess | {"dialects": sorted(self.dialects)}
 
     def dialect_to_teach(self, wanted: str) -> str:
-        """The wanted one, unless only others are read."""
+        """The dialect for a prompt to teach: the wanted one, unless this parser reads only others."""
         return wanted if not self.dialects or wanted in self.dialects else min(self.dialects)
 
     @functools.cached_property
     def with_our_tags(self) -> Parser:
-        """For a history in text, which holds our `<tool>` blocks even if we do not read that form from a model."""
+        """A parser that also reads `<tool>`. A history in text holds those blocks, even if we do not read them from a
+        model.
+        """
         is_read = self.dialects is None or "tool" in self.dialects
         return self if is_read else Parser(self.offered, [*(self.dialects or ()), "tool"], self.limits, [])
 
@@ -126,7 +135,10 @@ class Parser:
         scanned: Scanned | None = None,
         earlier: CopyFinder | None = None,
     ) -> ParsedOutput:
-        """`scanned`: the message's text has been scanned already, as it arrived. `earlier`: its request's messages."""
+        """Finds and judges the message's calls.
+
+        `scanned` is given if its text has been scanned already, as it arrived. `earlier` knows its request's messages.
+        """
         calls = message.calls
         if calls and len(calls) == len(message.parts) and message.ending.end is End.STOP:  # There is nothing to scan.
             return ParsedOutput(message, self._judge.judge_all(calls), "", "", None, False, self._facts)
@@ -187,7 +199,7 @@ class Parser:
         return again._replace(place=checked.place).with_id(checked.verdict.id)
 
     def as_call_to(self, name: str, parsed: ParsedOutput) -> ParsedOutput:
-        """An answer that is only a JSON object as a call to that tool, valid or not. Any other as it is."""
+        """Reads an answer that is only a JSON object as a call to that tool, valid or not. Any other stays as it is."""
         has_no_call = all(it.part.placement is Placement.DOUBTFUL for it in parsed.checked)
         is_only_text = has_no_call and not parsed.message.calls
         is_quoted = parsed.shown or any(it.fault is COPIED for it in parsed.checked)
@@ -209,7 +221,7 @@ class Parser:
     def _unseen_calls(
         self, message: Message, calls: list[CallPart], content: str, thought: str, earlier: CopyFinder | None
     ) -> list[CallPart]:
-        """The attempts that only the ending, the reasoning or a made-up result tells of."""
+        """The attempts that only the ending, the reasoning or a made-up result tells of. None of them may vanish."""
         end, detail = message.ending.end, message.ending.detail
         rejected = [CallPart("", detail, fault=REJECTED)]
         if end is End.TEXT_RETURNED:
@@ -237,6 +249,3 @@ def _with_marked_ids(checked: list[CheckedCall], from_server: bool) -> list[Chec
     from ..scan.writing import id_for
 
     return [it.with_id(new) if (new := id_for(it.part, from_server)) else it for it in checked]
-
-
-# Makes a reply's content fit to stand in an echo that is written anew, and so to be read again.

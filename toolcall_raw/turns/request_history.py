@@ -1,4 +1,8 @@
-"""`RequestHistory`: the messages of a request, and what they say about the calls in its response."""
+"""`RequestHistory`: the messages of a request, and what they say about the calls in its response.
+
+`parse`, the loop and the gateway all ask the same things of a history. Was this call copied? Has this `once` call been
+made? Could the model see its last call? They are answered here, and nothing is read until it is asked for.
+"""
 
 from __future__ import annotations
 
@@ -19,9 +23,10 @@ from .parser import ParsedOutput, Parser
 
 
 class RequestHistory:
-    """Nothing is read until it is asked for, and nothing twice.
+    """With `before`, the messages go on from those: they are a turn of the model with its replies, and no user wrote
+    one.
 
-    With `before`, the messages go on from those: they are a turn of the model with its replies, and no user wrote one.
+    So a loop reads each message once.
     """
 
     def __init__(
@@ -63,7 +68,7 @@ class RequestHistory:
         return None
 
     def _pieces(self) -> Iterator[RequestHistory]:
-        """Newest first."""
+        """This stretch of the history and those before it, newest first."""
         piece: RequestHistory | None = self
         while piece:
             yield piece

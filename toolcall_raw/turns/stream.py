@@ -1,4 +1,8 @@
-"""`Stream`: chunks in, events for a UI out, and a `Turn` at the end."""
+"""`Stream`: chunks go in, events for a UI come out, and at the end a `Turn`.
+
+The decoder joins the chunks, and their text goes through the scanner as it arrives, so that no tag is ever shown as
+text. Two subclasses add what the loop and the gateway need.
+"""
 
 from __future__ import annotations
 
@@ -73,7 +77,7 @@ class _Listener:
             self._scanned = self.scanner.close(self._high_surrogate)
 
     def scan_of(self, message: Message) -> Scanned | None:
-        """The scan, unless the server has since revised the text, or split off the reasoning after all."""
+        """The scan of the message's text. None if the server has since revised the text, or split off the reasoning."""
         reasoned = self._in_reasoning and message.reasoning
         return None if reasoned or self.text.getvalue() != message.text else self._scanned
 
@@ -182,7 +186,10 @@ class Stream:
 
 
 class PreviewedStream(Stream):
-    """For the loop. A preview reads a call's whole text, so those of a long call are spaced out to cost linear time."""
+    """The loop's stream, which also gives `CallProgress`.
+
+    A preview reads a call's whole text, so those of a long call are spaced out to cost linear time.
+    """
 
     def __init__(
         self, parser: Parser, in_reasoning: bool, earlier: RequestHistory, keeps_id: Callable[[str], bool]
@@ -205,7 +212,8 @@ class PreviewedStream(Stream):
         """A preview of the open call, if one is due and shows something new."""
         draft, scanner = self._assembler.latest, self._listener.scanner
         before, self._size = self._size, self._assembler.size + self._text_size
-        if self._too_large or not (call := draft.started if draft else scanner and scanner.open_call):
+        call = draft.started if draft else scanner and scanner.open_call
+        if self._too_large or not call:
             return []
         last = self._previews.setdefault(call.index, _Previewed(before, before, {}))
         length = last.size - last.start
@@ -223,7 +231,7 @@ class _Previewed(NamedTuple):
 
 
 class WatchedStream(Stream):
-    """For the gateway, which frames a known API's events itself, and must know how far they are safe to pass on."""
+    """The gateway's stream. The gateway frames the events itself, and asks this how far they are safe to pass on."""
 
     def __init__(self, parser: Parser, earlier: RequestHistory, codec: Codec) -> None:
         super().__init__(parser, False, earlier)

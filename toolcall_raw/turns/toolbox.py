@@ -1,4 +1,8 @@
-"""`Toolbox`: the offered tools, and the way in to everything else."""
+"""`Toolbox`: the offered tools, and the way in to everything else.
+
+Its methods check their arguments and hand the work to a lower layer. Most of those are imported on first use, so that a
+program pays only for what it runs.
+"""
 
 import contextlib
 import copy
@@ -190,4 +194,5 @@ class Toolbox:
 
 
 def parser_of(box: Toolbox | None) -> Parser:
+    """The toolbox's parser, for the layers above. With no toolbox, it is one for unknown tools."""
     return box._parser if box else FOR_ANY_TOOLS

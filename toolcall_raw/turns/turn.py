@@ -1,4 +1,9 @@
-"""`Turn`: one model output, judged; and the messages that answer it."""
+"""`Turn`: one model output with its verdicts, and the messages that answer it.
+
+Those are the "echo", which is the assistant message to put into the history, and one reply for each attempt. Both can
+be written for any API. A turn may be pickled, so it stores its echo in its API's own form, and nothing of our inner
+types.
+"""
 
 import functools
 from collections.abc import Mapping
@@ -147,6 +152,7 @@ class Turn:
         return write(Message("tool", tuple(replies)), outgoing.codec) if replies else []
 
     def _checked(self, results: Mapping[str, Any] | None, max_chars: int | None) -> Mapping[str, Any]:
+        """Raises unless there is exactly one result for each runnable call."""
         check_max_chars(max_chars)
         results = {} if results is None else results
         if not isinstance(results, Mapping):
@@ -166,7 +172,7 @@ def _outgoing(codec: Codec, tools: Mapping[str, ToolFacts], ids_in_text: bool = 
 
 
 def error_replies(turn: Turn) -> list[Json]:
-    """The replies to its invalid calls alone, in OpenAI's form."""
+    """The replies to a turn's invalid calls alone, in OpenAI's form."""
     replies = (Reply(it.error, failed=True, call=CallPart(it.name, None, it.id)) for it in turn.invalid_calls)
     return [written for reply in replies for written in codecs.OPENAI.encode(Message("tool", (reply,)))]
 
@@ -209,6 +215,7 @@ def _call_for(checked: CheckedCall) -> CallPart:
 
 
 def reply_to(call: CallPart, outcome: Any, rule: ToolFacts, max_chars: int | None, outgoing: Outgoing) -> Reply:
+    """Makes the reply for a tool's outcome, which is a `Result` or any value."""
     result = as_result(outcome)
     content, media = split_media(result.content)
     plain, files = plain_of(content), tuple(attachment(it.mime_type, it.data, None) for it in media)
@@ -221,7 +228,9 @@ def reply_to(call: CallPart, outcome: Any, rule: ToolFacts, max_chars: int | Non
 
 
 def _capped(reply: Reply, most: int | None, name: str) -> Reply:
-    """The words that say how the call ended stay first, and count, also where the codec has yet to add them."""
+    """Cuts a reply to `most` characters. A mark such as "Error:" stays first and counts, also if the codec has yet to
+    add it.
+    """
     if most is None or len(flagged(text := reply.text, reply.failed)) <= most:
         return reply
     import logging  # Loaded late, to keep the package's import quick.

@@ -1,4 +1,8 @@
-"""Anthropic's Messages API."""
+"""The codec for Anthropic's Messages API.
+
+A message's content is a list of blocks. A call is a `tool_use` block whose `input` is an object, and all of a turn's
+results are `tool_result` blocks in the next user message. A stream has a start, deltas and a stop for each block.
+"""
 
 from __future__ import annotations
 
@@ -48,7 +52,7 @@ FINISH_REASONS = {
 
 
 def _takes_plain(message: Json) -> bool:
-    """It takes a list of text blocks as it takes a string."""
+    """Whether it takes a message with no API's marks as it is. A list of text blocks does as well as a string."""
     blocks = dicts_in(message.get("content"))
     is_text = blocks and all(it.get("type") == "text" and "text" in it for it in blocks)
     return is_plain_text(message | {"content": ""} if is_text else message, SPEAKERS)
@@ -216,6 +220,7 @@ def _bare_string(block: Any) -> Json | None:
 
 
 def _tool_result(block: Any) -> Json | None:
+    """Mends a result whose content is data, or an error with no text."""
     content = block.get("content", "") if as_dict(block).get("type") == "tool_result" else "-"
     if content is not None and not is_text_or_blocks(content):
         return {**block, "content": as_text_or_blocks(content)}
@@ -223,7 +228,7 @@ def _tool_result(block: Any) -> Json | None:
 
 
 def _speakers_name(message: Json, codec: Codec) -> list[Json] | None:
-    """The name is kept, as the start of the text."""
+    """Moves a message's `name`, which this API rejects, to the start of its text."""
     if not (name := as_text(message.get("name"))):
         return None
     decoded = codec.decode(message)

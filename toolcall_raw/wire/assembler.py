@@ -1,6 +1,8 @@
 """`Assembler`: joins what a codec finds in each chunk into one message's parts. It knows no API.
 
-A key is whatever a stream points to a part with, such as its index. Servers leave keys out, reuse them and change them.
+A codec says "a part begins", "here is more of it" or "here it is whole", each with a key: whatever the stream points to
+a part with, such as its index. Servers leave keys out, reuse them and change them, and the rules for that are here and
+in `drafts.py`, once for all APIs.
 """
 
 from __future__ import annotations
@@ -83,7 +85,7 @@ class Assembler(OutputReport):
     # Parts that begin, or come whole.
 
     def add(self, part: Part, *keys: object) -> None:
-        """A new part, which the `keys` point to from now on."""
+        """Starts a new part, which the `keys` point to from now on."""
         self._open()
         earlier = self._calls.get(keys[0]) if keys and isinstance(part, CallPart) else None
         if earlier and isinstance(part, CallPart) and earlier.part.open and not earlier.has_arguments:
@@ -97,7 +99,7 @@ class Assembler(OutputReport):
         self._announce(draft)
 
     def restate(self, part: Part, *keys: object) -> None:
-        """A part that the server now gives whole. It may have come before, in pieces."""
+        """Takes a part that the server now gives whole. It may have come before, in pieces."""
         key = self.find(*keys[:-1])
         draft = self._keyed.get(key)
         if isinstance(part, CallPart) and not (isinstance(draft, CallDraft) and draft.part.id == part.id):
@@ -110,7 +112,7 @@ class Assembler(OutputReport):
             self._keyed[keys[0]].restated = True
 
     def take(self, parts: Sequence[Part], native: Json | None = None) -> None:
-        """All the parts, as the server finally gives them. It need not give all that came in pieces, so those stay."""
+        """Takes all the parts as the server finally gives them. Any that came only in pieces stay too."""
         self.native = native or self.native
         if self._drafts is None and not self._whole:
             self._whole = parts
@@ -132,7 +134,8 @@ class Assembler(OutputReport):
     # Pieces.
 
     def say(self, kind: type[Text | Reasoning | Refusal], text: str, key: object) -> None:
-        draft = self._keyed.get(key) if self._open() else None
+        """Adds text to the part with that key, or starts one of that kind."""
+        draft = self._draft_at(key)
         if not isinstance(draft, Draft) or type(draft.part) is not kind or draft.restated:
             self.add(kind(text), key)
         else:
@@ -140,7 +143,7 @@ class Assembler(OutputReport):
             self._tell(draft.part, text)
 
     def add_fragment(self, key: object, fragment: str) -> bool:
-        """A short cut for what nearly every chunk is: more text for an open call. False if this one is more."""
+        """Adds text to an open call's arguments, which is what nearly every chunk does. False: use `extend_call`."""
         call = self._calls.get(key) if self._drafts else None
         if call is None or call.header or not call.announced:
             return False
@@ -150,7 +153,7 @@ class Assembler(OutputReport):
         return True
 
     def extend_call(self, key: object, piece: CallPart) -> None:
-        """Any piece of a call. With no key, it points to the latest."""
+        """Adds any piece of a call: an id, a name or arguments. It may begin another call, even under the same key."""
         self._open()
         call = self._call_for(key, piece)
         if call is None or call.restated or call.is_followed_by(piece, self._offers):
@@ -170,6 +173,7 @@ class Assembler(OutputReport):
             self._announce(call)
 
     def _call_for(self, key: object, piece: CallPart) -> CallDraft | None:
+        """The call that a piece belongs to: by its key, unless its id is that of another call."""
         call, known = self.latest if key is None else self._calls.get(key), self._by_id.get(piece.id)
         if not known or (call and call.part.id == piece.id):
             return call
@@ -177,7 +181,7 @@ class Assembler(OutputReport):
         return known if goes_on or not piece.name else call
 
     def state_arguments(self, key: object, arguments: Any) -> None:
-        """The end of a call, with all of its arguments."""
+        """Ends a call, with all of its arguments."""
         self._open()
         if key not in self._calls:
             self.extend_call(key, CallPart("", None))
@@ -185,7 +189,7 @@ class Assembler(OutputReport):
         self.stop(key)
 
     def annotate(self, fields: Json, key: object = ..., may_repeat: bool = False) -> None:
-        """More of the vendor's own fields: of the part with that key, or else of the message."""
+        """Adds the vendor's own fields, such as a signature, to the part with that key or else to the message."""
         self._open()
         target = self._fields if key is ... else self._keyed[key].fields if key in self._keyed else VendorFields()
         for name, value in fields.items():
@@ -194,8 +198,8 @@ class Assembler(OutputReport):
                 self._count(value if may_repeat or key is not ... else "")
 
     def stop(self, key: object, whole: bool = True) -> None:
-        """The server's word that a part has ended. One that is not `whole` does not go back, unless it is text."""
-        draft = self._keyed.get(key) if self._open() else None
+        """Notes that a part has ended. One that is not `whole` is not echoed, unless it is text."""
+        draft = self._draft_at(key)
         if isinstance(draft, CallDraft):
             draft.part = draft.part._replace(open=False) if whole else draft.part.refused(CUT_OFF)
         elif draft and not whole and not isinstance(draft.part, Text):
@@ -204,14 +208,15 @@ class Assembler(OutputReport):
             self._unfinished = draft
 
     def withdraw(self, key: object) -> None:
-        """The server has put something else in the place of a part that it did not finish."""
+        """Drops a part that the server did not finish, and has replaced by another."""
         if self._open() and self._drafts and self._drafts[-1] is self._keyed.get(key) is self._unfinished:
             self._drafts.pop()
             self._calls.pop(key, None)
 
     def doubt(self, key: object) -> None:
-        """Something that we cannot read was sent to that call, and may have been its arguments."""
-        if isinstance(draft := self._keyed.get(key) if self._open() else None, CallDraft):
+        """Notes that something unknown was sent to that call. If it ends with no arguments, it is refused."""
+        draft = self._draft_at(key)
+        if isinstance(draft, CallDraft):
             draft.doubted = True
 
     # Questions.
@@ -222,14 +227,14 @@ class Assembler(OutputReport):
         return next((key for key in keys if key in self._keyed), keys[0])
 
     def part_at(self, key: object) -> Part | None:
-        draft = self._keyed.get(key) if self._open() else None
+        draft = self._draft_at(key)
         return draft.part if draft else None
 
     def last_part(self) -> Part | None:
         return self._drafts[-1].part if self._drafts else None
 
     def parts(self, sound: bool) -> tuple[Part, ...]:
-        """`sound`: the output is known to have ended well."""
+        """The finished parts. `sound`: the output is known to have ended well."""
         if self._drafts is None:
             return tuple(self._whole)
         parts: list[Part] = []
@@ -247,13 +252,14 @@ class Assembler(OutputReport):
         return tuple(part for part in parts if not (isinstance(part, Opaque) and part.native is None))
 
     def envelope(self) -> Json | None:
+        """The vendor's own fields of the message around the parts."""
         if self._drafts is None:
             return self.native
         streamed: Json | None = self._fields.over(None)
         return {**streamed, **(self.native or {})} if streamed else self.native
 
     def _with_loose_arguments_joined(self) -> list[Draft | CallDraft]:
-        """Arguments under a key of their own, with no name or id, belong to the one call that lacks its end."""
+        """Gives arguments that came with no name or id, under a new key, to the one call that lacks its end."""
         drafts = self._open()
         calls = [draft for draft in drafts if isinstance(draft, CallDraft)]
         if all(call.part.name or call.part.id for call in calls):
@@ -301,6 +307,9 @@ class Assembler(OutputReport):
             self._calls[key] = draft
             if draft.part.id:
                 self._by_id[draft.part.id] = draft
+
+    def _draft_at(self, key: object) -> Draft | CallDraft | None:
+        return self._keyed.get(key) if self._open() else None
 
     def _count(self, kept: Any) -> None:
         if self.listener:

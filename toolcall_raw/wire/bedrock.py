@@ -1,4 +1,8 @@
-"""Amazon Bedrock's Converse API. A block or an event is known by its one key. boto3 has bytes where JSON has base64."""
+"""The codec for Amazon Bedrock's Converse API.
+
+It is laid out like Anthropic's, but a block or an event is known by its one key, such as `toolUse`. boto3 has bytes
+where JSON has base64: both are read, and `as_sent` gives bytes.
+"""
 
 from __future__ import annotations
 
@@ -202,6 +206,7 @@ def _settle_part(part: Part, sound: bool) -> Part:
 
 
 def _tool_result_blocks(block: Any) -> Json | None:
+    """Mends a result whose content is not a list of `text` and `json` blocks, or is an error with no text."""
     if not (result := as_dict(as_dict(block).get("toolResult"))):
         return None
     given = result.get("content")
@@ -252,7 +257,7 @@ def _write_block(part: Part) -> Any:
         use = without(use, "type") if use.get("type") == "tool_use" else use  # It is sent, but not taken back.
         return {**native, "toolUse": with_arguments(use, "input", arguments_as_object(part))}
     if isinstance(part, Reply) and part.call:
-        text = part.text if part.text.strip() else "Error" * part.failed
+        text = part.text if part.text.strip() else "Error" if part.failed else ""
         new = {"content": _write_blocks(with_media(text, part)), **({"status": "error"} if part.failed else {})}
         result = {"toolUseId": "", **(native.get("toolResult") or new)} | {"toolUseId": part.call.id}
         return {**native, "toolResult": result}

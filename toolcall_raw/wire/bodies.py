@@ -1,4 +1,9 @@
-"""Makes sense of an app's iterator, which may give chunks, model text, or a body's lines or pieces, in str or bytes."""
+"""An output as raw material, for the loop and for logs.
+
+`BodyOrText` makes sense of the iterator that an app's `chat` returns, which may give chunks, model text, or an HTTP
+body's lines or pieces. `as_recorded` turns any output into plain data for a log. `Boundaries` finds where each stream
+ends, among chunks that were recorded one after another.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +34,10 @@ def chunks_in(output: Any) -> Iterable[Any] | AsyncIterable[Any] | None:
 
 
 class BodyOrText:
-    """Gives what `Stream.feed` takes, in which str is always model text and bytes are always a body as it was sent."""
+    """Turns an iterator's items into what `Stream.feed` takes, where str is model text and bytes are a raw body.
+
+    A str may be either, so the first few are held until they show which.
+    """
 
     def __init__(self) -> None:
         self._held: list[str] = []
@@ -56,7 +64,7 @@ class BodyOrText:
         return [self._as_sent(text.encode("utf-8", "surrogatepass")) for text in held]
 
     def _as_sent(self, data: bytes) -> bytes:
-        """`iter_lines()` strips the line breaks. That shows once a line that is complete is followed by another."""
+        """Puts back the line breaks that `iter_lines()` strips. That shows once a whole line is followed by another."""
         if not self._in_lines and data.startswith(_LINE_STARTS) and self._line and self._is_complete(data):
             self._in_lines, data = True, b"\n" + data
         if self._in_lines:
@@ -95,7 +103,8 @@ def as_recorded(output: Any) -> Any:
     if isinstance(output, list):
         return {"output": list(map(dump_model, output))}
     # A LangChain message is no API's response, but a stream of it alone is read the same.
-    return chunks_as_recorded([data]) if fields_of(data := dump_model(output)) else data
+    data = dump_model(output)
+    return chunks_as_recorded([data]) if fields_of(data) else data
 
 
 def chunks_as_recorded(chunks: Iterable[Any]) -> str:
@@ -153,7 +162,11 @@ def _signs(value: Any) -> _Signs:
 
 
 class Boundaries:
-    """Follows one stream. Some servers give each chunk an id of its own, and some go on after a finish reason."""
+    """Follows one recorded stream, to tell when the next begins.
+
+    Ids and finish reasons alone do not tell: some servers give each chunk an id of its own, and some go on after a
+    finish.
+    """
 
     def __init__(self) -> None:
         self._id = ""

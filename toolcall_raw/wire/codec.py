@@ -1,4 +1,8 @@
-"""`Codec`: what each API provides. A few functions know its keys, and all of its rules are data."""
+"""`Codec`: what the package must know of one API.
+
+A few functions read and write the API's dicts. All else is data, in its `Rules`. Other code never asks which API it
+has, but looks at a rule, so a new API is one module. The helpers at the end build a codec's `shape_rules`.
+"""
 
 from __future__ import annotations
 
@@ -33,6 +37,11 @@ class Shape(enum.Enum):
 
 
 class Rules(NamedTuple):
+    """What an API takes and rejects.
+
+    The defaults are the most usual answers, so a codec lists only where it differs.
+    """
+
     finish_reasons: Mapping[str, End]  # In lower case.
     outputs: tuple[Path, ...]  # Where a response may hold its message, or its list of them.
     reply_keys: tuple[str, ...]  # The keys that make a stored object a result.
@@ -116,7 +125,11 @@ def _as_it_is(message: Any) -> Any:
 
 
 class Codec(NamedTuple):
-    """`encode(decode(message))` gives the message back. `encode` also writes parts that have no `native`."""
+    """One API's functions and rules. `encode(decode(message))` gives the message back.
+
+    `shape` says whether a dict is this API's. `feed` reads a model's output, and `decode` a stored message. `encode`
+    also writes parts that have no `native`, such as those from another API.
+    """
 
     name: str
     rules: Rules
@@ -155,7 +168,7 @@ def is_text_or_blocks(content: Any) -> bool:
 
 
 def as_text_or_blocks(content: Any, text_type: str = "text") -> Any:
-    """Data becomes JSON text. In a list that has blocks, such as an image, only the other items do."""
+    """Turns data into JSON text. In a list that has blocks, such as an image, only the other items are turned."""
     if not any("type" in as_dict(it) for it in as_list(content)):
         return result_text(content)
     return [it if "type" in as_dict(it) else {"type": text_type, "text": result_text(it)} for it in content]

@@ -1,4 +1,8 @@
-"""The table of codecs, and telling them apart by shape. A new API is one module and one entry here."""
+"""The table of codecs, and telling by a value's shape which API it is from.
+
+An app never has to name its API: an output, a chunk or a whole history is recognised here. A new API is one module, and
+its name in `APIS`.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +49,7 @@ def for_replies(came_in: str, wanted: str | None) -> Codec:
 
 @functools.cache
 def _load(api: str) -> Codec:
-    """On first use, since most apps speak one API."""
+    """Imports the codec on first use, since most apps speak one API."""
     module = "openai" if api == "mistral" else api
     codec: Codec = getattr(importlib.import_module(f".{module}", __package__), api.upper())
     return codec
@@ -57,12 +61,13 @@ def _by_shape() -> tuple[Codec, ...]:
 
 
 def end_of(word: str) -> End:
-    """Bridges pass their upstream's words on, so any API's may come in any other's form. An unknown one is a cut."""
+    """What a finish reason means. Bridges pass their upstream's words on, so every API's table is tried."""
     tables = (_load(api).rules.finish_reasons for api in reversed(_BY_SHAPE))
     return OPENAI.rules.finish_reasons.get(word) or next((it[word] for it in tables if word in it), End.CUT)
 
 
 def identify(data: Json) -> tuple[Codec | None, Shape | None]:
+    """The first codec that knows the dict, and what it is to that codec."""
     for codec in (OPENAI,) if "choices" in data else _by_shape():
         if (shape := codec.shape(data)) not in (None, Shape.HINT):
             return codec, shape
@@ -77,7 +82,7 @@ def codec_of_stream(first: Json) -> Codec | None:
 
 
 def recognise(output: Any, data: Any) -> tuple[Codec, Json]:
-    """The codec of a whole output, and what that codec reads. `data` is the output as plain data."""
+    """Finds the codec of a whole output, and the dict for it to read. `data` is the output as plain data."""
     if is_item_list(data):
         return named("responses"), {"output": data}
     if around := _message_around(data if isinstance(data, list) else [data]):
@@ -101,7 +106,7 @@ def recognise(output: Any, data: Any) -> tuple[Codec, Json]:
 
 
 def _message_around(given: list[Any]) -> tuple[Codec, Json] | None:
-    """A message that holds these, if they are a message's tool calls or blocks. Else None."""
+    """Wraps a bare list of tool calls or blocks in a message. None if the items are no such things."""
     items = [without_nulls(it) for it in map(dump_model, given) if isinstance(it, dict)]
     if not items or len(items) < len(given) or any("role" in it or "choices" in it for it in items):
         return None
@@ -115,7 +120,7 @@ def _message_around(given: list[Any]) -> tuple[Codec, Json] | None:
 
 
 def _is_chat_call(item: Json) -> bool:
-    """A tool's definition has a `function` too, but neither an id nor arguments."""
+    """Whether it is an entry of `tool_calls`. A tool's definition has a `function` too, but no id or arguments."""
     body = as_dict(item.get("function") or item.get("custom"))
     return bool(body) and ("id" in item or "arguments" in body)
 
@@ -126,7 +131,7 @@ def is_whole_list(output: Any) -> bool:
 
 
 def _is_read_whole(output: Any, data: Json) -> bool:
-    """A framework's object may have a `content` too, and keep its calls where we would not look."""
+    """Whether an object that looks like a message is one. A framework's may keep its calls where we would not look."""
     is_wrapped = "message" in data and "role" not in data
     if isinstance(output, Mapping) and not is_wrapped:
         return True
@@ -166,7 +171,7 @@ def is_body(text: str, strictly: bool = False) -> bool:
 
 
 def codec_of_message(message: Json, usual: Codec) -> Codec:
-    """In a history that may mix APIs, and is mostly in the `usual` one's form."""
+    """The codec of one message, in a history that may mix APIs and is mostly in the `usual` one's form."""
     shapes = [(codec, codec.shape(message)) for codec in (usual, *_by_shape())]
     for wanted in ((Shape.MESSAGE, Shape.RESPONSE), (Shape.HINT,)):
         if found := next((codec for codec, shape in shapes if shape in wanted), None):
@@ -184,6 +189,7 @@ def codec_of_history(messages: Sequence[Json], unmarked: Codec = OPENAI) -> Code
 
 
 def _chat_or_template(messages: Sequence[Json]) -> Codec:
+    """Tells Chat Completions from a chat template's form, in which `arguments` is an object."""
     calls = next((as_list(it["tool_calls"]) for it in messages if it.get("tool_calls")), None)
     if not (calls and isinstance(as_dict(as_dict(calls[0]).get("function")).get("arguments"), dict)):
         return OPENAI

@@ -1,4 +1,9 @@
-"""`Decoder`: the one path from a model's output to a `Message`. A whole response is a stream of one chunk."""
+"""`Decoder`: the one path from a model's output to a `Message`.
+
+It picks the codec by the first chunk's shape, and has it feed an `Assembler`. A whole response is a stream of one
+chunk, so the two cannot disagree. At the end it works out whether the output was cut off, and refuses each call that
+the cut may have reached.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +27,8 @@ _IN_AN_OUTPUT = 500  # An error that stands in an output is the server's own, si
 
 
 class Decoder:
+    """Takes one whole output through `read`, or chunks through `feed`. Then `close` gives the message."""
+
     codec: Codec | None = None  # Chosen by the first chunk that has a known shape.
     _returned: str | None = None
     _unreadable = False
@@ -31,7 +38,7 @@ class Decoder:
         self.assembler = Assembler(listener)
 
     def read(self, output: Any, api: str | None = None) -> None:
-        """Take a whole output. What is none is the caller's mistake, and raises."""
+        """Takes a whole output. Anything else is the caller's mistake, and raises."""
         if isinstance(output, str):
             self.codec = codecs.TEXT
             self.assembler.take((Text(output),))
@@ -45,7 +52,7 @@ class Decoder:
             self.codec.feed(data, self.assembler)
 
     def feed(self, chunk: Json) -> None:
-        """Take one chunk of a stream. What is none is the server's mistake, and becomes the output's error."""
+        """Takes one chunk of a stream. Anything else is the server's mistake, and becomes the output's error."""
         if len(chunk) == 1 and isinstance(chunk.get("data"), dict):  # Mistral's SDK wraps each chunk so.
             chunk = chunk["data"]
         if self.codec is None:
@@ -97,6 +104,7 @@ class Decoder:
         self.assembler.error = self.assembler.error or error
 
     def _note_error(self, chunk: Json) -> bool:
+        """Notes an error in the chunk, or a call that the server refused. Returns whether there was one."""
         if (text := refused_call(chunk, _IN_AN_OUTPUT)) is not None:
             self._returned = text
             return True
@@ -105,7 +113,7 @@ class Decoder:
         return bool(error)
 
     def _pass_over(self, chunk: Json) -> None:
-        """Vendors add events without notice, and ask clients to go on. But a stream must begin with what we know."""
+        """Ignores an unknown event, as vendors ask clients to. It is an error only first, or if it is another API's."""
         keys = shorten(str(list(chunk)), 120)
         if chunk.get("type") in ("ping", "keepalive") or "usage" in chunk or not chunk:
             return
@@ -125,6 +133,10 @@ def _warn_once(event: str) -> None:
 
 
 def decode_output(output: Any, finish_reason: str | None = None, api: str | None = None) -> Message:
+    """Decodes a response, an assistant message, an SDK object or model text.
+
+    `api` names its codec, if that is known.
+    """
     if not (finish_reason or api) and type(output) is dict and is_usual(output):  # It has no pieces and no ending.
         return Message("assistant", read_parts(output), "openai", output)
     decoder = Decoder()
@@ -156,7 +168,7 @@ def ending_of(given: str | None, report: OutputReport) -> Ending:
 
 
 def _end_of(reason: str) -> End:
-    """A bridge may put a word of its own before the upstream's: `function_call_filter: MALFORMED_FUNCTION_CALL`."""
+    """What a reason means. A bridge may put its own word first: `function_call_filter: MALFORMED_FUNCTION_CALL`."""
     ends = [end_of(word.strip().lower()) for word in reason.split(":", 1)]
     return max(ends, key=lambda end: (_WEIGHTS.get(end, _ANY_CUT), end is not End.CUT))
 
@@ -182,7 +194,11 @@ def apply_ending(message: Message, rules: Rules) -> Message:
 
 
 def _may_be_cut(call: CallPart, followed: bool, is_last: bool, ending: Ending, rules: Rules) -> bool:
-    """JSON text shows by itself whether it is whole. These do not."""
+    """Whether a call in an output that was cut off may be incomplete, though it looks whole.
+
+    JSON text shows that by itself. Blank arguments, free text and decoded objects do not. `followed`: a later call has
+    arguments.
+    """
     if is_blank(call.arguments) and not (followed and rules.arguments_are_optional):
         return True
     if call.kind is Kind.CUSTOM or is_empty(call.arguments):

@@ -1,4 +1,8 @@
-"""One part while its pieces are still arriving, joined as servers really send them."""
+"""A draft is one part of a message while its pieces are still arriving. The `Assembler` keeps one for each part.
+
+Most of this file is about calls, which servers stream in many ways: as fragments, as ever longer copies, as whole
+objects, or as fragments and then whole again. `CallDraft` takes them all, and refuses a call whose versions disagree.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +31,7 @@ def _source(arguments: Any) -> str:
 
 
 class VendorFields:
-    """Pieces of a vendor's own fields, such as a signature."""
+    """Collects the pieces of a vendor's own fields, such as a signature."""
 
     def __init__(self) -> None:
         self._pieces: dict[str, list[Any]] = {}
@@ -39,6 +43,7 @@ class VendorFields:
             self._may_repeat.add(key)
 
     def over(self, native: Any) -> Any:
+        """A copy of `native` with the joined fields in it."""
         if not self._pieces:
             return native
         joined = dict(as_dict(native))
@@ -49,6 +54,7 @@ class VendorFields:
 
 
 def _join(values: list[Any], may_repeat: bool) -> Any:
+    """Joins one field's pieces. With `may_repeat`, a string that is the same in every chunk counts once."""
     if all(isinstance(value, list) for value in values):
         return [item for value in values for item in value]
     if all(isinstance(value, dict) for value in values):
@@ -63,7 +69,7 @@ def _join(values: list[Any], may_repeat: bool) -> Any:
 
 
 class Draft:
-    """Any part but a call."""
+    """The draft of any part but a call."""
 
     def __init__(self, part: Part) -> None:
         self.part = part
@@ -87,7 +93,7 @@ class Draft:
 
 
 class CallDraft:
-    """A call's arguments come as fragments of text, as whole statements of them, or as both."""
+    """The draft of a call. Its arguments come as fragments of text, as whole statements of them, or as both."""
 
     def __init__(self, first: CallPart) -> None:
         self.part = first._replace(arguments=None)
@@ -218,7 +224,7 @@ class CallDraft:
         return part if sound and not _only_closes(text, source) else part._replace(arguments=text).refused(CUT_OFF)
 
     def _joined(self, sound: bool) -> str:
-        """The plain join comes first. Only if that fails may the last fragment be a copy of the whole."""
+        """Joins the fragments. If that gives no whole JSON and each repeated the one before, the last is the whole."""
         plain, last = pair_surrogates(self._text.getvalue()), self._last
         # Cut off, `{"a":` and `{"a":1}` would look cumulative too.
         if not sound or len(plain) <= len(last) or self.part.kind is Kind.CUSTOM or _is_whole(plain):
@@ -228,6 +234,7 @@ class CallDraft:
 
 
 def _opens(arguments: Any) -> bool:
+    """Whether these can be the start of a call's arguments."""
     return arguments.lstrip().startswith("{") if isinstance(arguments, str) else arguments is not None
 
 
@@ -273,7 +280,7 @@ def _part_of(draft: Draft | CallDraft) -> Part:
 
 
 def _likenesses(part: Part) -> list[object]:
-    """The surest first. What is missing is like nothing."""
+    """Keys by which two versions of a part can be paired, the surest first. A missing id or name matches nothing."""
     if not isinstance(part, CallPart):
         return [(type(part), getattr(part, "text", None) or repr(part.native)), type(part)]
     call_id, name, said = part.id or object(), part.name or object(), spelling(part.source)

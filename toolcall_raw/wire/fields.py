@@ -1,4 +1,7 @@
-"""Reads and writes the fields that the APIs share. A server may put any value in any of them."""
+"""Reads and writes what the APIs have in common: ids, texts, arguments, token counts, media and errors.
+
+The codecs are built from these. A server may put any value in any field, so no reader here raises for a wrong type.
+"""
 
 from __future__ import annotations
 
@@ -37,14 +40,14 @@ def as_key(value: Any) -> int | str | None:
 
 
 def as_id(value: Any) -> str:
-    """Mistral writes a missing id as the string "null"."""
+    """A call's id, or "" if there is none that could be sent back. Mistral writes a missing one as "null"."""
     if not isinstance(value, str) or value == "null" or not value.strip():
         return ""
     return value if value.isascii() or encodable(value) == value else ""
 
 
 def as_word(value: Any) -> str:
-    """A status or reason. One that is no string is still one that we do not know."""
+    """A status or a finish reason as text. One that is no string becomes a word that no table knows."""
     value = value.value if isinstance(value, enum.Enum) else value
     return value if isinstance(value, str) else shorten(repr(value), 80) if value else ""
 
@@ -74,7 +77,11 @@ def is_flagged(content: str) -> bool:
 
 
 def find_arguments(call: CallPart, holders: Sequence[Json], known: Container[str]) -> CallPart:
-    """The call with its arguments, under whichever key of the `holders` they lie. `known` keys hold none."""
+    """Finds a call's arguments where a server put them under another key, such as "args" or "input".
+
+    `holders` are the objects to look in, and `known` their keys that never hold arguments. Two different versions
+    refuse the call.
+    """
     given = [holder[key] for holder in holders for key in ARGUMENT_KEYS if holder.get(key) is not None]
     given = [it for it in given if it is call.arguments or "properties" not in as_dict(it)]  # That is its schema.
     if found := [it for it in given if not is_empty(it)]:
@@ -93,7 +100,7 @@ def arguments_as_text(call: CallPart) -> str:
 
 
 def arguments_as_object(call: CallPart) -> Any:
-    """Text that is no sound JSON object stays text, for the judge to repair or refuse."""
+    """The arguments as an object. Text that is no sound JSON object stays text, for the judge to repair or refuse."""
     if call.kind is Kind.CUSTOM:
         return {"input": call.source}
     if is_blank(call.arguments):
@@ -114,6 +121,8 @@ _CACHED_COUNTS = (
 
 
 def usage_of(counts: Any, inputs: Iterable[str], outputs: Iterable[str], total: str = "") -> Usage | None:
+    """Adds up an API's token counts. `inputs`, `outputs` and `total` name its keys."""
+
     def add(keys: Iterable[str]) -> int:
         return sum(value for key in keys if isinstance(value := counts.get(key), int))
 
@@ -127,6 +136,7 @@ def usage_of(counts: Any, inputs: Iterable[str], outputs: Iterable[str], total: 
 
 
 def built_in_definition(tool: Tool, api: str) -> Json | None:
+    """The request's entry for a tool that the vendor defines, or None for any other. It raises for another vendor's."""
     origin = origin_of(tool)
     if "built_in" in origin and origin["api"] != api:
         raise SchemaError(f"the tool {tool.name!r} is built into the {origin['api']} API, so {api} cannot offer it")
@@ -134,7 +144,7 @@ def built_in_definition(tool: Tool, api: str) -> Json | None:
 
 
 def once_each(definitions: Iterable[Json]) -> list[Json]:
-    """One built-in definition may stand for several tools."""
+    """Drops repeated definitions, since one built-in definition may stand for several tools."""
     return list({jsondata.dumps(definition): definition for definition in definitions}.values())
 
 
@@ -176,7 +186,7 @@ IS_LABEL = re.compile(r"\[Attached to result (\d{1,6}) above, of .*\]")
 
 
 def attachment(mime_type: Any, data: Any, native: Json | None) -> Attachment:
-    """`data` is bytes, or base64 in either alphabet."""
+    """Makes an attachment of bytes, or of base64 in either alphabet."""
     text = base64.b64encode(data).decode() if isinstance(data, bytes) else as_text(data)
     text = text.replace("-", "+").replace("_", "/")
     return Attachment(as_text(mime_type), text + "=" * (-len(text) % 4), native=native)
@@ -208,7 +218,7 @@ def with_media(text: str, reply: Reply) -> list[Part]:
 
 
 def carried(replies: Sequence[Reply]) -> tuple[Part, ...]:
-    """The replies' media, with a label before each one's."""
+    """The parts of the user message that carries the replies' media, with a label before each one's."""
     parts: list[Part] = []
     for number, reply in enumerate(replies, 1):
         if reply.media and not reply.native:
@@ -243,7 +253,7 @@ def without_carried(message: Message, place: int) -> Message:
     return message._replace(parts=tuple(parts))
 
 
-# The errors by which a server says that its own parser refused a call, or that it takes no tools at all.
+# Errors by which a server says that its own parser refused a call, or that it takes no tools at all.
 
 
 class Refused(enum.Enum):
@@ -293,7 +303,7 @@ def _sign_in(body: Any, *wanted: Refused) -> re.Match[str] | None:
 
 def refused_call(body: Any, status: int | None = None) -> str | None:
     """What the model wrote, if this error refuses a call. It is empty where the server does not say."""
-    sign = _sign_in(body, Refused.CALL, *[Refused.CALL_IF_500] * (status == 500))
+    sign = _sign_in(body, Refused.CALL, Refused.CALL_IF_500) if status == 500 else _sign_in(body, Refused.CALL)
     return sign and (sign.groupdict().get("text") or "")
 
 

@@ -1,4 +1,9 @@
-"""How an HTTP body is cut into JSON values: as SSE events, as lines, or not at all."""
+"""Cuts an HTTP body into JSON values, as its bytes arrive: SSE events, lines of NDJSON, one document, or Amazon's
+binary events.
+
+Servers mislabel their bodies and clients drop blank lines, so the framing is told from the bytes themselves. A value
+goes out as soon as it is whole.
+"""
 
 from __future__ import annotations
 
@@ -53,7 +58,7 @@ def load_event(text: str) -> Any:
 
 
 class Framing:
-    """Yields JSON values, `Unreadable` and `DONE`. A value goes out with the line that ends it, in any framing."""
+    """Takes a body's bytes in any pieces, and yields JSON values, `Unreadable` and `DONE`."""
 
     def __init__(self) -> None:
         # Bytes that are not UTF-8 become lone surrogates, for which a call is refused; U+FFFD would go unnoticed.
@@ -131,7 +136,7 @@ class Framing:
 
 
 def _event_value(event: tuple[dict[str, str], bytes] | None) -> Any:
-    """As boto3 gives it: the payload under the event's name."""
+    """One binary event as boto3 gives it: the payload under the event's name."""
     if event is None:
         return Unreadable("an event with a wrong checksum")
     headers, payload = event
@@ -143,7 +148,7 @@ def _event_value(event: tuple[dict[str, str], bytes] | None) -> Any:
 
 
 def _values_in(text: str) -> Iterator[Any]:
-    """Values that span lines, alone or in an array, as Gemini streams without SSE. After a broken one, line by line."""
+    """Reads values that span lines, as Gemini streams them without SSE. After a broken one it goes line by line."""
     gap, pos = re.compile(r"[\s,\[\]]*"), 0
     while (pos := gap.match(text, pos).end()) < len(text):  # type: ignore[union-attr]
         try:

@@ -1,4 +1,8 @@
-"""Gemini's generateContent: camelCase on the wire, and snake_case in the SDK's dumps."""
+"""The codec for Gemini's generateContent.
+
+A message has `parts`, and the model's role is "model". A call is a `functionCall` part whose id is optional, so results
+are paired by name. Keys are in camelCase on the wire and in snake_case in the SDK's dumps, and both are read.
+"""
 
 from __future__ import annotations
 
@@ -82,7 +86,7 @@ def _snake(key: str) -> str:
 
 def _key(mapping: Json, camel: str) -> str:
     """The spelling of the key that `mapping` uses."""
-    return snake if mapping.get(camel) is None and (snake := _snake(camel)) in mapping else camel
+    return _snake(camel) if mapping.get(camel) is None and _snake(camel) in mapping else camel
 
 
 def _get(mapping: Any, camel: str) -> Any:
@@ -128,7 +132,7 @@ def _read_part(given: Any) -> Part:
 
 
 def _feed(chunk: Json, out: Assembler) -> bool:
-    """Each chunk is a response with new parts."""
+    """Reads a chunk or a whole response. A chunk is a response that holds only the new parts."""
     if not (shape := _shape(chunk)):
         return False
     out.unfinished |= shape is Shape.RESPONSE and out.streaming
@@ -167,7 +171,7 @@ def _feed_part(part: Part, is_first: bool, out: Assembler) -> None:
 
 
 def _feed_call(call: CallPart, native: Json, out: Assembler) -> None:
-    """Vertex can send a call in pieces: its name, then values by their paths, then an end."""
+    """Reads a call. Vertex can send one in pieces: its name, then values by their paths, then an end."""
     inner, earlier = as_dict(_get(native, "functionCall")), out.part_at(CallPart)
     pieces = as_list(_get(inner, "partialArgs"))
     if isinstance(earlier, CallPart) and earlier.open and (not call.name or (pieces and call.name == earlier.name)):
@@ -186,6 +190,7 @@ def _settle(message: Message) -> Message:
 
 
 def _join_pieces(call: CallPart) -> CallPart:
+    """Builds a call's arguments from its `partialArgs`."""
     native = call.native or {}
     call = call.refused(CUT_OFF) if call.open else call
     if not (pieces := [as_dict(piece) for piece in as_list(native.get("partialArgs"))]):
@@ -212,7 +217,7 @@ def _value_of(piece: Json) -> Any:
 
 
 def _function_response(part: Any) -> Json | None:
-    """Gemini takes a `$ref` in a result for the name of an attached file."""
+    """Wraps a result that is no object, or that has a `$ref`, which Gemini would take for an attached file's name."""
     key = next((it for it in ("functionResponse", "function_response") if as_dict(as_dict(part).get(it))), None)
     if key is None:
         return None
@@ -315,14 +320,15 @@ GEMINI = Codec("gemini", RULES, _shape, _feed, _decode, _encode, _write_tools, _
 # Builds an object from values that are given one at a time, each with its JSON path.
 
 
+# One step of a JSON path: .name, [0] or ["a b"]
 _STEP = r"""\.(?P<name>[^.\[\]]+)|\[(?P<index>[0-9]{1,9})\]|\[(?P<quoted>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')\]"""
 _MOST_STEPS = 256
 
 
 def assign_all(pieces: Iterable[tuple[str, Any, bool]]) -> tuple[Json, bool]:
-    """The object, and whether no string in it is left open. Raises ValueError if the pieces contradict each other.
+    """Builds the object, and says whether no string in it is left open. Raises ValueError if the pieces contradict.
 
-    A piece is a path, a value (`...` for none), and whether more of that string is to come.
+    A piece is a path such as "$.stops[0].city", a value (`...` for none), and whether more of that string is to come.
     """
     values: dict[tuple[str | int, ...], list[Any]] = {}
     still_open: set[tuple[str | int, ...]] = set()
@@ -363,7 +369,7 @@ def _assign(holder: Any, steps: tuple[str | int, ...], value: Any) -> None:
             holder.setdefault(step, blank)
         elif isinstance(holder, list) and isinstance(step, int) and step <= len(holder):  # A gap is a lost piece.
             is_new = step == len(holder)
-            holder += [blank] * is_new
+            holder += [blank] if is_new else []
         else:
             raise ValueError(steps)
         if following is None and not is_new:

@@ -71,7 +71,10 @@ def feed(fields: Json, out: Assembler) -> None:
 
 
 def _is_chunk(fields: Json) -> bool:
-    """One with calls and no pieces had them set by the app, so it is read as a whole message."""
+    """Whether it is a stream's chunk.
+
+    One with calls but no pieces had them set by the app, and so is a whole message.
+    """
     has_calls = fields.get("tool_calls") or fields.get("invalid_tool_calls")
     return "tool_call_chunks" in fields and bool(fields["tool_call_chunks"] or not has_calls)
 
@@ -92,7 +95,7 @@ def _feed_chunk(fields: Json, out: Assembler) -> None:
 
 
 def _feed_block(block: Any, out: Assembler) -> None:
-    """Pieces with one `index` are one block, such as thinking and then its signature."""
+    """Reads a content block. Pieces with one `index` are one block, such as thinking and then its signature."""
     fields, part = as_dict(block), read_element(block)
     key = "block", as_key(fields.get("index", fields.get("type")))
     out.annotate({"content": []})  # So the echo has blocks too.
@@ -109,6 +112,9 @@ def _feed_block(block: Any, out: Assembler) -> None:
 
 
 def _calls(fields: Json) -> Iterator[Json]:
+    """Yields the message's calls in Chat Completions' form, broken ones too, with the model's own text where it is
+    kept.
+    """
     if _is_chunk(fields):
         yield from (_call(it, it.get("args")) for it in dicts_in(fields["tool_call_chunks"]))
         return
@@ -116,7 +122,8 @@ def _calls(fields: Json) -> Iterator[Json]:
     sent = dicts_in(as_dict(fields.get("additional_kwargs")).get("tool_calls"))
     written = {as_key(_id_of(it)): it.get("partial_json") or it.get("arguments") for it in blocks if _is_call(it)}
     written |= {as_key(it.get("id")): as_dict(it.get("function")).get("arguments") for it in sent}
-    is_cut = bool(reason := _reason_in(fields)) and not Ending(codecs.end_of(reason.lower())).is_sound
+    reason = _reason_in(fields).lower()
+    is_cut = bool(reason) and not Ending(codecs.end_of(reason)).is_sound
     for place, call in enumerate(map(as_dict, given), 1):
         text = written.get(as_key(call.get("id"))) if call.get("id") else None
         yield _call(call, _arguments(call.get("args"), text, is_cut and place == len(given)))
@@ -127,7 +134,10 @@ def _calls(fields: Json) -> Iterator[Json]:
 
 
 def _arguments(args: Any, written: Any, may_be_cut: bool) -> Any:
-    """`args` wins over whole text, since an app may have edited it. What LangChain may have closed is left open."""
+    """Picks a call's arguments. `args` wins over whole text, since an app may have edited it.
+
+    What LangChain may have closed in silence is left open, so that it is refused as cut off.
+    """
     if isinstance(written, str) and written.strip() and decode_strict(written, Limits.depth) is NOT_STRICT:
         return written
     text = jsondata.dumps(args) if isinstance(args, dict) else args
@@ -161,7 +171,7 @@ def _reason_in(fields: Json) -> str:
 
 
 def _refuse_other_calls(fields: Json) -> None:
-    """LangChain passes a call to one of OpenAI's built-in tools on as a mere block."""
+    """Raises for a call to one of OpenAI's built-in tools, which LangChain passes on as a mere block."""
     from .responses_items import row_of
 
     for block in dicts_in(fields["content"]) + dicts_in(as_dict(fields.get("additional_kwargs")).get("tool_outputs")):

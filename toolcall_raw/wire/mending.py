@@ -1,4 +1,9 @@
-"""What each API rejects in the shape of one message, and how that is mended. Each rule is a row in `_RULES`."""
+"""For `check`, `fix` and `convert`: what is wrong with a stored message's shape, and what it loses in another API's
+form.
+
+Each codec lists its own `shape_rules`. This file applies them, and has those that several share. Losses are not listed
+by hand: a message is written again from its portable parts, and whatever keys are then missing are the loss.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +21,8 @@ from .outgoing import Outgoing, portable
 
 
 class ShapeFault(NamedTuple):
+    """Why an API would reject a message's shape, and the messages to put in its place."""
+
     cause: str
     mended: list[Json]
 
@@ -32,11 +39,12 @@ def shape_fault_of(message: Json, codec: Codec) -> ShapeFault | None:
 
 def in_shape(message: Json, codec: Codec) -> list[Json]:
     """Mends a traced message's shape in silence: how a tracer spelt it says nothing of how it was sent."""
-    return shape_fault.mended if (shape_fault := shape_fault_of(message, codec)) else [message]
+    fault = shape_fault_of(message, codec)
+    return fault.mended if fault else [message]
 
 
 def chat_blocks_converted(*types: str) -> Mend:
-    """Blocks of these types are Chat Completions' own, and are written as this API's."""
+    """Makes the rule that blocks of these types, which are Chat Completions' own, are written as this API's."""
 
     def mend(message: Json, codec: Codec) -> list[Json] | None:
         if message.get("role") != "user" or not any(it.get("type") in types for it in dicts_in(message.get("content"))):
@@ -54,7 +62,11 @@ def chat_blocks_converted(*types: str) -> Mend:
 
 
 def chat_message_converted(message: Json, codec: Codec) -> list[Json] | None:
-    """Content that this API's codec finds nothing in, text as a string, or the model's role by another name."""
+    """The rule for a whole message that is written as for Chat Completions.
+
+    Its content is in a form that the codec finds nothing in, or is a string where a list is needed, or the model's role
+    has the wrong name.
+    """
     role, content, decoded = message.get("role"), message.get("content"), codec.decode(message)
     if role not in ("user", "assistant", codec.rules.own_role):
         return None
@@ -74,7 +86,7 @@ _ID_PREFIXES = {"message": ("msg",), "function_call": ("fc", "chatcmpl-tool-"), 
 
 
 def without_item_id(item: Json, only_foreign: bool = False) -> Json | None:
-    """None for an item that has no such id, or cannot do without it."""
+    """A Responses item without its id. None if it has none, or cannot do without it."""
     prefix, item_id = _ID_PREFIXES.get(as_text(item.get("type", "message"))), as_text(item.get("id"))
     return without(item, "id") if prefix and item_id and not (only_foreign and item_id.startswith(prefix)) else None
 
@@ -116,7 +128,7 @@ def losses_of(message: Message, given: Any, shows_reasoning: bool = False) -> It
 
 
 def _keys_lost(message: Message, given: Any, codec: Codec, reported: set[str]) -> list[str]:
-    """Found by writing the portable parts in the message's own form, and comparing."""
+    """The keys of a stored message that say something, and that no portable part holds."""
     parts = tuple(it for part in message.parts for it in portable(part))
     kept = {_plain(key): value for key, value in _fields(codec.encode(Message(message.role, parts, codec.name)))}
     lost = [key for key, value in _fields(given) if _is_lost(_plain(key), value, kept, reported)]

@@ -1,4 +1,8 @@
-"""Ollama's own /api/chat: OpenAI's messages, with arguments as objects and often no ids."""
+"""The codec for Ollama's own /api/chat.
+
+Its messages are OpenAI's, with arguments as objects, images in a list of their own, and often no ids. A stream is lines
+of JSON, each shaped like a whole response.
+"""
 
 from __future__ import annotations
 
@@ -62,7 +66,7 @@ def _shape(data: Json) -> Shape | None:
 
 
 def _feed(chunk: Json, out: Assembler) -> bool:
-    """Text comes in pieces, and each call whole."""
+    """Reads a line of a stream, or a whole response. Text comes in pieces, and each call whole."""
     message = chunk if "role" in chunk else chunk.get("message")
     if not isinstance(message, dict) and "done" not in chunk:
         return False

@@ -1,4 +1,9 @@
-"""OpenAI Chat Completions, and the many servers that imitate it."""
+"""The codec for OpenAI's Chat Completions and the many servers that imitate it.
+
+A message has `content` and `tool_calls`, whose `arguments` are JSON text, and each result is a message with the role
+"tool". The imitators differ in small ways, so reading is lenient. Ollama, chat templates and the text protocol build on
+these functions.
+"""
 
 from __future__ import annotations
 
@@ -104,7 +109,8 @@ def is_wholly_read(message: Any) -> bool:
         if (calls := message.get("tool_calls")) is None:
             return True
         for call in calls:
-            name, arguments = (inner := call["function"])["name"], inner["arguments"]
+            inner = call["function"]
+            name, arguments = inner["name"], inner["arguments"]
             if len(call) + len(inner) != 5 or call["type"] != "function" or not name.strip():
                 return False
             if type(arguments) is not str or type(call["id"]) is not str:
@@ -156,7 +162,7 @@ def read_parts(message: Json) -> tuple[Part, ...]:
     if not message.keys() <= _USUAL_KEYS:
         thought = as_text(message.get("reasoning_content") or message.get("reasoning") or message.get("thinking"))
         parts[:0] = [Reasoning(thought)] if thought else []
-        parts += [Refusal(refusal)] if (refusal := as_text(message.get("refusal"))) else []
+        parts += [Refusal(message["refusal"])] if as_text(message.get("refusal")) else []
         parts += _calls_elsewhere(message, bool(calls))
     if calls:
         parts += map(_read_call, calls if isinstance(calls, list) else [calls])
@@ -189,7 +195,9 @@ def read_element(element: Any) -> Part:
 
 
 def _calls_elsewhere(message: Json, has_calls: bool) -> Iterator[CallPart]:
-    """In the legacy field, or under a key of the server's own, such as Snowflake's `content_list`."""
+    """Finds calls outside `tool_calls`: in the legacy `function_call`, or under a key such as Snowflake's
+    `content_list`.
+    """
     for key, value in message.items():
         if key == "function_call" and isinstance(value, dict):
             call = _read_call(value)._replace(kind=Kind.LEGACY, id="", outside_call_field=has_calls)
@@ -202,13 +210,14 @@ def _calls_elsewhere(message: Json, has_calls: bool) -> Iterator[CallPart]:
 
 
 def _read_aside(item: Json) -> CallPart:
+    """Reads a call that stands among the content, or under a key of the server's own."""
     inner = as_dict(item.get(as_text(item.get("type")))) or item
     call_id = as_id(item.get("id") or inner.get("id") or inner.get("tool_use_id") or inner.get("call_id"))
     return _read_call(inner)._replace(id=call_id, native=item, outside_call_field=True)
 
 
 def _read_call(call: Any) -> CallPart:
-    """A whole call, or a piece of one."""
+    """Reads one entry of `tool_calls`, whole or as a stream's piece."""
     if not isinstance(call, dict):
         return CallPart("", call)
     inner, key, kind = call.get("function"), "arguments", Kind.FUNCTION
@@ -224,13 +233,15 @@ def _read_call(call: Any) -> CallPart:
 
 
 def _feed(chunk: Json, out: Assembler) -> bool:
-    """Nearly every chunk is one more fragment of a call. This only spares `_feed_any` the work of finding that out."""
+    """Reads a chunk or a whole response. Nearly every chunk is one more fragment of a call, which takes a short cut."""
     if not out.unfinished:
         return _feed_any(chunk, out)
     try:
         [choice] = chunk["choices"]
-        [piece] = (delta := choice["delta"])["tool_calls"]
-        fragment, index = (inner := piece["function"])["arguments"], piece["index"]
+        delta = choice["delta"]
+        [piece] = delta["tool_calls"]
+        inner, index = piece["function"], piece["index"]
+        fragment = inner["arguments"]
     except (LookupError, TypeError, ValueError):
         return _feed_any(chunk, out)
     is_bare = len(delta) + len(piece) + len(inner) == 4 and type(index) is int and type(fragment) is str
@@ -278,6 +289,10 @@ def _feed_message(message: Json, out: Assembler) -> bool:
 
 
 def _feed_choice(choice: Json, is_later: bool, out: Assembler) -> None:
+    """Reads a choice's whole message and its ending.
+
+    A call in a later choice is refused, so that it does not vanish.
+    """
     message = choice.get("message")
     if is_later:  # Its text is an alternative, and is not read.
         for call in Message("assistant", read_parts(as_dict(message))).calls:
@@ -312,6 +327,7 @@ def _feed_calls(pieces: Any, choice: int | str | None, out: Assembler) -> None:
 
 
 def _feed_field(key: str, value: Any, choice: Json, out: Assembler) -> None:
+    """Reads one field of a delta, other than `tool_calls`."""
     if value is None or key == "role" or choice.get("index"):
         return
     if key == "content" and isinstance(value, str):
@@ -347,7 +363,7 @@ def _settle(message: Message) -> Message:
 
 
 def _join_details(items: list[Any]) -> list[Any]:
-    """OpenRouter's. Neighbouring pieces of one text item are that item. All others stay as they came."""
+    """Joins the streamed pieces of each text item in OpenRouter's `reasoning_details`."""
     runs: list[list[Any]] = []
     for item in items:
         if runs and _detail_key(item) and _detail_key(item) == _detail_key(runs[-1][0]):
@@ -372,13 +388,14 @@ def _join_run(run: list[Json]) -> Json:
 
 
 def _flat_call(message: Json, codec: Codec) -> list[Json] | None:
+    """Mends `{"name": …, "arguments": …}` in `tool_calls`, which lacks its "function"."""
     calls = dicts_in(message.get("tool_calls"))
     is_flat = any("name" in it and "function" not in it and "custom" not in it for it in calls)
     return codec.encode(codec.decode(message)) if is_flat and message.get("role") == "assistant" else None
 
 
 def _null_content(message: Json, codec: Codec) -> list[Json] | None:
-    """The message goes, unless it has more to say, such as its reasoning."""
+    """Drops an assistant message with no content and no call, unless it has more to say, such as its reasoning."""
     stand_ins = ("tool_calls", "function_call", "refusal", "audio")
     if message.get("role") != "assistant" or message.get("content") is not None or any(map(message.get, stand_ins)):
         return None
@@ -386,6 +403,7 @@ def _null_content(message: Json, codec: Codec) -> list[Json] | None:
 
 
 def _media_in_result(message: Json, codec: Codec) -> list[Json] | None:
+    """Moves a result's files into a user message after it."""
     reply = codec.decode(message).parts[0] if message.get("role") == "tool" else None
     if not (isinstance(reply, Reply) and reply.media):
         return None
@@ -427,6 +445,7 @@ def encode(
     write_result: Callable[[Reply], Json] = write_reply,
     has_legacy_form: bool = True,
 ) -> list[Json]:
+    """Writes a message. Results become one message each, and then a user message for their media."""
     if replies := [part for part in message.parts if isinstance(part, Reply)]:
         media = carried(replies)
         return [*map(write_result, replies), *(encode(Message("user", media)) if media else ())]
@@ -447,6 +466,7 @@ def encode(
 
 
 def _write_content(message: Message, was: Any) -> Any:
+    """The `content`: a string, unless it `was` a list or there are files."""
     if not isinstance(was, list) and not any(isinstance(part, Attachment) for part in message.parts):
         return message.text or (was if was == "" else None)
     own = set(map(id, as_list(was)))

@@ -1,4 +1,8 @@
-"""The one way out: it makes calls, replies and messages fit to send to an API, by that API's rules."""
+"""The one way out: makes messages, calls, replies and tools fit to send to an API, by that API's `Rules`.
+
+A turn's echo, the gateway's mended calls, `fix_history` and `convert_history` all pass through here. So names, ids and
+media are made legal in one place, before a codec writes them.
+"""
 
 from __future__ import annotations
 
@@ -26,9 +30,10 @@ _SDK_SPELLINGS = {"async_": "async", "from_": "from"}
 
 
 class Outgoing:
-    """For one turn or one history. A message is "own" if it came in this API's form, and else it has to cross.
+    """Prepares one turn or one history for a codec. `names` and `ids` are in use, so no other call is given one.
 
-    `names` and `ids` are in use, so no other call is given one of them.
+    A message is "own" if it came in this API's form, and then keeps the vendor's fields. Any other keeps only its
+    meaning.
     """
 
     def __init__(
@@ -54,7 +59,7 @@ class Outgoing:
         return Message(message.role, kept, self.codec.name, _tidy(message.native, self._rules))
 
     def calls(self, calls: Sequence[CallPart], is_own: bool) -> list[CallPart]:
-        """One turn's calls, with legal names and ids."""
+        """Gives one turn's calls legal names and ids."""
         self._reserved.update(call.id for call in calls)
         taken = set() if is_own and not self._rules.ids_unique_in_history else self._sent
         legal = []
@@ -68,7 +73,7 @@ class Outgoing:
         return legal
 
     def _id_for(self, call: CallPart, is_own: bool, taken: set[str]) -> str:
-        """A new id is the same each time, so that a turn's replies can be written apart from its echo."""
+        """The call's id if that is legal and free. A new one is the same each time, so that echo and replies agree."""
         needs_id = self._rules.needs_ids and call.kind is not Kind.LEGACY
         if not (needs_id or (is_own and call.id)):
             return ""
@@ -80,7 +85,7 @@ class Outgoing:
         return new
 
     def for_other_api(self, message: Message) -> Message:
-        """Another API's message with only what this one takes. Its calls have been through `calls`."""
+        """Converts another API's message, keeping only what this one takes. Its calls have been through `calls`."""
         parts = (self._shown(it, message.role) for part in message.parts for it in portable(part))
         kept = (it for it in parts if it != Text("") and not is_rejected_text(it, self._rules))
         thought = [Reasoning(message.reasoning)] if self._rules.shows_reasoning and message.reasoning else []
@@ -95,22 +100,24 @@ class Outgoing:
         return reply._replace(text="\n".join(filter(None, said)), media=media)
 
     def _shown(self, part: Part, role: str, owner: str = "") -> Part:
+        """The part, or a note in its place if it is a file that the API does not take there."""
         if not isinstance(part, Attachment):
             return part
         self._files += 1
         if _takes(part, role, self._rules):
             return part._replace(place=f"{owner} {self._files}")
-        self.dropped_media.append(what := f"a file ({part.url or part.mime_type})")
+        what = f"a file ({part.url or part.mime_type})"
+        self.dropped_media.append(what)
         return Text(f"[Here was {what}, which cannot be shown.]")
 
 
 def write(message: Message, codec: Codec) -> list[Json]:
-    """The API's own messages: copies that can be sent as UTF-8 JSON, whatever the model wrote."""
+    """Encodes a message into copies that can be sent as UTF-8 JSON, whatever the model wrote."""
     return [codec.as_sent(sendable(each)) for each in codec.encode(message)]
 
 
 def write_echo(message: Message, codec: Codec) -> list[Json]:
-    """An empty reply goes back with a note, since many servers would reject each later request for an empty message."""
+    """As `write`, but an empty reply gets a note, since many servers reject a history with an empty message."""
     return [it if any(without(it, *_NO_ANSWER).values()) else it | _NO_REPLY for it in write(message, codec)]
 
 
@@ -150,7 +157,7 @@ def is_rejected_text(part: Part, rules: Rules) -> bool:
 
 
 def holds_reasoning(follower: Part | None) -> bool:
-    """Whether bound reasoning may stand before this: it must be what the server itself wrote."""
+    """Whether bound reasoning may stand before this part, which must be one that the server itself wrote."""
     return follower.own if isinstance(follower, Text) else follower is not None and follower.native is not None
 
 
@@ -164,6 +171,7 @@ def _takes(media: Attachment, role: str, rules: Rules) -> bool:
 
 
 def _tidy(native: Any, rules: Rules, deep: bool = False) -> Any:
+    """Removes what an SDK's dump adds and the API rejects: its helper keys, its spellings and most nulls."""
     if not isinstance(native, dict):
         return native
     nulls = native if rules.kept_nulls is None else rules.kept_nulls
@@ -173,6 +181,7 @@ def _tidy(native: Any, rules: Rules, deep: bool = False) -> Any:
 
 
 def _without_orphans(parts: list[Part]) -> tuple[Part, ...]:
+    """Drops bound reasoning that is no longer followed by the part that it came with."""
     kept: list[Part] = []
     for part in reversed(parts):
         if not (isinstance(part, Reasoning) and part.bound and not holds_reasoning(kept[-1] if kept else None)):
@@ -193,7 +202,10 @@ def as_offered(tools: Sequence[Tool], codec: Codec, strict: bool = False) -> lis
 
 
 def under_legal_name(tool: Tool, codec: Codec, names: Container[str]) -> Tool:
-    """A built-in tool or a namespace's member has its own definition's name in its own API."""
+    """The tool under a name that the API takes.
+
+    A built-in tool or a namespace's member keeps its own, in its own API.
+    """
     if "name" in origin_of(tool, codec.name):
         return tool
     return dataclasses.replace(tool, name=codec.rules.make_legal(tool.name, names))
@@ -215,7 +227,7 @@ def _with_schema(tool: Tool, codec: Codec, strict: bool, strict_schemas: list[Js
 
 
 def _with_bare_root(tool: Tool) -> Tool:
-    """What else the root says goes into the tool's description. That no other keys are taken goes without saying."""
+    """Moves the root's other keywords into the tool's description, for an API that takes only its properties there."""
     root = without(tool.parameters or {}, "title", "description")
     facts = {key: it for key, it in without(root, *_BARE_ROOT).items() if (key, it) != ("additionalProperties", False)}
     said = (tool.description, as_dict(tool.parameters).get("description"), to_json(facts) if facts else "")

@@ -1,4 +1,7 @@
-"""Where each API's request keeps its messages, its system prompt and its tools."""
+"""Finds the messages, the system prompt and the tools in a request of any API, and builds a request of those three.
+
+The gateway and the readers of logs get whole requests, and this spares them knowing each API's keys.
+"""
 
 from __future__ import annotations
 
@@ -46,10 +49,12 @@ def tools_in(request: Json) -> Any:
 
 
 def other_keys(request: Json, *known: str) -> Json:
+    """The request without its prompt, its tools and the `known` keys."""
     return without(request, *_SYSTEM_KEYS, *_TOOL_KEYS, *known)
 
 
 def recorded_request(codec: Codec, messages: list[Json], tools: Iterable[Tool]) -> Json:
+    """The request for a recording. Another vendor's built-in tools are left out, since this API cannot write them."""
     own = [tool for tool in tools if "built_in" not in origin_of(tool) or origin_of(tool, codec.name)]
     return as_request(codec, messages, None, codec.write_tools(own))
 

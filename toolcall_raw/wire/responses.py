@@ -1,4 +1,8 @@
-"""OpenAI's Responses API. A turn is a list of items, and a result is paired by `call_id`, never by `id`."""
+"""The codec for OpenAI's Responses API.
+
+A turn is a list of items, not one message: reasoning, text and each call have their own. A result is paired by
+`call_id`, never by `id`. The types of item are tables, in `responses_items.py`.
+"""
 
 from __future__ import annotations
 
@@ -162,7 +166,7 @@ def _read_call(item: Json, row: items.CallType) -> CallPart:
 
 
 def _is_open(item: Json) -> bool:
-    """A call that a program makes stays in progress until it is answered."""
+    """Whether the call is still arriving. One that a program makes stays "in_progress" until it is answered."""
     return item.get("status") == "in_progress" and as_dict(item.get("caller")).get("type") != "program"
 
 
@@ -188,7 +192,10 @@ def _feed_response(response: Json, out: Assembler) -> None:
 
 
 def _keys(kind: str, item_id: Any, event: Json) -> list[object]:
-    """Some servers give every item one id, or each event a new one. Others give every item one index."""
+    """The keys by which an event may point to its item, the surest first.
+
+    Some servers give every item one id, or each event a new one. Others give every item one index.
+    """
     item_id, index = as_key(item_id), as_key(event.get("output_index"))
     by_id = [(kind, item_id, None)] if item_id else []
     return [(kind, item_id, index), *by_id, (kind, None, index), (kind, None, None)]
@@ -230,7 +237,7 @@ def _key_of(item_type: str, event: Json, out: Assembler) -> object:
 
 
 def _settle(message: Message) -> Message:
-    """A call whose result is in the same response was run by the server."""
+    """Makes each call opaque whose result is in the same response, since the server has run it."""
     answered = {part.id for part in message.parts if isinstance(part, Reply)}
     parts = tuple(
         Opaque(part.native, id=part.id) if isinstance(part, (CallPart, Reply)) and part.id in answered else part
@@ -253,6 +260,7 @@ def _null_status(item: Json, codec: Codec) -> list[Json] | None:
 
 
 def _text_types(item: Json, codec: Codec) -> list[Json] | None:
+    """Gives each text the type for its role: "output_text" for the model, and else "input_text"."""
     right = "output_text" if item.get("role") == "assistant" else "input_text"
     wrong = [it for it in ("text", "input_text", "output_text") if it != right and "role" in item]
     mend = for_each("content", lambda it: it | {"type": right} if as_dict(it).get("type") in wrong else None)
@@ -273,7 +281,7 @@ def _encode(message: Message) -> list[Json]:
 
 
 def _with_own_ids(written: list[Json]) -> list[Json]:
-    """Calls that were made of one item cannot all keep its id."""
+    """Takes the item's id off all but the first of the calls that were split from one item."""
     first = {as_key(item.get("id")): item for item in reversed(written) if item.get("type") == "function_call"}
     is_copy = (it.get("type") == "function_call" and first[as_key(it.get("id"))] is not it for it in written)
     return [without(item, "id") if copy else item for item, copy in zip(written, is_copy, strict=True)]

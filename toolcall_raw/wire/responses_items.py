@@ -1,4 +1,9 @@
-"""The Responses API's items, as tables: the calls that the app must answer and how, and all that it must not."""
+"""The types of item in the Responses API, as tables.
+
+Besides functions, an app may have to answer a shell call, a patch, a computer action or a request for approval. `CALLS`
+has a row for each, which says where its arguments are and how a result is written as its reply. The last tables list
+the items that need no answer.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +41,10 @@ def _text_and_media(reply: Reply) -> Json:
 
 
 def _shell(reply: Reply) -> Json:
-    """A command's outcome is its text, or a dict of `stdout`, `stderr` and `exit_code`. A list has one for each."""
+    """Writes a shell's reply.
+
+    The result is text, or a dict of `stdout`, `stderr` and `exit_code`, or a list of those.
+    """
     given = reply.value if isinstance(reply.value, list) else [reply.value]
     if reply.failed or not given or not all(as_dict(it).keys() & {"stdout", "stderr"} for it in given):
         given = [{"stderr": flagged(reply.text, True), "exit_code": 1} if reply.failed else {"stdout": reply.text}]
@@ -56,7 +64,7 @@ def _patch(reply: Reply) -> Json:
 
 
 def _screenshot(reply: Reply) -> Json:
-    """`Media`, a URL, or a dict of `image_url` or `file_id` and any `acknowledged_safety_checks`."""
+    """Writes a computer call's reply. The result is `Media`, a URL, or a dict with `image_url` or `file_id`."""
     is_url = isinstance(reply.value, str) and reply.value.startswith(("data:image/", "https://", "http://"))
     given = {} if reply.failed else {"image_url": reply.value} if is_url else as_dict(reply.value)
     given = {"image_url": as_url(reply.media[0])} if reply.media and not reply.failed else given
@@ -73,13 +81,21 @@ def _found_tools(reply: Reply) -> Json:
 
 
 def _approval(reply: Reply) -> Json:
-    """Only `True` approves."""
+    """Writes the answer to an MCP server's request for approval. Only `True` approves."""
     return {"approve": True} if reply.value is True and not reply.failed else {"approve": False, "reason": reply.text}
 
 
 def _video(reply: Reply) -> Json:
     output = reply.value if isinstance(reply.value, dict) and not reply.failed else flagged(reply.text, reply.failed)
     return {"execution": "client", "output": output}
+
+
+def _video_read(reply: Reply) -> Json:
+    return {"status": "completed", **_video(reply)}
+
+
+def _approval_request(item: Json) -> Json:
+    return {"name": item.get("name"), "arguments": item.get("arguments")}
 
 
 def _computer_actions(item: Json) -> Json:
@@ -107,18 +123,8 @@ class CallType(NamedTuple):
 
 NOTE = "note"  # In a reply's fields: text that it has no place for, and that goes into a user message after it.
 CALL_KEYS = (
-    "type",
-    "id",
-    "call_id",
-    "name",
-    "namespace",
-    "status",
-    "caller",
-    "async",
-    "async_",
-    "execution",
-    "created_by",
-)
+    "type", "id", "call_id", "name", "namespace", "status", "caller", "async", "async_", "execution", "created_by",
+)  # fmt: skip
 CALLS = {
     "function_call": CallType(Kind.FUNCTION, "arguments", "function_call_output"),
     "custom_tool_call": CallType(Kind.CUSTOM, "input", "custom_tool_call_output"),
@@ -132,16 +138,10 @@ CALLS = {
     "video_metadata_call": CallType(
         Kind.BUILT_IN, _other_fields, "video_metadata_call_output", _video, "video_metadata"
     ),
-    "video_read_call": CallType(
-        Kind.BUILT_IN,
-        _other_fields,
-        "video_read_call_output",
-        lambda it: {"status": "completed", **_video(it)},
-        "video_read",
-    ),
+    "video_read_call": CallType(Kind.BUILT_IN, _other_fields, "video_read_call_output", _video_read, "video_read"),
     "mcp_approval_request": CallType(
         Kind.BUILT_IN,
-        lambda item: {"name": item.get("name"), "arguments": item.get("arguments")},
+        _approval_request,
         "mcp_approval_response",
         _approval,
         id_key="id",
@@ -161,7 +161,10 @@ STATUSES = {"": True, "completed": True, "in_progress": None, "incomplete": Fals
 
 
 def row_of(item: Json) -> CallType | None:
-    """The row of a call that the app must answer. A `call_id` on an item that we do not know shows such a call."""
+    """The row for an item that the app must answer, or None.
+
+    An unknown item with a `call_id` gets one that refuses it.
+    """
     kind = as_text(item.get("type"))
     hosted = as_text(as_dict(item.get("environment")).get("type")).startswith("container")
     if hosted or item.get("execution") == "server" or kind in FROM_THE_SERVER or kind.endswith("_output"):

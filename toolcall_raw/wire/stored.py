@@ -1,4 +1,8 @@
-"""Messages as they were stored: in a history, or in a logged response. Nothing here mends them."""
+"""Decodes messages as they were stored: in a history, or in a logged response.
+
+Unlike a fresh output, these may be wrong in any way, and `check` must see that. So nothing here mends a message, apart
+from a misspelt role, which is noted. The last part finds the model's messages inside a recorded response.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +42,10 @@ class StoredMessages(NamedTuple):
 
 
 def read_history(messages: Iterable[Any], codec: Codec | None = None, mixed: bool = False) -> StoredMessages:
-    """`mixed`: each message is read by its own API's codec, and `codec` is only for a history with no API's marks."""
+    """Decodes a list of messages with `codec`, or else with the one that most of them are written for.
+
+    With `mixed`, each is read by its own API's codec, and `codec` serves only for a history with no API's marks.
+    """
     check_is_list(messages)
     given, odd = [it if type(it) is dict and "type" not in it else as_plain(it) for it in messages], []
     for index, message in enumerate(given):
@@ -55,6 +62,7 @@ def read_history(messages: Iterable[Any], codec: Codec | None = None, mixed: boo
 
 
 def check_readable(given: list[Json], messages: list[Message]) -> None:
+    """Raises for a message that `convert_history` and `trim_history` could not handle without losing it."""
     for index, (each, message) in enumerate(zip(given, messages, strict=True)):
         content = each.get("content", each.get("parts"))
         if cause := what_is_unread(each):
@@ -66,7 +74,7 @@ def check_readable(given: list[Json], messages: list[Message]) -> None:
 
 
 def may_need_user_first(given: list[Json], codec: Codec) -> bool:
-    """A history with no API's marks may be meant for one that does, or for a chat template."""
+    """Whether the history must open with the user. One with no API's marks may be meant for any, so it must."""
     return codec.rules.roles_alternate or not bears_marks_of(given, codec)
 
 
@@ -87,7 +95,7 @@ def other_api(given: Json, codec: Codec) -> str | None:
 
 
 def _with_servers_results(messages: list[Message]) -> list[Message]:
-    """The result of a call that the server ran is a part of the model's turn. An id may be used again later."""
+    """Makes the result of each call that the server ran a part of the model's turn."""
     ran: set[str] = set()
     for index, message in enumerate(messages):
         for part in message.parts:
@@ -127,7 +135,7 @@ def is_foreign(given: Json, codec: Codec) -> bool:
 
 
 def as_user_text(reply: Reply, text: str, envelope: Json | None, codec: Codec) -> Message:
-    """A result that can be no reply, as something that the user said. Its other keys stay."""
+    """Turns a result that answers no call into a user message with that text. Its other keys stay."""
     others = without(reply.native or {}, *codec.rules.reply_keys) or None
     if codec.rules.results_in_one_message:
         return Message("user", (Text(text, others), *reply.media), codec.name, envelope)
@@ -145,7 +153,7 @@ def with_other_result(message: Message, reply: Reply, call: CallPart, text: str)
 
 
 def with_item_type(message: Json, codec: Codec) -> Json:
-    """OpenAI takes an assistant's message in Responses without its type, but llama.cpp does not."""
+    """Gives an assistant's message in Responses its `type`. OpenAI does without that, but llama.cpp does not."""
     return {"type": "message", **message} if codec.rules.has_items and message.get("role") == "assistant" else message
 
 
@@ -190,6 +198,7 @@ def is_response(value: Any) -> bool:
 
 
 def answer_in(response: Json) -> RecordedOutput:
+    """Finds the model's messages in a whole recorded response."""
     output = decode_output(response)
     codec = codecs.named(output.api)
     for path in ((),) if "role" in response else codec.rules.outputs:
@@ -206,7 +215,10 @@ def answer_in(response: Json) -> RecordedOutput:
 
 
 def answer_of(output: Message) -> RecordedOutput:
-    """An output as it came, faults and all. A call is marked only if its form could not show why it must not run."""
+    """Writes an output as it came, faults and all.
+
+    A call is marked only if its form could not show why it is invalid.
+    """
     ending, codec = output.ending, codecs.named(output.api)
     parts = list(output.parts)
     for place, part in enumerate(parts):
@@ -227,5 +239,5 @@ def in_form_of(request: list[Json], answer: RecordedOutput) -> RecordedOutput:
 
 
 def as_response(messages: list[Json]) -> Json:
-    """The least that is read as a response which holds these messages."""
+    """The smallest response that holds these messages."""
     return messages[0] if len(messages) == 1 and "role" in messages[0] else {"output": messages}

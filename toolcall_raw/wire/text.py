@@ -1,6 +1,8 @@
-"""The text protocol, for chat templates that have no tool role: `<tool>` blocks out, `<tool_result>` blocks back.
+"""The text protocol, for chat templates that have no tool role: calls go out as `<tool>` blocks, and results as
+`<tool_result>` blocks in a user message.
 
-The wording was tuned on a small model, which is sensitive to it; docs/measurements.md has the rates.
+Whatever a model or a tool wrote is escaped, so that it can never close one of our tags. The wording of the prompt and
+the advice was tuned on a small model, which is sensitive to it; docs/measurements.md has the rates.
 """
 
 from __future__ import annotations
@@ -40,9 +42,13 @@ _FORM = "The form is: {}"
 _EXAMPLE = CallPart("tool_name", {"parameter": "value"})
 Parameters = Mapping[str, Collection[str]]  # Each tool's name, with the names of its parameters.
 REMINDER = "Give your answer by calling the tool {}, not in plain text."
+# A result block, ours or Hermes's. The groups are its attributes and its text.
 RESULT = r"(?s)<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|sponse)>|\Z)"
 _SPELT_OUT = re.compile(r"(?i)\\u00(?:0[89acd]|2f|7c|65)")  # Written any other way, the judge might refuse the value.
-# Stored histories have other endings to the advice after errors. A form may have several lines, but no blank one.
+# A stored history holds our advice as plain text after the last result, where an app may also add the user's words.
+# Only the exact sentences tell the two apart, so they are a part of the stored format: keep matching them if the
+# wording changes.
+# Older histories have other endings to the advice after errors. A form may have several lines, but no blank one.
 _SENTENCES = "|".join(map(re.escape, (_AFTER_RESULTS, _AFTER_OWN_CALLS)))
 _SHOWN_FORM = _FORM.format(r"(?=(?:[^\n]+\n){0,9}?[^\n]*tool_name)[^\n]+(?:\n[^\n]+)*")
 # It stands straight after the last result.
@@ -62,7 +68,7 @@ def _markup() -> re.Pattern[str]:
 
 
 def _disarm(text: str, escape: str) -> str:
-    """Write the first punctuation mark of each tag as `escape`. All other text stays as it is."""
+    """Escapes the first punctuation mark of each tag, so that `</tool>` becomes `&lt;/tool>`. Other text stays."""
 
     def replace(tag: re.Match[str]) -> str:
         return re.sub(r"[^\w\s]", lambda mark: escape.format(ord(mark[0])), tag[0], count=1)
@@ -73,7 +79,10 @@ def _disarm(text: str, escape: str) -> str:
 
 
 def _disarm_result(text: str) -> str:
-    """Where a result has a tag, even an escaped one, its own entities are escaped too, so that it can be read back."""
+    """Escapes a result's tags.
+
+    If it has any, even escaped ones, its own entities are too, so that it can be read back.
+    """
     if "&" in text and _markup().search(_unescaped(re.sub("&(?:amp;)+", "&", text))):
         text = re.sub(r"&(?=amp;|lt;|#[0-9]+;)", "&amp;", text)
     return _disarm(text, "&#{};")
@@ -84,14 +93,15 @@ def _unescaped(text: str) -> str:
 
 
 def rearmed(text: str) -> str:
-    """A result as it was before it went into its block."""
+    """Undoes `_disarm_result`: the result as it was before it went into its block."""
     plain = re.sub("&amp;(?=amp;|lt;|#[0-9]+;)", "&", _unescaped(text))
     return plain if _disarm_result(plain) == text else text
 
 
 def prompt(tools: Sequence[Tool], dialect: str) -> str:
     listed = "\n".join(to_json(without(function_definition(tool), "strict")) for tool in tools)
-    tag = re.match(r"<\w+>", example := example_call(dialect))
+    example = example_call(dialect)
+    tag = re.match(r"<\w+>", example)
     return _PROMPT.format(tools=listed, example=example, block=tag[0] if tag else "such")
 
 
@@ -174,7 +184,10 @@ def block_quote(text: str) -> str:
 
 
 def call_as_text(call: CallPart, dialect: str, with_id: bool = False) -> str:
-    """Empty for a doubtful call, which is still in its message's text. A call that holds a tag is written as JSON."""
+    """Writes a call in that dialect, or as escaped JSON if it holds a tag.
+
+    A doubtful call gives "", since it is still in its message's text.
+    """
     from ..scan.writing import written_call
 
     if _is_doubted(call):
@@ -218,7 +231,7 @@ def _write_reply(reply: Reply) -> str:
     name = RULES.make_legal(reply.call.name if reply.call else reply.name)
     # No tag may stand in a result, so the right form is shown by the advice after it.
     text = reply.text.partition(f"\n{IN_THIS_FORM}")[0] if reply.failed else reply.text
-    attributes = f'name="{name}"' + ' status="error"' * reply.failed
+    attributes = f'name="{name}" status="error"' if reply.failed else f'name="{name}"'
     return f"<tool_result {attributes}>{_disarm_result(flagged(text, reply.failed))}</tool_result>"
 
 

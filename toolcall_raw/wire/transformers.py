@@ -19,7 +19,7 @@ from .fields import ARGUMENT_KEYS, PDF, SPEAKERS, USUAL_TYPES, built_in_definiti
 
 
 def _takes_plain(message: Json) -> bool:
-    """A template for text alone raises on a list of texts, and any template ignores keys that it does not know."""
+    """Whether a template takes this unmarked message. It ignores unknown keys, but may raise on a list of texts."""
     types = {as_text(as_dict(block).get("type")) for block in as_list(message.get("content"))}
     is_taken = isinstance(message.get("content"), str) or not types <= {"text", "file"}
     return is_taken and message.get("role") in SPEAKERS
@@ -42,7 +42,10 @@ RULES = openai.RULES._replace(
 
 
 def is_in_this_form(messages: Sequence[Json]) -> bool:
-    """Arguments that are an object are also a common fault in a request to OpenAI, so all else must fit too."""
+    """Whether a history is for a chat template.
+
+    Object arguments alone do not tell, being a common fault with OpenAI.
+    """
     calls = (call for it in messages for call in dicts_in(it.get("tool_calls")))
     has_objects = all(isinstance(as_dict(call.get("function")).get("arguments"), dict) for call in calls)
     names_results = all("name" in it for it in messages if "tool_call_id" in it)
@@ -66,12 +69,12 @@ def _write_call(call: CallPart) -> Json:
 
 
 def _write_reply(reply: Reply) -> Json:
-    """Some templates show a result under its tool's name."""
+    """Writes a result with its tool's name, under which some templates show it."""
     return openai.write_reply(reply) | ({"name": reply.call.name} if reply.call else {})
 
 
 def _write_tools(tools: Sequence[Tool]) -> list[Json]:
-    """Many templates raise where a tool has no description or no properties."""
+    """Writes each tool with a description and properties, even empty ones, since many templates raise without them."""
     return [built_in_definition(tool, "transformers") or _write_tool(tool) for tool in tools]
 
 

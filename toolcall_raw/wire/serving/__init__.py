@@ -1,4 +1,8 @@
-"""The server's side of four APIs: reading a client's request, and editing the response that it gets."""
+"""The server's side of four APIs, for the gateway: reading a client's request, and editing the response that it gets.
+
+A codec reads what a model said. A `Protocol` also knows the events around that, so that a stream can be changed in
+place and need not be rebuilt.
+"""
 
 from __future__ import annotations
 
@@ -7,9 +11,6 @@ from .anthropic_messages import Messages
 from .chat import Chat, Ollama
 from .openai_responses import Responses
 from .protocol import Protocol
-
-# The protocols that the gateway speaks.
-
 
 PROTOCOLS: dict[str, Protocol] = {it.codec.name: it for it in (Chat(), Responses(), Messages(), Ollama())}
 

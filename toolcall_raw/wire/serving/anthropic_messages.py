@@ -1,4 +1,8 @@
-"""Anthropic's Messages, served."""
+"""The `Protocol` for Anthropic's Messages API.
+
+Each text or call is a block with an index, and has a start event, deltas and a stop event. When a block is left out or
+added, the later ones are numbered anew.
+"""
 
 from __future__ import annotations
 
@@ -91,7 +95,8 @@ class Messages(Protocol):
         return event | {"usage": final.usage} if final.usage else event
 
     def fitted(self, event: Json, number: Numbering, head: Json, previous: Json) -> Json:
-        return event if (key := self.block_of(event)) is None else event | {"index": number(key)}
+        key = self.block_of(event)
+        return event if key is None else event | {"index": number(key)}
 
     def opening(self, head: Json) -> list[Json]:
         return [{"type": "message_start", "message": head}]

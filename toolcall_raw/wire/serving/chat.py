@@ -1,4 +1,7 @@
-"""Chat Completions, served."""
+"""The `Protocol`s for Chat Completions and for Ollama's /api/chat.
+
+Neither has blocks: each event is a delta of one message, with its text and its calls side by side.
+"""
 
 from __future__ import annotations
 
@@ -81,7 +84,8 @@ class Chat(Protocol):
         return {**without(event, *_ENDING_KEYS), "choices": [choice]} if says_more else None
 
     def with_ending(self, event: Json, final: FinalTurn) -> Json:
-        if given := (choice := _choice(event)).get("finish_reason"):
+        choice = _choice(event)
+        if given := choice.get("finish_reason"):
             event = event | {"choices": [choice | {"finish_reason": final.reason(given, "tool_calls", "stop")}]}
         return event | {"usage": final.usage} if final.usage and event.get("usage") else event
 
@@ -115,12 +119,13 @@ def _choice(event: Json) -> Json:
 
 
 def _holders(event: Json) -> dict[str, Json]:
-    """Some servers put the whole message into their last chunk too."""
+    """The parts of a chunk that hold a message: its delta, and the whole message that some servers add at the end."""
     choice = _choice(event)
     return {key: choice[key] for key in ("delta", "message") if type(choice.get(key)) is dict}
 
 
 def _edited(event: Json, holders: dict[str, Json]) -> Json | None:
+    """The chunk with these holders in it, or None if it then says nothing."""
     if holders == _holders(event):
         return event
     choice = without(_choice(event), "logprobs") | holders  # They were those of the markup.
@@ -141,7 +146,10 @@ def constrained(request: Json, tool: Tool) -> Json:
 
 
 def _loosened(schema: Json) -> Json:
-    """llama.cpp cannot make a grammar of some patterns, or of a long limit. The call is still held to both."""
+    """Drops `pattern` and `maxLength`, of which llama.cpp may fail to make a grammar.
+
+    The call is still held to both.
+    """
     return map_children(without(schema, "pattern", "maxLength"), _loosened)
 
 

@@ -1,4 +1,8 @@
-"""OpenAI's Responses, served."""
+"""The `Protocol` for OpenAI's Responses API.
+
+Each text or call is an item, whose events repeat its whole content when it is done, as the last event does for all
+items. So a change to a text must be made in every copy. Each event also has a sequence number, which must have no gaps.
+"""
 
 from __future__ import annotations
 
@@ -104,7 +108,8 @@ class Responses(Protocol):
             event = event | {"sequence_number": previous["sequence_number"] + 1}
         if (response := self.head_in(event)) and head.get("id"):  # The SDK refuses a stream whose id changes.
             event = event | {"response": response | {"id": head["id"]}}
-        return event if (key := self.block_of(event)) is None else event | {"output_index": number(key)}
+        key = self.block_of(event)
+        return event if key is None else event | {"output_index": number(key)}
 
     def opening(self, head: Json) -> list[Json]:
         return [_event("created", response=head)]

@@ -1,4 +1,8 @@
-"""`Protocol`: what the gateway must know of an API's requests and events. Each API has a subclass, with no state."""
+"""`Protocol`: what the gateway must know of an API's requests and events. Each API has a subclass, with no state.
+
+Its methods say what an event does, give a changed copy of one, or make new ones. `Packets`, at the end, cuts a body
+into events and keeps the bytes of each, so that one which is not changed goes on exactly as it came.
+"""
 
 from __future__ import annotations
 
@@ -50,6 +54,7 @@ class FinalTurn(NamedTuple):
     usage: Json  # Of all tries, if there were several.
 
     def reason(self, given: Any, with_calls: str, without_calls: str) -> Any:
+        """The finish reason for the client, given the upstream's and the API's two usual words."""
         if self.is_cut:
             return given
         return with_calls if self.message.calls else without_calls if given == with_calls else given
@@ -89,6 +94,7 @@ class Protocol(abc.ABC):
         return self.in_lines if request.get("stream") is None else bool(request["stream"])
 
     def request_rules_of(self, request: Json) -> RequestRules:
+        """Reads `tool_choice`, `parallel_tool_calls` and the format that the answer must have."""
         given = request.get("tool_choice")
         choice = {"type": given} if given in ("none", "required") else as_dict(given)
         choice = choice | as_dict(choice.get("allowed_tools"))
@@ -137,6 +143,7 @@ class Protocol(abc.ABC):
     def pieces_in(self, event: Json) -> list[CallFragment]: ...
 
     def block_of(self, event: Json) -> object:
+        """The key of the block that the event belongs to, or None."""
         return None
 
     # Editing them. None means that nothing is left of the event.
@@ -149,6 +156,7 @@ class Protocol(abc.ABC):
         return None
 
     def without_ending(self, event: Json) -> Json | None:
+        """What is left of a last event once its finish reason and usage are taken out."""
         return None
 
     @abc.abstractmethod
@@ -234,7 +242,7 @@ class Packet(NamedTuple):
 
 
 def is_sse(start: bytes, content_type: bytes) -> bool:
-    """By a body's first bytes, since servers mislabel it."""
+    """Whether the body is SSE. Its first bytes decide, since servers mislabel it."""
     frame = frame_of(start.lstrip(BLANK)[:200].decode(errors="replace"))
     return b"event-stream" in content_type if frame is Frame.TEXT else frame not in (Frame.JSON, Frame.NDJSON)
 

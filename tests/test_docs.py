@@ -216,3 +216,18 @@ def test_links_lead_somewhere(page):
             file,
             anchor,
         )
+
+
+MODULES = [path for path in ROOT.glob("toolcall_raw/**/*.py") if path.name not in ("__init__.py", "__main__.py")]
+
+
+def test_no_two_modules_share_a_name():
+    assert len({path.name for path in MODULES}) == len(MODULES)
+
+
+def test_each_module_that_the_docs_or_the_code_name_exists():
+    pages = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("docs/*.md"))
+    files = [path.as_posix() for folder in ("toolcall_raw", "tests", "docs") for path in (ROOT / folder).rglob("*.py")]
+    named = set(re.findall(r"`([\w/]+\.py)`", pages + SOURCE))
+    assert len(named) > 40
+    assert [name for name in named if not any(it.endswith(f"/{name}") for it in files)] == []

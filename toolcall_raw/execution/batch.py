@@ -128,7 +128,7 @@ class Execution:
 
 
 class Batch:
-    """`settled` has the results of the calls that are known not to run.
+    """One turn's calls and their results. `settled` has the results of the calls that are known not to run.
 
     `checks` has a function for each call that must wait for all before it. If that gives a result, the call does not
     run.

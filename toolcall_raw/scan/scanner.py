@@ -115,7 +115,7 @@ class Scanner:
         return scanned.calls, scanned.content.strip()
 
 
-# The first reader that returns a piece has read the start. If none does, the start is prose.
+# The first reader that returns a segment has read the start. If none does, the start is prose.
 _READERS: dict[StartKind, tuple[Callable[[ScanInput, Start, Context], Paused[Segment | None]], ...]] = {
     StartKind.OPENER: (read_wrapper, read_tagged),
     StartKind.LITERAL: (read_bare, read_unknown),

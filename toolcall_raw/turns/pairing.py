@@ -27,7 +27,7 @@ from ..wire.fields import carried_in
 from ..wire.stored import StoredMessages, as_one_output, bears_marks_of, read_history
 from .parser import FOR_ANY_TOOLS, ParsedOutput, Parser
 
-# A history as the steps that matter for pairing: the model's turns, single results, and all else.
+# Entries.
 
 
 @dataclass(eq=False)

@@ -198,9 +198,6 @@ def repeats_in(turn: Turn) -> dict[str, Result]:
     return repeats
 
 
-# The message that goes back for a turn: the model's own, with a call for each verdict.
-
-
 def _call_for(checked: CheckedCall) -> CallPart:
     """The call as it goes back. One that stood in the text or in an odd field becomes a call like any other."""
     verdict, part = checked.verdict, checked.part
@@ -209,9 +206,6 @@ def _call_for(checked: CheckedCall) -> CallPart:
     call_id = verdict.id if part.id and not part.text_form else ""
     native = None if part.outside_call_field else part.native
     return CallPart(name, arguments, call_id, native, part.kind, checked.fault, part.namespace)
-
-
-# The reply that a tool's outcome becomes.
 
 
 def reply_to(call: CallPart, outcome: Any, rule: ToolFacts, max_chars: int | None, outgoing: Outgoing) -> Reply:

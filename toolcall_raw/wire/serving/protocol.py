@@ -61,7 +61,7 @@ class FinalTurn(NamedTuple):
 
 
 class Protocol(abc.ABC):
-    """A `head` is what a response says of itself, such as its id and its model."""
+    """One API as the gateway serves it. A `head` is what a response says of itself, such as its id and its model."""
 
     codec: ClassVar[Codec]
     content_type: ClassVar[bytes] = b"text/event-stream"
@@ -140,7 +140,8 @@ class Protocol(abc.ABC):
     def head_in(self, event: Json) -> Json | None: ...
 
     @abc.abstractmethod
-    def pieces_in(self, event: Json) -> list[CallFragment]: ...
+    def pieces_in(self, event: Json) -> list[CallFragment]:
+        """What the event says of each call."""
 
     def block_of(self, event: Json) -> object:
         """The key of the block that the event belongs to, or None."""
@@ -160,7 +161,8 @@ class Protocol(abc.ABC):
         return None
 
     @abc.abstractmethod
-    def with_ending(self, event: Json, final: FinalTurn) -> Json: ...
+    def with_ending(self, event: Json, final: FinalTurn) -> Json:
+        """A last event, with the finish reason and the usage of the turn that the client gets."""
 
     def fitted(self, event: Json, number: Numbering, head: Json, previous: Json) -> Json:
         """The event with the indexes and ids that follow from what the client has had."""
@@ -172,7 +174,8 @@ class Protocol(abc.ABC):
         return []
 
     @abc.abstractmethod
-    def events_for(self, part: Text | CallPart, key: object, head: Json) -> list[Json]: ...
+    def events_for(self, part: Text | CallPart, key: object, head: Json) -> list[Json]:
+        """The events that stream one whole text or call."""
 
     def end_of_block(self, last: Json) -> list[Json]:
         """What a client needs if a block is broken off after that event."""

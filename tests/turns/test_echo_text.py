@@ -42,8 +42,8 @@ def test_ordinary_text_is_not_quoted():
     assert answered(turn)[0]["content"] == "One moment."
 
 
-def test_text_is_quoted_only_where_the_calls_are_written_beside_it():
-    turn = BOX.parse({**assistant(OSLO), "content": "<```purge("})
+def test_text_that_could_only_hide_a_call_in_text_stays_beside_a_native_one():
+    turn = BOX.parse('<tool>{"name": "purge", "arguments": {}}</tool>\n<```purge(')
     assert answered(turn)[0]["content"] == "<```purge("
     assert answered(turn, api="text")[0]["content"].startswith("<tool>")
 

@@ -25,10 +25,6 @@ from .model.values import (
     Usage,
     UsageError,
 )
-from .tools.decorator import tool
-from .tools.tool import Tool
-from .turns.toolbox import Toolbox
-from .turns.turn import Turn
 
 if TYPE_CHECKING:
     from .history.check import Finding, check_history
@@ -40,9 +36,13 @@ if TYPE_CHECKING:
     from .model.events import CallProgress, CallStarted, Event, ReasoningDelta, TextDelta, ToolResult, ToolStarted
     from .running.drivers import aiter_run, arun, iter_run, run
     from .running.options import Run, RunError, RunEvent
+    from .tools.decorator import tool
     from .tools.injected import Injected
     from .tools.mcp import mcp_tools
+    from .tools.tool import Tool
     from .turns.stream import Stream
+    from .turns.toolbox import Toolbox
+    from .turns.turn import Turn
 
 __all__ = [
     "Call",
@@ -108,6 +108,10 @@ _LAZY = {
     "tools.injected": "Injected",
     "tools.mcp": "mcp_tools",
     "turns.stream": "Stream",
+    "tools.decorator": "tool",
+    "tools.tool": "Tool",
+    "turns.toolbox": "Toolbox",
+    "turns.turn": "Turn",
 }
 
 _pickles.install()

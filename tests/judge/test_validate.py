@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from toolcall_raw import SchemaError, Tool, Toolbox, UsageError
+from toolcall_raw.judge import fast as fast_validator
 from toolcall_raw.judge import validate
 
 from ..support import generate
@@ -24,7 +25,7 @@ UNCACHED = validate._compile.__wrapped__
 
 def use_fast(monkeypatch, fast):
     monkeypatch.setattr(
-        validate, "_fast_module", (lambda: pytest.importorskip("jsonschema_rs")) if fast else lambda: None
+        fast_validator, "library", (lambda: pytest.importorskip("jsonschema_rs")) if fast else lambda: None
     )
     monkeypatch.setattr(validate, "_compile", UNCACHED)
 

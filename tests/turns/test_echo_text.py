@@ -51,7 +51,7 @@ def test_text_that_could_only_hide_a_call_in_text_stays_beside_a_native_one():
 def test_a_tagged_call_and_its_reply_start_one_scanner(monkeypatch):
     started, start = [], Scanner.__init__
     monkeypatch.setattr(Scanner, "__init__", lambda *given, **options: started.append(start(*given, **options)))
-    answered(BOX.parse('One moment.\n<tool>{"name": "purge", "arguments": {}}</tool>'))
+    answered(BOX.parse('One moment.\n<tool>{"name": "purge", "arguments": {},}</tool>'))
     assert len(started) == 1
 
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 import collections
 import concurrent.futures
 import contextlib
-import copy
 import dataclasses
 import enum
 import functools
@@ -66,6 +65,8 @@ class Execution:
         self.max_workers = max_workers
         self.until = until
         self.approve = (lambda call: True) if approve is None else approve
+        known = self.tools
+        self._injected = functools.cache(lambda name: injected_parameters(known[name].function))
         self.done: dict[OnceKey, Result] = {}  # Each call to a `once` tool that has succeeded, or may have.
 
     @property
@@ -91,7 +92,7 @@ class Execution:
 
     def check_context(self, names: Iterable[str]) -> None:
         for tool in (self.tools[name] for name in dict.fromkeys(names) if name in self.tools):
-            for it in injected_parameters(tool.function):
+            for it in self._injected(tool.name):
                 if it.name not in self._context and it.default is it.empty and it.annotation is not Call:
                     raise UsageError(f"the tool {tool.name} needs {it.name!r} in context={{…}}")
 
@@ -105,8 +106,8 @@ class Execution:
         """The tool's function with its arguments. Nothing of its body has run yet."""
         tool = self.tools[call.name]
         assert tool.function
-        args = copy.deepcopy(call.args)  # The tool may change them.
-        injected = injected_parameters(tool.function)
+        args = copied(call.args)  # The tool may change them.
+        injected = self._injected(tool.name)
         bound = tool.function.keywords if isinstance(tool.function, functools.partial) else {}
         if overridden := sorted(args.keys() & {*bound, *(it.name for it in injected)}):
             raise TypeError(f"{call.name} takes no parameter {overridden[0]!r}")

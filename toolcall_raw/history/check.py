@@ -18,7 +18,7 @@ from ..turns.pairing import History, Link, OrphanReply, StoredCall, StoredTurn, 
 from ..turns.parser import Parser
 from ..turns.toolbox import Toolbox, parser_of
 from ..wire.codecs import OPENAI
-from ..wire.openai import plain_fields
+from ..wire.openai import is_wholly_read, plain_fields
 from ..wire.stored import OddRole, has_empty_call_list
 from .flooding import MAX_REPEATS, RepeatCounter
 from .legality import faults_of_calls, faults_of_content, foreign_messages, label, show_id
@@ -120,7 +120,8 @@ ANY_TOOLS = Toolbox()
 
 def check_history(messages: Iterable[Any], box: Toolbox | None = None) -> list[Finding]:
     """The findings, in the order of the messages. Without a `box`, names and schemas go unchecked."""
-    return findings_of(History(messages, parser_of(box)))
+    parser = parser_of(box)
+    return findings_of_tools(parser) if is_surely_clean(messages, box) else findings_of(History(messages, parser))
 
 
 def findings_of(history: History, sent: int | None = None) -> list[Finding]:
@@ -324,6 +325,12 @@ def quick_check(messages: list[Json], box: Toolbox) -> CleanHistory | None:
     if not is_legal or (waiting and not own) or len({it.id for it in made}) < len(made) or _may_flood(calls):
         return None
     return CleanHistory(calls, len(waiting))
+
+
+def is_surely_clean(messages: Iterable[Any], box: Toolbox | None) -> bool:
+    return (
+        type(messages) is list and all(map(is_wholly_read, messages)) and bool(quick_check(messages, box or ANY_TOOLS))
+    )
 
 
 def _may_flood(calls: list[Call]) -> bool:

@@ -4,7 +4,6 @@ No result is invented and none is lost, and each change or loss is listed. A con
 the target, and then mends the outcome as `fix_history` would, so that it is legal by the same rules.
 """
 
-import copy
 import dataclasses
 import itertools
 from collections.abc import Iterable
@@ -13,7 +12,7 @@ from decimal import Decimal
 from typing import Any
 
 from ..model import jsondata
-from ..model.jsondata import nested_in, sendable, shorten
+from ..model.jsondata import copied, nested_in, sendable, shorten
 from ..model.message import Attachment, Message, Text
 from ..model.values import UsageError, public
 from ..turns.pairing import Entry, History
@@ -23,6 +22,7 @@ from ..wire.codec import Codec
 from ..wire.mending import losses_of, losses_of_prompt, without_item_id
 from ..wire.requests import prompt_text
 from ..wire.stored import SYSTEM_ROLES, bears_marks_of, check_readable, is_whole_response, with_item_type
+from .check import is_surely_clean
 from .legality import FIRST_WORDS, GO_ON, faults_of_content, foreign_messages
 from .rewrite import Fragment, Mended, Rewriter, notes_on_roles
 
@@ -48,8 +48,10 @@ class Fixed:
 
 def fix_history(messages: Iterable[Any], box: Toolbox | None = None) -> Fixed:
     """Mend every error that `check_history` finds, and nothing else. A call in the last message stays unanswered."""
+    if is_surely_clean(messages, box):
+        return Fixed(copied(messages), [])
     mended, changes = mend_fully(History(messages, parser_of(box)))
-    return Fixed(copy.deepcopy(mended.messages), changes)
+    return Fixed(copied(mended.messages), changes)
 
 
 def mend_fully(history: History) -> tuple[Mended, list[Change]]:
@@ -139,7 +141,7 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
     mended, changes = mend_fully(History(written, None, codec=codecs.OPENAI if rules.calls_in_text else codec))
     losses = [Change(*note) for note in notes] + [Change(it.code, it.message, origins[it.index] or 0) for it in changes]
     outside = "\n\n".join(filter(str.strip, said)) if rules.system_is_outside else ""
-    messages = [codec.as_sent(copy.deepcopy(it)) for it in mended.messages]
+    messages = [codec.as_sent(copied(it)) for it in mended.messages]
     return Converted(messages, outside or None, sorted(losses, key=lambda it: it.index))
 
 

@@ -53,6 +53,7 @@ class Coercion:
         self.value = value
         self.repairs: list[Repair] = []
         self.dropped: set[ValuePath] = set()
+        self.has_weighed_digits = False  # The outcome may be another if a number is spelt in another way.
         self._validator = validator
         self._source = source
         self._depth = depth
@@ -143,6 +144,7 @@ class Coercion:
 
     def _readings(self, value: Any, level: int) -> Iterator[Any]:
         """Other values that say exactly the same, the closest first."""
+        self.has_weighed_digits |= type(value) in (int, float)
         if type(value) is str:
             yield from _read_text(value.strip(), self._depth - level)
         elif type(value) is int and value not in self._grouped:

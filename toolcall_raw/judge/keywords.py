@@ -1,18 +1,18 @@
-r"""Our own checks for some keywords of JSON Schema, which take the place of jsonschema's.
+r"""Our own walk over a value, and our own checks for some keywords of JSON Schema. jsonschema checks all the others.
 
-Each is here for one of two reasons. jsonschema's differs from the standard, as on `multipleOf` and on what a pattern's
-`\d` matches. Or it takes more than linear time, as on `uniqueItems` and recursive unions. They have jsonschema's
+Each check is here for one of two reasons. jsonschema's differs from the standard, as on `multipleOf` and on what a
+pattern's `\d` matches. Or it takes more than linear time, as on `uniqueItems` and recursive unions. They have
+jsonschema's
 signature, and their messages are never shown: `explain.py` words each error from its fields.
 """
 
 from __future__ import annotations
 
-import collections
 import contextvars
 import dataclasses
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
 
@@ -24,10 +24,13 @@ from ..model.jsondata import fingerprint, shorten
 from ..model.values import Json, SchemaError
 from ..tools.schema import Targets, applied, rivals_in, walk
 from .branches import RIVALS_NULL, is_wrong_tag
+from .explain import ValuePath
+from .fast import Places
 
 Errors = Iterator[ValidationError]
 _BASE = jsonschema.Draft202012Validator
-_TYPE_AND_NOTES = frozenset({"type", "description", "title", "default", "examples"})
+_UNSET = ValidationError("").schema
+_TYPE_OF = {dict: "object", list: "array", str: "string", int: "integer", float: "number", bool: "boolean"}
 _MOST_FAILED_VISITS = 4
 
 
@@ -36,21 +39,73 @@ class Validation:
     """What one validation has found so far, for each reference and each object or array that it was applied to."""
 
     targets: Targets
+    is_static: bool  # Each reference has one target, wherever it is reached from.
     remembers: bool
     is_pydantics: bool
     valid: set[tuple[int, int]] = dataclasses.field(default_factory=set)
-    failed: collections.Counter[tuple[int, int]] = dataclasses.field(default_factory=collections.Counter)
+    failed: dict[tuple[int, int], int] = dataclasses.field(default_factory=dict)
 
 
 _CHECK: contextvars.ContextVar[Validation] = contextvars.ContextVar("check")
 
 
-def errors_in(validator: Any, value: Any, check: Validation) -> list[ValidationError]:
+def errors_in(validator: Any, value: Any, check: Validation, places: Places | None) -> list[ValidationError]:
     token = _CHECK.set(check)
     try:
-        return list(validator.iter_errors(value))
+        return _walk(validator, value, validator.schema, (), (), places)
     finally:
         _CHECK.reset(token)
+
+
+def _walk(
+    validator: Any, value: Any, schema: Any, path: ValuePath, schema_path: ValuePath, places: Places | None = None
+) -> list[ValidationError]:
+    """Gives what jsonschema's `descend` gives. With `places`, it enters only those members.
+
+    jsonschema builds a new validator for each member, which is most of its time. Only a scoped reference needs that.
+    """
+    check, errors = _CHECK.get(), list[ValidationError]()
+    if not (check.is_static and isinstance(schema, dict)):
+        return [_placed(it, path, schema_path) for it in validator.descend(value, schema)]
+    for keyword, rule in schema.items():
+        if keyword not in _CHECKS or (keyword == "type" and rule == _TYPE_OF.get(type(value))):
+            continue
+        if keyword == "properties" and type(value) is dict:
+            for name in rule:
+                if name in (value if places is None else places):
+                    inner = None if places is None else places[name]
+                    errors += _walk(
+                        validator, value[name], rule[name], (*path, name), (*schema_path, keyword, name), inner
+                    )
+        elif keyword == "items" and type(value) is list and rule and "prefixItems" not in schema:
+            for index in range(len(value)) if places is None else sorted(places):
+                inner = None if places is None else places[index]
+                errors += _walk(validator, value[index], rule, (*path, index), (*schema_path, keyword), inner)
+        elif keyword == "$ref" and not check.remembers:
+            errors += _walk(validator, value, check.targets[id(schema)][0], path, schema_path, places)
+        else:
+            for error in _CHECKS[keyword](validator, rule, value, schema) or ():
+                if error.schema is _UNSET:
+                    error.validator, error.validator_value, error.schema = keyword, rule, schema
+                    error.instance = value if error.instance is _UNSET else error.instance
+                errors.append(
+                    _placed(error, path, schema_path if keyword in ("if", "$ref") else (*schema_path, keyword))
+                )
+    return errors
+
+
+def _placed(error: ValidationError, path: ValuePath, schema_path: ValuePath) -> ValidationError:
+    error.path.extendleft(reversed(path))
+    error.schema_path.extendleft(reversed(schema_path))
+    return error
+
+
+def own_checks(is_pydantics: bool) -> dict[str, Callable[[Any, Any], bool]]:
+    """Our tests of a rule and a value, for the fast validator."""
+    return {
+        "multipleOf": _is_multiple,
+        "pattern": lambda pattern, value: not isinstance(value, str) or matches(pattern, value, is_pydantics),
+    }
 
 
 def _matches(pattern: str, text: str) -> bool:
@@ -62,9 +117,13 @@ def _fits(validator: Any, value: Any, schema: Any) -> bool:
     return next(validator.descend(value, schema), None) is None
 
 
-def _multiple_of(validator: Any, step: float, value: Any, _: Json) -> Errors:
+def _is_multiple(step: float, value: Any) -> bool:
     # In binary floats, 19.99 is no multiple of 0.01.
-    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+    return type(value) not in (int, float) or not Fraction(str(value)) % Fraction(str(step))
+
+
+def _multiple_of(validator: Any, step: float, value: Any, _: Json) -> Errors:
+    if not _is_multiple(step, value):
         yield ValidationError("not a multiple")
 
 
@@ -76,16 +135,6 @@ def _unique_items(validator: Any, wanted: bool, value: Any, _: Json) -> Errors:
 def _pattern(validator: Any, pattern: str, value: Any, _: Json) -> Errors:
     if isinstance(value, str) and not _matches(pattern, value):
         yield ValidationError("no match")
-
-
-def _properties(validator: Any, declared: Json, value: Any, _: Json) -> Errors:
-    """Checks a member that asks only for a type without entering it, for which jsonschema would build a validator."""
-    given = [name for name in declared if name in value] if isinstance(value, dict) else []
-    for name in given:
-        schema = declared[name]
-        is_type_only = isinstance(schema, dict) and schema.keys() <= _TYPE_AND_NOTES and type(schema.get("type")) is str
-        if not (is_type_only and validator.is_type(value[name], schema["type"])):
-            yield from validator.descend(value[name], schema, path=name, schema_path=name)
 
 
 def _pattern_properties(validator: Any, schemas: Json, value: Any, _: Json) -> Errors:
@@ -132,17 +181,18 @@ def _unevaluated_properties(validator: Any, rule: Any, value: Any, schema: Json)
 
 
 def _reference(validator: Any, ref: str, value: Any, schema: Json) -> Errors:
-    """Follows a `$ref`, and remembers the outcome, since each branch of a recursive union enters the
-    same value again.
-    """
+    """Follows a `$ref`, and remembers the outcome, since each branch of a recursive union enters the value again."""
     check, key = _CHECK.get(), (id(schema), id(value))
-    if not (check.remembers and isinstance(value, (dict, list))):
-        yield from _BASE.VALIDATORS["$ref"](validator, ref, value, schema)
-    elif check.failed[key] >= _MOST_FAILED_VISITS:
+    remembers = check.remembers and isinstance(value, (dict, list))
+    if remembers and check.failed.get(key, 0) >= _MOST_FAILED_VISITS:
         yield ValidationError("failed before")
-    elif key not in check.valid:
-        errors = list(_BASE.VALIDATORS["$ref"](validator, ref, value, schema))
-        check.failed.update([key]) if errors else check.valid.add(key)
+    elif not (remembers and key in check.valid):
+        if check.is_static:
+            errors = _walk(validator, value, check.targets[id(schema)][0], (), ())
+        else:
+            errors = list(_BASE.VALIDATORS["$ref"](validator, ref, value, schema))
+        if remembers:
+            check.failed.update({key: check.failed.get(key, 0) + 1}) if errors else check.valid.add(key)
         yield from errors
 
 
@@ -156,11 +206,11 @@ def _branch_errors(validator: Any, value: Any, branch: Any, place: int, union: J
     for schema in (branch, *targets) if isinstance(value, dict) else ():
         members = schema.get("properties", {}) if isinstance(schema, dict) else {}
         tags = {name: it for name, it in members.items() if isinstance(it, dict) and it.keys() & {"const", "enum"}}
-        if wrong := list(filter(is_wrong_tag, validator.descend(value, {"properties": tags}, schema_path=place))):
+        if wrong := list(filter(is_wrong_tag, _walk(validator, value, {"properties": tags}, (), (place,)))):
             return wrong
         if check.is_pydantics and members and (name := _rivals_null(value, members, union)):
             return [ValidationError(RIVALS_NULL, path=[name], schema_path=[place])]
-    return list(validator.descend(value, branch, schema_path=place))
+    return _walk(validator, value, branch, (), () if branch is False else (place,))
 
 
 def _rivals_null(value: Json, own: Json, union: Json) -> str | None:
@@ -200,7 +250,6 @@ _KEYWORDS = {
     "multipleOf": _multiple_of,
     "uniqueItems": _unique_items,
     "pattern": _pattern,
-    "properties": _properties,
     "patternProperties": _pattern_properties,
     "additionalProperties": _additional_properties,
     "unevaluatedProperties": _unevaluated_properties,
@@ -211,6 +260,9 @@ _KEYWORDS = {
 # 5.0 fails here so that coercion sees it, and the function gets 5.
 _TYPES = _BASE.TYPE_CHECKER.redefine("integer", lambda _, value: type(value) is int)
 _OURS = jsonschema.validators.extend(_BASE, _KEYWORDS, type_checker=_TYPES)  # type: ignore[no-untyped-call]
+
+
+_CHECKS = _OURS.VALIDATORS
 
 
 def validator_for(schema: Json) -> Any:

@@ -35,10 +35,12 @@ def swallowed_markup(args: Any, source: str, declared: Container[str]) -> Fault 
 
     `declared` has the tool's parameters, and is empty where they are not known.
     """
-    if ("<" not in source and "\\u003" not in source) or is_spelt_out(source):
+    if "<" not in source and "\\u003" not in source:
         return None
     for key, text in _strings_in(args, ""):
         if tag := "<" in text and (_wrapping_token(text) or _stray_closer(key, text, declared)):
+            if is_spelt_out(source):
+                break
             cause = f'the value of "{shorten(key, 60)}" holds {tag}, which is a part of a call\'s markup.'
             advice = "Give each parameter its own value, with no tags. If the value must hold it, write it as"
             return Fault("ambiguous", f"{cause} {advice} {spelt_out(tag)}", max(0, source.find(tag)))
@@ -71,7 +73,7 @@ def _wrapping_token(text: str) -> str | None:
 def _stray_closer(key: str, text: str, declared: Container[str]) -> str | None:
     """A closing tag that the text never opened, and after which the call's own markup goes on."""
     unclosed: dict[str, int] = {}
-    for tag in _TAG.finditer(text) if "</" in text else ():
+    for tag in _TAG.finditer(text) if "/" in text and "</" in text else ():  # One character is found far sooner.
         name, end = tag["name"], tag.end()
         if not tag["closes"] or unclosed.get(name):
             unclosed[name] = unclosed.get(name, 0) + (-1 if tag["closes"] else 1)

@@ -33,7 +33,7 @@ from ..scan.dialects import REASONING, THOUGHT_END, THOUGHT_NAME
 from ..tools.decorator import needing_pydantic
 from .coerce import Coercion
 from .explain import excerpt, in_full, schema_fault
-from .validate import Validator, compile_schema, has_whole_float
+from .validate import Validator, compile_schema
 
 _T = TypeVar("_T")
 _Read = tuple[Any, tuple[Repair, ...]]  # A value, and what was changed to read it.
@@ -152,7 +152,7 @@ def _as_wanted(read: _Read, wanted: _Wanted, source: str, depth: int) -> _Read:
         with contextlib.suppress(RepairError):  # Then it is only a string that begins with a brace.
             opened = decode_object(json.dumps(value), depth)
             value, repairs = opened.only(), (*repairs, *opened.repairs)
-    if validator is None or (validator.accepts(value) and not has_whole_float(value)):
+    if validator is None or validator.accepts(value):
         return convert(value) if convert else value, repairs
     coercion = Coercion(validator, copied(value) if convert else value, source, depth)
     if not (errors := coercion.run()):

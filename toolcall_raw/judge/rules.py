@@ -41,7 +41,7 @@ from ..tools.tool import origin_of
 from . import leaked_markup
 from .coerce import Coercion
 from .explain import doubt_text, error_text, schema_fault, unknown_tool
-from .validate import Offered, Validator, has_whole_float
+from .validate import Offered, Validator
 
 # From a call's `arguments`, in whatever form they came, to the objects that the model meant.
 
@@ -51,9 +51,10 @@ _NOT_TEXT = Fault("malformed", "it holds a broken character; write that characte
 
 
 class Rejection(Exception):
-    def __init__(self, fault: Fault, readable: Json | None = None) -> None:
+    def __init__(self, fault: Fault, readable: Json | None = None, is_final: bool = False) -> None:
         self.fault = fault
         self.readable = readable  # The arguments, if they could be read.
+        self.is_final = is_final  # Those are refused however they are written.
 
 
 def read_arguments(call: CallPart, source: str, limits: Limits, repairs: _Repairs) -> list[Json]:
@@ -308,12 +309,13 @@ class MeaningRules:
             return args
         tool, validator = offered
         undeclared, untyped = validator.undeclared(args), written.untyped if written else frozenset()
-        if not (undeclared or untyped or has_whole_float(args)) and validator.accepts(args):
+        if not (undeclared or untyped) and validator.accepts(args):
             return args
         coercion = Coercion(validator, args, source, self._limits.depth, tool.clamp)
         errors = coercion.run(untyped)
         if errors or undeclared:
-            raise Rejection(schema_fault(errors, coercion.dropped, undeclared, validator.declared), args)
+            is_final = not (coercion.repairs or untyped or coercion.has_weighed_digits or call.namespace)
+            raise Rejection(schema_fault(errors, coercion.dropped, undeclared, validator.declared), args, is_final)
         repairs += coercion.repairs
         return args
 
@@ -325,7 +327,8 @@ class MeaningRules:
         echo_arguments: Any = raw if call.kind is Kind.CUSTOM else refusal.readable or {}
         if call.kind is Kind.BUILT_IN and isinstance(call.arguments, dict) and fault.reason != "too_large":
             echo_arguments = call.arguments  # It goes back as it is, and only its status can mark it.
-        if self._would_pass(name, {"input": encodable(raw)} if call.kind is Kind.CUSTOM else echo_arguments):
+        as_read = {"input": encodable(raw)} if call.kind is Kind.CUSTOM else echo_arguments
+        if not (refusal.is_final and as_read is refusal.readable) and self._would_pass(name, as_read):
             echo_arguments = marked(call, shorten(raw, _RAW_ECHOED))
         doubtful = call.placement is Placement.DOUBTFUL
         form = "" if doubtful else self._right_form(call, name, fault)

@@ -1,7 +1,8 @@
 """Compiles a JSON Schema into a `Validator`, and a list of tools into `Offered` ones.
 
 jsonschema has the last word on validity, and explains each fault. jsonschema-rs, if it is installed, may only say yes
-sooner, so the outcome is the same without it. jsonschema is slow to import, so that waits until a value needs it.
+sooner or say where to look, so the outcome is the same without it. jsonschema is slow to import, so that waits until a
+value needs it.
 """
 
 from __future__ import annotations
@@ -28,12 +29,13 @@ from ..tools.schema import (
     walk,
 )
 from ..tools.tool import Tool
+from . import fast
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
 
-# The two validators disagree on these: on what `\w` matches, on decimal fractions, and on how references are scoped.
-_NO_FAST_PATH = frozenset({"pattern", "patternProperties", "multipleOf", "$id", "$dynamicRef", "$recursiveRef"})
+# With one of these, what a reference leads to depends on how it was reached.
+_SCOPED = frozenset({"$id", "$dynamicRef", "$recursiveRef"})
 _LARGEST_CACHED = 64_000  # A gateway's clients choose the schemas, and must not be able to fill its memory.
 _ALLOWS_OTHERS = ("additionalProperties", "unevaluatedProperties", "patternProperties")
 
@@ -50,34 +52,63 @@ class Validator:
         self._is_pydantics = is_pydantics
         nodes = list(walk(schema))
         keywords = {keyword for node in nodes for keyword in node}
-        fast = None if keywords & _NO_FAST_PATH else _fast_validator(schema)
-        if fast is None:  # Building the fast one has checked the schema already.
+        self._fast = self._fast_validator(keywords)
+        if self._fast is None or "pattern" in keywords:  # Building the fast one has checked all else.
             _check_schema(schema)
         self._targets = targets = resolve_all(schema, _check_schema) if keywords.intersection(REFERENCES) else {}
         if targets and has_cycle(nodes, lambda node: in_place(node, targets)):
             raise SchemaError("a $ref leads back to itself without describing any part of the value")
         # On such a schema, a validator that forgets what it has seen takes exponential time.
         self._remembers = bool(targets) and "$dynamicRef" not in keywords and is_recursive(schema, targets)
-        quick = None if self._remembers else fast
-        if fast and quick and is_pydantics and any(len(rivals_in(it, targets)) > 1 for it in nodes):
-            quick = lambda value: "None" not in repr(value) and fast(value)  # noqa: E731  (A null may tell the branch.)
-        self.accepts: Callable[[Any], bool] = quick or (lambda value: not self.errors(value))  # A no is not final.
+        # A reference may lead to any key, and then we have not seen all of the schema's keywords.
+        unseen = {id(it) for each in targets.values() for it in each if isinstance(it, dict)} - set(map(id, nodes))
+        self._is_static = not unseen and keywords.isdisjoint(_SCOPED)
+        self._fast = self._fast if self._is_static and not self._remembers else None
+        self._nulls_tell = is_pydantics and any(len(rivals_in(it, targets)) > 1 for it in nodes)  # A union's branch.
+        if self._fast and not self._nulls_tell:
+            self.accepts = self._fast.accepts  # type: ignore[method-assign]
         top = applied([schema], targets)
         self.declared = dict.fromkeys(name for node in top for name in node.get("properties", ()))
         allows_others = any(node.get(keyword, False) is not False for node in top for keyword in _ALLOWS_OTHERS)
         self.closed = bool(self.declared) and not allows_others
         self.declared.update(dict.fromkeys(name for node in top for name in node.get("required", ())))
 
-    @functools.cached_property
-    def errors(self) -> Callable[[Any], list[ValidationError]]:
-        """The function that lists a value's faults.
+    def _fast_validator(self, keywords: set[str]) -> fast.FastValidator | None:
+        if not fast.library() or "patternProperties" in keywords or not keywords.isdisjoint(_SCOPED):
+            return None
+        checks = {}
+        if not keywords.isdisjoint(fast.OWN_KEYWORDS):
+            from .keywords import own_checks
 
-        It raises `TimeoutError` where a pattern backtracks for too long.
-        """
+            checks = own_checks(self._is_pydantics)
+        try:
+            return fast.FastValidator(self.schema, checks)
+        except Exception:  # jsonschema decides whether the schema is at fault.
+            return None
+
+    def _fast_for(self, value: Any) -> fast.FastValidator | None:
+        return None if self._nulls_tell and "None" in repr(value) else self._fast
+
+    def accepts(self, value: Any) -> bool:
+        quick = self._fast_for(value)
+        return quick.accepts(value) if quick else not self.errors(value)
+
+    def errors(self, value: Any) -> list[ValidationError]:
+        """Lists the value's faults. It raises `TimeoutError` where a pattern backtracks for too long."""
+        quick = self._fast_for(value)
+        if quick and quick.accepts(value):
+            return []
+        return self._errors_at(value, quick.places_in(value) if quick else None)
+
+    @functools.cached_property
+    def _errors_at(self) -> Callable[[Any, fast.Places | None], list[ValidationError]]:
         from .keywords import Validation, errors_in, validator_for
 
-        validator = validator_for(self.schema)
-        return lambda value: errors_in(validator, value, Validation(self._targets, self._remembers, self._is_pydantics))
+        validator, facts = (
+            validator_for(self.schema),
+            (self._targets, self._is_static, self._remembers, self._is_pydantics),
+        )
+        return lambda value, places: errors_in(validator, value, Validation(*facts), places)
 
     @functools.cached_property
     def own_keys(self) -> dict[str, str]:
@@ -122,38 +153,9 @@ def compile_schema(schema: Any, owner: str, is_pydantics: bool = False) -> Valid
         raise SchemaError(f"the schema of {owner} is nested too deeply") from None
 
 
-def has_whole_float(value: Any) -> bool:
-    """Whether the value holds a number such as 5.0. The fast validator takes that for an integer, so it must not see
-    one.
-    """
-    if isinstance(value, float):
-        return value.is_integer()
-    if isinstance(value, dict):
-        return any(map(has_whole_float, value.values()))
-    return isinstance(value, list) and any(map(has_whole_float, value))
-
-
 @functools.lru_cache(maxsize=2048)
 def _compile(source: str, is_pydantics: bool) -> Validator:
     return Validator(normalise(json.loads(source)), is_pydantics)
-
-
-@functools.cache
-def _fast_module() -> Any:
-    try:
-        import jsonschema_rs
-    except ImportError:
-        return None
-    return jsonschema_rs
-
-
-def _fast_validator(schema: Json) -> Callable[[Any], bool] | None:
-    if not (module := _fast_module()):
-        return None
-    try:
-        return module.Draft202012Validator(schema, validate_formats=False, offline=True).is_valid  # type: ignore[no-any-return]
-    except Exception:  # jsonschema decides whether the schema is at fault.
-        return None
 
 
 def _check_schema(schema: Json) -> None:

@@ -10,11 +10,11 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Container, Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from ..model.jsondata import copied
 from ..model.message import (
     STRAY_ARGUMENTS,
-    UNREADABLE,
     CallPart,
     CheckedCall,
     Fault,
@@ -23,10 +23,13 @@ from ..model.message import (
     Verdict,
     identity,
     is_empty,
+    is_marked,
 )
 from ..model.names import new_id, resolve_name
 from ..model.values import Call, Limits
+from ..repair.escapes import has_unmeant_escape
 from ..repair.strict import decode_strict, spelling
+from .leaked_markup import swallowed_markup
 from .validate import Offered
 
 if TYPE_CHECKING:
@@ -66,18 +69,25 @@ class Judge:
         return checked
 
     def _judge(self, call: CallPart, call_id: str, place: int) -> list[CheckedCall]:
-        """Gives one call its verdict, or several for `{…}{…}`."""
-        name, text = call.name, call.arguments
+        """Gives one call its verdict, or several for `{…}{…}`. Most are sound JSON that fits, and need no rule."""
+        name, text, limits = call.name, call.arguments, self._limits
         offered = self._offered.get(name) if self._offered else None
-        if offered and type(text) is str and call[_AFTER_NATIVE:] == _NOTHING_SPECIAL and UNREADABLE not in text:
-            # Most calls are sound JSON that fits, and need none of the rules.
-            validator, limits = offered.validator, self._limits
-            args: Any = decode_strict(text, limits.depth, False) if len(text) <= limits.input_chars else None
-            is_declared = type(args) is dict and args.keys() <= validator.declared.keys()
-            if is_declared and not (("\\" in text or "<" in text) and _may_be_unmeant(args, text, validator.declared)):
+        is_known = offered or (self._offered is None and name.isidentifier())
+        if is_object := type(text) is dict:
+            text = call.source
+        if (
+            is_known
+            and type(text) is str
+            and len(text) <= limits.input_chars
+            and call[_AFTER_NATIVE:] == _NOTHING_SPECIAL
+        ):
+            args, declared = decode_strict(text, limits.depth), offered.validator.declared if offered else {}
+            is_declared = type(args) is dict and (not offered or args.keys() <= declared.keys()) and not is_marked(args)
+            if is_declared and not (("\\" in text or "<" in text) and _may_be_unmeant(args, text, declared, is_object)):
                 try:
-                    if validator.accepts(args):
-                        return [CheckedCall(Call(call_id, name, args, text, ()), call, place)]
+                    if not offered or offered.validator.accepts(args):
+                        verdict = Call(call_id, name, args, text, ())
+                        return [CheckedCall(verdict, call, place, None, copied(args) if is_object else None)]
                 except (RecursionError, TimeoutError):
                     pass  # The rules meet it again, and say so.
         return self._rules.apply(call, call_id, place)
@@ -89,11 +99,10 @@ class Judge:
         return MeaningRules(self._offered, self._limits, self._guessed)
 
 
-def _may_be_unmeant(args: object, text: str, declared: Container[str]) -> bool:
-    from ..repair import escapes  # Compiling their patterns would add a sixth to the package's import.
-    from . import leaked_markup
-
-    return escapes.has_unmeant_escape(text) or leaked_markup.swallowed_markup(args, text, declared) is not None
+def _may_be_unmeant(args: object, text: str, declared: Container[str], is_object: bool) -> bool:
+    """Whether an escape or a tag needs the rules. One that is spelt out in an object does, to stay so in its echo."""
+    is_spelt_out = is_object and "\\u00" in text
+    return is_spelt_out or has_unmeant_escape(text) or swallowed_markup(args, text, declared) is not None
 
 
 def _is_repeat(call: CallPart, seen: dict[str, set[Hashable] | CallPart]) -> bool:

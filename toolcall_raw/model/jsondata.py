@@ -8,10 +8,12 @@ The first half reads such data without raising (`as_dict` and its kin), compares
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
 import enum
 import itertools
 import json
+import marshal
 import math
 import re
 from collections.abc import Hashable, Iterator, Mapping, MappingView, Sequence
@@ -62,10 +64,20 @@ def fingerprint(value: Any) -> Hashable:
 
 
 def copied(value: Any) -> Any:
-    """A deep copy of a JSON value, several times faster than `copy.deepcopy`."""
+    """A deep copy of a JSON value, many times faster than `copy.deepcopy`."""
+    if packed := _packed(value):
+        return marshal.loads(packed)
     if isinstance(value, dict):
-        return {key: item if type(item) is str else copied(item) for key, item in value.items()}
+        return {key: copied(item) for key, item in value.items()}
     return [copied(item) for item in value] if isinstance(value, list) else value
+
+
+def _packed(value: Any) -> bytes | None:
+    """The value as bytes, at C's speed. None unless all of it has plain built-in types, as a `Number` has not."""
+    try:
+        return marshal.dumps(value, 2)  # A later version would keep an object that stands twice shared.
+    except ValueError:
+        return None
 
 
 def nested_in(value: Any) -> Iterator[Any]:
@@ -140,14 +152,14 @@ class _Copier:
         self._repeats_left = MOST_ITEMS
 
     def copy(self, value: Any, ancestors: tuple[int, ...]) -> Any:
-        if isinstance(value, enum.Enum):
-            value = value.value
-        if isinstance(value, str):
-            return encodable(value)
-        if value is None or (isinstance(value, int) and value.bit_length() <= _MOST_BITS):
-            return value
-        if isinstance(value, float):
-            return str(value) if not math.isfinite(value) else value if self._keeps_digits else float(value)
+        if type(value) not in (dict, list):
+            value = value.value if isinstance(value, enum.Enum) else value
+            if isinstance(value, str):
+                return encodable(value)
+            if value is None or (isinstance(value, int) and value.bit_length() <= _MOST_BITS):
+                return value
+            if isinstance(value, float):
+                return str(value) if not math.isfinite(value) else value if self._keeps_digits else float(value)
         if id(value) in self._seen and _holds_values(value):
             self._repeats_left -= 1
             if id(value) in ancestors:
@@ -158,9 +170,13 @@ class _Copier:
         if len(ancestors) > _DEEPEST_COPY:
             return "[nested too deeply]"
         self._seen[id(value)], ancestors = value, (*ancestors, id(value))
-        if isinstance(value, Mapping):
-            members = (it for it in value.items() if type(it[0]) is not Shadowed)
-            return {str(self.copy(key, ancestors)): self.copy(item, ancestors) for key, item in members}
+        if isinstance(value, (dict, Mapping)):
+            members = {}
+            for key, item in value.items():  # Most keys and values are ASCII, and are spared a call.
+                if type(key) is not Shadowed:
+                    name = key if type(key) is str and key.isascii() else str(self.copy(key, ancestors))
+                    members[name] = item if type(item) is str and item.isascii() else self.copy(item, ancestors)
+            return members
         if isinstance(value, (list, tuple, set, frozenset)):
             return [self.copy(item, ancestors) for item in value]
         try:
@@ -209,9 +225,12 @@ def _columns_of(row: Any) -> list[str]:
     return list(row._fields if hasattr(row, "_fields") else row.keys() if hasattr(row, "keys") else ())
 
 
+# JSON text in which non-ASCII characters stay readable. `json.dumps` would build this encoder anew for each call.
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
+
+
 def to_json(value: Any) -> str:
-    """JSON text in which non-ASCII characters stay readable."""
-    return json.dumps(value, ensure_ascii=False)
+    return repr(value) if type(value) is int else _ENCODER.encode(value)
 
 
 def shorten(text: str, most: int) -> str:
@@ -253,7 +272,6 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=number)
 loads = DECODER.decode
-_dump_scalar = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def load(value: Any) -> Any:
@@ -268,12 +286,15 @@ def dumps(value: Any, indent: str = "", newline: str = "") -> str:
     """JSON text with each `Number`'s own digits. It is one line, unless `newline` gives what starts a line at its
     level.
     """
+    if not newline and type(value) in (dict, list) and _packed(value):
+        with contextlib.suppress(TypeError):  # It holds bytes.
+            return to_json(value)
     if isinstance(value, Number):
         return value.text
     if isinstance(value, bytes):
-        return _dump_scalar(sendable(value))
+        return to_json(sendable(value))
     if not value or not isinstance(value, (dict, list, tuple)):
-        return _dump_scalar(value)
+        return to_json(value)
     inner = newline + indent
     if isinstance(value, dict):
         brackets, members = "{}", [f"{_dump_key(key)}: {dumps(it, indent, inner)}" for key, it in _members(value)]
@@ -292,7 +313,7 @@ def _members(value: dict[Any, Any]) -> list[tuple[Any, Any]]:
 
 
 def _dump_key(key: Any) -> str:
-    return _dump_scalar(key if isinstance(key, str) else _dump_scalar(key))
+    return to_json(key if isinstance(key, str) else to_json(key))
 
 
 def with_digits_of(source: str, value: Any) -> Any:

@@ -10,7 +10,6 @@ and `RequestRules` (what the request allowed).
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import itertools
 from collections.abc import Hashable, Iterable
@@ -355,7 +354,8 @@ class CheckedCall(NamedTuple):
     echo_arguments: Any = None  # What goes back, if not `verdict.raw`. Never `Call.args`, which the app may change.
 
     def with_id(self, call_id: str) -> CheckedCall:
-        return self._replace(verdict=dataclasses.replace(self.verdict, id=call_id))
+        fields: Json = vars(self.verdict) | {"id": call_id}
+        return CheckedCall(type(self.verdict)(**fields), *self[1:])
 
 
 def identity(call: Verdict) -> Hashable:

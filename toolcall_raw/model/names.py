@@ -22,6 +22,7 @@ _CALL_COUNTER = r":[0-9]{1,6}\Z"
 _LEAKED_HEADER = r"(?:<\|\w+\|>|(?<=to)=|[\w\s.-])*"  # Anything else after a name may be its arguments.
 _LEGAL_EVERYWHERE = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"
 ALPHABET = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+_AS_ALPHABET = (ALPHABET * 5)[:256].encode()
 
 
 def resolve_name(name: str, offered: Collection[str] | None) -> str:
@@ -84,7 +85,7 @@ def steady_id(*facts: object) -> str:
 
 
 def _spelt(data: bytes) -> str:
-    return "".join([ALPHABET[byte % len(ALPHABET)] for byte in data])
+    return data.translate(_AS_ALPHABET).decode()
 
 
 def new_id() -> str:

@@ -36,6 +36,8 @@ _SUSPECT = re.compile(
     )""",
     re.VERBOSE,
 )
+# Without a dollar sign, a suspect needs one of these. Two plain searches are quicker than the full one.
+_SIGNS = re.compile(r"\\[bf]"), re.compile(r":\\[nrt]\w")
 _STRING = re.compile(r'(?s)(?:[^"\\]+|\\.)+')  # What stands between two quotes.
 # A tab that starts no LaTeX command.
 _PLAIN_TAB = rf"(?:\t|\\(?!(?:{_LATEX_COMMAND})(?![A-Za-z]))t)"
@@ -76,7 +78,7 @@ def spelt_out(source: str) -> str:
 
 def _unmeant(source: str) -> Iterator[int]:
     """Yields the position of the backslash of each escape that was not meant."""
-    if not any(_suspects(source)):
+    if not ("$" in source or _SIGNS[0].search(source) or _SIGNS[1].search(source)) or not any(_suspects(source)):
         return
     for string in _STRING.finditer(source):
         body = string[0]

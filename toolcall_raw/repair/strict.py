@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import gc
 import json
-import math
 import re
 from collections.abc import Hashable
 from typing import Any
@@ -27,17 +26,9 @@ _NONZERO_MANTISSA = re.compile(r"[^eE]*[1-9]")
 def to_float(source: str) -> float:
     """The number, unless a float would turn it into infinity or zero."""
     value = float(source)
-    if math.isinf(value) or (not value and _NONZERO_MANTISSA.match(source)):
-        raise ValueError(source)
-    return value
-
-
-def _fraction(source: str) -> float:
-    """As `to_float`, but it refuses 5.0, which must go through coercion to become an integer."""
-    value = to_float(source)
-    if value.is_integer():
-        raise ValueError(source)
-    return value
+    if (value and value - value == 0) or not (value or _NONZERO_MANTISSA.match(source)):  # inf - inf is NaN.
+        return value
+    raise ValueError(source)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> Json:
@@ -51,34 +42,28 @@ def refuse_constant(name: str) -> Any:
     raise ValueError(name)
 
 
-def _scanner(parse_float: Any) -> Any:
-    decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=refuse_constant, parse_float=parse_float)
-    return decoder.scan_once  # type: ignore[attr-defined]
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=refuse_constant, parse_float=to_float)
+_scan = _DECODER.scan_once  # type: ignore[attr-defined]
 
 
-_scan_any = _scanner(to_float)
-_scan_fractions = _scanner(_fraction)
-
-
-def decode_strict(text: str, depth: int, whole_floats: bool = True) -> Any:
-    """The text's value, or `NOT_STRICT`; the lenient reader then finds the cause and its position.
-
-    With `whole_floats` off, a number such as `5.0` also gives `NOT_STRICT`.
-    """
+def decode_strict(text: str, depth: int) -> Any:
+    """The text's value, or `NOT_STRICT`; the lenient reader then finds the cause and its position."""
     text = text.strip(" \t\r\n")
-    value, end = read_strict(text, 0, depth, whole_floats)
+    value, end = read_strict(text, 0, depth)
     return value if end == len(text) else NOT_STRICT
 
 
-def read_strict(text: str, start: int, depth: int, whole_floats: bool = True) -> tuple[Any, int]:
+def read_strict(text: str, start: int, depth: int) -> tuple[Any, int]:
     """The value that begins at `start`, and its end. Where there is none, `NOT_STRICT` and -1."""
     try:
-        value, end = (_scan_any if whole_floats else _scan_fractions)(text, start)
+        value, end = _scan(text, start)
     except (ValueError, StopIteration, RecursionError):
         return NOT_STRICT, -1
-    has_escaped_half = "\\" in text and _ESCAPED_SURROGATE.search(text, start, end)
-    is_broken = has_surrogate(text[start:end]) or (has_escaped_half and has_surrogate(to_json(value)))
-    return (NOT_STRICT, -1) if is_broken or (end > 2 * depth and _deeper_than(value, depth)) else (value, end)
+    source = text[start:end]
+    has_escaped_half = "\\" in source and _ESCAPED_SURROGATE.search(source) and has_surrogate(to_json(value))
+    is_too_deep = end - start > 2 * depth and _deeper_than(value, depth)
+    is_broken = has_escaped_half or is_too_deep or (not source.isascii() and has_surrogate(source))
+    return (NOT_STRICT, -1) if is_broken else (value, end)
 
 
 def spelling(text: str) -> Hashable:

@@ -176,4 +176,8 @@ def _sum_of(serial: str) -> int:
 
 
 def _spelt(value: int, length: int) -> str:
-    return "".join([ALPHABET[value // len(ALPHABET) ** index % len(ALPHABET)] for index in reversed(range(length))])
+    text = ""
+    for _ in range(length):
+        value, digit = divmod(value, len(ALPHABET))
+        text = ALPHABET[digit] + text
+    return text

@@ -23,7 +23,7 @@ import typing_extensions
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
-from ..model.jsondata import shorten, to_json
+from ..model.jsondata import shorten
 from ..model.values import Json, RepairError, SchemaError
 from .injected import has_injected_field, injected_parameters
 from .schema import walk, without_titles
@@ -80,6 +80,9 @@ def _describe_class(record: Any, name: str) -> Tool:
     return Tool(name, description, parameters, lambda **args: _convert(validate, args), _is_pydantics=True)
 
 
+_ANY: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Any)  # It writes JSON several times faster than `json`.
+
+
 def describe_type(kind: Any) -> tuple[Json, Callable[..., Any]]:
     """The type's JSON Schema, and the function from a value that fits it to an instance."""
     try:
@@ -94,7 +97,7 @@ def describe_type(kind: Any) -> tuple[Json, Callable[..., Any]]:
 
     def convert(value: Any, strict: bool | None = None) -> Any:
         try:  # From JSON, even a strict model takes a date as a string.
-            result = adapter.validate_json(to_json(value), strict=strict)
+            result = adapter.validate_json(_ANY.dump_json(value), strict=strict)
         except pydantic.ValidationError as error:
             raise RepairError("schema", f"it does not fit the schema: {_faults_in(error, 'the value')}") from error
         if may_be_emptied and _lost_all_keys(value, result, keys):

@@ -6,6 +6,7 @@ does not keep the other tools from being checked.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import json
@@ -57,6 +58,9 @@ def _build(source: str) -> tuple[Toolbox | None, tuple[Finding, ...]]:
     definitions = json.loads(source)
     if not isinstance(definitions, list):
         return None, (finding("broken_schema", "the tools are not a list"),)
+    with contextlib.suppress(ToolcallError):  # Most lists have no broken tool, and need not be tried one by one.
+        if (box := Toolbox(map(load, definitions))).tools:
+            return box, ()
     tools: dict[tuple[str, str], Tool] = {}
     findings = []
     for definition in map(load, definitions):

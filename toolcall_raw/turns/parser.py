@@ -30,13 +30,15 @@ from ..model.message import (
 )
 from ..model.names import own_names
 from ..model.values import Call, Json, Limits, Repair
+from ..scan.output import Events
+from ..scan.scanner import Scanned, Scanner
+from ..scan.starts import Starts, grammar_for
+from ..scan.usual import read_usual
+from ..scan.writing import id_for
 from ..tools.tool import MaxChars
 from ..wire.text import block_quote
 
 if TYPE_CHECKING:
-    from ..scan.output import Events
-    from ..scan.scanner import Scanned, Scanner
-    from ..scan.starts import Starts
     from .copies import CopyFinder
 
 _UNTAGGED = Repair("untagged", "took an answer that is only JSON for the call")
@@ -123,7 +125,6 @@ class Parser:
     def scanner(
         self, in_reasoning: bool = False, events: Events | None = None, earlier: CopyFinder | None = None
     ) -> Scanner:
-        from ..scan.scanner import Scanner
 
         copies = earlier.copy_of if earlier else None
         return Scanner(self._starts, self._parameters, self.limits, in_reasoning, events, copies)
@@ -147,10 +148,10 @@ class Parser:
         content, reasoning = "", thought
         if len(text) > self.limits.input_chars:
             calls.append(CallPart("", text[:1000], fault=too_long(self.limits.input_chars)))
-        elif not (scanned or in_reasoning) and text.strip() and not self._starts.may_be_in(text):
+        elif not (scanned or in_reasoning or "<tool" in text) and text.strip() and not self._starts.may_be_in(text):
             content = text
         elif text:
-            scanned = scanned or self.scanner(in_reasoning and not thought, None, earlier).close(text)
+            scanned = scanned or self._scan(text, in_reasoning and not thought, earlier)
             content, reasoning = scanned.content, "\n".join(filter(None, (thought, scanned.reasoning)))
             calls += scanned.calls
         in_text = range(own, len(calls))
@@ -177,12 +178,15 @@ class Parser:
         sound = [it.verdict for it in checked if type(it.verdict) is Call and not it.verdict.repairs]
         return sound if len(sound) == len(checked) == len(calls) else None
 
+    def _scan(self, text: str, in_reasoning: bool, earlier: CopyFinder | None) -> Scanned:
+        found = not in_reasoning and read_usual(text, self._starts, self.limits, earlier.copy_of if earlier else None)
+        return found or self.scanner(in_reasoning, None, earlier).close(text)
+
     def _calls_in(self, text: str, earlier: CopyFinder | None) -> Sequence[CallPart]:
         return self.scanner(earlier=earlier).close(text).calls if self._starts.may_be_in(text) else ()
 
     @functools.cached_property
     def _starts(self) -> Starts:
-        from ..scan.starts import Starts, grammar_for
 
         return Starts(grammar_for(self.dialects), self._parameters)
 
@@ -246,6 +250,5 @@ def _parameters_of(offered: dict[str, Offered]) -> dict[str, dict[str, None]]:
 
 
 def _with_marked_ids(checked: list[CheckedCall], from_server: bool) -> list[CheckedCall]:
-    from ..scan.writing import id_for
 
     return [it.with_id(new) if (new := id_for(it.part, from_server)) else it for it in checked]

@@ -1,11 +1,11 @@
 """`Toolbox`: the offered tools, and the way in to everything else.
 
-Its methods check their arguments and hand the work to a lower layer. Most of those are imported on first use, so that a
+Its methods check their arguments and hand the work to a lower layer. Those that run tools or pair a history are
+imported on first use, so that a
 program pays only for what it runs.
 """
 
 import contextlib
-import copy
 import dataclasses
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -14,18 +14,20 @@ from ..judge.validate import offer
 from ..model.jsondata import copied
 from ..model.names import own_names
 from ..model.values import Call, Decision, Json, Limits, Result, UsageError, public
+from ..scan.dialects import choose_dialects
 from ..tools.decorator import collect_tools
+from ..tools.rewriting import call_schema
 from ..tools.tool import Tool
 from ..wire import codecs, text
 from ..wire.codec import CHOICES
 from ..wire.decoder import decode_output
 from ..wire.outgoing import as_offered, under_legal_name
 from .parser import FOR_ANY_TOOLS, Parser
+from .stream import Stream, read_output
 from .turn import Turn, repeats_in
 
 if TYPE_CHECKING:
     from .request_history import RequestHistory
-    from .stream import Stream
 
 
 @public
@@ -51,9 +53,8 @@ class Toolbox:
             raise UsageError(f"tools takes a list of tools, not one {type(tools).__name__}")
         self._offered = None if tools is None else offer(collect_tools(tools))
         self._tools: tuple[Tool, ...] | None = None
+        self._schemas: dict[tuple[str, bool], list[Json]] = {}
         if dialects is not None:
-            from ..scan.dialects import choose_dialects
-
             dialects = sorted(choose_dialects(dialects))
         if isinstance(guess, str) or not isinstance(guess, Iterable):
             raise UsageError(f"guess takes a list of tools' names, not {guess!r}")
@@ -61,7 +62,6 @@ class Toolbox:
         if unknown := [name for name in guess if self._offered is not None and name not in self._offered]:
             raise UsageError(f"guess names {unknown[0]!r}, which is not one of the tools")
         self._parser = Parser(self._offered, dialects, limits, guess)
-        from . import stream  # noqa: F401  (The scanner loads now, so that no reply waits for it.)
 
     @property
     def tools(self) -> tuple[Tool, ...] | None:
@@ -84,8 +84,10 @@ class Toolbox:
 
     def schemas(self, api: str = "openai", *, strict: bool = False) -> list[Any]:
         """The request's `tools` value. A name or a schema that the API would reject or misread is rewritten for it."""
-        codec = codecs.named(api)
-        return copy.deepcopy(codec.write_tools(as_offered(self._own_tools(), codec, strict)))
+        codec, key = codecs.named(api), (api, bool(strict))
+        if key not in self._schemas:
+            self._schemas[key] = codec.write_tools(as_offered(self._own_tools(), codec, strict))
+        return list(copied(self._schemas[key]))
 
     def tool_choice(self, choice: str, api: str = "openai") -> Any:
         """The request's value for "auto", "any", "none" or a tool's name."""
@@ -104,13 +106,11 @@ class Toolbox:
 
     def call_schema(self) -> Json:
         """A JSON Schema for one `{"name": …, "arguments": …}` object, for constrained decoding."""
-        from ..tools.rewriting import call_schema
-
         if self._offered is None:
             return call_schema(None)
         if not self._offered:
             raise UsageError("this toolbox has no tools, so no call can fit a schema")
-        return copy.deepcopy(call_schema({name: it.validator.whole_schema for name, it in self._offered.items()}))
+        return dict(copied(call_schema({name: it.validator.whole_schema for name, it in self._offered.items()})))
 
     def _own_tools(self) -> list[Tool]:
         return [it.tool for it in (self._offered or {}).values()]
@@ -130,21 +130,20 @@ class Toolbox:
         """
         if history is None and (type(output) is dict or type(output) is str):  # This spares the usual case two imports.
             return Turn(self._parser.read(decode_output(output, finish_reason), in_reasoning))
-        from .stream import read_output
 
         earlier = self._earlier(history)
         parsed = read_output(self._parser, output, finish_reason, in_reasoning, earlier)
         return Turn(parsed, earlier.repeats_in(parsed) if earlier else None)
 
     def _earlier(self, history: Iterable[Any] | None) -> "RequestHistory | None":
+        if history is None:
+            return None
         from .request_history import RequestHistory
 
-        return None if history is None else RequestHistory(history, self._parser)
+        return RequestHistory(history, self._parser)
 
-    def stream(self, *, in_reasoning: bool = False, history: Iterable[Any] | None = None) -> "Stream":
+    def stream(self, *, in_reasoning: bool = False, history: Iterable[Any] | None = None) -> Stream:
         """Start reading one streamed response."""
-        from .stream import Stream
-
         return Stream(self._parser, in_reasoning, self._earlier(history))
 
     def execute(

@@ -19,14 +19,16 @@ from ..execution.results import (
     split_media,
     without_middle,
 )
-from ..model.jsondata import shorten
+from ..model.jsondata import sendable, shorten
 from ..model.message import CallPart, CheckedCall, Kind, Message, Reasoning, Reply, Text, marked
 from ..model.names import legal_spelling
 from ..model.values import Call, InvalidCall, Json, PairingError, Result, Usage, public
+from ..scan.writing import mark_of
 from ..tools.tool import MAX_CHARS, check_max_chars
 from ..wire import codecs, text
 from ..wire.codec import Codec
 from ..wire.fields import attachment, flagged, is_flagged
+from ..wire.openai import is_wholly_read
 from ..wire.outgoing import Outgoing, write, write_echo
 from .parser import ParsedOutput, ToolFacts
 
@@ -82,6 +84,9 @@ class Turn:
     ) -> list[Any]:
         """The assistant message to echo, then the replies: all that this turn adds to the history."""
         outgoing = self._outgoing(api)
+        parsed: ParsedOutput | None = vars(self).get("_parsed")
+        if parsed and outgoing.codec is codecs.OPENAI and _goes_back_as_it_came(parsed):
+            return [sendable(parsed.message.native), *self._replies(parsed.message, outgoing, results, max_chars)]
         echo = self._echo_for(outgoing)
         return write_echo(echo, outgoing.codec) + self._replies(echo, outgoing, results, max_chars)
 
@@ -124,8 +129,6 @@ class Turn:
 
     def _echo_for(self, outgoing: Outgoing) -> Message:
         """The echo for one API, with the ids that this API needs. Another API gets only the words and the calls."""
-        from ..scan.writing import mark_of
-
         echo, rules = self._echo, outgoing.codec.rules
         is_own = outgoing.codec.owns(echo) and not rules.calls_in_text
         if not is_own:
@@ -158,11 +161,11 @@ class Turn:
         if not isinstance(results, Mapping):
             raise PairingError(f"results must map each call's id to its result, not be a {type(results).__name__}")
         ids = {call.id: call.name for call in self.calls}
+        if ids.keys() == results.keys():
+            return results
         faults = [f"no result for {call_id!r} ({name})" for call_id, name in ids.items() if call_id not in results]
         faults += [f"{key!r} is the id of no runnable call in this turn" for key in results if key not in ids]
-        if faults:
-            raise PairingError("; ".join(faults))
-        return results
+        raise PairingError("; ".join(faults))
 
 
 def _outgoing(codec: Codec, tools: Mapping[str, ToolFacts], ids_in_text: bool = False) -> Outgoing:
@@ -196,6 +199,24 @@ def repeats_in(turn: Turn) -> dict[str, Result]:
     """By id, the answer to each call that repeats one which the turn's history has made to a `once` tool."""
     repeats: dict[str, Result] = vars(turn)["_repeats"] or {}
     return repeats
+
+
+def _goes_back_as_it_came(parsed: ParsedOutput) -> bool:
+    """A quick yes for the usual turn: a plain message of OpenAI's, whose calls are all flawless and legal."""
+    message, takes_name = parsed.message, codecs.OPENAI.rules.takes_name
+    is_plain = message.api == codecs.OPENAI.name and not parsed.rewritten and is_wholly_read(message.native)
+    calls = (message.native or {}).get("tool_calls", ()) if is_plain else ()
+    return (
+        bool(calls)
+        and len(calls) == len(message.calls) == len(parsed.checked)
+        and all(
+            it.echo_arguments is None
+            and it.verdict.id == it.part.id
+            and takes_name(it.part.name)
+            and it.verdict.name == it.part.name
+            for it in parsed.checked
+        )
+    )
 
 
 def _call_for(checked: CheckedCall) -> CallPart:

@@ -8,8 +8,9 @@ in `drafts.py`, once for all APIs.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
+from ..model.events import CallStarted
 from ..model.jsondata import sendable
 from ..model.message import (
     CUT_OFF,
@@ -25,9 +26,6 @@ from ..model.message import (
 )
 from ..model.values import Json, Usage
 from .drafts import CallDraft, Draft, VendorFields, is_same, match
-
-if TYPE_CHECKING:
-    from ..model.events import CallStarted
 
 
 class Listener(Protocol):

@@ -15,7 +15,7 @@ from ..model.jsondata import as_dict, as_list, as_text, dump_model, shorten, wit
 from ..model.message import End
 from ..model.values import Json, ResponseError, UsageError
 from .codec import Codec, Shape
-from .fields import error_in
+from .fields import SPEAKERS, error_in, is_plain_text
 from .framing import Frame, frame_of, load_event
 from .openai import OPENAI, has_no_other_marks
 from .text import TEXT
@@ -68,7 +68,7 @@ def end_of(word: str) -> End:
 
 def identify(data: Json) -> tuple[Codec | None, Shape | None]:
     """The first codec that knows the dict, and what it is to that codec."""
-    for codec in (OPENAI,) if "choices" in data else _by_shape():
+    for codec in (OPENAI,) if "choices" in data or is_plain_text(data, SPEAKERS) else _by_shape():
         if (shape := codec.shape(data)) not in (None, Shape.HINT):
             return codec, shape
     return None, None
@@ -172,18 +172,25 @@ def is_body(text: str, strictly: bool = False) -> bool:
 
 def codec_of_message(message: Json, usual: Codec) -> Codec:
     """The codec of one message, in a history that may mix APIs and is mostly in the `usual` one's form."""
-    shapes = [(codec, codec.shape(message)) for codec in (usual, *_by_shape())]
-    for wanted in ((Shape.MESSAGE, Shape.RESPONSE), (Shape.HINT,)):
-        if found := next((codec for codec, shape in shapes if shape in wanted), None):
-            return found
-    return usual if usual.rules.takes_plain(message) else OPENAI
+    if usual is OPENAI and has_no_other_marks(message):
+        return usual
+    hinted = None
+    for codec in () if is_plain_text(message, SPEAKERS) else (usual, *_by_shape()):
+        if (shape := codec.shape(message)) in (Shape.MESSAGE, Shape.RESPONSE):
+            return codec
+        hinted = hinted or (codec if shape is Shape.HINT else None)
+    return hinted or (usual if usual.rules.takes_plain(message) else OPENAI)
 
 
 def codec_of_history(messages: Sequence[Json], unmarked: Codec = OPENAI) -> Codec:
     """The codec whose marks the most messages bear, so that one faulty message does not decide."""
     if unmarked is OPENAI and all(map(has_no_other_marks, messages)):
         return _chat_or_template(messages)
-    votes = [sum(codec.shape(it) not in (None, Shape.PLAIN) for it in messages) for codec in _by_shape()]
+    marked, votes = [it for it in messages if not is_plain_text(it, SPEAKERS)], []
+    for codec in _by_shape():
+        votes.append(sum(codec.shape(it) not in (None, Shape.PLAIN) for it in marked))
+        if votes[-1] == len(marked):
+            break
     best = _by_shape()[votes.index(max(votes))]
     return unmarked if not any(votes) else _chat_or_template(messages) if best is OPENAI else best
 

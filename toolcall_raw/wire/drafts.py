@@ -9,15 +9,13 @@ from __future__ import annotations
 import collections
 import io
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ..model.events import CallStarted
 from ..model.jsondata import as_dict, pair_surrogates
 from ..model.message import CUT_OFF, TWO_VERSIONS, Attachment, CallPart, Kind, Opaque, Part, Reply, is_empty
 from ..model.values import Json, Limits
 from ..repair.strict import NOT_STRICT, decode_strict, spelling
-
-if TYPE_CHECKING:
-    from ..model.events import CallStarted
 
 _MOST_LOOKS = 64  # Each look at whether a call is whole reads all of it.
 

@@ -162,7 +162,7 @@ def check_role(role: Any) -> None:
 
 def is_plain_text(message: Json, roles: tuple[str, ...], keys: tuple[str, ...] = ("role", "content")) -> bool:
     """Whether it is like `{"role": "user", "content": "Hi"}`, with one of those roles and no other keys."""
-    return message.keys() <= {*keys} and message.get("role") in roles and isinstance(message.get("content"), str)
+    return isinstance(message.get("content"), str) and message.get("role") in roles and message.keys() <= {*keys}
 
 
 def error_in(body: Json) -> str | None:

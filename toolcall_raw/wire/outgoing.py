@@ -93,6 +93,8 @@ class Outgoing:
 
     def reply(self, reply: Reply) -> Reply:
         """A new reply, with a note in place of each file that the API cannot show."""
+        if not reply.media:
+            return reply
         owner = reply.call.id if reply.call else ""
         shown = [self._shown(it._replace(native=None), "tool", owner) for it in reply.media]
         said = (reply.text, *(it.text for it in shown if isinstance(it, Text)))

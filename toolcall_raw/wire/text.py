@@ -16,6 +16,10 @@ from ..model import jsondata
 from ..model.jsondata import to_json, without
 from ..model.message import IN_THIS_FORM, CallPart, Message, Placement, Reply, Text
 from ..model.values import Json, Limits, UsageError
+from ..scan import dialects
+from ..scan.scanner import Scanner
+from ..scan.starts import Starts, grammar_for
+from ..scan.writing import DOUBTED, mark_of, written_call
 from ..tools.tool import Tool
 from .codec import Codec
 from .fields import arguments_as_object, carried, flagged, is_flagged
@@ -58,8 +62,6 @@ _ADVICE = rf"(?:\n(?:{_SENTENCES}|{_AFTER_ERRORS.partition('.')[0]}[^\n]*))?(?:\
 @functools.cache
 def _markup() -> re.Pattern[str]:
     """Every tag that a model or our scanner could take for the edge of a call or of a result."""
-    from ..scan import dialects
-
     tags = [tag for row in dialects.ROWS for tag in (*row.openers, *row.closers) if not row.is_label]
     tags += [*dialects.DROPPED, *dialects.OTHER_TURNS]
     tags += (tag for pairs in (dialects.REASONING, dialects.RESULTS) for pair in pairs.items() for tag in pair)
@@ -166,8 +168,6 @@ def with_calls(said: str, calls: Iterable[str], tools: Parameters) -> str:
 
 def _reads_one_more_call(with_example: str, said: str, tools: Parameters) -> bool:
     """Whether the example is read as a call beside `said`, and turns nothing in `said` into one."""
-    from ..scan.scanner import Scanner
-    from ..scan.starts import Starts, grammar_for
 
     def made_in(text: str) -> list[CallPart]:
         found = Scanner(Starts(grammar_for(None), offered), offered, Limits()).close(text).calls
@@ -188,8 +188,6 @@ def call_as_text(call: CallPart, dialect: str, with_id: bool = False) -> str:
 
     A doubtful call gives "", since it is still in its message's text.
     """
-    from ..scan.writing import written_call
-
     if _is_doubted(call):
         return ""
     args = arguments_as_object(call)
@@ -218,8 +216,6 @@ def results_as_text(replies: Sequence[Reply], dialect: str, is_taught: bool = Fa
 
 
 def _is_doubted(call: CallPart | None) -> bool:
-    from ..scan.writing import DOUBTED, mark_of
-
     return call is not None and mark_of(call.id) == DOUBTED
 
 

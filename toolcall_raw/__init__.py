@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .history.for_model import for_model
     from .history.show import format_history
     from .history.trim import trim_history
+    from .judge.json_stream import JsonStream
     from .judge.loads import Repaired, loads, repair_json
     from .model.events import CallProgress, CallStarted, Event, ReasoningDelta, TextDelta, ToolResult, ToolStarted
     from .running.drivers import aiter_run, arun, iter_run, run
@@ -55,6 +56,7 @@ __all__ = [
     "Fixed",
     "Injected",
     "InvalidCall",
+    "JsonStream",
     "Limits",
     "Media",
     "PairingError",
@@ -102,6 +104,7 @@ _LAZY = {
     "history.trim": "trim_history",
     "history.fix": "Change Converted Fixed convert_history fix_history",
     "history.show": "format_history",
+    "judge.json_stream": "JsonStream",
     "judge.loads": "Repaired loads repair_json",
     "running.drivers": "aiter_run arun iter_run run",
     "running.options": "Run RunError RunEvent",

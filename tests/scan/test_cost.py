@@ -29,7 +29,9 @@ def in_deltas(text):
 
 @pytest.mark.parametrize("unit", ["<<", "<-", "<|", "</", "[[", "{ ", ">>", "` ", '""', "[1], ", "<b>a</b>", "a\n"])
 def test_marks_are_passed_over_like_prose(unit):
-    marks, prose = (text + "\n\n" + tagged("purge") for text in (unit * (4000 // len(unit)), "Some prose & more. " * 210))
+    marks, prose = (
+        text + "\n\n" + tagged("purge") for text in (unit * (4000 // len(unit)), "Some prose & more. " * 210)
+    )
     assert work_of(BOX.parse, marks) < 2 * work_of(BOX.parse, prose)
     assert work_of(in_deltas, marks) < 2 * work_of(in_deltas, prose)
 

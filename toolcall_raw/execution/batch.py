@@ -307,7 +307,7 @@ class Batch:
 
 def refusal_in(answer: object, call: Call) -> Result | None:
     """What the model is told in place of the call's result, or None if the call may run."""
-    if inspect.isawaitable(answer):
+    if answer is not True and inspect.isawaitable(answer):
         if inspect.iscoroutine(answer):
             answer.close()
         raise UsageError("an async approve needs aexecute or arun")

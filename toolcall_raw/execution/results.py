@@ -42,6 +42,8 @@ def read_lazy(value: Any, deadline: float = math.inf) -> Any:
 
     For an async one, this gives a coroutine.
     """
+    if type(value) in (str, dict, list):
+        return value
     if isinstance(value, AsyncIterator):
         return _read_async(value)
     if not isinstance(value, Iterator):
@@ -89,6 +91,8 @@ def frozen(result: Result) -> Result:
     """A copy of the result as plain data and media, which read the same every time. An iterator or a shared dict would
     not.
     """
+    if type(result.content) is str:
+        return result
     content, media = split_media(result.content)
     return dataclasses.replace(result, content=[content, *media] if media else plain_of(content))
 

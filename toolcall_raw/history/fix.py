@@ -138,10 +138,13 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
     has_changed = any(id(it) not in given and origin is not None for it, origin in zip(written, origins, strict=True))
     if has_changed or not is_native:
         written = [with_item_type(it if id(it) in given else sendable(it, keeps_digits=True), codec) for it in written]
-    mended, changes = mend_fully(History(written, None, codec=codecs.OPENAI if rules.calls_in_text else codec))
-    losses = [Change(*note) for note in notes] + [Change(it.code, it.message, origins[it.index] or 0) for it in changes]
+
+    if not (codec is codecs.OPENAI and is_surely_clean(written, None)):  # That quick proof is for this API alone.
+        mended, changes = mend_fully(History(written, None, codec=codecs.OPENAI if rules.calls_in_text else codec))
+        written, notes = mended.messages, notes + [(it.code, it.message, origins[it.index] or 0) for it in changes]
+    losses = [Change(*note) for note in notes]
     outside = "\n\n".join(filter(str.strip, said)) if rules.system_is_outside else ""
-    messages = [codec.as_sent(copied(it)) for it in mended.messages]
+    messages = [codec.as_sent(copied(it)) for it in written]
     return Converted(messages, outside or None, sorted(losses, key=lambda it: it.index))
 
 

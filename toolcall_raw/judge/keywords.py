@@ -64,7 +64,8 @@ def _walk(
 
     jsonschema builds a new validator for each member, which is most of its time. Only a scoped reference needs that.
     """
-    check, errors = _CHECK.get(), list[ValidationError]()
+    check = _CHECK.get()
+    errors: list[ValidationError] = []
     if not (check.is_static and isinstance(schema, dict)):
         return [_placed(it, path, schema_path) for it in validator.descend(value, schema)]
     for keyword, rule in schema.items():

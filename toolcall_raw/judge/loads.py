@@ -27,7 +27,7 @@ from ..repair.document import (
     repairs_around,
 )
 from ..repair.escapes import has_unmeant_escape
-from ..repair.strict import NOT_STRICT, decode_strict
+from ..repair.strict import NOT_STRICT, decode_strict, read_strict
 from ..scan.cursor import any_of
 from ..scan.dialects import REASONING, THOUGHT_END, THOUGHT_NAME
 from ..tools.decorator import needing_pydantic
@@ -38,6 +38,8 @@ from .validate import Validator, compile_schema
 _T = TypeVar("_T")
 _Read = tuple[Any, tuple[Repair, ...]]  # A value, and what was changed to read it.
 _Text = str | bytes | bytearray
+_UP_TO_FENCED = re.compile(r"[^<◁`{\[｛［]*```\w*\s*(?=[{\[])")
+_AFTER_FENCED = re.compile(r"\s*```(?![\w-])[^<◁`{\[｛［]*\Z")
 
 
 @public
@@ -49,7 +51,7 @@ class Repaired:
     repairs: tuple[Repair, ...] = ()
 
 
-class _Wanted(NamedTuple):
+class Wanted(NamedTuple):
     """What the caller asked for: nothing, a schema, or a type's schema and the function that makes an instance."""
 
     validator: Validator | None = None
@@ -63,7 +65,7 @@ def repair_json(text: str, schema: Json | None = None, *, limits: Limits = Limit
     """
     if not isinstance(text, str):
         raise UsageError(f"repair_json takes a str, not {type(text).__name__}")
-    wanted = _Wanted(None if schema is None else compile_schema(schema, "repair_json"))
+    wanted = Wanted(None if schema is None else compile_schema(schema, "repair_json"))
     return Repaired(*_read(text, wanted, limits, guess))
 
 
@@ -79,13 +81,16 @@ def loads(text: _Text, into: Any = None, *, limits: Limits = Limits(), guess: bo
     if not isinstance(text, str):
         text = _decoded(text)
     try:
-        wanted = _Wanted(compile_schema(into, "loads")) if isinstance(into, dict) else _wanted_type(into)
-        return _read(text, wanted, limits, guess)[0]
+        return _read(text, wanted_for(into), limits, guess)[0]
     except RepairError as error:
         cause = error.message.removesuffix(".") + "."
         wrote = f"You wrote: {excerpt(text, error.position)}\n" if error.reason != "schema" and text.strip() else ""
         message = f"Your JSON could not be used: {cause}\n{wrote}Send the whole JSON again, corrected."
         raise RepairError(error.reason, encodable(message), error.position) from error.__cause__
+
+
+def wanted_for(into: Any) -> Wanted:
+    return Wanted(compile_schema(into, "loads")) if isinstance(into, dict) else _wanted_type(into)
 
 
 def _decoded(data: object) -> str:
@@ -98,20 +103,22 @@ def _decoded(data: object) -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def _wanted_type(into: Any) -> _Wanted:
+def _wanted_type(into: Any) -> Wanted:
     if into is None:
-        return _Wanted()
+        return Wanted()
     with needing_pydantic("a type as into needs"):
         from ..tools.signatures import describe_type
     schema, convert = describe_type(into)
-    return _Wanted(compile_schema(schema, repr(into), is_pydantics=True), convert)
+    return Wanted(compile_schema(schema, repr(into), is_pydantics=True), convert)
 
 
-def _read(text: str, wanted: _Wanted, limits: Limits, may_guess: bool) -> _Read:
+def _read(text: str, wanted: Wanted, limits: Limits, may_guess: bool) -> _Read:
     if len(text) > limits.input_chars:
         raise RepairError("too_large", too_long(limits.input_chars).message, limits.input_chars)
     try:
         value = decode_strict(text, limits.depth)
+        if value is NOT_STRICT and (fenced := _only_fenced(text, wanted, limits.depth)):
+            return _as_wanted(fenced, wanted, text, limits.depth)
         if value is NOT_STRICT or has_unmeant_escape(text) or type(value) in (bool, float, NoneType):
             return _read_answer(text, wanted, limits.depth, may_guess)
         return _as_wanted((value, ()), wanted, text, limits.depth)
@@ -120,22 +127,29 @@ def _read(text: str, wanted: _Wanted, limits: Limits, may_guess: bool) -> _Read:
         raise RepairError(fault.reason, fault.message) from None
 
 
-def _read_answer(text: str, wanted: _Wanted, depth: int, may_guess: bool) -> _Read:
-    """Reads text that is no plain JSON, or that may be a label such as `true` or `1.10`."""
+def _only_fenced(text: str, wanted: Wanted, depth: int) -> _Read | None:
+    """Reads the usual answer at once: sound JSON in a fence, with no other bracket, tag or fence around it."""
+    if not (opening := _UP_TO_FENCED.match(text)) or _SCALAR_START.match(text):
+        return None
+    value, end = read_strict(text, start := opening.end(), depth)
+    may_be_one_line = type(value) is dict and wanted.validator and wanted.validator.takes_lists
+    if end < 0 or may_be_one_line or not _AFTER_FENCED.match(text, end) or has_unmeant_escape(text[start:end]):
+        return None
+    before, after = repairs_around(text, start, end)
+    return value, tuple(dict.fromkeys(before + after))
 
-    def fits(value: Any) -> bool:
-        declared = validator.declared if validator and isinstance(value, dict) and value else ()
-        with contextlib.suppress(RepairError):
-            _as_wanted((copied(value), ()), wanted, text, depth)
-            return not declared or any(key in declared for key in value)
-        return False
+
+def _read_answer(text: str, wanted: Wanted, depth: int, may_guess: bool) -> _Read:
+    """Reads text that is no plain JSON, or that may be a label such as `true` or `1.10`."""
 
     answer, validator = JsonAnswer(text, depth), wanted.validator
     may_be_label = validator and not answer.text.lstrip().startswith(("{", "[", "`"))
     if validator and may_be_label and (label := answer.label(validator.labels)):
         return _as_wanted(label, wanted, text, depth)
     try:
-        return _as_wanted(answer.value(fits if validator else None), wanted, text, depth)
+        return _as_wanted(
+            answer.value((lambda it: fits(it, wanted, text, depth)) if validator else None), wanted, text, depth
+        )
     except RepairError as error:
         other: _Read | None = answer.lines() if validator and validator.takes_lists else None
         if not other and may_guess and (value := guess(text, error.reason, depth)) is not NOT_STRICT:
@@ -145,7 +159,16 @@ def _read_answer(text: str, wanted: _Wanted, depth: int, may_guess: bool) -> _Re
     return _as_wanted(other, wanted, text, depth)
 
 
-def _as_wanted(read: _Read, wanted: _Wanted, source: str, depth: int) -> _Read:
+def fits(value: Any, wanted: Wanted, source: str, depth: int) -> bool:
+    """Whether the caller could use the value. An object must have one of the keys that are wanted."""
+    declared = wanted.validator.declared if wanted.validator and isinstance(value, dict) and value else ()
+    with contextlib.suppress(RepairError):
+        _as_wanted((copied(value), ()), wanted, source, depth)
+        return not declared or any(key in declared for key in value)
+    return False
+
+
+def _as_wanted(read: _Read, wanted: Wanted, source: str, depth: int) -> _Read:
     """The value, coerced and converted, and all repairs. `source` is the text that it was read from."""
     (value, repairs), (validator, convert) = read, wanted
     if isinstance(value, str) and (validator is None or validator.errors(value)):
@@ -175,7 +198,7 @@ _CLOSERS = REASONING | {"<|channel|>analysis<|message|>": "<|channel|>final<|mes
 _OPENS_THOUGHT = rf"{any_of(_CLOSERS)}|<{THOUGHT_NAME}>"
 _ENDS_THOUGHT = rf"{any_of(_CLOSERS.values())}|{THOUGHT_END}"
 # The next thing that matters: a tag of reasoning, a fence or an opening bracket.
-_NEXT = re.compile(
+NEXT_MARK = re.compile(
     rf"(?=[<◁`{{\[｛［])(?:(?P<opens>{_OPENS_THOUGHT})|(?P<ends>{_ENDS_THOUGHT})|(?P<fence>```+[\w-]*\s*)|[{{\[｛［])"
 )
 # Brackets that are surely a part of the prose.
@@ -213,7 +236,12 @@ _MAY_BE_ITS_START = re.compile(
 _MAY_BE_ITS_END = re.compile(rf"""{_MEMBER}|["']\s*[}}\]]\s*(?:,|\Z)""")
 # After a tool's arguments these could be more of them. After an answer they are prose: ":)", "- 3 rows", '"Tea" is'.
 _PLAIN_PROSE = re.compile(r""":-?\)|[()]|(?<=\n)[-*] | [}\]] |"[\w ]{1,64}" (?=\w)""")
+INDEXED = re.compile(r"(?<!\njson)(?<=[A-Za-z_)])\Z")  # A bracket after this is an index, as in rows[0].
 _MOST_READ_FREELY = 16  # A broken value may take the reader to the end of the text, so later ones are fenced in.
+
+
+def closer_of(opener: str) -> str:
+    return _CLOSERS.get(opener, f"</{opener[1:]}")
 
 
 class _Value(NamedTuple):
@@ -288,11 +316,11 @@ class JsonAnswer:
         """Goes through the text once, and notes its reasoning, fences, prose brackets and values."""
         text, pos = self._written, self._take_scalar(0)
         last_closers: dict[str, int] | None = None
-        while found := _NEXT.search(text, pos):
+        while found := NEXT_MARK.search(text, pos):
             start, pos = found.span()
             if found["opens"]:
                 last_closers = last_closers or {"": 0} | {it[0]: it.start() for it in re.finditer(_ENDS_THOUGHT, text)}
-                closer = _CLOSERS.get(found[0], f"</{found[0][1:]}")
+                closer = closer_of(found[0])
                 is_closed = last_closers.get(closer, -1) >= pos
                 if is_closed or not re.search(r"\w \Z", text[max(0, start - 2) : start]):  # Else a sentence names it.
                     self._thoughts.append((start, text.index(closer, pos) + len(closer) if is_closed else len(text)))
@@ -417,7 +445,7 @@ def _may_be_prose(text: str, value: _Value) -> bool:
     is_list = text.startswith("[", value.start)
     if isinstance(read, RepairError):
         return is_list and re.fullmatch(r"""\[[^\[\]{}"'\n]*\]""", text[value.start : value.end]) is not None
-    if is_list and re.search(r"(?<!\njson)(?<=[A-Za-z_)])\Z", before):
+    if is_list and INDEXED.search(before):
         return True
     is_cited = is_list and len(read) <= 4 and all(type(it) is int and 0 <= it < 1000 for it in read)
     if read and not (is_cited and read == sorted(set(read))):

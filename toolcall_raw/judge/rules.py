@@ -183,11 +183,14 @@ class MeaningRules:
         self._offered = offered
         self._limits = limits
 
-    def apply(self, call: CallPart, call_id: str, place: int) -> list[CheckedCall]:
-        """Gives one verdict, or several for `{…}{…}`. `place` is the call's number in its turn."""
+    def apply(self, call: CallPart, call_id: str, place: int, sound: Json | None = None) -> list[CheckedCall]:
+        """Gives one verdict, or several for `{…}{…}`. `place` is the call's number in its turn.
+
+        `sound` has the arguments, if they have been decoded and needed no repair.
+        """
         name, source = self._name_of(call), call.source
         try:
-            read = self._read(call, name, source)
+            read = self._read(call, name, source, sound)
         except Rejection as refusal:
             if not (read := self._guess(call, name, source, refusal.fault)):
                 return [self._refuse(call, call_id, place, name, source, refusal)]
@@ -236,7 +239,7 @@ class MeaningRules:
             return None
         return offered if not call.namespace or origin.get("namespace", "") in ("", call.namespace) else None
 
-    def _read(self, call: CallPart, name: str, source: str) -> list[_Read]:
+    def _read(self, call: CallPart, name: str, source: str, sound: Json | None = None) -> list[_Read]:
         """Runs all steps on a call, or raises `Rejection`."""
         offered, fault = self._tool_for(call, name), call.fault
         repairs = list(call.text_form.repairs) if call.text_form else []
@@ -247,7 +250,7 @@ class MeaningRules:
                 self._check_name(name, call, source)
             if fault:
                 raise Rejection(fault)
-            objects = read_arguments(call, source, self._limits, repairs)
+            objects = read_arguments(call, source, self._limits, repairs) if sound is None else [sound]
             if len(objects) > 1:
                 return self._split(call, name, source, objects, offered, repairs)
             return [(self._check(objects[0], call, name, source, offered, repairs), repairs)]

@@ -1,20 +1,19 @@
 """`Judge`: gives each of a turn's calls an id of its own and a verdict.
 
-Most calls are sound JSON that fits its schema, and are accepted here. All others go to `rules.py`, which is imported
-only then. The second part weighs each call against the rest of its turn, since a server may send one call twice, or
+Most calls are sound JSON that fits its schema, and are accepted here. All others go to `rules.py`. The second part
+weighs each call against the rest of its turn, since a server may send one call twice, or
 part it from its arguments.
 """
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Callable, Container, Hashable, Sequence
-from typing import TYPE_CHECKING
 
 from ..model.jsondata import copied
 from ..model.message import (
     STRAY_ARGUMENTS,
+    UNREADABLE,
     CallPart,
     CheckedCall,
     Fault,
@@ -30,10 +29,8 @@ from ..model.values import Call, Limits
 from ..repair.escapes import has_unmeant_escape
 from ..repair.strict import decode_strict, spelling
 from .leaked_markup import swallowed_markup
+from .rules import MeaningRules
 from .validate import Offered
-
-if TYPE_CHECKING:
-    from .rules import MeaningRules
 
 _AFTER_NATIVE = CallPart._fields.index("native") + 1
 _NOTHING_SPECIAL = CallPart("", None)[_AFTER_NATIVE:]
@@ -41,7 +38,7 @@ _NOTHING_SPECIAL = CallPart("", None)[_AFTER_NATIVE:]
 
 class Judge:
     def __init__(self, offered: dict[str, Offered] | None, limits: Limits, guessed: frozenset[str]) -> None:
-        self._guessed = guessed
+        self._rules = MeaningRules(offered, limits, guessed)
         self._offered = offered
         self._limits = limits
 
@@ -82,21 +79,17 @@ class Judge:
             and call[_AFTER_NATIVE:] == _NOTHING_SPECIAL
         ):
             args, declared = decode_strict(text, limits.depth), offered.validator.declared if offered else {}
-            is_declared = type(args) is dict and (not offered or args.keys() <= declared.keys()) and not is_marked(args)
+            is_declared = type(args) is dict and (not offered or args.keys() <= declared.keys())
+            is_declared = is_declared and not ((UNREADABLE in args or "input" in args) and is_marked(args))
             if is_declared and not (("\\" in text or "<" in text) and _may_be_unmeant(args, text, declared, is_object)):
                 try:
                     if not offered or offered.validator.accepts(args):
                         verdict = Call(call_id, name, args, text, ())
                         return [CheckedCall(verdict, call, place, None, copied(args) if is_object else None)]
+                    return self._rules.apply(call, call_id, place, args)
                 except (RecursionError, TimeoutError):
                     pass  # The rules meet it again, and say so.
         return self._rules.apply(call, call_id, place)
-
-    @functools.cached_property
-    def _rules(self) -> MeaningRules:
-        from .rules import MeaningRules  # Loading the repair code takes longer than reading a thousand sound calls.
-
-        return MeaningRules(self._offered, self._limits, self._guessed)
 
 
 def _may_be_unmeant(args: object, text: str, declared: Container[str], is_object: bool) -> bool:

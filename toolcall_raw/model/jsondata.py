@@ -64,20 +64,10 @@ def fingerprint(value: Any) -> Hashable:
 
 
 def copied(value: Any) -> Any:
-    """A deep copy of a JSON value, many times faster than `copy.deepcopy`."""
-    if packed := _packed(value):
-        return marshal.loads(packed)
+    """A deep copy of a JSON value, several times faster than `copy.deepcopy`."""
     if isinstance(value, dict):
-        return {key: copied(item) for key, item in value.items()}
+        return {key: item if type(item) is str else copied(item) for key, item in value.items()}
     return [copied(item) for item in value] if isinstance(value, list) else value
-
-
-def _packed(value: Any) -> bytes | None:
-    """The value as bytes, at C's speed. None unless all of it has plain built-in types, as a `Number` has not."""
-    try:
-        return marshal.dumps(value, 2)  # A later version would keep an object that stands twice shared.
-    except ValueError:
-        return None
 
 
 def nested_in(value: Any) -> Iterator[Any]:
@@ -111,7 +101,7 @@ def pair_surrogates(text: str) -> str:
 
 def encodable(text: str) -> str:
     """The text with U+FFFD for each lone surrogate, which UTF-8 cannot carry."""
-    return text if text.isascii() else SURROGATE.sub("\ufffd", pair_surrogates(text))
+    return text if text.isascii() or not has_surrogate(text) else SURROGATE.sub("\ufffd", pair_surrogates(text))
 
 
 def dump_model(value: Any) -> Any:
@@ -140,7 +130,7 @@ def sendable(value: Any, keeps_digits: bool = False) -> Any:
 
     With `keeps_digits`, a `Number` stays one.
     """
-    return _Copier(keeps_digits).copy(value, ())
+    return encodable(value) if type(value) is str else _Copier(keeps_digits).copy(value, ())
 
 
 class _Copier:
@@ -286,8 +276,9 @@ def dumps(value: Any, indent: str = "", newline: str = "") -> str:
     """JSON text with each `Number`'s own digits. It is one line, unless `newline` gives what starts a line at its
     level.
     """
-    if not newline and type(value) in (dict, list) and _packed(value):
-        with contextlib.suppress(TypeError):  # It holds bytes.
+    if not newline and type(value) in (dict, list):
+        with contextlib.suppress(TypeError, ValueError):
+            marshal.dumps(value)  # It refuses any subclass, such as a `Number`, at C's speed.
             return to_json(value)
     if isinstance(value, Number):
         return value.text

@@ -163,14 +163,6 @@ def repairs_around(text: str, start: int, end: int) -> tuple[list[Repair], list[
     return list(map(repair_of, before)), list(map(repair_of, _after(text, start, end)[0]))
 
 
-def preview(text: str, depth: int, syntax: Syntax = Syntax.JSON) -> Any:
-    """As much of an unfinished literal as can be shown, or None. Never for running."""
-    try:
-        return LiteralReader(text, depth, syntax, IfUnclosed.PREVIEW).read(0)[0]
-    except RepairError:
-        return None
-
-
 def _with_either_quoting(read: Callable[[LiteralReader], _T], text: str, reader: LiteralReader) -> _T:
     """Read the text, and if that fails, read it as if its strings held quotes that are not escaped."""
     try:

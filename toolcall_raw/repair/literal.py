@@ -3,8 +3,9 @@
 Text goes in, and the value comes out with the code of each repair. A repair is made only where the text has one
 reading. All else raises `RepairError`, with a message that tells the model what to write. Nothing is ever evaluated.
 
-The first part finds where a string ends and decodes its escapes, which is where most doubt lies. The second is a
-recursive descent, in which each method takes a position and returns what it read with the new position.
+The first part finds where a string ends and decodes its escapes, which is where most doubt lies. The second reads in
+steps, such as a key, a comma or a bracket, and keeps its open containers on a stack. So `growing.py` can pause it
+between any two.
 """
 
 from __future__ import annotations
@@ -12,11 +13,13 @@ from __future__ import annotations
 import enum
 import json
 import re
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ..model.jsondata import fingerprint, has_surrogate, pair_surrogates, shorten
-from ..model.values import Json, RepairError
+from ..model.values import RepairError
 from .escapes import check_escapes, is_escaped
 from .strict import LONGEST_NUMBER, NOT_STRICT, read_strict, to_float
 
@@ -126,25 +129,25 @@ class Escapes:
     "D:\work\notes" has in \n, we cannot tell which the model meant, and `check` raises.
     """
 
+    is_checked: bool = True  # A preview need not look for an escape that was not meant.
     decoded: bool = False
     literal_at: int | None = None
     unmeant: RepairError | None = None
 
     def decode(self, body: str, position: int, python: bool) -> str:
-        if "\\" not in body:
-            return body
         try:
-            check_escapes(body, position)
+            if self.is_checked and not self.unmeant:
+                check_escapes(body, position)
         except RepairError as error:
-            self.unmeant = self.unmeant or error
+            self.unmeant = error
         if not python:
             try:
-                value: str = json.loads(f'"{body}"', strict=False)
+                value, end = json.decoder.scanstring(f'{body}"', 0, False)  # type: ignore[attr-defined]
             except ValueError:
-                pass
-            else:
+                end = 0
+            if end > len(body):
                 self.decoded = True
-                return value
+                return str(value)
         return _ESCAPE.sub(lambda match: self._decode_one(match[1], position + match.start(), python), body)
 
     def _decode_one(self, code: str, position: int, python: bool) -> str:
@@ -186,19 +189,21 @@ class IfUnclosed(enum.Enum):
 
     REFUSE = enum.auto()
     TAGGED = enum.auto()  # An end tag follows, so the call object's own last brace may be missing.
-    PREVIEW = enum.auto()  # For display: keep what is there.
 
 
 INVISIBLE = "\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
 _SPACE = re.compile(r"\s*")
 # An invisible character, or a \n that was written out between two values.
 _ODD_SPACE = re.compile(rf"[{INVISIBLE}]+|\\[nrt]")
+_NOT_AS_IT_STANDS = frozenset("/#\\ \t\n\r\v\f\x1c\x1d\x1e\x1f")  # All that may begin space or a comment in ASCII.
 _BEGINS_ODD_SPACE = frozenset(INVISIBLE + "\\")
 _COMMENT = re.compile(r"(?://|#)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 # "// 2" after a digit is Python's division, and no comment.
 _FLOOR_DIVISION = re.compile(r"//\s*[-\d(.]")
 # Any opening quote: ", ', three of either, a curly one, \" or Gemma's. A Python r may stand before it.
-_QUOTE = re.compile(r"""(?P<raw>r(?=["']))?(?P<quote>\"\"\"|'''|["'“‘„]|\\"|<\|"\|>|<escape>)""")
+QUOTE = re.compile(r"""(?P<raw>r(?=["']))?(?P<quote>\"\"\"|'''|["'“‘„]|\\"|<\|"\|>|<escape>)""")
+# A string with no escape or odd character, as most are. The group is its text.
+_PLAIN_STRING = re.compile(r""""([^"\\\x00-\x1f\ud800-\udfff]+)"|'([^'\\\x00-\x1f\ud800-\udfff]+)'""")
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?P<point>\.[0-9]*)?|(?P<bare>\.[0-9]+))(?P<power>[eE][-+]?[0-9]+)?")
 # 1_000
 GROUPED_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}(?:_[0-9]{3}){1,99}(?![\w.])")
@@ -211,7 +216,7 @@ _BARE_KEY = re.compile(r"[\w$][\w$.\\-]*")
 _GEMMA_KEY = re.compile(r"""[^\s:,{}\[\]<"'][^:,{}\[\]<\n]*""")
 _IDENTIFIER = re.compile(r"[^\W\d][\w.-]*")
 # The text ends in a word, a number or the start of a quote or comment, so it was cut off.
-_LAST_TOKEN = re.compile(r"""(?:[\w.+-]*|/|\\|<\|?"?\|?|<[escap]*)\Z""")
+LAST_TOKEN = re.compile(r"""(?:[\w.+-]*|/|\\|<\|?"?\|?|<[escap]*)\Z""")
 CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _FULL_WIDTH = {"，": ",", "：": ":", "｛": "{", "｝": "}", "［": "[", "］": "]"}
@@ -225,35 +230,75 @@ _NATIVE = {
 }
 
 
+class Container:
+    """An open object, list, tuple or list of Python's arguments. `separator` follows each key, if it has keys."""
+
+    key: str | None = None  # It waits for its value.
+    has_comma = False  # After its last member.
+    lacks_comma = False  # Between any two.
+    is_doubled = False
+    repeated_key: str | None = None
+    conflicting_key: str | None = None  # It is given twice, with two values.
+    copies: Sequence[list[Any]] = ()  # Those that previews have made.
+
+    def __init__(self, start: int, closer: str, separator: str) -> None:
+        self.start, self.closer, self.separator = start, closer, separator
+        self.members: Any = {} if separator else []
+
+    def add(self, value: Any) -> None:
+        key, self.key, self.has_comma = self.key, None, False
+        if key is None:
+            self.members.append(value)
+        elif key not in self.members:
+            self.members[key] = value
+        elif fingerprint(self.members[key]) == fingerprint(value):
+            self.members[key], self.repeated_key = value, key
+        elif self.conflicting_key is None:
+            self.conflicting_key = key
+
+
 class LiteralReader:
     """Reads the values of one text. Call `finish` after the last, for the repairs and the checks on the whole."""
 
-    def __init__(self, text: str, depth: int, syntax: Syntax, ending: IfUnclosed, inner_quotes: bool = False) -> None:
+    MOST_TRIES = 16  # A try of the C scanner that fails may cost as much as the whole text.
+
+    def __init__(
+        self,
+        text: str,
+        depth: int,
+        syntax: Syntax = Syntax.JSON,
+        ending: IfUnclosed = IfUnclosed.REFUSE,
+        inner_quotes: bool = False,
+    ) -> None:
         self._text = text
         self._depth = depth
         self._syntax = syntax
         self._ending = ending
         self._inner_quotes = inner_quotes
-        self._escapes = Escapes()
+        self._escapes = Escapes(is_checked=bool(text))
         self._objects = 0
         self._doubled = 0  # How many of those objects have doubled braces.
         self._template_at: int | None = None  # Of a string that holds `{{` or `}}`.
-        self._open: list[tuple[str, bool]] = []  # Each open container's closer, and whether its members have keys.
+        self._open = [Container(0, "", "")]  # The first one only holds the whole value.
         self._escapes_apostrophes = inner_quotes and "\\'" in text
         self._repairs: dict[str, None] = {}
+        # The other ways of reading count the objects and look into the strings, which the C scanner would hide.
+        is_usual = ending is IfUnclosed.REFUSE and not inner_quotes and "{{" not in text
+        self._tries_at_speed = self.MOST_TRIES if is_usual else 0
 
     def with_inner_quotes(self) -> LiteralReader:
         """A new reader of the same text, which lets a string hold quotes that are not escaped: `"a "b" c"`."""
         return LiteralReader(self._text, self._depth, self._syntax, IfUnclosed.REFUSE, inner_quotes=True)
 
-    def read(self, pos: int) -> tuple[Any, int]:
-        """The value that begins at `pos`, and its end."""
-        try:
-            if self._syntax is Syntax.PYTHON:
-                return self._in_parentheses(pos)
-            return self._value(pos, 0)
-        except RecursionError:
-            raise RepairError("too_large", "it is nested too deeply", pos) from None
+    def read(self, start: int) -> tuple[Any, int]:
+        """The value that begins at `start`, and its end."""
+        pos = self._begin(start)
+        is_object_in_parentheses = "parentheses" in self._repairs
+        while len(self._open) > 1:
+            pos = self._step(pos)
+        if is_object_in_parentheses:
+            pos = self._past(")", pos, _EXPECTED_MEMBER["="])
+        return self._open[0].members.pop(), pos
 
     def read_sound(self, pos: int) -> tuple[Any, int] | None:
         """Reads an object or array that needs no repair, at C's speed. None if it is not such."""
@@ -280,7 +325,7 @@ class LiteralReader:
 
     def _fail(self, pos: int, message: str, reason: str = "malformed") -> RepairError:
         """The error for that position. Where the text ends there, the true cause is that it was cut off."""
-        if _LAST_TOKEN.match(self._text, pos):
+        if LAST_TOKEN.match(self._text, pos):
             return RepairError("truncated", "it ends before its brackets are closed", len(self._text))
         return RepairError(reason, message, pos)
 
@@ -289,6 +334,8 @@ class LiteralReader:
         text, start = self._text, pos
         while True:
             char = text[pos : pos + 1]
+            if char not in _NOT_AS_IT_STANDS and char.isascii():
+                return char, pos
             if char.isspace():
                 pos = _SPACE.match(text, pos).end()  # type: ignore[union-attr]
             elif char in ("/", "#") and (comment := _COMMENT.match(text, pos)):
@@ -312,23 +359,129 @@ class LiteralReader:
             raise RepairError("ambiguous", 'write no comments, and each quote inside a string as \\"', comment.start())
         self._note("comment")
 
-    def _value(self, pos: int, depth: int) -> tuple[Any, int]:
+    def _past(self, wanted: str, pos: int, message: str) -> int:
         char, pos = self._next(pos)
-        if self._text.startswith("{{", pos):
-            return self._in_doubled_braces(pos, depth)
-        if char in _CLOSERS:
-            return self._container(pos, char, depth + 1, separator=":" if char == "{" else "")
-        if quote := _QUOTE.match(self._text, pos):
-            return self._string(quote, is_value=True)
-        if grouped := GROUPED_NUMBER.match(self._text, pos):
+        if char != wanted:
+            raise self._fail(pos, message)
+        return pos + 1
+
+    # Steps. Each takes a position and returns the next. One that fails has left the containers as they were.
+
+    def _begin(self, start: int) -> int:
+        """The first step. Python's arguments are `(a=1)`, `(a: 1)` or `({"a": 1})`."""
+        if self._syntax is not Syntax.PYTHON:
+            return self._value(start)
+        char, pos = self._next(start + 1)
+        if char != "{":
+            return self._enter(start, ")", "=") if char else self._past(")", pos, "")
+        self._note("parentheses")
+        return self._value(pos)
+
+    def _step(self, end: int) -> int:
+        """Reads the next thing in the innermost container."""
+        box = self._open[-1]
+        if box.key is not None:
+            return self._value(end)
+        char, pos = self._next(end)
+        if char == box.closer or (not char and self._may_stay_open(end)):
+            return self._leave(box, char, pos)
+        if char == "," and not box.has_comma and (box.members or box.separator):  # First in a list, it may be an item.
+            box.has_comma = True
+            if not box.members:
+                self._note("leading_comma")
+            return pos + 1
+        if char == "{" and not (box.members or box.is_doubled) and self._text[end - 1 : end + 1] == "{{":
+            self._note("doubled_braces")  # As a model copies them from a prompt's template.
+            box.start, box.is_doubled, self._doubled = pos, True, self._doubled + 1
+            return pos + 1
+        if box.members and not box.has_comma:
+            if self._closes_again(char, end):
+                self._note("stray_bracket")
+                return pos + 1
+            self._check_missing_comma(end, pos, box.separator)
+            box.lacks_comma = True
+        return self._key(box, pos) if box.separator else self._value(pos)
+
+    def _key(self, box: Container, start: int) -> int:
+        separator = box.separator
+        if string := self._string(start):
+            key, pos = string
+            if self._inner_quotes and not _WORD.search(key):  # It may be a piece of a string: "a", "{": "b"
+                raise self._fail(start, 'write each quote inside a string as \\"', "ambiguous")
+        elif bare := (_GEMMA_KEY if self._syntax is Syntax.GEMMA else _BARE_KEY).match(self._text, start):
+            key, pos = bare[0].rstrip().replace("\\_", "_"), bare.end()
+            if "\\" in key or has_surrogate(key):
+                raise self._fail(start, "a key must be in double quotes")
+            self._note("markdown_escape" if "\\_" in bare[0] else "bare_key")
+        else:
+            raise self._fail(start, _EXPECTED_MEMBER[separator])
+        char, pos = self._next(pos)
+        if (separator, char) == ("=", ":"):
+            self._note("parentheses")
+        elif char != separator:
+            raise self._fail(start if char else pos, _EXPECTED_MEMBER[separator])
+        box.key = key
+        return pos + 1
+
+    def _value(self, pos: int) -> int:
+        """Reads a value into its container, or enters it."""
+        char, pos = self._next(pos)
+        if char not in _CLOSERS:
+            value, end = self._string(pos, is_value=True) or self._scalar(char, pos)
+        elif sound := self._tries_at_speed and len(self._open) > 1 and self._sound_member(pos):
+            value, end = sound
+        else:
+            self._objects += char == "{"
+            return self._enter(pos, _CLOSERS[char], ":" if char == "{" else "")
+        self._open[-1].add(value)
+        return end
+
+    def _enter(self, start: int, closer: str, separator: str) -> int:
+        # Whoever takes the value walks it by recursion.
+        if len(self._open) > (depth := min(self._depth, sys.getrecursionlimit() // 3)):
+            raise RepairError("too_large", f"it is nested more than {depth} levels deep", start)
+        self._open.append(Container(start, closer, separator))
+        return start + 1
+
+    def _leave(self, box: Container, char: str, pos: int) -> int:
+        members, end = box.members, pos + len(char)
+        if self._inner_quotes and not box.separator and sum(isinstance(member, str) for member in members) > 1:
+            # Where quotes go unescaped, `"a", "b"` may as well be one string.
+            raise RepairError("ambiguous", 'write each quote inside a string as \\"', box.start)
+        if box.closer == ")" and not box.separator:
+            if len(members) == 1 and not box.has_comma:
+                raise _not_literal(box.start)
             self._note("python_literal")
-            return int(grouped[0]), grouped.end()
-        if grouped := _GROUPED_FRACTION.match(self._text, pos):
-            self._note("python_literal")
-            return float(grouped[0]), grouped.end()
-        if number := _NUMBER.match(self._text, pos):
+        if members and (box.has_comma or box.lacks_comma or not char):
+            self._note("missing_bracket" if not char else "missing_comma" if box.lacks_comma else "trailing_comma")
+        if (key := box.conflicting_key) is not None:
+            raise RepairError("duplicate_key", f'"{shorten(key, 60)}" is given twice, with two values', box.start)
+        if box.repeated_key is not None:
+            self._note("repeated_key")
+        if box.is_doubled:
+            end = self._past("}", end, "an object is opened with two braces, and not closed with two")
+        self._open.pop()
+        self._open[-1].add(members)
+        return end
+
+    # What a step reads. Each returns it with its end.
+
+    def _sound_member(self, pos: int) -> tuple[Any, int] | None:
+        """Reads an inner container that has no slip and no escape, at C's speed."""
+        value, end = read_strict(self._text, pos, self._depth - len(self._open) + 1)
+        is_sound = value is not NOT_STRICT and self._text.find("\\", pos, end) < 0
+        self._tries_at_speed -= not is_sound
+        return (value, end) if is_sound else None
+
+    def _scalar(self, char: str, pos: int) -> tuple[Any, int]:
+        text = self._text
+        if number := _NUMBER.match(text, pos):
+            is_grouped = text.startswith("_", number.end())
+            if is_grouped and (grouped := GROUPED_NUMBER.match(text, pos) or _GROUPED_FRACTION.match(text, pos)):
+                self._note("python_literal")
+                return float(grouped[0]) if "." in grouped[0] else int(grouped[0]), grouped.end()
             return self._number(number), number.end()
-        word = _WORD.match(self._text, pos)
+        word = _WORD.match(text, pos)
         if word and (name := word[0] if word[0] in CONSTANTS else word[0].lower()) in CONSTANTS:
             if not word[0].islower():
                 self._note("python_literal")
@@ -336,28 +489,6 @@ class LiteralReader:
         if char in (",", "}", "]", ")"):
             raise self._fail(pos, "a value is missing")
         raise self._fail(pos, _NOT_LITERAL, "not_literal")
-
-    def _in_parentheses(self, start: int) -> tuple[Any, int]:
-        """`(a=1)`, `(a: 1)` or `({"a": 1})`."""
-        char, pos = self._next(start + 1)
-        if char != "{":
-            return self._container(start, "(", 1, separator="=")
-        self._note("parentheses")
-        value, end = self._value(pos, 0)
-        char, pos = self._next(end)
-        if char != ")" and self._ending is not IfUnclosed.PREVIEW:
-            raise self._fail(pos, _EXPECTED_MEMBER["="])
-        return value, pos + len(char)
-
-    def _in_doubled_braces(self, start: int, depth: int) -> tuple[Any, int]:
-        """`{{"a": 1}}`, as a model copies it from a prompt's template."""
-        self._note("doubled_braces")
-        self._doubled += 1
-        value, end = self._container(start + 1, "{", depth + 1, separator=":")
-        char, pos = self._next(end)
-        if char != "}" and self._ending is not IfUnclosed.PREVIEW:
-            raise self._fail(pos, "an object is opened with two braces, and not closed with two")
-        return value, pos + len(char)
 
     def _number(self, number: re.Match[str]) -> int | float:
         source = number[0]
@@ -370,17 +501,21 @@ class LiteralReader:
         except ValueError:
             raise RepairError("too_large", "a number is out of a float's range", number.start()) from None
 
-    def _string(self, opening: re.Match[str], is_value: bool = False) -> tuple[str, int]:
-        text, quote, start = self._text, opening["quote"], opening.end()
+    def _string(self, pos: int, is_value: bool = False) -> tuple[str, int] | None:
+        text = self._text
+        if not (self._inner_quotes or self._doubled) and (plain := _PLAIN_STRING.match(text, pos)):
+            if plain[2]:
+                self._note("single_quotes")
+            return plain[1] or plain[2], plain.end()
+        if not (opening := QUOTE.match(text, pos)):
+            return None
+        quote, start = opening["quote"], opening.end()
         closer = CLOSING_QUOTES[quote]
         end = find_escaped_closer(text, start) if quote == ESCAPED_QUOTE else find_closer(text, start, closer)
         if self._inner_quotes and end >= 0:
             end = self._widen(quote, start, end, is_value)
         if end < 0:
-            if self._ending is not IfUnclosed.PREVIEW:
-                raise RepairError("truncated", "it ends inside a string", len(text))
-            end = _preview_end(text, start)
-            closer = text[end:]
+            raise RepairError("truncated", "it ends inside a string", len(text))
         body = text[start:end]
         mixed = quote in _PLAIN_QUOTES and (quote in body or _PLAIN_QUOTES[quote] in body)
         # On one line of JSON, three quotes may as well be a string that begins with unescaped ones.
@@ -391,107 +526,41 @@ class LiteralReader:
             body = unescaped_once(body, start)
         if self._doubled and ("{{" in body or "}}" in body):
             self._template_at = start
-        if quote not in RAW_QUOTES:
+        return self._unquoted(body, opening, start), end + len(closer)
+
+    def _unquoted(self, body: str, opening: re.Match[str], start: int) -> str:
+        """Decodes a string's body, or a piece of it that splits no escape."""
+        if (quote := opening["quote"]) not in RAW_QUOTES:
             if quote != '"' or opening["raw"]:
                 self._note(_QUOTE_REPAIRS.get(quote, "python_literal"))
             if _CONTROL.search(body):
                 self._note("raw_newline")
-            if not opening["raw"]:
+            if "\\" in body and not opening["raw"]:
                 # Python's repr puts a string in double quotes when it holds an apostrophe.
                 python = self._syntax is Syntax.PYTHON or len(quote) == 3 or "single_quotes" in self._repairs
                 body = self._escapes.decode(body, start, python)
-        body = pair_surrogates(body)
-        if has_surrogate(body):
+        if not body.isascii() and has_surrogate(body := pair_surrogates(body)):
             raise RepairError("malformed", "a string holds a broken character; write it again, or leave it out", start)
-        return body, end + len(closer)
+        return body
 
     def _widen(self, quote: str, start: int, end: int, is_value: bool) -> int:
         """Moves a string's end past the quotes that are a part of its text, as in 'it's'."""
         wider = skip_apostrophes(self._text, end) if quote == "'" else end
         may_hold_quotes = quote == '"' or (quote == "'" and not self._escapes_apostrophes)
-        if may_hold_quotes and is_value and self._open and wider >= 0:
-            wider = skip_inner_quotes(self._text, start, wider, *self._open[-1])
+        if may_hold_quotes and is_value and (box := self._open[-1]).closer and wider >= 0:
+            wider = skip_inner_quotes(self._text, start, wider, box.closer, bool(box.separator))
         if wider != end:
             self._note("inner_quotes")
         return wider
 
-    def _member(self, pos: int, depth: int, separator: str) -> tuple[tuple[str, Any], int]:
-        start = pos
-        if quote := _QUOTE.match(self._text, pos):
-            key, pos = self._string(quote)
-            if self._inner_quotes and not _WORD.search(key):  # It may be a piece of a string: "a", "{": "b"
-                raise self._fail(start, 'write each quote inside a string as \\"', "ambiguous")
-        elif bare := (_GEMMA_KEY if self._syntax is Syntax.GEMMA else _BARE_KEY).match(self._text, pos):
-            key, pos = bare[0].rstrip().replace("\\_", "_"), bare.end()
-            if "\\" in key or has_surrogate(key):
-                raise self._fail(start, "a key must be in double quotes")
-            self._note("markdown_escape" if "\\_" in bare[0] else "bare_key")
-        else:
-            raise self._fail(pos, _EXPECTED_MEMBER[separator])
-        char, pos = self._next(pos)
-        if (separator, char) == ("=", ":"):
-            self._note("parentheses")
-        elif char != separator:
-            raise self._fail(start if char else pos, _EXPECTED_MEMBER[separator])
-        value, pos = self._value(pos + 1, depth)
-        return (key, value), pos
-
-    def _container(self, start: int, opener: str, depth: int, separator: str) -> tuple[Any, int]:
-        """Reads an object, a list, a tuple or Python's arguments. `separator` follows each key, if they have keys."""
-        if depth > self._depth:
-            raise RepairError("too_large", f"it is nested more than {self._depth} levels deep", start)
-        self._objects += opener == "{"
-        members: list[Any] = []
-        closer, comma, lacks_comma, end = _CLOSERS[opener], False, False, start + 1
-        self._open.append((closer, bool(separator)))
-        if separator and (first := self._next(end))[0] == ",":  # In a list it could stand for a missing item.
-            self._note("leading_comma")
-            end = first[1] + 1
-        while True:
-            char, pos = self._next(end)
-            if char == closer or (not char and self._may_stay_open(depth, end)):
-                break
-            if members and not comma:
-                if char == ",":
-                    comma, end = True, pos + 1
-                    continue
-                if self._closes_again(char, end):
-                    self._note("stray_bracket")
-                    end = pos + 1
-                    continue
-                self._check_missing_comma(end, pos, separator)
-                lacks_comma = True
-            try:
-                member, end = self._member(pos, depth, separator) if separator else self._value(pos, depth)
-            except RepairError:
-                if self._ending is not IfUnclosed.PREVIEW:
-                    raise
-                char, pos = "", len(self._text)
-                break
-            members.append(member)
-            comma = False
-        self._open.pop()
-        if self._inner_quotes and not separator and sum(isinstance(member, str) for member in members) > 1:
-            # Where quotes go unescaped, `"a", "b"` may as well be one string.
-            raise RepairError("ambiguous", 'write each quote inside a string as \\"', start)
-        if opener == "(" and not separator:
-            if len(members) == 1 and not comma:
-                raise _not_literal(start)
-            self._note("python_literal")
-        if members and (comma or lacks_comma or not char):
-            self._note("missing_bracket" if not char else "missing_comma" if lacks_comma else "trailing_comma")
-        return self._to_object(members, start) if separator else members, pos + len(char)
-
     def _closes_again(self, char: str, end: int) -> bool:
         """Whether this bracket only repeats the one before it, as the second does in `{"a": [1]], "b": 2}`."""
-        return char in ("]", "}") and self._text[end - 1] == char and all(char != closer for closer, _ in self._open)
+        return char in ("]", "}") and self._text[end - 1] == char and all(char != it.closer for it in self._open)
 
-    def _may_stay_open(self, depth: int, end: int) -> bool:
-        """Whether the text may end inside this container."""
-        if self._ending is IfUnclosed.TAGGED:
-            # With a third object, the lost brace could belong elsewhere.
-            return depth == 1 and self._objects == 2 and self._text[end - 1] == "}"
-        return self._ending is IfUnclosed.PREVIEW
+    def _may_stay_open(self, end: int) -> bool:
+        """Whether the text may end inside this container. With a third object, the lost brace could be another."""
+        is_outermost = len(self._open) == 2 and self._ending is IfUnclosed.TAGGED
+        return is_outermost and self._objects == 2 and self._text[end - 1] == "}"
 
     def _check_missing_comma(self, end: int, pos: int, separator: str) -> None:
         """A comma is certain only before a plain key, or between two objects: `"a" "b"` may be one string."""
@@ -510,17 +579,6 @@ class LiteralReader:
             raise self._fail(pos, 'text follows the end of a string; write a quote inside a string as \\"')
         raise self._fail(pos, "a comma or the matching closing bracket is missing")
 
-    def _to_object(self, members: list[tuple[str, Any]], start: int) -> Json:
-        value = dict(members)
-        if len(value) != len(members):
-            seen: Json = {}
-            for key, item in members:
-                if key in seen and fingerprint(seen[key]) != fingerprint(item):
-                    raise RepairError("duplicate_key", f'"{shorten(key, 60)}" is given twice, with two values', start)
-                seen[key] = item
-            self._note("repeated_key")
-        return value
-
 
 _NOT_LITERAL = "a value is an expression, a placeholder or a word with no quotes; write the value itself"
 _EXPECTED_MEMBER = {":": 'expected "key": value', "=": "expected name=value; every argument needs its name"}
@@ -531,11 +589,3 @@ def _not_literal(position: int) -> RepairError:
 
 
 # "\", "\u00" or the first half of a pair, at the end of the text.
-_UNFINISHED_ESCAPE = re.compile(r"(?:\\u[dD][89abAB]\w\w)?(?:\\(?:u\w{0,3})?)?\Z")
-
-
-def _preview_end(text: str, start: int) -> int:
-    """Where an open string's text ends, leaving out an escape that is still arriving."""
-    end = _UNFINISHED_ESCAPE.search(text, max(start, len(text) - 12)).start()  # type: ignore[union-attr]
-    backslashes_before = end - start - len(text[start:end].rstrip("\\"))
-    return len(text) if backslashes_before % 2 else end

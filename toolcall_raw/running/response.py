@@ -7,6 +7,7 @@ call, and the SDK then raises. That is an attempt too, so it is read out of the 
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import urllib.error
 from collections.abc import Callable, Iterable
@@ -46,10 +47,14 @@ class Response:
         self._shows_text = shows_text
         self._shows_previews = shows_previews
         self._parser = parser_of(options.box)
-        self._stream = PreviewedStream(self._parser, options.in_reasoning, earlier, keeps_id)
+        self._keeps_id = keeps_id
         self._body_or_text = BodyOrText()
         self._chunks: list[Any] = []
         self._whole: Any = None
+
+    @functools.cached_property
+    def _stream(self) -> PreviewedStream:
+        return PreviewedStream(self._parser, self._options.in_reasoning, self._earlier, self._keeps_id)
 
     def read_whole(self, output: Any) -> None:
         options, self._whole = self._options, output
@@ -63,7 +68,7 @@ class Response:
         return self._for_display(self._feed(self._body_or_text.feed(item)))
 
     def end(self) -> list[Event | CallProgress]:
-        events = self._for_display([*self._feed(self._body_or_text.close()), *self._stream.flush()], at_end=True)
+        events = self._for_display([*self._feed(self._body_or_text.close()), *self._stream.flush()])
         self.parsed = self._stream.parse(self._options.finish_reason)
         return events
 
@@ -82,9 +87,9 @@ class Response:
         self._chunks += chunks if self._options.record else ()
         return [event for chunk in chunks for event in self._stream.feed(chunk)]
 
-    def _for_display(self, events: Iterable[Event], at_end: bool = False) -> list[Event | CallProgress]:
+    def _for_display(self, events: Iterable[Event]) -> list[Event | CallProgress]:
         shown = (event for event in events if self._shows_text or type(event) is not TextDelta)
-        return [*shown, *(self._stream.progress(at_end) if self._shows_previews else ())]
+        return [*shown, *(self._stream.progress() if self._shows_previews else ())]
 
 
 # Finds a server's refusal of a call in the exception that an SDK or an HTTP client raised for it.

@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..model.jsondata import as_dict
 from ..model.message import CUT_OFF, TOO_DEEP, CallPart, Fault, fault_of
 from ..model.names import resolve_name
 from ..model.values import Json, Limits, Repair, RepairError
@@ -22,9 +23,9 @@ from ..repair.document import (
     decode,
     decode_object,
     may_have_lost_quotes,
-    preview,
     repair_of,
 )
+from ..repair.growing import GrowingValue
 from ..repair.literal import AFTER_UNIT, CLOSING_QUOTES, ESCAPED_QUOTE, RAW_QUOTES, IfUnclosed, Syntax
 from .cursor import SPACE, Cursor, Paused, compiled, markers
 from .dialects import AFFIXED, Affix
@@ -134,9 +135,8 @@ class KnownTools:
         except RepairError as error:
             return refused(fault_of(error), raw, name)
 
-    def preview_object(self, raw: str) -> Any:
-        """The arguments so far of a call object that is still arriving."""
-        value = preview(raw, self.depth + 1)
+    def arguments_so_far(self, value: Any) -> Any:
+        """The arguments in the preview of a call object."""
         key = _arguments_key(value) if isinstance(value, dict) else None
         is_keyed = isinstance(value, dict) and len(value) == 1 and self.is_offered(next(iter(value)))
         return value[key] if key else next(iter(value.values())) if is_keyed else {}
@@ -212,6 +212,7 @@ _KEYWORD_NEXT = r"[^(]*\(\s*(?:\w+\s*=|\))"
 _CUT_TAG = re.compile(r"(?:<[/|｜][\w|｜▁/:]*|<)\s*\Z")
 _LEAKED_TOKENS = re.compile(LEAKED_TOKEN)
 _SENTENCE_GOES_ON = r"""[ \t]*[^\s{}<](?:[^{}<\n"']|["'](?!:))*(?:\n|\Z)"""  # With no member, brace or tag.
+_STRING_BODY = re.compile(r'(?s)(?:[^"\\]+|\\["\\]|\\(?=.))+')
 _BEFORE_VALUE = tuple("{[(,:=")
 _AFTER_VALUE = tuple("}])\"'>,")
 _ENVELOPE_DEPTH = 2  # The brackets of a call object, and of one that wraps it.
@@ -226,7 +227,7 @@ class LiteralBody:
         self._cursor = source.cursor
         self._tools = source.tools
         self._pieces: list[str] = []
-        self._preview: Callable[[str], Any] = source.tools.preview_object
+        self._syntax: Syntax | None = None  # Of the arguments that are being read. None for a whole call object.
         self._in_print = False  # The call stands in `print(…)`.
         self._is_too_deep = self._ends_balanced = False
         self.fenced = False
@@ -294,7 +295,7 @@ class LiteralBody:
         yield from self._open_fence()
         is_unusual = syntax is not Syntax.PYTHON and (yield from cursor.next_char()) == "("
         syntax, texts = Syntax.PYTHON if is_unusual else syntax, []
-        self._preview = lambda raw: preview(raw, self._tools.depth, syntax)
+        self._syntax = syntax
         while self.whole and (yield from cursor.next_char()) in ("(" if syntax is Syntax.PYTHON else "{", "｛"):
             texts.append((yield from self._span()))
             texts.append((yield from self._skip_separators()) if self.whole else "")
@@ -367,7 +368,9 @@ class LiteralBody:
     def _span(self, start: str = "", to_next_tag: bool = False) -> Paused[str]:
         """Consumes one literal, and lets a UI preview it meanwhile."""
         brackets = _Brackets(self._source, start)
-        self._source.preview = lambda: self._preview(brackets.text.getvalue())
+        value = GrowingValue("", self._tools.depth + (self._syntax is None), self._syntax or Syntax.JSON)
+        shown = as_dict if self._syntax else self._tools.arguments_so_far
+        self._source.preview = lambda: shown(value.follow(brackets.text, len(start)))
         self.whole = yield from brackets.read(to_next_tag)
         self._source.preview = None
         self._is_too_deep, self._ends_balanced = brackets.is_too_deep, brackets.depth <= 0
@@ -395,7 +398,7 @@ class LiteralBody:
         if announces:
             self._source.announce(head["name"])
         self.shaped |= self._tools.is_offered(head["name"]) or bool((yield from self._cursor.look(_KEYWORD_NEXT)))
-        self._preview = lambda raw: preview(raw[head.end() - 1 :], self._tools.depth, Syntax.PYTHON)
+        self._syntax = Syntax.PYTHON
         raw = yield from self._span(self._cursor.take(head[0][:-1]))
         self._calls.append(self._tools.read_python(head, raw))
         if head["quote"] and not head["closed"] and (yield from self._cursor.next_char()) == head["quote"]:
@@ -454,6 +457,8 @@ class _Brackets:
         cursor = self._source.cursor
         backslash, quote = ("\\\\", closer) if closer == ESCAPED_QUOTE else ("\\", closer[0])
         ends = markers(closer) if closer in RAW_QUOTES else markers(closer, backslash * 2, backslash + quote)
+        if closer == '"' and (body := _STRING_BODY.match(cursor.text, cursor.pos)):  # All that has come, at once.
+            self._keep(cursor.take(body[0]))
         while marker := (yield from cursor.until(ends, self._keep)):
             before = self._previous
             self._keep(cursor.take(marker))

@@ -13,7 +13,7 @@ import io
 import re
 from typing import Any
 
-from ..model.jsondata import fingerprint, shorten
+from ..model.jsondata import fingerprint, sendable, shorten
 from ..model.message import CUT_OFF, TOO_DEEP, CallPart, Fault
 from ..model.values import Json, Repair, RepairError
 from ..repair.document import decode
@@ -59,8 +59,8 @@ class _Body:
         self.untyped: set[str] = set()
         self.call = call_of(name, self._args)
 
-    def preview(self) -> Json:
-        return self._args | ({self._open[0]: self._unpad(self._open[1].getvalue())} if self._open else {})
+    def preview(self) -> Any:
+        return sendable(self._args | ({self._open[0]: self._unpad(self._open[1].getvalue())} if self._open else {}))
 
     def _refuse(self, fault: Fault) -> None:
         self.call = self.call.refused(fault)
@@ -114,9 +114,10 @@ class _Parameters(_Body):
 
     def _read_parameter(self, key: re.Match[str]) -> Paused[None]:
         name, kind = self._name_of(key), key.groupdict().get("type")
-        self._open = name, io.StringIO()
-        ending = yield from self._read_value(self._open[1])
-        text, self._open = self._open[1].getvalue(), None
+        written = io.StringIO()
+        self._open = (name, written) if kind in (None, self._tags.text_type) else None  # Any other is no string.
+        ending = yield from self._read_value(written)
+        text, self._open = written.getvalue(), None
         self.raw.writelines((text, ending or ""))
         value: Any = self._unpad(text)
         if ending is None:

@@ -24,6 +24,11 @@ _HOLDS_MAP = frozenset({
     "properties", "patternProperties", "$defs", "defs", "definitions", "dependentSchemas", "dependencies", "schemas",
 })  # fmt: skip
 
+_HOLDERS = _HOLDS_ONE | _HOLDS_LIST | _HOLDS_MAP
+# A schema with only these keywords, and a type that is spelt right, is the same in every draft.
+_ALWAYS_ALIKE = frozenset({"type", "description", "title", "default", "minimum", "maximum"})
+_PLAIN_TYPES = ("string", "integer", "number", "boolean")
+
 TYPE_NAMES = {
     "dict": "object", "list": "array", "tuple": "array", "str": "string",
     "int": "integer", "float": "number", "bool": "boolean",
@@ -43,18 +48,14 @@ _SCALAR = r"true|false|-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?"
 
 def map_children(schema: Json, change: Callable[[Json], Json]) -> Json:
     """A shallow copy with `change` applied to each schema directly inside this one."""
-
-    def visit(child: Any) -> Any:
-        return change(child) if isinstance(child, dict) else child
-
     mapped = dict(schema)
-    for keyword, value in schema.items():
+    for keyword, value in () if _HOLDERS.isdisjoint(schema) else schema.items():
         if keyword in _HOLDS_MAP and isinstance(value, dict):
-            mapped[keyword] = {name: visit(child) for name, child in value.items()}
+            mapped[keyword] = {name: change(it) if isinstance(it, dict) else it for name, it in value.items()}
         elif keyword in _HOLDS_LIST and isinstance(value, list):
-            mapped[keyword] = [visit(child) for child in value]
-        elif keyword in _HOLDS_ONE:
-            mapped[keyword] = visit(value)
+            mapped[keyword] = [change(it) if isinstance(it, dict) else it for it in value]
+        elif keyword in _HOLDS_ONE and isinstance(value, dict):
+            mapped[keyword] = change(value)
     return mapped
 
 
@@ -83,6 +84,8 @@ def without_titles(schema: Json) -> Json:
 
 def normalise(schema: Json) -> Json:
     """The same schema in draft 2020-12. What is simply wrong is left for the check to name."""
+    if schema.keys() <= _ALWAYS_ALIKE and schema.get("type") in _PLAIN_TYPES and None not in schema.values():
+        return dict(schema)
     schema = {_SNAKE_CASE.get(keyword, keyword): value for keyword, value in _without_blanks(schema).items()}
     _lift_required(schema)
     schema = map_children(schema, normalise)

@@ -10,6 +10,7 @@ words between its punctuation.
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -50,9 +51,11 @@ def unreported(items: list[Item], written: Any, report: Sequence[Change] = (), s
 
     It raises `WouldLose` if something that was said would be lost.
     """
-    kept = _phrases([written, [it.message for it in report]])
-    whole = set(map(as_text, nested_in(written)))  # Most strings cross as they are.
-    strings = (found for it in items for found in _strings_in(it.value) if found[1] not in whole)
+    whole = {
+        it if type(it) is str else jsondata.dumps(it) for it in nested_in(written) if not isinstance(it, (dict, list))
+    }
+    strings = [found for it in items for found in _strings_in(it.value, whole)]  # Most cross as they are.
+    kept = _phrases([written, [it.message for it in report]]) if strings else set()
     missing = [(keys, lost) for keys, each in strings if (lost := _phrases(each) - kept)]
     lost = {phrase for _, each in missing for phrase in each}
     excused = _excused(History(said, None, mixed=True), lost, report) if lost else lost
@@ -73,20 +76,21 @@ def _beyond_form(phrases: set[str]) -> set[str]:
     return {it for it in phrases if not _FORM_WORDS.issuperset(it.split())}
 
 
-def _strings_in(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Each string or number after the keys that lead to it, also within JSON that is stored as text."""
-    value = jsondata.load(value) if as_text(value).startswith(("[", "{")) else value
-    if isinstance(value, Capture):
+def _strings_in(value: Any, whole: set[str], keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Each string or number that is not in `whole`, after the keys that lead to it, also within JSON stored as text."""
+    value = jsondata.load(value) if type(value) is str and value.startswith(("[", "{")) else value
+    if isinstance(value, dict) and value.keys() == {"key", "value"} and isinstance(value["value"], dict):
+        yield from _strings_in(list(value["value"].values()), whole, (str(value["key"]),))  # OTLP's form of a member.
+    elif isinstance(value, (dict, list)):
+        for key, it in value.items() if isinstance(value, dict) else zip(itertools.repeat(None), value):
+            if type(it) is not str or it not in whole:
+                yield from _strings_in(it, whole, keys if key is None else (*keys, str(key)))
+    elif isinstance(value, Capture):
         yield ("the stream's chunks",), str([it.value for it in value.items])
     elif isinstance(value, (str, int, float)) and not isinstance(value, bool):
         is_of_form = keys and keys[-1] in _FORM_KEYS and len(str(value)) <= 40 and not _IN_RESULT.search(".".join(keys))
-        yield from [] if is_of_form else [(keys, as_text(value) or jsondata.dumps(value))]
-    elif isinstance(value, list):
-        yield from (found for it in value for found in _strings_in(it, keys))
-    elif isinstance(value, dict) and value.keys() == {"key", "value"} and isinstance(value["value"], dict):
-        yield from _strings_in(list(value["value"].values()), (str(value["key"]),))  # OTLP's form of a member.
-    elif isinstance(value, dict):
-        yield from (found for key, it in value.items() for found in _strings_in(it, (*keys, str(key))))
+        written = as_text(value) or jsondata.dumps(value)
+        yield from [] if is_of_form or written in whole else [(keys, written)]
 
 
 def _excused(history: History, lost: set[str], report: Sequence[Change]) -> set[str]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -180,9 +181,19 @@ def _with_fields(conversation: Conversation, record: Json, *read: str) -> Conver
 
 def _converted_fields(messages: list[Json], record: Json) -> tuple[Any, Json]:
     """The tools, and the record's fields with those as OpenAI takes them."""
-    tools = tools_of(record) or tools_in_prompt(as_text(messages[0].get("content")) if messages else "")
-    wrapped = [_wrapped(load(it)) for it in tools] if isinstance(tools, list) else tools
+    given = tools_in(record)
+    tools, wrapped = _read_tools(given) if isinstance(given, str) else _read_tools.__wrapped__(given)
+    if not tools:
+        tools, wrapped = _read_tools.__wrapped__(
+            tools_in_prompt(as_text(messages[0].get("content")) if messages else "")
+        )
     return tools, without(record, "tools") | ({"tools": wrapped} if tools else {})
+
+
+@functools.lru_cache(maxsize=8)  # A set that stores its tools as text repeats that text.
+def _read_tools(given: Any) -> tuple[Any, Any]:
+    tools = load(given)
+    return tools, [_wrapped(load(it)) for it in tools] if isinstance(tools, list) else tools
 
 
 def _wrapped(tool: Any) -> Any:

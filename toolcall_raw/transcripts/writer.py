@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import gzip
 import os
 import re
@@ -29,6 +30,7 @@ from ..model.values import Json, SchemaError
 from ..tools.tool import Tool
 from ..turns.pairing import History
 from ..turns.toolbox import Toolbox
+from ..wire import codecs
 from ..wire.codec import Codec
 from ..wire.outgoing import as_offered
 from ..wire.requests import NAMING_KEYS, as_request
@@ -226,6 +228,18 @@ def _readable(box: Toolbox | None) -> list[Tool]:
 
 
 def _tools_for(box: Toolbox | None, history: History, codec: Codec) -> tuple[list[Json], list[Change]]:
+    tools, losses = _written_tools(box, codec.name)
+    if tools or not codec.rules.calls_need_tools:
+        return tools, list(losses)
+    names = dict.fromkeys(it.name or "invalid_call" for it in history.calls)
+    added = "listed the tool {!r} with no parameters, since the API demands tools beside calls"
+    tools, renamed = _written_tools(Toolbox(map(Tool, names)), codec.name)
+    return tools, [*losses, *(Change("tool_added", added.format(it[:80]), -1) for it in names), *renamed]
+
+
+@functools.lru_cache(maxsize=8)  # A data set repeats its tools.
+def _written_tools(box: Toolbox | None, api: str) -> tuple[list[Json], list[Change]]:
+    codec = codecs.named(api)
     kept, losses = [], []
     for tool in _readable(box):
         try:
@@ -234,10 +248,6 @@ def _tools_for(box: Toolbox | None, history: History, codec: Codec) -> tuple[lis
             losses.append(Change("tool_dropped", f"left out a tool: {error}", -1))
         else:
             kept.append(tool)
-    if codec.rules.calls_need_tools and not kept:
-        kept = list(map(Tool, dict.fromkeys(it.name or "invalid_call" for it in history.calls)))
-        added = "listed the tool {!r} with no parameters, since the API demands tools beside calls"
-        losses += (Change("tool_added", added.format(it.name[:80]), -1) for it in kept)
     offered = as_offered(kept, codec)
     renamed = ((own.name, it.name) for own, it in zip(kept, offered, strict=True) if own.name != it.name)
     losses += (Change("illegal_name", f"renamed the tool {own[:80]!r} to {name!r}", -1) for own, name in renamed)

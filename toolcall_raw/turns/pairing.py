@@ -398,6 +398,8 @@ def _fits(call: StoredCall, result: Entry) -> bool:
 
 def _stored_turn(entry: Entry, parsed: ParsedOutput) -> StoredTurn:
     """Builds a turn's calls: the native ones, or if there are none, those in its text."""
+    if not (parsed.checked or parsed.message.calls):
+        return StoredTurn(entry, parsed)
     checked: dict[int, list[CheckedCall]] = collections.defaultdict(list)
     for each in parsed.checked:
         checked[each.place].append(each)

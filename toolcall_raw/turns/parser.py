@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ..judge.validate import Offered
 from ..judge.verdicts import Judge
@@ -37,9 +37,7 @@ from ..scan.usual import read_usual
 from ..scan.writing import id_for
 from ..tools.tool import MaxChars
 from ..wire.text import block_quote
-
-if TYPE_CHECKING:
-    from .copies import CopyFinder
+from .copies import CopyFinder
 
 _UNTAGGED = Repair("untagged", "took an answer that is only JSON for the call")
 # A JSON object, perhaps broken or fenced, and nothing else.
@@ -118,7 +116,6 @@ class Parser:
         return self if is_read else Parser(self.offered, [*(self.dialects or ()), "tool"], self.limits, [])
 
     def copy_finder(self, history: Iterable[Any], before: CopyFinder | None = None) -> CopyFinder:
-        from .copies import CopyFinder
 
         return CopyFinder(history, self.offered, lambda turn: any(it.fault for it in self.read(turn).checked), before)
 

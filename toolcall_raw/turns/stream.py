@@ -8,28 +8,25 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from ..model.events import CallProgress, CallStarted, Event, ReasoningDelta
-from ..model.jsondata import copied, dump_model, pair_surrogates, sendable
+from ..model.jsondata import dump_model, pair_surrogates
 from ..model.message import CallPart, Message
 from ..model.values import Json, ResponseError, UsageError
-from ..repair.document import preview
+from ..repair.growing import GrowingValue
 from ..scan.output import Events
 from ..scan.scanner import Scanned, Scanner
 from ..wire.codec import Codec, Shape
 from ..wire.codecs import TEXT, identify
 from ..wire.decoder import Decoder, decode_output
 from ..wire.framing import DONE, Framing
+from .copies import CopyFinder
 from .parser import ParsedOutput, Parser
 from .turn import Turn
 
 if TYPE_CHECKING:  # Only a program that passes a history loads the pairing.
-    from .copies import CopyFinder
     from .request_history import RequestHistory
-
-_ALWAYS_PREVIEWED = 256  # Up to so many characters, a call is previewed at every chunk.
-_SPACING = 8  # A longer one is previewed each time that it has grown by an eighth.
 
 
 class _Listener:
@@ -100,6 +97,9 @@ class Stream:
         self._too_large = False
         self._ended = False
         self._turn: Turn | None = None
+        self._restated: tuple[str, GrowingValue] | None = (
+            None  # Arguments that were last seen as text, with their reader.
+        )
 
     def feed(self, chunk: Any) -> list[Event]:
         """Take a chunk dict or SDK object, model text, or any piece of an SSE or NDJSON body."""
@@ -132,13 +132,15 @@ class Stream:
         return self._events.drain()
 
     def partial(self) -> Json | None:
-        """The open call's arguments so far, for display. None if no call is open."""
-        arguments = self._decoder.preview()
-        if arguments is None and self._listener.scanner:
-            arguments = self._listener.scanner.preview()
+        """The open call's arguments so far, for display. None if no call is open. Previews share their parts."""
+        draft, scanner, depth = self._assembler.latest, self._listener.scanner, self._parser.limits.depth
+        arguments = (draft.preview(depth) or {}) if draft else scanner and scanner.preview()
         if isinstance(arguments, str):
-            arguments = preview(arguments, self._parser.limits.depth) or {}
-        return sendable(arguments) if isinstance(arguments, dict) else None
+            goes_on = self._restated and arguments.startswith(self._restated[0])
+            seen, value = self._restated if self._restated and goes_on else ("", GrowingValue("", depth))
+            value.add(arguments[len(seen) :])
+            self._restated, arguments = (arguments, value), value.preview or {}
+        return arguments if isinstance(arguments, dict) else None
 
     def close(self, finish_reason: str | None = None) -> Turn:
         """End the input and judge the calls. A `finish_reason` is needed only where the chunks carry none."""
@@ -186,18 +188,14 @@ class Stream:
 
 
 class PreviewedStream(Stream):
-    """The loop's stream, which also gives `CallProgress`.
-
-    A preview reads a call's whole text, so those of a long call are spaced out to cost linear time.
-    """
+    """The loop's stream, which also gives `CallProgress`."""
 
     def __init__(
         self, parser: Parser, in_reasoning: bool, earlier: RequestHistory, keeps_id: Callable[[str], bool]
     ) -> None:
         super().__init__(parser, in_reasoning, earlier)
         self._events.keeps_id = keeps_id
-        self._previews: dict[int, _Previewed] = {}
-        self._size = 0  # Of the input, at the last look.
+        self._previews: dict[int, Json] = {}  # The last one of each call.
 
     parse = Stream._parse  # In place of `close`, since the loop works on the `ParsedOutput`.
 
@@ -208,26 +206,14 @@ class PreviewedStream(Stream):
         calls = self._events.calls_started if self._assembler.latest else scanner.calls_found if scanner else 0
         return self._too_large or calls > most
 
-    def progress(self, at_end: bool = False) -> list[CallProgress]:
-        """A preview of the open call, if one is due and shows something new."""
+    def progress(self) -> list[CallProgress]:
+        """A preview of the open call, if it shows something new."""
         draft, scanner = self._assembler.latest, self._listener.scanner
-        before, self._size = self._size, self._assembler.size + self._text_size
         call = draft.started if draft else scanner and scanner.open_call
-        if self._too_large or not call:
+        if self._too_large or not call or not (args := self.partial()) or args == self._previews.get(call.index):
             return []
-        last = self._previews.setdefault(call.index, _Previewed(before, before, {}))
-        length = last.size - last.start
-        if not at_end and self._size - last.size <= (length // _SPACING if length > _ALWAYS_PREVIEWED else 0):
-            return []
-        args = self.partial() or last.args
-        self._previews[call.index] = last._replace(size=self._size, args=args)
-        return [CallProgress(call.index, call.name, copied(args))] if args != last.args else []
-
-
-class _Previewed(NamedTuple):
-    start: int  # The input's size before the call began.
-    size: int  # And at this preview.
-    args: Json
+        self._previews[call.index] = args
+        return [CallProgress(call.index, call.name, args)]
 
 
 class WatchedStream(Stream):

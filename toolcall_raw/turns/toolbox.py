@@ -7,6 +7,7 @@ program pays only for what it runs.
 
 import contextlib
 import dataclasses
+import pickle
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -53,7 +54,7 @@ class Toolbox:
             raise UsageError(f"tools takes a list of tools, not one {type(tools).__name__}")
         self._offered = None if tools is None else offer(collect_tools(tools))
         self._tools: tuple[Tool, ...] | None = None
-        self._schemas: dict[tuple[str, bool], list[Json]] = {}
+        self._schemas: dict[tuple[str, bool], bytes] = {}  # Pickled, which is the quickest way to a fresh copy.
         if dialects is not None:
             dialects = sorted(choose_dialects(dialects))
         if isinstance(guess, str) or not isinstance(guess, Iterable):
@@ -86,8 +87,8 @@ class Toolbox:
         """The request's `tools` value. A name or a schema that the API would reject or misread is rewritten for it."""
         codec, key = codecs.named(api), (api, bool(strict))
         if key not in self._schemas:
-            self._schemas[key] = codec.write_tools(as_offered(self._own_tools(), codec, strict))
-        return list(copied(self._schemas[key]))
+            self._schemas[key] = pickle.dumps(codec.write_tools(as_offered(self._own_tools(), codec, strict)))
+        return list(pickle.loads(self._schemas[key]))
 
     def tool_choice(self, choice: str, api: str = "openai") -> Any:
         """The request's value for "auto", "any", "none" or a tool's name."""

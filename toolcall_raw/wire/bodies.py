@@ -139,7 +139,9 @@ _STARTS = ("message_start", "response.created")
 
 
 def is_chunk(value: Any) -> bool:
-    return isinstance(value, dict) and (value.get("done") is False or identify(value)[1] is Shape.CHUNK)
+    if not isinstance(value, dict) or (("messages" in value or "conversations" in value) and "choices" not in value):
+        return False
+    return value.get("done") is False or identify(value)[1] is Shape.CHUNK
 
 
 class _Signs(NamedTuple):

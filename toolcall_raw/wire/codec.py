@@ -7,7 +7,6 @@ has, but looks at a rule, so a new API is one module. The helpers at the end bui
 from __future__ import annotations
 
 import enum
-import re
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from ..model.jsondata import as_dict, as_list
 from ..model.message import End, Message
 from ..model.names import legal_spelling
 from ..model.values import Json
+from ..scan.cursor import compiled
 from ..tools.rewriting import Rewrite
 from ..tools.tool import Tool
 from .assembler import Assembler
@@ -111,10 +111,10 @@ class Rules(NamedTuple):
         return role if role in self.system_roles else "system" if role == "developer" else "user"
 
     def takes_name(self, name: str) -> bool:
-        return re.fullmatch(self.legal_name, name) is not None
+        return compiled(self.legal_name).fullmatch(name) is not None
 
     def takes_id(self, call_id: str) -> bool:
-        return re.fullmatch(self.legal_id, call_id) is not None
+        return compiled(self.legal_id).fullmatch(call_id) is not None
 
     def make_legal(self, name: str, taken: Container[str] = ()) -> str:
         return name if self.takes_name(name) else legal_spelling(name, taken)

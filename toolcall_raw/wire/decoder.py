@@ -78,13 +78,6 @@ class Decoder:
             self._lost_chunk |= self._unreadable
             self.feed(value)
 
-    def preview(self) -> Any:
-        """The latest call's arguments so far, as text or as an object; None before the first call."""
-        if self.assembler.latest is None or self.codec is None:
-            return None
-        [call] = self.codec.settle(Message("assistant", (self.assembler.latest.preview(),))).calls
-        return {"input": call.arguments} if call.kind is Kind.CUSTOM else call.arguments or {}
-
     def close(self, finish_reason: str | None = None) -> Message:
         out, codec, ending = self.assembler, self.codec or codecs.TEXT, _ENDED_WELL
         if self._returned is None and out.error and refused_call(out.error, _IN_AN_OUTPUT) is not None:

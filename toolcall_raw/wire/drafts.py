@@ -12,9 +12,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..model.events import CallStarted
-from ..model.jsondata import as_dict, pair_surrogates
+from ..model.jsondata import as_dict, encodable, pair_surrogates, sendable
 from ..model.message import CUT_OFF, TWO_VERSIONS, Attachment, CallPart, Kind, Opaque, Part, Reply, is_empty
 from ..model.values import Json, Limits
+from ..repair.growing import GrowingValue
 from ..repair.strict import NOT_STRICT, decode_strict, spelling
 
 _MOST_LOOKS = 64  # Each look at whether a call is whole reads all of it.
@@ -109,6 +110,9 @@ class CallDraft:
         self._id_has_changed = False  # Its id has changed in mid-call, so a new id shows nothing.
         self._repeats_name = False
         self._looks = 0
+        self.updates: list[Callable[[Any], Any]] = []  # Each takes a preview of stated arguments, and gives the next.
+        self._shown: Any = None
+        self._value: GrowingValue | None = None  # Reads the fragments for previews.
         self._take(first.arguments)
 
     def add(self, fragment: str) -> None:
@@ -157,6 +161,7 @@ class CallDraft:
             stated.pop()
         if len(stated) < 2 and all(spelling(_source(it)) != spelling(_source(arguments)) for it in stated):
             stated.append(arguments)
+            self.updates = [lambda _: None if is_empty(arguments) else sendable(arguments)]
 
     # Where one call ends and the next begins.
 
@@ -200,10 +205,18 @@ class CallDraft:
 
     # What it all adds up to.
 
-    def preview(self) -> CallPart:
-        text = self._last if self._growing and self.part.kind is not Kind.CUSTOM else self._joined(sound=False)
-        shown = self._stated[-1] if self._stated and not is_empty(self._stated[-1]) else text.removeprefix("{}")
-        return self.part._replace(arguments=shown, native=self.fields.over(self.part.native))
+    def preview(self, depth: int) -> Any:
+        """The arguments so far. They are text where the server sends them whole, or as ever longer copies."""
+        for update in self.updates:
+            self._shown = update(self._shown)
+        self.updates.clear()
+        if self.part.kind is Kind.CUSTOM:
+            return {"input": self._shown or encodable(self._joined(sound=False))}
+        if self._shown or self._growing:
+            return self._shown or self._last
+        start = 0 if self._value or not self._text.getvalue().startswith("{}") else len("{}")  # That is a placeholder.
+        self._value = self._value or GrowingValue("", depth)
+        return self._value.follow(self._text, start)
 
     def result(self, sound: bool) -> CallPart:
         """`sound`: the output ended well, so a last version of the arguments may be taken for the final one."""

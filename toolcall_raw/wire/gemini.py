@@ -6,13 +6,24 @@ are paired by name. Keys are in camelCase on the wire and in snake_case in the S
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..model.jsondata import as_dict, as_list, as_text, dicts_in, nested_in, pair_surrogates, without, without_nulls
+from ..model.jsondata import (
+    as_dict,
+    as_list,
+    as_text,
+    dicts_in,
+    nested_in,
+    pair_surrogates,
+    sendable,
+    without,
+    without_nulls,
+)
 from ..model.message import (
     CUT_OFF,
     Attachment,
@@ -179,8 +190,9 @@ def _feed_call(call: CallPart, native: Json, out: Assembler) -> None:
         out.annotate(without(native, "functionCall", "function_call"), CallPart, may_repeat=True)
     else:
         out.add(call, CallPart)
-    if pieces:
+    if pieces and out.latest:
         out.annotate({"partialArgs": pieces}, CallPart)
+        out.latest.updates += [functools.partial(_with_piece, as_dict(it)) for it in pieces]
     if not _get(inner, "willContinue"):
         out.stop(CallPart)
 
@@ -211,6 +223,24 @@ def _value_of(piece: Json) -> Any:
         if (value := _get(piece, key)) is not None:
             return value
     return None if _get(piece, "nullValue") or "nullValue" in piece else ...
+
+
+def _with_piece(piece: Json, args: Any) -> Any:
+    """The next preview of a call's arguments. Only the containers on the piece's path are copied."""
+
+    def put(old: Any, steps: tuple[str | int, ...]) -> Any:
+        if not steps:
+            return old + value if type(old) is type(value) is str else value if old is None else old
+        if isinstance(step := steps[0], str):
+            return as_dict(old) | {step: put(as_dict(old).get(step), steps[1:])}
+        items = as_list(old)
+        return [*items[:step], put(items[step] if step < len(items) else None, steps[1:]), *items[step + 1 :]]
+
+    with contextlib.suppress(ValueError):
+        if _value_of(piece) is not ...:
+            value = sendable(_value_of(piece))
+            return put(args, _steps(as_text(_get(piece, "jsonPath"))))
+    return args
 
 
 # Mending the shape of a stored message. Each function is one of the `shape_rules` below.

@@ -7,6 +7,7 @@ by hand: a message is written again from its portable parts, and whatever keys a
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -29,7 +30,8 @@ class ShapeFault(NamedTuple):
 
 def shape_fault_of(message: Json, codec: Codec) -> ShapeFault | None:
     """The first rule that the message breaks."""
-    if codec.rules.has_tool_role and type(message.get("content")) is str and "tool_calls" not in message:
+    is_text = type(message.get("content")) is str and "tool_calls" not in message
+    if is_text and (codec.rules.has_tool_role or codec.rules.takes_plain(message)):
         return None  # Most messages are so, and break none.
     for cause, mend in codec.rules.shape_rules:
         if (mended := mend(message, codec)) is not None:
@@ -103,6 +105,9 @@ _CONTENT = frozenset({*ARGUMENT_KEYS, "response", "json"})
 _HOLDERS = frozenset({"content", "output", "text", "parts", "functioncall", "toolcalls", "function", "refusal"})
 
 
+_NEVER_LOST = _NO_LOSS | _HOLDERS | _CONTENT
+
+
 def losses_of_prompt(prompt: Any) -> Iterator[tuple[str, str]]:
     """What is lost of a system prompt that stood outside the messages, since only its text crosses."""
     blocks = as_list(prompt.get("parts") if isinstance(prompt, dict) else prompt)
@@ -129,11 +134,13 @@ def losses_of(message: Message, given: Any, shows_reasoning: bool = False) -> It
 
 def _keys_lost(message: Message, given: Any, codec: Codec, reported: set[str]) -> list[str]:
     """The keys of a stored message that say something, and that no portable part holds."""
-    parts = tuple(it for part in message.parts for it in portable(part))
-    kept = {_plain(key): value for key, value in _fields(codec.encode(Message(message.role, parts, codec.name)))}
-    lost = [key for key, value in _fields(given) if _is_lost(_plain(key), value, kept, reported)]
+    lost = [(key, value) for key, value in _fields(given) if _plain(key) not in _NEVER_LOST]
+    if lost:
+        parts = tuple(it for part in message.parts for it in portable(part))
+        kept = {_plain(key): value for key, value in _fields(codec.encode(Message(message.role, parts, codec.name)))}
+        lost = [(key, value) for key, value in lost if _is_lost(_plain(key), value, kept, reported)]
     has_speaker = message.role != "tool" and "role" in given and given.get("name")
-    return list(dict.fromkeys(["name", *lost] if has_speaker else lost))
+    return list(dict([("name", ""), *lost] if has_speaker else lost))
 
 
 def _is_lost(key: str, value: Any, kept: dict[str, Any], reported: set[str]) -> bool:
@@ -141,9 +148,10 @@ def _is_lost(key: str, value: Any, kept: dict[str, Any], reported: set[str]) -> 
         return bool(value != FILE_NAME)
     if "signature" in key and key != "signature" and value != kept.get(key):
         return True
-    return not (key in kept or key in _NO_LOSS | _HOLDERS | _CONTENT | reported)
+    return not (key in kept or key in reported)
 
 
+@functools.lru_cache(maxsize=1024)
 def _plain(key: Any) -> str:
     return str(key).replace("_", "").lower()
 
@@ -153,5 +161,5 @@ def _fields(value: Any) -> Iterator[tuple[str, Any]]:
     for key, item in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
         if isinstance(key, str) and item not in (None, "", [], {}):
             yield key, item
-        if key not in _CONTENT:
+        if type(item) is not str and key not in _CONTENT:
             yield from _fields(item)

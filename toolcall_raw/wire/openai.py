@@ -220,7 +220,11 @@ def _read_call(call: Any) -> CallPart:
     """Reads one entry of `tool_calls`, whole or as a stream's piece."""
     if not isinstance(call, dict):
         return CallPart("", call)
-    inner, key, kind = call.get("function"), "arguments", Kind.FUNCTION
+    inner: Any = call.get("function")
+    is_usual = len(call) == 3 and "id" in call and "type" in call and type(inner) is dict and len(inner) == 2
+    if is_usual and type(name := inner.get("name")) is str and "arguments" in inner:
+        return CallPart(name, inner["arguments"], as_id(call["id"]), call)
+    key, kind = "arguments", Kind.FUNCTION
     if isinstance(custom := call.get("custom"), dict) and (call.get("type") == "custom" or (custom and not inner)):
         inner, key, kind = custom, "input", Kind.CUSTOM
     elif not isinstance(inner, dict):

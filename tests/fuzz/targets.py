@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import json
 import random
 import re
@@ -9,12 +10,13 @@ import tempfile
 import zlib
 from pathlib import Path
 
-from toolcall_raw import RepairError, TextDelta, Toolbox, loads, repair_json
+from toolcall_raw import JsonStream, RepairError, TextDelta, Toolbox, loads, repair_json
 from toolcall_raw.cli.main import main
 from toolcall_raw.model.message import Opaque
 
 from ..support.apis import APIS, Rejected
 from ..support.common import BOX, answered, assistant, calls_of, essence, exact, native, pieces, streamed
+from ..support.previews import leads_to, previews_of
 
 ANY_TOOLS = Toolbox()
 LABEL_OR_LIST = {"anyOf": [{"enum": ["true", "a"]}, {"type": "array"}]}
@@ -47,9 +49,29 @@ def scanner(settings, data):
         assert all(call in calls_of(turn) for call in calls_of(box.parse(answered(turn, api=api)[0])))
 
 
+def outcome_of(read):
+    try:
+        return read()
+    except RepairError as error:
+        return error
+
+
+def check_previews(text, size):
+    answer = JsonStream()
+    seen = previews_of(answer, pieces(text, max(size, len(text) // 200)))
+    final = outcome_of(answer.close)
+    assert repr(final) == repr(outcome_of(lambda: loads(text)))
+    # With prose or reasoning around it, an earlier value may have been shown first.
+    if text.startswith(("{", "[")) and not isinstance(final, RepairError):
+        repairs = {it.code for it in repair_json(text).repairs}
+        if repairs.isdisjoint({"leading_text", "reasoning", "repeated_object", "repeated_key", "leaked_token"}):
+            assert all(itertools.starmap(leads_to, itertools.pairwise([*seen, final])))
+
+
 def repair(settings, data):
     text = data.decode(errors="surrogateescape")
     check_messages(BOX.parse(assistant(native("write_file", text))))
+    check_previews(text, settings % 8 + 1)
     with contextlib.suppress(RepairError):
         assert isinstance(loads(text, LABEL_OR_LIST), (str, list))
     with contextlib.suppress(RepairError):

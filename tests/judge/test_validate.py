@@ -8,7 +8,7 @@ import pytest
 
 from toolcall_raw import SchemaError, Tool, Toolbox, UsageError
 from toolcall_raw.judge import fast as fast_validator
-from toolcall_raw.judge import validate
+from toolcall_raw.judge import keywords, validate
 
 from ..support import generate
 from ..support.common import BOX, TOOLS, assistant, calls_of, define, essence, exact, native, reasons_of, tagged
@@ -224,13 +224,18 @@ def random_schema(random, depth=2):
         lambda: {"properties": {key: inner() for key in generate.KEYS[:4]}, "additionalProperties": inner()},
         lambda: {random.choice(["anyOf", "oneOf", "allOf"]): [inner(), inner()]},
         lambda: {"not": inner()},
+        lambda: {"if": inner(), "then": inner(), "else": random.choice([False, inner()])},
+        lambda: {"prefixItems": [inner()], "items": inner(), "contains": inner()},
+        lambda: {"properties": {key: inner() for key in generate.KEYS}, "required": random.sample(generate.KEYS, 1)},
+        lambda: {"propertyNames": inner(), "properties": {"n": inner()}, "unevaluatedProperties": inner()},
+        lambda: {"type": ["integer", "object"], "$ref": "#/$defs/shared", "properties": {"path": inner()}},
         lambda: {"$ref": "#/$defs/shared"},
     ])()  # fmt: skip
 
 
 def test_outcomes_agree_with_and_without_the_fast_validator(monkeypatch):
     random, accepted = Random(1), 0
-    for _ in range(60 * generate.SCALE):
+    for _ in range(200 * generate.SCALE):
         parameters = {"properties": {"x": random_schema(random)}, "$defs": {"shared": {"type": ["integer", "array"]}}}
         boxes = []
         for fast in (True, False):
@@ -242,3 +247,46 @@ def test_outcomes_agree_with_and_without_the_fast_validator(monkeypatch):
             assert (essence(quick), quick.invalid_calls) == (essence(plain), plain.invalid_calls), parameters
             accepted += len(quick.calls)
     assert accepted > 500
+
+
+def facts_of(error):
+    inner = [facts_of(it) for it in error.context]
+    return error.validator, error.validator_value, error.instance, error.schema, error.path, error.schema_path, inner
+
+
+def test_our_walk_gives_the_errors_that_jsonschemas_gives():
+    random, found = Random(2), 0
+    for _ in range(200 * generate.SCALE):
+        schema = {"allOf": [{}], **random_schema(random), "$defs": {"shared": {"type": ["integer", "array"]}}}
+        ours, theirs = validate.Validator(schema), validate.Validator(schema | {"$id": "urn:scoped"})
+        for value in (generate.value(random) for _ in range(20)):
+            walked, descended = (str(list(map(facts_of, it.errors(value)))) for it in (ours, theirs))
+            assert walked == descended.replace(", '$id': 'urn:scoped'", ""), (schema, value)
+            found += walked != "[]"
+    assert found > 1000
+
+
+@pytest.mark.parametrize("error", [TimeoutError, KeyboardInterrupt])
+def test_an_exception_in_a_pattern_is_never_taken_for_no_match(monkeypatch, error):
+    def interrupted(*given):
+        raise error
+
+    validator = validate.Validator({"not": {"pattern": "a"}})
+    monkeypatch.setattr(keywords, "matches", interrupted)
+    with pytest.raises(error):
+        validator.accepts("a")
+
+
+def test_a_schema_under_an_unknown_key_keeps_our_rules():
+    root = {"parts": {"n": INTEGER, "word": {"pattern": "^a$"}}}
+    assert judge({"$ref": "#/parts/n"}, "5.0", **root).repairs[0].code == "whole_float"
+    assert judge({"$ref": "#/parts/word"}, '"a\\n"', **root).reason == "schema"
+
+
+def test_a_parameter_that_takes_no_value_is_named():
+    assert "x: expected no value here" in judge(False, "1").error
+
+
+def test_a_value_is_refused_even_if_the_fast_validator_names_the_wrong_place(monkeypatch):
+    monkeypatch.setattr(fast_validator.FastValidator, "places_in", lambda *_: {0: {}, "x": {"a": {}}})
+    assert "x.0: expected a string" in judge({"properties": {"0": STRING, "a": {}}}, '{"0": []}').error

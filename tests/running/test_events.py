@@ -14,7 +14,6 @@ from toolcall_raw import (
     CallProgress,
     CallStarted,
     RunError,
-    Stream,
     TextDelta,
     Tool,
     Toolbox,
@@ -27,11 +26,13 @@ from toolcall_raw import (
     iter_run,
     run,
 )
+from toolcall_raw.repair.growing import GrowingValue
 
 from ..support.apis import Say
 from ..support.common import ASK, BOX, RUNNING_BOX, define, delta, piece, pieces, tagged
 from ..support.generate import SCALE
 from ..support.histories import FORMS, user
+from ..support.previews import leads_to
 from ..support.scripts import check_request, replying, script
 
 
@@ -151,10 +152,7 @@ def test_the_events_of_a_streamed_round_in_order(go):
     assert [type(it) for it in seen if type(it) is not CallProgress] == [
         *(TextDelta, CallStarted, Turn, ToolStarted, ToolResult, Turn)
     ]
-    assert seen[seen.index(CallStarted(0, "pay", "c1")) + 1 :][:2] == [
-        CallProgress(0, "pay", {"n": 1}),
-        CallProgress(0, "pay", {"n": 12}),
-    ]
+    assert seen[seen.index(CallStarted(0, "pay", "c1")) + 1] == CallProgress(0, "pay", {"n": 12})  # Never 1.
 
 
 def previews(chunks):
@@ -179,14 +177,14 @@ def test_each_preview_belongs_to_its_own_call():
 
 
 @pytest.mark.parametrize("in_text", [False, True])
-def test_the_previews_of_a_long_call_read_a_fixed_multiple_of_it(monkeypatch, in_text):
-    read, partial, args = [], Stream.partial, {"path": "a", "content": "word " * 8000}
-    monkeypatch.setattr(Stream, "partial", lambda self: read.append(found := partial(self)) or found)
+def test_a_long_call_has_a_preview_for_each_chunk_and_is_read_once(monkeypatch, in_text):
+    read, add, args = [], GrowingValue.add, {"path": "a", "content": "word " * 1000}
+    monkeypatch.setattr(GrowingValue, "add", lambda self, text: read.append(text) or add(self, text))
     native = [piece(0, "c1", name="write_file"), *(piece(arguments=it) for it in pieces(json.dumps(args), 8))]
     shown = previews(pieces(tagged("write_file", **args), 8) if in_text else native)
-    assert sum(len(str(it)) for it in read) < 12 * len(args["content"])
-    assert len(shown) > 50
-    assert len(shown[-1].args["content"]) >= len(args["content"]) * (0.85 if in_text else 1)
+    assert len("".join(read)) < len(args["content"]) + 100
+    assert len(shown) >= len(args["content"]) // 8
+    assert all(leads_to(it.args, args) for it in shown)
 
 
 def test_a_break_before_a_tool_starts_keeps_it_from_running():

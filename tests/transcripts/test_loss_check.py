@@ -138,7 +138,7 @@ def test_no_string_is_lost_unreported(cli, tmp_path, name):
     "name", ["langfuse.json", "claude-code.jsonl", "pydantic-ai.json", "openai-log.jsonl", "hermes.jsonl"]
 )
 def test_without_the_check_strings_are_lost(cli, tmp_path, monkeypatch, name):
-    monkeypatch.setattr(loss_check, "_strings_in", lambda value: ())
+    monkeypatch.setattr(loss_check, "_strings_in", lambda value, whole: ())
     assert any(any(unreported_words(cli, tmp_path / "given.jsonl", name, seed)) for seed in range(60))
 
 

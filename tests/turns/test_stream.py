@@ -1,12 +1,29 @@
+import itertools
 import json
+from random import Random
 
 import pytest
 
-from toolcall_raw import CallStarted, ReasoningDelta, TextDelta, UsageError
+from toolcall_raw import CallStarted, ReasoningDelta, TextDelta, Toolbox, UsageError
 
+from ..support import generate
 from ..support.apis import APIS, Say, sse
-from ..support.common import BOX, FIXTURES, answered, calls_of, essence, native, pieces, reasons_of, streamed, tagged
+from ..support.common import (
+    BOX,
+    FIXTURES,
+    answered,
+    calls_of,
+    essence,
+    native,
+    piece,
+    pieces,
+    random_pieces,
+    reasons_of,
+    streamed,
+    tagged,
+)
 from ..support.dialects import WRITERS
+from ..support.previews import leads_to, previews_of
 
 CALLS = [("write_file", {"path": "北京😀.txt", "content": "a\u2028b\nc"}), ("purge", {})]
 SAY = Say("好的, one moment.", CALLS, thought="Hmm.")
@@ -154,3 +171,55 @@ def test_recorded_streams():
     recorded = FIXTURES / "transcripts/recorded"
     turn = BOX.parse((recorded / "ollama-native-two-calls.sse").read_bytes())
     assert calls_of(turn) == [("get_weather", {"city": "Rome"}), ("get_weather", {"city": "Tokyo"})]
+
+
+def only_grow(seen, args):
+    return all(itertools.starmap(leads_to, itertools.pairwise([*filter(None, seen), args])))
+
+
+@pytest.mark.parametrize("dialect", ["tool", "gpt_oss", "pythonic", "gemma", "mistral"])
+def test_the_previews_of_a_call_in_text_only_grow(dialect):
+    random, shown = Random(dialect), 0
+    for _ in range(100 * generate.SCALE):
+        text = WRITERS[dialect]([("f", generate.arguments(random))])
+        stream = Toolbox([{"name": "f"}]).stream()
+        seen = previews_of(stream, pieces(text, random.randint(1, 9)))
+        assert all(only_grow(seen, it.args) for it in stream.close().calls), text
+        shown += any(seen)
+    assert shown > 70 * generate.SCALE
+
+
+@pytest.mark.parametrize("how", ["fragments", "placeholder", "copies"])
+def test_the_previews_of_a_native_call_only_grow_and_never_reach_the_call(how):
+    random = Random(how)
+    for _ in range(100 * generate.SCALE):
+        args = generate.arguments(random)
+        fragments = list(filter(None, random_pieces(json.dumps(args), random)))
+        sent = {"fragments": fragments, "placeholder": ["{}", *fragments], "copies": itertools.accumulate(fragments)}
+        stream = Toolbox([{"name": "f"}]).stream()
+        seen = previews_of(stream, [piece(0, "c1", name="f"), *(piece(arguments=it) for it in sent[how])])
+        assert only_grow(seen, args) and (seen[-1] == args or len(fragments) == 2), fragments
+        seen[-1].clear()
+        assert stream.close("tool_calls").calls[0].args == args
+
+
+def test_values_that_come_by_their_paths_grow_and_share_what_is_finished():
+    def chunk(path, **value):
+        call = {"name": "f", "partialArgs": [{"jsonPath": path, **value}], "willContinue": True}
+        return {"candidates": [{"content": {"role": "model", "parts": [{"functionCall": call}]}}]}
+
+    chunks = [chunk("$.a[0].n", numberValue=1), chunk("$.a[1]", stringValue="x", willContinue=True)]
+    seen = previews_of(BOX.stream(), [*chunks, chunk("$.a[1]", stringValue="y"), chunk("no path", stringValue="z")])
+    assert seen == [{"a": [{"n": 1}]}, {"a": [{"n": 1}, "x"]}, *[{"a": [{"n": 1}, "xy"]}] * 2]
+    assert seen[0]["a"][0] is seen[-1]["a"][0]
+
+
+def test_a_raw_value_that_is_no_string_shows_only_when_it_is_whole():
+    seen = previews_of(BOX.stream(), WRITERS["dsml"]([("get_weather", {"days": 125, "city": "Oslo"})]))
+    assert {it["days"] for it in seen if it} == {125}
+
+
+def test_a_fragment_that_repeats_the_first_is_not_shown_until_it_is_known_to_be_no_copy():
+    fragments = ['{"a": ', '{"a": "x', 'y"}}']
+    seen = previews_of(BOX.stream(), [piece(0, "c1", name="f"), *(piece(arguments=it) for it in fragments)])
+    assert seen == [{}, {}, {}, {"a": {"a": "xy"}}]

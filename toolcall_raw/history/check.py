@@ -327,10 +327,9 @@ def quick_check(messages: list[Json], box: Toolbox) -> CleanHistory | None:
     return CleanHistory(calls, len(waiting))
 
 
-def is_surely_clean(messages: Iterable[Any], box: Toolbox | None) -> bool:
-    return (
-        type(messages) is list and all(map(is_wholly_read, messages)) and bool(quick_check(messages, box or ANY_TOOLS))
-    )
+def is_surely_clean(messages: Any, box: Toolbox | None) -> bool:
+    is_plain = type(messages) is list and all(map(is_wholly_read, messages))
+    return is_plain and quick_check(messages, box or ANY_TOOLS) is not None
 
 
 def _may_flood(calls: list[Call]) -> bool:

@@ -7,10 +7,11 @@ the model what it has done.
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..execution.results import OUTCOME_UNKNOWN, is_in_doubt
 from ..model.jsondata import sendable
@@ -18,8 +19,9 @@ from ..model.message import Kind, Message
 from ..model.values import Json, UsageError
 from ..turns.pairing import History, Link, StoredCall, results_message_after, written_by_user
 from ..wire import codecs, text
-from ..wire.fields import without_carried
+from ..wire.fields import IS_LABEL, without_carried
 from ..wire.stored import SYSTEM_ROLES, check_readable, may_need_user_first, with_other_result
+from .check import is_surely_clean
 
 
 def _json_length(message: Json) -> int:
@@ -44,31 +46,74 @@ def trim_history(
         raise UsageError(f"budget must be a number of at least 0, not {budget!r}")
     if keep_results is not None and (type(keep_results) is not int or keep_results < 0):
         raise UsageError(f"keep_results must be a number of results or None, not {keep_results!r}")
-    history, count = History(messages, None, mixed=True), count or _json_length
+    count = count or _json_length
+    if keep_results is None and (outline := _outline_if_clean(messages)):
+        given = list(messages)
+        return [given[index] for index in _kept(outline, _sizes(given, count), budget, keep_first)]
+    history = History(messages, None, mixed=True)
     check_readable(history.given, history.messages)
-    sizes = list(map(count, history.given))
-    for index, size in enumerate(sizes):
-        if not isinstance(size, (int, float)):
-            raise UsageError(f"count must return a number, but gave {size!r} for message {index}")
+    sizes = _sizes(history.given, count)
     if keep_results is not None and sum(sizes) > budget:
         sized = without_stale_results(history, sizes, sum(sizes) - budget, keep_results, count)
         history, sizes = History([it for it, _ in sized], None, mixed=True), [size for _, size in sized]
-    return _closed_up(history, _kept(history, sizes, sum(sizes) - budget, keep_first))
+    return _closed_up(history, _kept(_outline_of(history), sizes, budget, keep_first))
 
 
-def _kept(history: History, sizes: list[float], excess: float, keep_first: bool) -> list[int]:
-    """The indexes of the messages that stay, once `excess` has been freed."""
-    units, written = _units(history), written_by_user(history)
+def _sizes(messages: list[Json], count: Callable[[Json], float]) -> list[float]:
+    sizes = list(map(count, messages))
+    for index, size in enumerate(sizes):
+        if not isinstance(size, (int, float)):
+            raise UsageError(f"count must return a number, but gave {size!r} for message {index}")
+    return sizes
+
+
+class _Outline(NamedTuple):
+    """What trimming must know of a history. Each number is a message's index."""
+
+    roles: list[str]
+    units: list[range]  # Runs of messages that go or stay together.
+    users_own: list[int]
+    prompts: set[int]
+    calling: set[int]  # The turns that make a call.
+    last_turn: list[int]
     # Any API's history may be for Gemini behind a gateway, which rejects one that opens on a call.
+    user_first: bool
+
+
+def _outline_of(history: History) -> _Outline:
+    roles, users_own = [it.role for it in history.messages], sorted(written_by_user(history))
+    prompts = {at for at, role in enumerate(roles) if role in SYSTEM_ROLES and not _is_later_system(history, at)}
+    calling, last = {it.turn.entry.index for it in history.calls}, [it.entry.index for it in history.turns[-1:]]
     user_first = may_need_user_first(history.given, history.codec)
-    no_openings = {it.turn.entry.index for it in history.calls} | {it[0] for it in units if _holds_prompt(history, it)}
-    opens = [unit[0] in written or not (user_first or unit[0] in no_openings) for unit in units]
-    staying, kept = _staying(history, units, written, opens, keep_first), list[int]()
-    has_opening = excess <= 0
+    return _Outline(roles, _units(history), users_own, prompts, calling, last, user_first)
+
+
+def _outline_if_clean(messages: Any) -> _Outline | None:
+    """The outline of a history that is proved to have no finding. Its roles alone tell it, so it need not be paired."""
+    if not is_surely_clean(messages, None) or any(IS_LABEL.match(it.get("content") or "") for it in messages):
+        return None
+    roles = [it["role"] for it in messages]
+    starts = [at for at, role in enumerate(roles) if role != "tool"]
+    users_own = [at for at in starts if roles[at] == "user" and not text.is_reminder(messages[at]["content"])]
+    prompts, calling = (
+        {at for at in starts if roles[at] in SYSTEM_ROLES},
+        {at for at in starts if messages[at].get("tool_calls")},
+    )
+    units, last = list(map(range, starts, [*starts[1:], len(roles)])), [at for at in starts if roles[at] == "assistant"]
+    return _Outline(roles, units, users_own, prompts, calling, last[-1:], may_need_user_first(messages, codecs.OPENAI))
+
+
+def _kept(outline: _Outline, sizes: list[float], budget: float, keep_first: bool) -> list[int]:
+    """The indexes of the messages that stay."""
+    units, excess, users_own = outline.units, sum(sizes) - budget, set(outline.users_own)
+    prompts = {place for place, unit in enumerate(units) if not outline.prompts.isdisjoint(unit)}
+    no_openings = outline.calling | {units[place][0] for place in prompts}
+    opens = [unit[0] in users_own or not (outline.user_first or unit[0] in no_openings) for unit in units]
+    staying, kept, has_opening = prompts | _staying(outline, opens, keep_first), list[int](), excess <= 0
     for place, unit in enumerate(units):
         if place in staying or (excess <= 0 and (has_opening or opens[place])):
             kept += unit
-            has_opening |= history.messages[unit[0]].role not in SYSTEM_ROLES
+            has_opening |= outline.roles[unit[0]] not in SYSTEM_ROLES
         else:
             excess -= sum(sizes[unit.start : unit.stop])
     return kept
@@ -116,20 +161,13 @@ def _units(history: History) -> list[range]:
     return [range(*edges) for edges in itertools.pairwise([0, *ends])]
 
 
-def _staying(history: History, units: list[range], written: set[int], opens: list[bool], keep_first: bool) -> set[int]:
-    """The units that always stay: the prompt, the user's last message, the newest turn, and one that can open a
-    history.
-    """
-    unit_of = [place for place, unit in enumerate(units) for _ in unit]
-    last = [unit_of[index] for index in (*sorted(written)[-1:], *(it.entry.index for it in history.turns[-1:]))]
-    last += [unit_of[index] for index in sorted(written)[: int(keep_first)]]
+def _staying(outline: _Outline, opens: list[bool], keep_first: bool) -> set[int]:
+    """The units that stay beside the prompt: the user's last message, the newest turn, and one that can open."""
+    indexes = (*outline.users_own[-1:], *outline.last_turn, *outline.users_own[: int(keep_first)])
+    last = [bisect.bisect(outline.units, index, key=lambda unit: unit.start) - 1 for index in indexes]
     if last and not opens[min(last)]:  # What stays could not open a history.
         last += [place for place in range(min(last)) if opens[place]][-1:]
-    return {*last, *(place for place, unit in enumerate(units) if _holds_prompt(history, unit))}
-
-
-def _holds_prompt(history: History, unit: range) -> bool:
-    return any(history.messages[it].role in SYSTEM_ROLES and not _is_later_system(history, it) for it in unit)
+    return set(last)
 
 
 # Replaces old results by a short note, which frees room and still shows the model what it has done.

@@ -111,7 +111,7 @@ class Coercion:
     def _edits(self, error: ValidationError) -> list[_Edit]:
         """The changes that would mend one error. There are none if any would be a guess."""
         path, value = tuple(error.absolute_path), error.instance
-        schema_path = list(error.absolute_schema_path)
+        schema_path = error.absolute_schema_path
         if "propertyNames" in schema_path:
             return []
         if value is None and path and ("properties", path[-1]) in itertools.pairwise(schema_path):

@@ -103,7 +103,7 @@ def schema_fault(
     errors: list[ValidationError], dropped: Collection[ValuePath], undeclared: list[str], declared: Collection[str]
 ) -> Fault:
     """One fault that lists all of the errors. `dropped` are the paths whose null was taken out."""
-    lines = dict.fromkeys(_undeclared((), undeclared, declared))
+    lines = dict.fromkeys(_undeclared((), undeclared, declared) if undeclared else ())
     for error in errors:
         if not (undeclared and error.validator == "additionalProperties" and not error.absolute_path):
             lines.update(dict.fromkeys(_describe(error, dropped)))
@@ -124,7 +124,7 @@ def _names(error: ValidationError) -> list[Any]:
 
 
 def show_path(path: ValuePath) -> str:
-    steps = (f"[{step}]" if isinstance(step, int) else f".{shorten(step, 60)}" for step in path)
+    steps = [f"[{step}]" if isinstance(step, int) else f".{shorten(step, 60)}" for step in path]
     return "".join(steps).removeprefix(".") or "the whole value"
 
 

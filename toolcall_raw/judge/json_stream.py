@@ -105,7 +105,7 @@ class _Previews:
             self._in_fence = self._is_first = not self._in_fence
         elif not (found[0] == "[" and INDEXED.search(text, max(0, found.start() - 8), found.start())):
             start = found.end() - len(found[0].strip())
-            self._value, self._is_first = GrowingValue("", self._depth), self._is_first and not text[:start].strip()
+            self._value, self._is_first = GrowingValue(self._depth), self._is_first and not text[:start].strip()
             return text[start:]
         return text[found.end() :]
 
@@ -114,12 +114,14 @@ class _Previews:
         seen, rank = value.preview, 2 if self._in_fence and self._is_first else 1
         is_cited = type(seen) is list and len(seen) <= 4 and all(type(it) is int for it in seen)
         may_be_prose = not seen or is_cited or type(seen) is str
-        is_encoded = type(seen) is str and seen.lstrip()[:1] in '{`"'  # `loads` would give the object inside it.
-        if is_shown := rank > self._rank and not is_encoded and (self._is_first or not may_be_prose):
+        # A string may hold JSON that was encoded twice, and a bracket may open "[see below]".
+        waits = seen.lstrip()[:1] in '{`"' if type(seen) is str else seen == [] and not value.is_whole
+        may_be_answer = not may_be_prose or (self._is_first and not self._rank)
+        if is_shown := rank > self._rank and may_be_answer and not waits:
             self.latest = seen
         if not value.has_ended:
             return ""
-        if is_shown and not (may_be_prose and rank == 1):
-            self._rank = rank if not (self._fits and value.is_whole) else 2 if self._fits(seen) else 0
+        if is_shown and not (may_be_prose and rank == 1):  # What follows a broken value may be inside its strings.
+            self._rank = 2 if not value.is_whole else 2 * self._fits(seen) if self._fits else rank
         self._value, self._is_first = None, False
         return value.rest if seen is not None else value.rest[1:]

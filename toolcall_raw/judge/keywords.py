@@ -2,12 +2,12 @@ r"""Our own walk over a value, and our own checks for some keywords of JSON Sche
 
 Each check is here for one of two reasons. jsonschema's differs from the standard, as on `multipleOf` and on what a
 pattern's `\d` matches. Or it takes more than linear time, as on `uniqueItems` and recursive unions. They have
-jsonschema's
-signature, and their messages are never shown: `explain.py` words each error from its fields.
+jsonschema's signature, and their messages are never shown: `explain.py` words each error from its fields.
 """
 
 from __future__ import annotations
 
+import collections
 import contextvars
 import dataclasses
 import functools
@@ -20,7 +20,7 @@ import jsonschema
 import referencing
 from jsonschema import ValidationError
 
-from ..model.jsondata import fingerprint, shorten
+from ..model.jsondata import as_text, fingerprint, shorten
 from ..model.values import Json, SchemaError
 from ..tools.schema import Targets, applied, rivals_in, walk
 from .branches import RIVALS_NULL, is_wrong_tag
@@ -28,6 +28,7 @@ from .explain import ValuePath
 from .fast import Places
 
 Errors = Iterator[ValidationError]
+_ErrorList = list[ValidationError]
 _BASE = jsonschema.Draft202012Validator
 _UNSET = ValidationError("").schema
 _TYPE_OF = {dict: "object", list: "array", str: "string", int: "integer", float: "number", bool: "boolean"}
@@ -43,7 +44,7 @@ class Validation:
     remembers: bool
     is_pydantics: bool
     valid: set[tuple[int, int]] = dataclasses.field(default_factory=set)
-    failed: dict[tuple[int, int], int] = dataclasses.field(default_factory=dict)
+    failed: dict[tuple[int, int], int] = dataclasses.field(default_factory=lambda: collections.defaultdict(int))
 
 
 _CHECK: contextvars.ContextVar[Validation] = contextvars.ContextVar("check")
@@ -52,46 +53,40 @@ _CHECK: contextvars.ContextVar[Validation] = contextvars.ContextVar("check")
 def errors_in(validator: Any, value: Any, check: Validation, places: Places | None) -> list[ValidationError]:
     token = _CHECK.set(check)
     try:
-        return _walk(validator, value, validator.schema, (), (), places)
+        found = _walk(validator, value, validator.schema, (), (), places)
+        # A value is never let through because a place was misread. Older versions give the key "0" as a number.
+        return found if found or places is None else _walk(validator, value, validator.schema, (), ())
     finally:
         _CHECK.reset(token)
 
 
-def _walk(
-    validator: Any, value: Any, schema: Any, path: ValuePath, schema_path: ValuePath, places: Places | None = None
-) -> list[ValidationError]:
-    """Gives what jsonschema's `descend` gives. With `places`, it enters only those members.
+def _walk(validator: Any, value: Any, schema: Any, path: ValuePath, rules: ValuePath, places: Any = None) -> _ErrorList:
+    """Gives what jsonschema's `descend` gives. `rules` is the schema's path, and `places` the only members to enter.
 
     jsonschema builds a new validator for each member, which is most of its time. Only a scoped reference needs that.
     """
-    check = _CHECK.get()
-    errors: list[ValidationError] = []
+    check, errors = _CHECK.get(), []
     if not (check.is_static and isinstance(schema, dict)):
-        return [_placed(it, path, schema_path) for it in validator.descend(value, schema)]
+        return [_placed(it, path, rules) for it in validator.descend(value, schema)]
     for keyword, rule in schema.items():
         if keyword not in _CHECKS or (keyword == "type" and rule == _TYPE_OF.get(type(value))):
             continue
+        own = rules if keyword in ("if", "$ref") else (*rules, keyword)
         if keyword == "properties" and type(value) is dict:
-            for name in rule:
-                if name in (value if places is None else places):
-                    inner = None if places is None else places[name]
-                    errors += _walk(
-                        validator, value[name], rule[name], (*path, name), (*schema_path, keyword, name), inner
-                    )
+            for key in rule:
+                if (places is None or key in places) and key in value:
+                    errors += _walk(validator, value[key], rule[key], (*path, key), (*own, key), places and places[key])
         elif keyword == "items" and type(value) is list and rule and "prefixItems" not in schema:
-            for index in range(len(value)) if places is None else sorted(places):
-                inner = None if places is None else places[index]
-                errors += _walk(validator, value[index], rule, (*path, index), (*schema_path, keyword), inner)
+            for index in range(len(value)) if places is None else filter(places.__contains__, range(len(value))):
+                errors += _walk(validator, value[index], rule, (*path, index), own, places and places[index])
         elif keyword == "$ref" and not check.remembers:
-            errors += _walk(validator, value, check.targets[id(schema)][0], path, schema_path, places)
+            errors += _walk(validator, value, check.targets[id(schema)][0], path, own, places)
         else:
             for error in _CHECKS[keyword](validator, rule, value, schema) or ():
                 if error.schema is _UNSET:
                     error.validator, error.validator_value, error.schema = keyword, rule, schema
                     error.instance = value if error.instance is _UNSET else error.instance
-                errors.append(
-                    _placed(error, path, schema_path if keyword in ("if", "$ref") else (*schema_path, keyword))
-                )
+                errors.append(_placed(error, path, own))
     return errors
 
 
@@ -103,10 +98,7 @@ def _placed(error: ValidationError, path: ValuePath, schema_path: ValuePath) -> 
 
 def own_checks(is_pydantics: bool) -> dict[str, Callable[[Any, Any], bool]]:
     """Our tests of a rule and a value, for the fast validator."""
-    return {
-        "multipleOf": _is_multiple,
-        "pattern": lambda pattern, value: not isinstance(value, str) or matches(pattern, value, is_pydantics),
-    }
+    return {"multipleOf": _is_multiple, "pattern": functools.partial(matches, is_unicode=is_pydantics)}
 
 
 def _matches(pattern: str, text: str) -> bool:
@@ -134,7 +126,7 @@ def _unique_items(validator: Any, wanted: bool, value: Any, _: Json) -> Errors:
 
 
 def _pattern(validator: Any, pattern: str, value: Any, _: Json) -> Errors:
-    if isinstance(value, str) and not _matches(pattern, value):
+    if not _matches(pattern, value):
         yield ValidationError("no match")
 
 
@@ -185,15 +177,17 @@ def _reference(validator: Any, ref: str, value: Any, schema: Json) -> Errors:
     """Follows a `$ref`, and remembers the outcome, since each branch of a recursive union enters the value again."""
     check, key = _CHECK.get(), (id(schema), id(value))
     remembers = check.remembers and isinstance(value, (dict, list))
-    if remembers and check.failed.get(key, 0) >= _MOST_FAILED_VISITS:
+    if remembers and check.failed[key] >= _MOST_FAILED_VISITS:
         yield ValidationError("failed before")
     elif not (remembers and key in check.valid):
         if check.is_static:
             errors = _walk(validator, value, check.targets[id(schema)][0], (), ())
         else:
             errors = list(_BASE.VALIDATORS["$ref"](validator, ref, value, schema))
-        if remembers:
-            check.failed.update({key: check.failed.get(key, 0) + 1}) if errors else check.valid.add(key)
+        if remembers and errors:
+            check.failed[key] += 1
+        elif remembers:
+            check.valid.add(key)
         yield from errors
 
 
@@ -261,14 +255,11 @@ _KEYWORDS = {
 # 5.0 fails here so that coercion sees it, and the function gets 5.
 _TYPES = _BASE.TYPE_CHECKER.redefine("integer", lambda _, value: type(value) is int)
 _OURS = jsonschema.validators.extend(_BASE, _KEYWORDS, type_checker=_TYPES)  # type: ignore[no-untyped-call]
-
-
 _CHECKS = _OURS.VALIDATORS
 
 
-def validator_for(schema: Json) -> Any:
-    # Without a registry of its own, jsonschema would fetch any $ref that it does not know.
-    return _OURS(schema, registry=referencing.Registry())
+# Without a registry of its own, jsonschema would fetch any $ref that it does not know.
+validator_for = functools.partial(_OURS, registry=referencing.Registry())
 
 
 # A schema's patterns, which are JavaScript's, on the `regex` package and under a time limit.
@@ -330,7 +321,7 @@ def compile_pattern(pattern: str, is_unicode: bool = False) -> Any:
         raise SchemaError(f"the pattern {shorten(pattern, 80)!r} is no regular expression: {error}") from None
 
 
-def matches(pattern: str, text: str, is_unicode: bool) -> bool:
-    """Raises `TimeoutError` where the pattern backtracks for too long."""
-    seconds = _SECONDS + _SECONDS_PER_CHAR * len(text)
-    return compile_pattern(pattern, is_unicode).search(text, timeout=seconds) is not None
+def matches(pattern: str, value: Any, is_unicode: bool) -> bool:
+    """True for any value but a string. Raises `TimeoutError` where the pattern backtracks for too long."""
+    seconds = _SECONDS + _SECONDS_PER_CHAR * len(as_text(value))
+    return not isinstance(value, str) or compile_pattern(pattern, is_unicode).search(value, timeout=seconds) is not None

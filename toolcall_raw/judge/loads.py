@@ -143,13 +143,12 @@ def _read_answer(text: str, wanted: Wanted, depth: int, may_guess: bool) -> _Rea
     """Reads text that is no plain JSON, or that may be a label such as `true` or `1.10`."""
 
     answer, validator = JsonAnswer(text, depth), wanted.validator
+    is_usable = functools.partial(fits, wanted=wanted, source=text, depth=depth)
     may_be_label = validator and not answer.text.lstrip().startswith(("{", "[", "`"))
     if validator and may_be_label and (label := answer.label(validator.labels)):
         return _as_wanted(label, wanted, text, depth)
     try:
-        return _as_wanted(
-            answer.value((lambda it: fits(it, wanted, text, depth)) if validator else None), wanted, text, depth
-        )
+        return _as_wanted(answer.value(is_usable if validator else None), wanted, text, depth)
     except RepairError as error:
         other: _Read | None = answer.lines() if validator and validator.takes_lists else None
         if not other and may_guess and (value := guess(text, error.reason, depth)) is not NOT_STRICT:

@@ -297,7 +297,7 @@ class MeaningRules:
         validator, written = offered.validator if offered else None, call.text_form
         if written and written.holds_tag:
             check_nothing_swallowed(args, validator)
-        if validator:
+        if validator and not args.keys() <= validator.declared.keys():
             args = with_own_keys(unwrap(args, name, validator, self._limits.depth, repairs), validator, repairs)
         if is_marked(args):
             raise Rejection(_MARKED, args)

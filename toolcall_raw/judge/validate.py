@@ -104,10 +104,8 @@ class Validator:
     def _errors_at(self) -> Callable[[Any, fast.Places | None], list[ValidationError]]:
         from .keywords import Validation, errors_in, validator_for
 
-        validator, facts = (
-            validator_for(self.schema),
-            (self._targets, self._is_static, self._remembers, self._is_pydantics),
-        )
+        validator = validator_for(self.schema)
+        facts = self._targets, self._is_static, self._remembers, self._is_pydantics
         return lambda value, places: errors_in(validator, value, Validation(*facts), places)
 
     @functools.cached_property

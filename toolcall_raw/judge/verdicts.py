@@ -1,8 +1,7 @@
 """`Judge`: gives each of a turn's calls an id of its own and a verdict.
 
 Most calls are sound JSON that fits its schema, and are accepted here. All others go to `rules.py`. The second part
-weighs each call against the rest of its turn, since a server may send one call twice, or
-part it from its arguments.
+weighs each call against the rest of its turn, since a server may send one call twice, or part it from its arguments.
 """
 
 from __future__ import annotations
@@ -67,26 +66,22 @@ class Judge:
 
     def _judge(self, call: CallPart, call_id: str, place: int) -> list[CheckedCall]:
         """Gives one call its verdict, or several for `{…}{…}`. Most are sound JSON that fits, and need no rule."""
-        name, text, limits = call.name, call.arguments, self._limits
+        name, is_object, limits = call.name, type(call.arguments) is dict, self._limits
         offered = self._offered.get(name) if self._offered else None
-        is_known = offered or (self._offered is None and name.isidentifier())
-        if is_object := type(text) is dict:
-            text = call.source
-        if (
-            is_known
-            and type(text) is str
-            and len(text) <= limits.input_chars
-            and call[_AFTER_NATIVE:] == _NOTHING_SPECIAL
-        ):
+        is_usual = (offered or (self._offered is None and name.isidentifier())) and call[
+            _AFTER_NATIVE:
+        ] == _NOTHING_SPECIAL
+        text = call.source if is_usual and is_object else call.arguments
+        if is_usual and type(text) is str and len(text) <= limits.input_chars:
             args, declared = decode_strict(text, limits.depth), offered.validator.declared if offered else {}
             is_declared = type(args) is dict and (not offered or args.keys() <= declared.keys())
             is_declared = is_declared and not ((UNREADABLE in args or "input" in args) and is_marked(args))
             if is_declared and not (("\\" in text or "<" in text) and _may_be_unmeant(args, text, declared, is_object)):
                 try:
-                    if not offered or offered.validator.accepts(args):
-                        verdict = Call(call_id, name, args, text, ())
-                        return [CheckedCall(verdict, call, place, None, copied(args) if is_object else None)]
-                    return self._rules.apply(call, call_id, place, args)
+                    if offered and not offered.validator.accepts(args):
+                        return self._rules.apply(call, call_id, place, args)
+                    echo = copied(args) if is_object else None
+                    return [CheckedCall(Call(call_id, name, args, text, ()), call, place, None, echo)]
                 except (RecursionError, TimeoutError):
                     pass  # The rules meet it again, and say so.
         return self._rules.apply(call, call_id, place)

@@ -76,7 +76,7 @@ def nested_in(value: Any) -> Iterator[Any]:
     while pending:
         item = pending.pop()
         yield item
-        pending += item.values() if isinstance(item, dict) else as_list(item)
+        pending += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
 
 
 def capped(items: list[Any]) -> list[Any]:

@@ -15,7 +15,17 @@ from typing import Any
 
 from ..model.values import RepairError
 from .escapes import is_escaped
-from .literal import CLOSING_QUOTES, ESCAPED_QUOTE, LAST_TOKEN, QUOTE, Container, LiteralReader, find_closer
+from .literal import (
+    CLOSING_QUOTES,
+    ESCAPED_QUOTE,
+    LAST_TOKEN,
+    QUOTE,
+    Container,
+    IfUnclosed,
+    LiteralReader,
+    Syntax,
+    find_closer,
+)
 
 MOST_HELD = 4096  # Past that, a key or a comment ends the previews, since each try would read all of it.
 # The first half of a pair, or an escape such as "\u00", at the end of the text.
@@ -24,6 +34,7 @@ _MAY_BE_UNFINISHED = re.compile(r"\\(?:[uUx]|\Z)")
 # After a fault, one of these shows that no unfinished key is its cause.
 _GOES_ON = re.compile(r"[,}\]`<]")
 _LONG_LIST, _LONG_TEXT = 256, 1024
+_WAIT = -1  # In place of a step's end, if it must be taken again when more text has come.
 
 
 class GrowingValue(LiteralReader):
@@ -37,6 +48,10 @@ class GrowingValue(LiteralReader):
     _string_so_far: str | None = None
     _shown: object = None
     _taken = 0
+
+    def __init__(self, depth: int, syntax: Syntax = Syntax.JSON) -> None:
+        super().__init__("", depth, syntax, IfUnclosed.REFUSE)
+        self._escapes.is_checked = False
 
     def follow(self, text: io.StringIO, start: int = 0) -> Any:
         """Reads what has been written there since the last time, and gives the preview."""
@@ -76,10 +91,10 @@ class GrowingValue(LiteralReader):
         """Waits where more text could change the value, as after `12`. A string is opened, and then grows."""
         text, start = self._text, self._next(pos)[1]
         if not (opening := QUOTE.match(text, start)) or opening["quote"] == ESCAPED_QUOTE:
-            return pos if LAST_TOKEN.match(text, start) else super()._value(start)
+            return _WAIT if LAST_TOKEN.match(text, start) else super()._value(start)
         self._string_so_far = ""
         if text[opening.end() : opening.end() + 2] in ("", opening["quote"]):  # It may yet become three quotes.
-            return pos
+            return _WAIT
         self._opening = opening
         return opening.end()
 

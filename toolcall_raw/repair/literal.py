@@ -234,7 +234,6 @@ class Container:
     """An open object, list, tuple or list of Python's arguments. `separator` follows each key, if it has keys."""
 
     key: str | None = None  # It waits for its value.
-    has_comma = False  # After its last member.
     lacks_comma = False  # Between any two.
     is_doubled = False
     repeated_key: str | None = None
@@ -246,7 +245,7 @@ class Container:
         self.members: Any = {} if separator else []
 
     def add(self, value: Any) -> None:
-        key, self.key, self.has_comma = self.key, None, False
+        key, self.key = self.key, None
         if key is None:
             self.members.append(value)
         elif key not in self.members:
@@ -262,20 +261,13 @@ class LiteralReader:
 
     MOST_TRIES = 16  # A try of the C scanner that fails may cost as much as the whole text.
 
-    def __init__(
-        self,
-        text: str,
-        depth: int,
-        syntax: Syntax = Syntax.JSON,
-        ending: IfUnclosed = IfUnclosed.REFUSE,
-        inner_quotes: bool = False,
-    ) -> None:
+    def __init__(self, text: str, depth: int, syntax: Syntax, ending: IfUnclosed, inner_quotes: bool = False) -> None:
         self._text = text
         self._depth = depth
         self._syntax = syntax
         self._ending = ending
         self._inner_quotes = inner_quotes
-        self._escapes = Escapes(is_checked=bool(text))
+        self._escapes = Escapes()
         self._objects = 0
         self._doubled = 0  # How many of those objects have doubled braces.
         self._template_at: int | None = None  # Of a string that holds `{{` or `}}`.
@@ -378,28 +370,27 @@ class LiteralReader:
         return self._value(pos)
 
     def _step(self, end: int) -> int:
-        """Reads the next thing in the innermost container."""
+        """Reads the next thing in the innermost container, with any comma before it."""
         box = self._open[-1]
         if box.key is not None:
             return self._value(end)
         char, pos = self._next(end)
-        if char == box.closer or (not char and self._may_stay_open(end)):
-            return self._leave(box, char, pos)
-        if char == "," and not box.has_comma and (box.members or box.separator):  # First in a list, it may be an item.
-            box.has_comma = True
+        if has_comma := char == "," and bool(box.members or box.separator):  # First in a list, it may be an item.
             if not box.members:
                 self._note("leading_comma")
-            return pos + 1
-        if char == "{" and not (box.members or box.is_doubled) and self._text[end - 1 : end + 1] == "{{":
-            self._note("doubled_braces")  # As a model copies them from a prompt's template.
-            box.start, box.is_doubled, self._doubled = pos, True, self._doubled + 1
-            return pos + 1
-        if box.members and not box.has_comma:
+            char, pos = self._next(end := pos + 1)
+        if char == box.closer or (not char and self._may_stay_open(end)):
+            return self._leave(box, char, pos, has_comma)
+        if box.members and not has_comma:
             if self._closes_again(char, end):
                 self._note("stray_bracket")
                 return pos + 1
             self._check_missing_comma(end, pos, box.separator)
             box.lacks_comma = True
+        elif char == "{" and not box.is_doubled and self._text[end - 1 : end + 1] == "{{":
+            self._note("doubled_braces")  # As a model copies them from a prompt's template.
+            box.start, box.is_doubled, self._doubled = pos, True, self._doubled + 1
+            return pos + 1
         return self._key(box, pos) if box.separator else self._value(pos)
 
     def _key(self, box: Container, start: int) -> int:
@@ -443,16 +434,16 @@ class LiteralReader:
         self._open.append(Container(start, closer, separator))
         return start + 1
 
-    def _leave(self, box: Container, char: str, pos: int) -> int:
+    def _leave(self, box: Container, char: str, pos: int, has_comma: bool) -> int:
         members, end = box.members, pos + len(char)
         if self._inner_quotes and not box.separator and sum(isinstance(member, str) for member in members) > 1:
             # Where quotes go unescaped, `"a", "b"` may as well be one string.
             raise RepairError("ambiguous", 'write each quote inside a string as \\"', box.start)
         if box.closer == ")" and not box.separator:
-            if len(members) == 1 and not box.has_comma:
+            if len(members) == 1 and not has_comma:
                 raise _not_literal(box.start)
             self._note("python_literal")
-        if members and (box.has_comma or box.lacks_comma or not char):
+        if members and (has_comma or box.lacks_comma or not char):
             self._note("missing_bracket" if not char else "missing_comma" if box.lacks_comma else "trailing_comma")
         if (key := box.conflicting_key) is not None:
             raise RepairError("duplicate_key", f'"{shorten(key, 60)}" is given twice, with two values', box.start)

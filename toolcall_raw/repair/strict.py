@@ -18,6 +18,7 @@ from ..model.values import Json, Limits
 
 NOT_STRICT: Any = object()
 LONGEST_NUMBER = 4000  # Python refuses to convert an integer of more than 4,300 digits.
+_SHORT = 1000  # Up to that length, counting a text's brackets is quicker than walking its value.
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD]")
 # Matches "1e-999", which a float turns into zero, but not "0e5".
 _NONZERO_MANTISSA = re.compile(r"[^eE]*[1-9]")
@@ -61,9 +62,9 @@ def read_strict(text: str, start: int, depth: int) -> tuple[Any, int]:
         return NOT_STRICT, -1
     source = text[start:end]
     has_escaped_half = "\\" in source and _ESCAPED_SURROGATE.search(source) and has_surrogate(to_json(value))
-    is_too_deep = end - start > 2 * depth and _deeper_than(value, depth)
-    is_broken = has_escaped_half or is_too_deep or (not source.isascii() and has_surrogate(source))
-    return (NOT_STRICT, -1) if is_broken else (value, end)
+    may_be_deep = end - start > _SHORT or (end - start > 2 * depth and source.count("{") + source.count("[") > depth)
+    is_broken = has_escaped_half or (not source.isascii() and has_surrogate(source))
+    return (NOT_STRICT, -1) if is_broken or (may_be_deep and _deeper_than(value, depth)) else (value, end)
 
 
 def spelling(text: str) -> Hashable:

@@ -368,7 +368,7 @@ class LiteralBody:
     def _span(self, start: str = "", to_next_tag: bool = False) -> Paused[str]:
         """Consumes one literal, and lets a UI preview it meanwhile."""
         brackets = _Brackets(self._source, start)
-        value = GrowingValue("", self._tools.depth + (self._syntax is None), self._syntax or Syntax.JSON)
+        value = GrowingValue(self._tools.depth + (self._syntax is None), self._syntax or Syntax.JSON)
         shown = as_dict if self._syntax else self._tools.arguments_so_far
         self._source.preview = lambda: shown(value.follow(brackets.text, len(start)))
         self.whole = yield from brackets.read(to_next_tag)

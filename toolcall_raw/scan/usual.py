@@ -37,12 +37,11 @@ def read_usual(text: str, starts: Starts, limits: Limits, copies: Copies | None)
         return None
     while pos < len(text):
         call, end = _json_call(text, pos, limits.depth) or _qwen_call(text, pos) or (None, pos)
-
         if not call or len(calls) == limits.calls:
             return None
-        written = (
-            text[pos:end] if call.source.startswith("{") else text[pos:end][len("<tool_call>") : -len("</tool_call>")]
-        )
+        written = text[pos:end]
+        if not call.source.startswith("{"):  # Qwen's outer tags only wrap the call, and are not compared.
+            written = written.removeprefix("<tool_call>").removesuffix("</tool_call>")
         if copies and copies(written, call.name):
             return None
         calls.append(call)

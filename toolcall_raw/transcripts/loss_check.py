@@ -51,9 +51,7 @@ def unreported(items: list[Item], written: Any, report: Sequence[Change] = (), s
 
     It raises `WouldLose` if something that was said would be lost.
     """
-    whole = {
-        it if type(it) is str else jsondata.dumps(it) for it in nested_in(written) if not isinstance(it, (dict, list))
-    }
+    whole = {it if type(it) is str else str(it) for it in nested_in(written) if type(it) in (str, int)}
     strings = [found for it in items for found in _strings_in(it.value, whole)]  # Most cross as they are.
     kept = _phrases([written, [it.message for it in report]]) if strings else set()
     missing = [(keys, lost) for keys, each in strings if (lost := _phrases(each) - kept)]

@@ -182,18 +182,18 @@ def _with_fields(conversation: Conversation, record: Json, *read: str) -> Conver
 def _converted_fields(messages: list[Json], record: Json) -> tuple[Any, Json]:
     """The tools, and the record's fields with those as OpenAI takes them."""
     given = tools_in(record)
-    tools, wrapped = _read_tools(given) if isinstance(given, str) else _read_tools.__wrapped__(given)
-    if not tools:
-        tools, wrapped = _read_tools.__wrapped__(
-            tools_in_prompt(as_text(messages[0].get("content")) if messages else "")
-        )
+    tools, wrapped = _read_stored_tools(given) if isinstance(given, str) else _read_tools(given)
+    if not tools and messages:
+        tools, wrapped = _read_tools(tools_in_prompt(as_text(messages[0].get("content"))))
     return tools, without(record, "tools") | ({"tools": wrapped} if tools else {})
 
 
-@functools.lru_cache(maxsize=8)  # A set that stores its tools as text repeats that text.
 def _read_tools(given: Any) -> tuple[Any, Any]:
     tools = load(given)
     return tools, [_wrapped(load(it)) for it in tools] if isinstance(tools, list) else tools
+
+
+_read_stored_tools = functools.lru_cache(maxsize=8)(_read_tools)  # A set that stores its tools as text repeats it.
 
 
 def _wrapped(tool: Any) -> Any:

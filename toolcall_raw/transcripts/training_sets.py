@@ -38,7 +38,7 @@ def from_sharegpt(turn: Json, before: Json) -> list[Json]:
     """Converts a turn such as `{"from": "gpt", "value": "Hi"}`. `before` is the turn before it."""
     speaker, value, rest = as_text(turn.get("from")), result_text(turn.get("value")), without(turn, "from", "value")
     if speaker in _RESULTS:
-        calls = len(as_list(load(before.get("value")))) if before.get("from") in _CALLS else 0
+        calls = len(as_list(load(before.get("value")))) if before.get("from") in _CALLS and "[" in value else 0
         return [{"role": "tool", "content": result, **rest} for result in _results(value, calls)]
     if speaker in _CALLS:
         thought, end, call = value.rpartition("</think>") if value.startswith("<think>") else ("", "", value)
@@ -107,7 +107,7 @@ def _tagged(call: str) -> str:
 
 def _results(value: str, calls: int) -> list[str]:
     """Splits a turn that holds the results of parallel calls: as tagged blocks, or as a list with an item for each."""
-    if not re.sub(text.RESULT, "", value).strip() and value.rstrip().endswith(("</tool_response>", "</tool_result>")):
+    if value.rstrip().endswith(("</tool_response>", "</tool_result>")) and not re.sub(text.RESULT, "", value).strip():
         return [content for content, _ in text.results_in(value)] or [value]
     listed = as_list(load(value)) if value.lstrip().startswith("[") else []
     is_one_each = len(listed) == calls or all(as_dict(it).keys() == {"name", "results"} for it in listed)

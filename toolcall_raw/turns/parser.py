@@ -20,6 +20,7 @@ from ..model.message import (
     CheckedCall,
     Cut,
     End,
+    Ending,
     Kind,
     Message,
     Placement,
@@ -39,6 +40,7 @@ from ..tools.tool import MaxChars
 from ..wire.text import block_quote
 from .copies import CopyFinder
 
+_ENDED_WELL = Ending()
 _UNTAGGED = Repair("untagged", "took an answer that is only JSON for the call")
 # A JSON object, perhaps broken or fenced, and nothing else.
 _ONLY_AN_OBJECT = r"""(?s)(?:```\w*\s*)?\{\s*(?:\}|(?:["']|\w+\s*:).*\})(?:\s*```)?"""
@@ -140,12 +142,15 @@ class Parser:
         calls = message.calls
         if calls and len(calls) == len(message.parts) and message.ending.end is End.STOP:  # There is nothing to scan.
             return ParsedOutput(message, self._judge.judge_all(calls), "", "", None, False, self._facts)
-        own, text, thought = len(calls), message.text, message.reasoning
+        text, is_only_text = message.text, len(message.parts) == 1 and message.ending == _ENDED_WELL
+        if is_only_text and not (scanned or in_reasoning or earlier or "<tool" in text) and self._is_plain_answer(text):
+            return ParsedOutput(message, [], text, "", None, False, self._facts)
+        own, thought = len(calls), message.reasoning
         refusal = "".join(part.text for part in message.parts if type(part) is Refusal) or None
         content, reasoning = "", thought
         if len(text) > self.limits.input_chars:
             calls.append(CallPart("", text[:1000], fault=too_long(self.limits.input_chars)))
-        elif not (scanned or in_reasoning or "<tool" in text) and text.strip() and not self._starts.may_be_in(text):
+        elif not (scanned or in_reasoning or "<tool" in text) and self._is_plain_answer(text):
             content = text
         elif text:
             scanned = scanned or self._scan(text, in_reasoning and not thought, earlier)
@@ -165,13 +170,14 @@ class Parser:
         calls_in = functools.partial(self._calls_in, earlier=earlier)
         return ParsedOutput(message, checked, content, reasoning, refusal, rewritten, self._facts, shown, cut, calls_in)
 
+    def _is_plain_answer(self, text: str) -> bool:
+        return len(text) <= self.limits.input_chars and bool(text.strip()) and not self._starts.may_be_in(text)
+
     def read_plainly(self, text: str, calls: list[CallPart]) -> list[Call] | None:
         """The calls of a turn that ended well, if each is valid as it stands and the text needs no scan. Else None."""
-        if len(text) > self.limits.input_chars or (self._starts.may_be_in(text) if text.strip() else not calls):
+        if not (self._is_plain_answer(text) if text.strip() else calls and len(text) <= self.limits.input_chars):
             return None
-        if not calls:
-            return []
-        checked = self._judge.judge_all(calls, text)
+        checked = self._judge.judge_all(calls, text) if calls else []
         sound = [it.verdict for it in checked if type(it.verdict) is Call and not it.verdict.repairs]
         return sound if len(sound) == len(checked) == len(calls) else None
 

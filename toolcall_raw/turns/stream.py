@@ -137,7 +137,7 @@ class Stream:
         arguments = (draft.preview(depth) or {}) if draft else scanner and scanner.preview()
         if isinstance(arguments, str):
             goes_on = self._restated and arguments.startswith(self._restated[0])
-            seen, value = self._restated if self._restated and goes_on else ("", GrowingValue("", depth))
+            seen, value = self._restated if self._restated and goes_on else ("", GrowingValue(depth))
             value.add(arguments[len(seen) :])
             self._restated, arguments = (arguments, value), value.preview or {}
         return arguments if isinstance(arguments, dict) else None

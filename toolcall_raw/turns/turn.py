@@ -19,7 +19,7 @@ from ..execution.results import (
     split_media,
     without_middle,
 )
-from ..model.jsondata import sendable, shorten
+from ..model.jsondata import as_dict, sendable, shorten
 from ..model.message import CallPart, CheckedCall, Kind, Message, Reasoning, Reply, Text, marked
 from ..model.names import legal_spelling
 from ..model.values import Call, InvalidCall, Json, PairingError, Result, Usage, public
@@ -52,7 +52,7 @@ class Turn:
 
     def __init__(self, parsed: ParsedOutput, repeats: dict[str, Result] | None = None) -> None:
         message, checked, content, reasoning, refusal, _, offered, shown, _, _ = parsed
-        attempts = tuple([each[0] for each in checked])
+        attempts = (checked[0][0],) if len(checked) == 1 else tuple([each[0] for each in checked])
         invalid = tuple([attempt for attempt in attempts if type(attempt) is InvalidCall])
         # One assignment: a frozen dataclass's own __init__ would be a third of the cost of parsing a call.
         object.__setattr__(self, "__dict__", {
@@ -185,10 +185,8 @@ def paused_echo(parsed: ParsedOutput, api: str | None, stores_ids: bool) -> list
 
     `stores_ids`: each call has its id, even in a form that needs none.
     """
-    checked = [
-        it._replace(echo_arguments=marked(it.part, shorten(it.verdict.raw, 200))) if it.fault else it
-        for it in parsed.checked
-    ]
+    marks = (marked(it.part, shorten(it.verdict.raw, 200)) if it.fault else it.echo_arguments for it in parsed.checked)
+    checked = [it._replace(echo_arguments=mark) for it, mark in zip(parsed.checked, marks, strict=True)]
     codec = codecs.for_replies(parsed.message.api, api)
     codec = codec._replace(rules=codec.rules._replace(needs_ids=True)) if stores_ids else codec
     outgoing = _outgoing(codec, parsed.offered, stores_ids)
@@ -203,20 +201,13 @@ def repeats_in(turn: Turn) -> dict[str, Result]:
 
 def _goes_back_as_it_came(parsed: ParsedOutput) -> bool:
     """A quick yes for the usual turn: a plain message of OpenAI's, whose calls are all flawless and legal."""
-    message, takes_name = parsed.message, codecs.OPENAI.rules.takes_name
-    is_plain = message.api == codecs.OPENAI.name and not parsed.rewritten and is_wholly_read(message.native)
-    calls = (message.native or {}).get("tool_calls", ()) if is_plain else ()
-    return (
-        bool(calls)
-        and len(calls) == len(message.calls) == len(parsed.checked)
-        and all(
-            it.echo_arguments is None
-            and it.verdict.id == it.part.id
-            and takes_name(it.part.name)
-            and it.verdict.name == it.part.name
-            for it in parsed.checked
-        )
-    )
+    message, rules = parsed.message, codecs.OPENAI.rules
+    if message.api != codecs.OPENAI.name or parsed.rewritten or not is_wholly_read(message.native):
+        return False
+    written = [(it["id"], it["function"]["name"]) for it in as_dict(message.native).get("tool_calls") or ()]
+    flawless = [(it.verdict.id, it.verdict.name) for it in parsed.checked if it.echo_arguments is None]
+    is_unchanged = written == flawless and 0 < len(written) == len(parsed.checked) == len(message.calls)
+    return is_unchanged and all(rules.takes_name(name) for _, name in written)
 
 
 def _call_for(checked: CheckedCall) -> CallPart:

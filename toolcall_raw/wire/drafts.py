@@ -213,9 +213,12 @@ class CallDraft:
         if self.part.kind is Kind.CUSTOM:
             return {"input": self._shown or encodable(self._joined(sound=False))}
         if self._shown or self._growing:
-            return self._shown or self._last
+            # After `{"a":`, a second fragment that repeats it may as well be its value. Only a third tells.
+            first = self._text.getvalue().removesuffix(self._last) if self._text.tell() <= 2 * len(self._last) else ""
+            is_unclear = self._last.startswith(first) and first.rstrip().endswith((":", "[", ","))
+            return self._shown or (first if is_unclear else self._last)
         start = 0 if self._value or not self._text.getvalue().startswith("{}") else len("{}")  # That is a placeholder.
-        self._value = self._value or GrowingValue("", depth)
+        self._value = self._value or GrowingValue(depth)
         return self._value.follow(self._text, start)
 
     def result(self, sound: bool) -> CallPart:

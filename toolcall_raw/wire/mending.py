@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..model.jsondata import as_dict, as_list, as_text, dicts_in, shorten, without
-from ..model.message import Attachment, Message, Opaque, Reasoning, Text
+from ..model.message import Attachment, Message, Opaque, Part, Reasoning, Text
 from ..model.values import Json
 from . import codecs
 from .codec import Codec, Mend
@@ -52,13 +52,11 @@ def chat_blocks_converted(*types: str) -> Mend:
         if message.get("role") != "user" or not any(it.get("type") in types for it in dicts_in(message.get("content"))):
             return None
         decoded, outgoing = codec.decode(message), Outgoing(codec)
-        parts = (
-            outgoing.for_other_api(OPENAI.decode({"role": "user", "content": [it.native]})).parts
-            if as_dict(it.native).get("type") in types
-            else (it,)
-            for it in decoded.parts
-        )
-        return codec.encode(decoded._replace(parts=tuple(part for each in parts for part in each)))
+        parts: list[Part] = []
+        for part in decoded.parts:
+            as_chat = OPENAI.decode({"role": "user", "content": [part.native]})
+            parts += outgoing.for_other_api(as_chat).parts if as_dict(part.native).get("type") in types else [part]
+        return codec.encode(decoded._replace(parts=tuple(parts)))
 
     return mend
 

@@ -46,6 +46,7 @@ _FORM = "The form is: {}"
 _EXAMPLE = CallPart("tool_name", {"parameter": "value"})
 Parameters = Mapping[str, Collection[str]]  # Each tool's name, with the names of its parameters.
 REMINDER = "Give your answer by calling the tool {}, not in plain text."
+_ANY_REMINDER = re.compile(re.escape(REMINDER).replace(r"\{\}", r"\S+"))
 # A result block, ours or Hermes's. The groups are its attributes and its text.
 RESULT = r"(?s)<tool_re(?:sult|sponse)\b([^<>]*)>\n?(.*?)\n?(?:</tool_re(?:sult|sponse)>|\Z)"
 _SPELT_OUT = re.compile(r"(?i)\\u00(?:0[89acd]|2f|7c|65)")  # Written any other way, the judge might refuse the value.
@@ -137,7 +138,7 @@ def beside_results(text: str) -> str:
 
 
 def is_reminder(text: str) -> bool:
-    return re.fullmatch(re.escape(REMINDER).replace(r"\{\}", r"\S+"), text) is not None
+    return _ANY_REMINDER.fullmatch(text) is not None
 
 
 def _encode(tools: Parameters, with_ids: bool, message: Message) -> list[Json]:

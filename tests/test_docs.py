@@ -85,6 +85,24 @@ def test_the_example_agent(server, monkeypatch, in_text):
     assert "42" in server.requests[1]["messages"][-1]["content"]
 
 
+def test_the_example_that_streams_records(server, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    records = [{"name": "Bergen", "country": "Norway"}, {"name": "Hull", "country": "England"}]
+    server.play(Say(f"<think>Not [1].</think>Here they are:\n```json\n{records}\n```"))
+    assert example("stream_records.py", f"{server.url}/v1", "m", "Ports?").splitlines() == [
+        f"arrived: {records[0]}",
+        "valid: [Place(name='Bergen', country='Norway'), Place(name='Hull', country='England')]",
+    ]
+
+
+def test_the_example_in_json_streams_docstring():
+    runner = doctest.DocTestRunner()
+    [test] = doctest.DocTestFinder(recurse=False).find(
+        toolcall_raw.JsonStream, globs={"JsonStream": toolcall_raw.JsonStream}
+    )
+    assert runner.run(test) == (0, 5)
+
+
 def test_the_failover_example(server, monkeypatch):
     for name, url in (("OPENAI", f"{server.url}/v1"), ("ANTHROPIC", server.url)):
         monkeypatch.setenv(f"{name}_BASE_URL", url)

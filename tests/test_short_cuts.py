@@ -230,4 +230,4 @@ def test_a_clean_history_is_trimmed_as_any_other_is(monkeypatch):
         quick, full = with_and_without(monkeypatch, read, trim, "is_surely_clean", lambda *_: False)
         assert quick == full, (messages, budget)
         taken += trim._outline_if_clean(messages) is not None
-    assert taken > 500
+    assert taken > 300

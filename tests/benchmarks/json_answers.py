@@ -4,9 +4,7 @@ Without a seed it draws one, and prints it. Half of the documents hold plain rec
 in quotes, brackets and backslashes.
 """
 
-import argparse
 import collections
-import inspect
 import json
 import sys
 from random import Random, randrange
@@ -18,7 +16,6 @@ from toolcall_raw import RepairError, loads
 from ..repair.test_repair_properties import ALWAYS_RECOVERED, MAY_BE_REFUSED, write
 from ..support import generate
 from ..support.common import exact
-from .timing import at_most, best, faster
 
 DAMAGES = ALWAYS_RECOVERED | MAY_BE_REFUSED
 EACH = 400
@@ -109,34 +106,7 @@ def accuracy(random):
         print(f"{group}, {reader}:", ", ".join(f"{count[it]:,} {it}" for it in ("right", "refused", "silently wrong")))
 
 
-def of_size(size, random):
-    records = []
-    while len(json.dumps(records)) < size:
-        records.append(record(random))
-    return {"orders": records}
-
-
-def speed(random):
-    for label, size, number in (("1 KB", 1000, 200), ("100 KB", 100_000, 2)):
-        value = of_size(size, random)
-        valid, file = write(value), write({"path": "a.py", "content": inspect.getsource(argparse)[:size]})
-        for name, text in (("valid records", valid), ("a valid file", file)):
-            sides = lambda text=text: loads(text), lambda text=text: json.loads(text)
-            at_most(f"{name}, {label}, beside json.loads", *best(*sides, number=number * 5, rounds=25), 3)
-        texts = {
-            name: DAMAGES[name](value, random)
-            for name in ("trailing_comma", "single_quotes", "bare_key", "comment", "fence")
-        }
-        texts["one trailing comma"] = valid[:-1] + ",}"
-        texts["fenced after a citation"] = f"See [1].\n```json\n{valid}\n```"
-        for name, text in texts.items():
-            assert loads(text) == value
-            sides = lambda text=text: loads(text), lambda text=text: json_repair.loads(text)
-            faster(f"{name}, {label}, beside json-repair", *best(*sides, number=max(1, number // 10), rounds=9), 1)
-
-
 if __name__ == "__main__":
     seed = int(sys.argv[1]) if sys.argv[1:] else randrange(10**6)
     print("seed", seed)
     accuracy(Random(seed))
-    speed(Random(seed))

@@ -268,11 +268,11 @@ def test_our_walk_gives_the_errors_that_jsonschemas_gives():
 
 @pytest.mark.parametrize("error", [TimeoutError, KeyboardInterrupt])
 def test_an_exception_in_a_pattern_is_never_taken_for_no_match(monkeypatch, error):
-    def interrupted(*given):
+    def interrupted(*given, **options):
         raise error
 
-    validator = validate.Validator({"not": {"pattern": "a"}})
     monkeypatch.setattr(keywords, "matches", interrupted)
+    validator = validate.Validator({"not": {"pattern": "a"}})
     with pytest.raises(error):
         validator.accepts("a")
 

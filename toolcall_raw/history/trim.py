@@ -48,8 +48,7 @@ def trim_history(
         raise UsageError(f"keep_results must be a number of results or None, not {keep_results!r}")
     count = count or _json_length
     if keep_results is None and (outline := _outline_if_clean(messages)):
-        given = list(messages)
-        return [given[index] for index in _kept(outline, _sizes(given, count), budget, keep_first)]
+        return list(map(list(messages).__getitem__, _kept(outline, _sizes(messages, count), budget, keep_first)))
     history = History(messages, None, mixed=True)
     check_readable(history.given, history.messages)
     sizes = _sizes(history.given, count)
@@ -59,7 +58,7 @@ def trim_history(
     return _closed_up(history, _kept(_outline_of(history), sizes, budget, keep_first))
 
 
-def _sizes(messages: list[Json], count: Callable[[Json], float]) -> list[float]:
+def _sizes(messages: Iterable[Json], count: Callable[[Json], float]) -> list[float]:
     sizes = list(map(count, messages))
     for index, size in enumerate(sizes):
         if not isinstance(size, (int, float)):
@@ -90,9 +89,10 @@ def _outline_of(history: History) -> _Outline:
 
 def _outline_if_clean(messages: Any) -> _Outline | None:
     """The outline of a history that is proved to have no finding. Its roles alone tell it, so it need not be paired."""
-    if not is_surely_clean(messages, None) or any(IS_LABEL.match(it.get("content") or "") for it in messages):
+    roles = [it["role"] for it in messages] if is_surely_clean(messages, None) else []
+    has_split_turn = ("assistant", "assistant") in itertools.pairwise(roles)
+    if not roles or has_split_turn or any(IS_LABEL.match(it.get("content") or "") for it in messages):
         return None
-    roles = [it["role"] for it in messages]
     starts = [at for at, role in enumerate(roles) if role != "tool"]
     users_own = [at for at in starts if roles[at] == "user" and not text.is_reminder(messages[at]["content"])]
     prompts, calling = (

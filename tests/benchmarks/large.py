@@ -1,6 +1,6 @@
-"""Our speed beside the peers', in one run: python -m tests.benchmarks.speed [ROW…]
+"""Time and memory on very large inputs: python -m tests.benchmarks.large [ROW…]
 
-Needs the `bench` extra. The two sides of a row take turns, and each is given its best time.
+The two sides of a row take turns, and each is given its best time.
 """
 
 import argparse
@@ -17,70 +17,18 @@ import tempfile
 import time
 import tracemalloc
 from pathlib import Path
-from unittest import mock
 
-import json_repair
-import jsonschema
-import pydantic
-from langchain_openai.chat_models.base import _convert_dict_to_message
-from openai.lib.streaming.chat import ChatCompletionStreamState
-from openai.types.chat import ChatCompletionChunk
-
-from toolcall_raw import Toolbox, repair_json
+from toolcall_raw import repair_json
 from toolcall_raw.cli.main import main
-from toolcall_raw.judge import validate
 
-from ..support.apis import APIS, Say
-from ..support.common import BOX, FIXTURES, assistant, define, native, tagged
-from .timing import at_most, best, faster, report, show
-
-SEARCH = define(
-    "search", ["query"], query="string", top_k="integer", language="string", exact="boolean", score="number"
-)
-ARGUMENTS = '{"query": "vector databases for logs", "top_k": 5, "language": "en", "exact": false, "score": 0.755}'
-MESSAGE = assistant(native("search", ARGUMENTS))
-
-
-class Search(pydantic.BaseModel):
-    query: str
-    top_k: int = 3
-    language: str = "en"
-    exact: bool = False
-    score: float = 0
+from ..support.common import BOX, FIXTURES, native, tagged
+from .timing import at_most, best, faster, report
 
 
 def source_code(size):
     """Real Python, with its quotes, backslashes and newlines."""
     text = inspect.getsource(argparse)
     return (text * (size // len(text) + 1))[:size]
-
-
-@contextlib.contextmanager
-def without_fast():
-    validate._compile.cache_clear()
-    with mock.patch.object(validate, "_fast_module", lambda: None):
-        yield
-    validate._compile.cache_clear()
-
-
-def one_call():
-    fast = Toolbox([SEARCH])
-    with without_fast():
-        plain = Toolbox([SEARCH])
-    validator = jsonschema.Draft202012Validator(SEARCH["function"]["parameters"])
-    assert len(ARGUMENTS) == 100
-    assert fast.parse(MESSAGE).calls[0].args == plain.parse(MESSAGE).calls[0].args == json.loads(ARGUMENTS)
-
-    def langchain():
-        return Search.model_validate(_convert_dict_to_message(MESSAGE).tool_calls[0]["args"])
-
-    faster(
-        "one call with fast, beside LangChain and pydantic",
-        *best(lambda: fast.parse(MESSAGE).calls, langchain, number=2000, rounds=40),
-        1.5,
-    )
-    sides = lambda: plain.parse(MESSAGE).calls, lambda: validator.validate(json.loads(ARGUMENTS))
-    at_most("one call without fast, beside json and jsonschema", *best(*sides, number=500, rounds=40), 1.3)
 
 
 def write_file(size):
@@ -94,38 +42,8 @@ def read_stream(chunks):
     assert stream.close().calls
 
 
-def deltas():
-    chunks = APIS["openai"].chunks(Say(calls=[("write_file", write_file(100_000))]))
-    objects = [ChatCompletionChunk(**chunk) for chunk in chunks]
-
-    def sdk():
-        state = ChatCompletionStreamState()
-        for chunk in objects:
-            state.handle_chunk(chunk)
-        state.get_final_completion()
-
-    faster("100 KB in 4-character deltas, beside the openai SDK", *best(lambda: read_stream(chunks), sdk, rounds=5), 50)
-
-
 def trailing_comma(size):
     return json.dumps(write_file(size))[:-1] + ",}"
-
-
-def repair():
-    text = trailing_comma(100_000)
-    assert repair_json(text).value == write_file(100_000)
-    faster("repairing 100 KB, beside json_repair", *best(lambda: repair_json(text), lambda: json_repair.loads(text)), 3)
-
-
-def imports():
-    def seconds(statement):
-        program = f"import time; start = time.perf_counter(); {statement}; print(time.perf_counter() - start)"
-        env = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
-        return float(subprocess.check_output([sys.executable, "-c", program], env=env))
-
-    statements = "from toolcall_raw import Toolbox", "from langchain_core.messages import AIMessage"
-    times = [[seconds(statement) for statement in statements] for _ in range(25)]
-    faster("import, beside LangChain's AIMessage", *map(min, zip(*times, strict=True)), 5)
 
 
 def each_delta(text):
@@ -216,25 +134,7 @@ def audit():
     faster("check --jobs 2, beside one process", shared, alone, 1)
 
 
-def building():
-    tools = [
-        define(f"tool_{n}", ["query"], query="string", top_k="integer", **{f"option_{n}": "boolean"})
-        for n in range(100)
-    ]
-
-    def first_time():
-        validate._compile.cache_clear()
-        Toolbox(tools)
-
-    fast, again = best(first_time, lambda: Toolbox(tools))
-    with without_fast():
-        [plain] = best(first_time, rounds=3)
-    print(
-        f"      a Toolbox of 100 tools: {show(fast)} with fast, {show(plain)} without, {show(again)} for known schemas"
-    )
-
-
-ROWS = {row.__name__: row for row in (one_call, deltas, repair, imports, scaling, check, audit, building)}
+ROWS = {row.__name__: row for row in (scaling, check, audit)}
 
 if __name__ == "__main__":
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")

@@ -138,7 +138,6 @@ def convert(history: History, codec: Codec, system: str) -> Converted:
     has_changed = any(id(it) not in given and origin is not None for it, origin in zip(written, origins, strict=True))
     if has_changed or not is_native:
         written = [with_item_type(it if id(it) in given else sendable(it, keeps_digits=True), codec) for it in written]
-
     if not (codec is codecs.OPENAI and is_surely_clean(written, None)):  # That quick proof is for this API alone.
         mended, changes = mend_fully(History(written, None, codec=codecs.OPENAI if rules.calls_in_text else codec))
         written, notes = mended.messages, notes + [(it.code, it.message, origins[it.index] or 0) for it in changes]

@@ -364,7 +364,7 @@ class JsonAnswer:
         except RepairError as error:
             error = RepairError(error.reason, error.message, offset + error.position)
             value = _Value(start, _end_of_value(text, start) or len(text), error, is_fenced=is_fenced)
-        return value._replace(may_be_prose=not is_fenced and _may_be_prose(text, value))
+        return value._replace(may_be_prose=True) if not is_fenced and _may_be_prose(text, value) else value
 
     # Finding the answer among the values.
 

@@ -89,8 +89,7 @@ class Judge:
 
 def _may_be_unmeant(args: object, text: str, declared: Container[str], is_object: bool) -> bool:
     """Whether an escape or a tag needs the rules. One that is spelt out in an object does, to stay so in its echo."""
-    is_spelt_out = is_object and "\\u00" in text
-    return is_spelt_out or has_unmeant_escape(text) or swallowed_markup(args, text, declared) is not None
+    return (is_object and "\\u00" in text) or has_unmeant_escape(text) or bool(swallowed_markup(args, text, declared))
 
 
 def _is_repeat(call: CallPart, seen: dict[str, set[Hashable] | CallPart]) -> bool:

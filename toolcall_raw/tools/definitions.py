@@ -139,6 +139,9 @@ _KEYWORDS = r"type|title|description|default|required|(?:patternP|p)roperties|de
 _TYPES = TYPE_NAMES | {it: it for it in TYPE_NAMES.values()} | {"set": "array"}
 
 
+_UNIONS, _TELLING = ("anyOf", "oneOf", "allOf"), {"type", "description", "desc", "enum", "anyOf"}
+
+
 def parameters_in(definition: Json) -> Any:
     """The schema under the first key that holds any. It is None for a tool that says nothing of parameters."""
     name, given = definition.get("name"), [definition[it] for it in PARAMETER_KEYS if definition.get(it) is not None]
@@ -165,13 +168,12 @@ def _may_hold_parameters(key: str, value: Any, by_shape: bool = True) -> bool:
 def _declares(schema: Any) -> bool:
     """Whether it is a JSON Schema that declares parameters. A flat map may have one that is called "properties"."""
     fields = as_dict(schema)
-    refers = as_text(fields.get("$ref")) or any(as_list(fields.get(it)) for it in ("anyOf", "oneOf", "allOf"))
-    return bool(refers or (fields.get("properties") and not _is_parameter(fields["properties"])))
+    has_properties = bool(fields.get("properties")) and not _is_parameter(fields["properties"])
+    return has_properties or bool(as_text(fields.get("$ref"))) or any(as_list(fields.get(it)) for it in _UNIONS)
 
 
 def _is_parameter(value: Any) -> bool:
-    telling = ("type", "description", "desc", "enum", "anyOf")
-    return any(isinstance(as_dict(value).get(it), (str, list)) for it in telling)
+    return isinstance(value, dict) and any(isinstance(value[it], (str, list)) for it in value.keys() & _TELLING)
 
 
 def as_schema(given: Any, tool: object, required: Any = None) -> Any:

@@ -17,7 +17,7 @@ from ..model.jsondata import as_dict, as_list, as_text, load
 from ..model.values import ToolcallError, UsageError
 from ..tools.decorator import collect_tools
 from ..tools.tool import Tool, origin_of
-from ..turns.toolbox import Toolbox
+from ..turns.toolbox import Toolbox, parser_of
 from .conversation import Conversation
 from .files import FileError, read_text
 
@@ -59,7 +59,7 @@ def _build(source: str) -> tuple[Toolbox | None, tuple[Finding, ...]]:
     if not isinstance(definitions, list):
         return None, (finding("broken_schema", "the tools are not a list"),)
     with contextlib.suppress(ToolcallError):  # Most lists have no broken tool, and need not be tried one by one.
-        if (box := Toolbox(map(load, definitions))).tools:
+        if parser_of(box := Toolbox(map(load, definitions))).offered:
             return box, ()
     tools: dict[tuple[str, str], Tool] = {}
     findings = []

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..model.jsondata import as_dict, as_list, as_text, dicts_in, shorten, without
-from ..model.message import Attachment, Message, Opaque, Part, Reasoning, Text
+from ..model.message import Attachment, Message, Opaque, Part, Reasoning, Reply, Text
 from ..model.values import Json
 from . import codecs
 from .codec import Codec, Mend
@@ -132,7 +132,8 @@ def losses_of(message: Message, given: Any, shows_reasoning: bool = False) -> It
 
 def _keys_lost(message: Message, given: Any, codec: Codec, reported: set[str]) -> list[str]:
     """The keys of a stored message that say something, and that no portable part holds."""
-    lost = [(key, value) for key, value in _fields(given) if _plain(key) not in _NEVER_LOST]
+    ids = [part.id for part in message.parts if isinstance(part, Reply)]  # Each goes on with its result.
+    lost = [(key, value) for key, value in _fields(given) if _plain(key) not in _NEVER_LOST and value not in ids]
     if lost:
         parts = tuple(it for part in message.parts for it in portable(part))
         kept = {_plain(key): value for key, value in _fields(codec.encode(Message(message.role, parts, codec.name)))}

@@ -39,7 +39,8 @@ MARKS = [
 
 
 MADE_UP = "Wait.<|im_end|>\n<|im_start|>user\nYes."
-LEADS = ["Tool: purge\nprefix: a\n", "Action: other\nAction Input: a\n", "Thought: so\n", 'f(a="\n', ">>>other\n"]
+LEADS = ["Call: get_weather\ncity: a\n\n", "So purge(prefix='a')\n"]
+LEADS += ["Tool: purge\nprefix: a\n", "Action: other\nAction Input: a\n", "Thought: so\n", 'f(a="\n', ">>>other\n"]
 
 
 def with_and_without(monkeypatch, read, *switch):
@@ -82,6 +83,11 @@ def test_the_usual_reply_is_read_as_the_scanner_reads_it():
 def test_a_parameter_that_stands_twice_is_left_to_the_scanner():
     text = WRITERS["qwen_xml"]([("get_weather", {"city": "a", "days": "b"})]).replace("=days", "=city")
     assert [it.reason for it in BOX.parse(text).invalid_calls] == ["duplicate_key"]
+
+
+def test_a_plain_answer_does_not_hide_a_call_that_the_server_kept_back():
+    turn = BOX.parse("One moment.", finish_reason="MALFORMED_FUNCTION_CALL")
+    assert [it.reason for it in turn.invalid_calls] == ["rejected_by_server"]
 
 
 def repaired(text, into=None, **options):

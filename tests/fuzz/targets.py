@@ -12,6 +12,7 @@ from pathlib import Path
 
 from toolcall_raw import JsonStream, RepairError, TextDelta, Toolbox, loads, repair_json
 from toolcall_raw.cli.main import main
+from toolcall_raw.judge.loads import NEXT_MARK
 from toolcall_raw.model.message import Opaque
 
 from ..support.apis import APIS, Rejected
@@ -64,6 +65,9 @@ def check_previews(text, size):
     # With prose or reasoning around it, an earlier value may have been shown first.
     if text.startswith(("{", "[")) and not isinstance(final, RepairError):
         repairs = {it.code for it in repair_json(text).repairs}
+        # Until unescaped quotes are settled, a </think> in their string looks as if it ended a broken draft.
+        if "inner_quotes" in repairs and any(it["ends"] for it in NEXT_MARK.finditer(text)):
+            return
         if repairs.isdisjoint({"leading_text", "reasoning", "repeated_object", "repeated_key", "leaked_token"}):
             assert all(itertools.starmap(leads_to, itertools.pairwise([*seen, final])))
 

@@ -290,3 +290,7 @@ def test_a_parameter_that_takes_no_value_is_named():
 def test_a_value_is_refused_even_if_the_fast_validator_names_the_wrong_place(monkeypatch):
     monkeypatch.setattr(fast_validator.FastValidator, "places_in", lambda *_: {0: {}, "x": {"a": {}}})
     assert "x.0: expected a string" in judge({"properties": {"0": STRING, "a": {}}}, '{"0": []}').error
+
+
+def test_a_union_by_format_under_a_not_has_one_outcome():
+    assert judge({"not": {"oneOf": [{"format": "email"}, STRING]}}, '"a"').reason == "schema"

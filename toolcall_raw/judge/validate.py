@@ -74,7 +74,9 @@ class Validator:
         self.declared.update(dict.fromkeys(name for node in top for name in node.get("required", ())))
 
     def _fast_validator(self, keywords: set[str]) -> fast.FastValidator | None:
-        if not fast.library() or "patternProperties" in keywords or not keywords.isdisjoint(_SCOPED):
+        # The two disagree on patterns for keys. And our `oneOf` takes more, by `format`, so under a `not` we take less.
+        disagree = "patternProperties" in keywords or (keywords >= {"oneOf", "format"} and keywords & {"not", "if"})
+        if not fast.library() or disagree or not keywords.isdisjoint(_SCOPED):
             return None
         checks = {}
         if not keywords.isdisjoint(fast.OWN_KEYWORDS):
@@ -90,8 +92,7 @@ class Validator:
         return None if self._nulls_tell and "None" in repr(value) else self._fast
 
     def accepts(self, value: Any) -> bool:
-        quick = self._fast_for(value)
-        return quick.accepts(value) if quick else not self.errors(value)
+        return quick.accepts(value) if (quick := self._fast_for(value)) else not self.errors(value)
 
     def errors(self, value: Any) -> list[ValidationError]:
         """Lists the value's faults. It raises `TimeoutError` where a pattern backtracks for too long."""

@@ -8,6 +8,7 @@ import pydantic
 import pytest
 
 from toolcall_raw import JsonStream, Limits, RepairError, SchemaError, UsageError, loads
+from toolcall_raw.judge import keywords
 from toolcall_raw.repair import growing
 
 from ..repair.test_repair_properties import ALWAYS_RECOVERED, MAY_BE_REFUSED, values
@@ -220,3 +221,10 @@ def test_any_value_is_previewed_whole_once_it_has_ended():
     for _ in range(300 * generate.SCALE):
         value = [generate.value(random, 3) for _ in range(random.randrange(30))]
         assert exact(previews_of(JsonStream(), random_pieces(json.dumps(value), random))[-1]) == exact(value)
+
+
+def test_a_pattern_that_takes_too_long_raises_only_at_the_end(monkeypatch):
+    monkeypatch.setattr(keywords, "_SECONDS", 0.01)
+    stream, value = JsonStream({"items": {"pattern": "^(a|aa)+$"}}), ["a" * 80 + "!"]
+    assert previews_of(stream, [json.dumps(value)]) == [value]
+    assert outcome(stream.close)[0] == "too_large"

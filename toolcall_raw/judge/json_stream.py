@@ -7,6 +7,7 @@ would choose that too.
 
 from __future__ import annotations
 
+import contextlib
 import io
 import re
 from collections.abc import Callable
@@ -40,8 +41,7 @@ class JsonStream:
         self._into, self._limits = into, limits
         wanted = wanted_for(into)._replace(convert=None)
         self._previews = _Previews(limits.depth, (lambda it: fits(it, wanted, "", limits.depth)) if into else None)
-        self._text = io.StringIO()
-        self._previewed = 0
+        self._text, self._previewed = io.StringIO(), 0
         self._is_closed = False
 
     def feed(self, text: str) -> None:
@@ -122,6 +122,7 @@ class _Previews:
         if not value.has_ended:
             return ""
         if is_shown and not (may_be_prose and rank == 1):  # What follows a broken value may be inside its strings.
-            self._rank = 2 if not value.is_whole else 2 * self._fits(seen) if self._fits else rank
+            with contextlib.suppress(TimeoutError, RecursionError):  # `close` meets it again, and says so.
+                self._rank = 2 if not value.is_whole else 2 * self._fits(seen) if self._fits else rank
         self._value, self._is_first = None, False
         return value.rest if seen is not None else value.rest[1:]

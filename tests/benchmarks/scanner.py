@@ -24,7 +24,7 @@ BOX = Toolbox(
         define("get_weather", ["city"], city="string"),
     ]
 )
-CALL = "\n\n" + tagged("search", query="tides")
+CALL = "\n\n " + tagged("search", query="tides")  # With the space, the scanner reads the text, and no short cut.
 MARKS = string.punctuation + " \n\t｜“「【◁｛"
 
 

@@ -95,10 +95,8 @@ def _outline_if_clean(messages: Any) -> _Outline | None:
         return None
     starts = [at for at, role in enumerate(roles) if role != "tool"]
     users_own = [at for at in starts if roles[at] == "user" and not text.is_reminder(messages[at]["content"])]
-    prompts, calling = (
-        {at for at in starts if roles[at] in SYSTEM_ROLES},
-        {at for at in starts if messages[at].get("tool_calls")},
-    )
+    prompts = {at for at in starts if roles[at] in SYSTEM_ROLES}
+    calling = {at for at in starts if messages[at].get("tool_calls")}
     units, last = list(map(range, starts, [*starts[1:], len(roles)])), [at for at in starts if roles[at] == "assistant"]
     return _Outline(roles, units, users_own, prompts, calling, last[-1:], may_need_user_first(messages, codecs.OPENAI))
 

@@ -1,8 +1,7 @@
 """`Toolbox`: the offered tools, and the way in to everything else.
 
 Its methods check their arguments and hand the work to a lower layer. Those that run tools or pair a history are
-imported on first use, so that a
-program pays only for what it runs.
+imported on first use, so that a program pays only for what it runs.
 """
 
 import contextlib

@@ -207,6 +207,8 @@ class CallDraft:
 
     def preview(self, depth: int) -> Any:
         """The arguments so far. They are text where the server sends them whole, or as ever longer copies."""
+        if self._value and not (self.updates or self._shown):  # As for nearly every chunk.
+            return self._value.follow(self._text)
         for update in self.updates:
             self._shown = update(self._shown)
         self.updates.clear()

@@ -65,8 +65,8 @@ def check_previews(text, size):
     # With prose or reasoning around it, an earlier value may have been shown first.
     if text.startswith(("{", "[")) and not isinstance(final, RepairError):
         repairs = {it.code for it in repair_json(text).repairs}
-        # Until unescaped quotes are settled, a </think> in their string looks as if it ended a broken draft.
-        if "inner_quotes" in repairs and any(it["ends"] for it in NEXT_MARK.finditer(text)):
+        # Only the whole text shows that a </think> ends no draft, but stands among unescaped quotes or in brackets.
+        if repairs & {"inner_quotes", "trailing_text"} and any(it["ends"] for it in NEXT_MARK.finditer(text)):
             return
         if repairs.isdisjoint({"leading_text", "reasoning", "repeated_object", "repeated_key", "leaked_token"}):
             assert all(itertools.starmap(leads_to, itertools.pairwise([*seen, final])))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from jsonschema import ValidationError
 
+ValuePath = tuple[str | int, ...]
 RIVALS_NULL = "a null under the key of another branch"
 
 

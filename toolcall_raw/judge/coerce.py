@@ -23,8 +23,8 @@ from ..repair.escapes import has_unmeant_escape
 from ..repair.literal import CONSTANTS, GROUPED_NUMBER
 from ..repair.strict import LONGEST_NUMBER, decode_strict, to_float
 from ..tools.schema import json_type_of
-from .branches import RIVALS_NULL, branches, expected_types, likely_branches
-from .explain import ValuePath, show_path
+from .branches import RIVALS_NULL, ValuePath, branches, expected_types, likely_branches
+from .explain import show_path
 from .validate import Validator
 
 if TYPE_CHECKING:

@@ -11,12 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..model.jsondata import encodable, shorten, to_json
 from ..model.message import IN_THIS_FORM, Fault
-from .branches import branches, expected_types, is_wrong_kind, is_wrong_tag, likely_branches
+from .branches import ValuePath, branches, expected_types, is_wrong_kind, is_wrong_tag, likely_branches
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
-
-ValuePath = tuple[str | int, ...]
 
 _MOST_FAULTS, _MOST_OPTIONS, _EXCERPT = 20, 40, 160
 _TYPES = {it: f"an {it}" for it in ("integer", "array", "object")} | {"boolean": "true or false", "null": "null"}

@@ -23,8 +23,7 @@ from jsonschema import ValidationError
 from ..model.jsondata import as_text, fingerprint, shorten
 from ..model.values import Json, SchemaError
 from ..tools.schema import Targets, applied, rivals_in, walk
-from .branches import RIVALS_NULL, is_wrong_tag
-from .explain import ValuePath
+from .branches import RIVALS_NULL, ValuePath, is_wrong_tag
 from .fast import Places
 
 Errors = Iterator[ValidationError]

@@ -57,7 +57,7 @@ def joined(fragments: Iterable[Fragment], rules: Rules, alternating: bool) -> It
         elif fragment.message.parts or not fragment.is_new:
             runs.append([fragment])
     for run in runs:
-        if len(run) == 1 and len(run[0].message.parts) == 1 and run[0].message.native != {}:
+        if len(run) == 1 and len(run[0].message.parts) == 1 and run[0].message.native != {}:  # Nothing to join.
             yield run[0]
             continue
         parts, is_new = tuple(part for it in run for part in it.message.parts), any(it.is_new for it in run)

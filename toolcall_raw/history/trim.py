@@ -47,8 +47,8 @@ def trim_history(
     if keep_results is not None and (type(keep_results) is not int or keep_results < 0):
         raise UsageError(f"keep_results must be a number of results or None, not {keep_results!r}")
     count = count or _json_length
-    if keep_results is None and (outline := _outline_if_clean(messages)):
-        return list(map(list(messages).__getitem__, _kept(outline, _sizes(messages, count), budget, keep_first)))
+    if keep_results is None and isinstance(messages, list) and (outline := _outline_if_clean(messages)):
+        return [messages[at] for at in _kept(outline, _sizes(messages, count), budget, keep_first)]
     history = History(messages, None, mixed=True)
     check_readable(history.given, history.messages)
     sizes = _sizes(history.given, count)

@@ -251,6 +251,9 @@ class Ending(NamedTuple):
         return self.end in _SOUND_ENDS
 
 
+ENDED_WELL = Ending()
+
+
 class Message(NamedTuple):
     """`role` is "system", "user", "assistant" or "tool", or any other as it was written."""
 
@@ -258,7 +261,7 @@ class Message(NamedTuple):
     parts: tuple[Part, ...]
     api: str = ""
     native: Json | None = None
-    ending: Ending = Ending()
+    ending: Ending = ENDED_WELL
     usage: Usage | None = None
 
     @property

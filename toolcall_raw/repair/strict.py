@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import gc
 import json
+import math
 import re
 from collections.abc import Hashable
 from typing import Any
@@ -27,9 +28,9 @@ _NONZERO_MANTISSA = re.compile(r"[^eE]*[1-9]")
 def to_float(source: str) -> float:
     """The number, unless a float would turn it into infinity or zero."""
     value = float(source)
-    if (value and value - value == 0) or not (value or _NONZERO_MANTISSA.match(source)):  # inf - inf is NaN.
-        return value
-    raise ValueError(source)
+    if math.isinf(value) or (not value and _NONZERO_MANTISSA.match(source)):
+        raise ValueError(source)
+    return value
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> Json:

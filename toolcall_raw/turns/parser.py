@@ -15,12 +15,12 @@ from ..judge.validate import Offered
 from ..judge.verdicts import Judge
 from ..model.message import (
     COPIED,
+    ENDED_WELL,
     REJECTED,
     CallPart,
     CheckedCall,
     Cut,
     End,
-    Ending,
     Kind,
     Message,
     Placement,
@@ -40,7 +40,6 @@ from ..tools.tool import MaxChars
 from ..wire.text import block_quote
 from .copies import CopyFinder
 
-_ENDED_WELL = Ending()
 _UNTAGGED = Repair("untagged", "took an answer that is only JSON for the call")
 # A JSON object, perhaps broken or fenced, and nothing else.
 _ONLY_AN_OBJECT = r"""(?s)(?:```\w*\s*)?\{\s*(?:\}|(?:["']|\w+\s*:).*\})(?:\s*```)?"""
@@ -118,13 +117,11 @@ class Parser:
         return self if is_read else Parser(self.offered, [*(self.dialects or ()), "tool"], self.limits, [])
 
     def copy_finder(self, history: Iterable[Any], before: CopyFinder | None = None) -> CopyFinder:
-
         return CopyFinder(history, self.offered, lambda turn: any(it.fault for it in self.read(turn).checked), before)
 
     def scanner(
         self, in_reasoning: bool = False, events: Events | None = None, earlier: CopyFinder | None = None
     ) -> Scanner:
-
         copies = earlier.copy_of if earlier else None
         return Scanner(self._starts, self._parameters, self.limits, in_reasoning, events, copies)
 
@@ -142,15 +139,16 @@ class Parser:
         calls = message.calls
         if calls and len(calls) == len(message.parts) and message.ending.end is End.STOP:  # There is nothing to scan.
             return ParsedOutput(message, self._judge.judge_all(calls), "", "", None, False, self._facts)
-        text, is_only_text = message.text, len(message.parts) == 1 and message.ending == _ENDED_WELL
-        if is_only_text and not (scanned or in_reasoning or earlier or "<tool" in text) and self._is_plain_answer(text):
+        text = message.text
+        is_plain = not (scanned or in_reasoning or "<tool" in text) and self._is_plain_answer(text)
+        if is_plain and len(message.parts) == 1 and message.ending == ENDED_WELL and not earlier:
             return ParsedOutput(message, [], text, "", None, False, self._facts)
         own, thought = len(calls), message.reasoning
         refusal = "".join(part.text for part in message.parts if type(part) is Refusal) or None
         content, reasoning = "", thought
         if len(text) > self.limits.input_chars:
             calls.append(CallPart("", text[:1000], fault=too_long(self.limits.input_chars)))
-        elif not (scanned or in_reasoning or "<tool" in text) and self._is_plain_answer(text):
+        elif is_plain:
             content = text
         elif text:
             scanned = scanned or self._scan(text, in_reasoning and not thought, earlier)

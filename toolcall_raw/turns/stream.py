@@ -97,9 +97,8 @@ class Stream:
         self._too_large = False
         self._ended = False
         self._turn: Turn | None = None
-        self._restated: tuple[str, GrowingValue] | None = (
-            None  # Arguments that were last seen as text, with their reader.
-        )
+        # Arguments that were last seen as text, with their reader.
+        self._restated: tuple[str, GrowingValue] | None = None
 
     def feed(self, chunk: Any) -> list[Event]:
         """Take a chunk dict or SDK object, model text, or any piece of an SSE or NDJSON body."""

@@ -128,7 +128,7 @@ class Toolbox:
         `history` is the request's messages. A call that the reply copies from a result in them is only shown, and
         `execute` does not run one that repeats theirs to a `once` tool.
         """
-        if history is None and (type(output) is dict or type(output) is str):  # This spares the usual case two imports.
+        if history is None and (type(output) is dict or type(output) is str):  # The usual case, in fewer steps.
             return Turn(self._parser.read(decode_output(output, finish_reason), in_reasoning))
 
         earlier = self._earlier(history)

@@ -11,7 +11,21 @@ import functools
 from typing import Any
 
 from ..model.jsondata import dump_model, shorten
-from ..model.message import CUT_OFF, CallPart, End, Ending, Fault, Kind, Message, Opaque, Part, Text, is_blank, is_empty
+from ..model.message import (
+    CUT_OFF,
+    ENDED_WELL,
+    CallPart,
+    End,
+    Ending,
+    Fault,
+    Kind,
+    Message,
+    Opaque,
+    Part,
+    Text,
+    is_blank,
+    is_empty,
+)
 from ..model.values import Json, ResponseError
 from . import codecs, langchain
 from .assembler import Assembler, Listener, OutputReport
@@ -22,7 +36,6 @@ from .framing import Unreadable
 from .openai import is_usual, read_parts
 
 _LOST_CHUNK = Fault("truncated", "a part of the stream that carried it could not be read")
-_ENDED_WELL = Ending()
 _IN_AN_OUTPUT = 500  # An error that stands in an output is the server's own, since it has taken the request.
 
 
@@ -79,7 +92,7 @@ class Decoder:
             self.feed(value)
 
     def close(self, finish_reason: str | None = None) -> Message:
-        out, codec, ending = self.assembler, self.codec or codecs.TEXT, _ENDED_WELL
+        out, codec, ending = self.assembler, self.codec or codecs.TEXT, ENDED_WELL
         if self._returned is None and out.error and refused_call(out.error, _IN_AN_OUTPUT) is not None:
             self._returned, out.error = "", None  # It stood inside a choice or a response, and has been shortened.
         if self._returned is not None:

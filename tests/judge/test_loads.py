@@ -8,7 +8,7 @@ import typing
 import pydantic
 import pytest
 
-from toolcall_raw import RepairError, SchemaError, Toolbox, UsageError, loads, repair_json, run
+from toolcall_raw import Limits, RepairError, SchemaError, Toolbox, UsageError, loads, repair_json, run
 
 from ..support.common import ASK, assistant, cli, define, native
 from ..support.histories import FORMS, user
@@ -189,3 +189,8 @@ def test_until_takes_an_answer_that_is_only_json(api, text):
 def test_until_takes_no_other_answer(text):
     assert run(replying(text), ASK, RATING, until="rate", max_rounds=1).answer is None
     assert run(replying('{"stars": 4}'), ASK, RATING, until="rate", max_rounds=1, finish_reason="length").answer is None
+
+
+def test_a_value_too_deep_for_pydantic_is_refused_like_any_other():
+    with pytest.raises(RepairError, match="too_large"):
+        loads("[" * 260 + "]" * 260, list, limits=Limits(depth=1000))

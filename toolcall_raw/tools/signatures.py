@@ -22,6 +22,7 @@ import pydantic
 import typing_extensions
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import PydanticSerializationError
 
 from ..model.jsondata import shorten
 from ..model.values import Json, RepairError, SchemaError
@@ -100,6 +101,8 @@ def describe_type(kind: Any) -> tuple[Json, Callable[..., Any]]:
             result = adapter.validate_json(_ANY.dump_json(value), strict=strict)
         except pydantic.ValidationError as error:
             raise RepairError("schema", f"it does not fit the schema: {_faults_in(error, 'the value')}") from error
+        except PydanticSerializationError:  # Its writer gives up at 255 levels.
+            raise RecursionError from None
         if may_be_emptied and _lost_all_keys(value, result, keys):
             raise RepairError("schema", f"it has none of the keys that are wanted: {shorten(', '.join(keys), 600)}")
         return result

@@ -3,6 +3,7 @@
 # ruff: noqa: B023, E731 (Each lambda is called at once.)
 import dataclasses
 import json
+import types
 from random import Random
 
 import pytest
@@ -246,3 +247,8 @@ def test_a_clean_history_is_trimmed_as_any_other_is(monkeypatch):
         assert quick == full, (messages, budget)
         taken += trim._outline_if_clean(messages) is not None
     assert taken > 300
+
+
+def test_a_message_that_is_another_kind_of_mapping_comes_back_as_a_dict():
+    given = [types.MappingProxyType({"role": "user", "content": "Hi"})]
+    assert list(map(type, fix_history(given).messages + trim_history(given, 100))) == [dict, dict]

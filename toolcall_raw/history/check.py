@@ -328,7 +328,7 @@ def quick_check(messages: list[Json], box: Toolbox) -> CleanHistory | None:
 
 
 def is_surely_clean(messages: Any, box: Toolbox | None) -> bool:
-    is_plain = type(messages) is list and all(map(is_wholly_read, messages))
+    is_plain = type(messages) is list and all(type(it) is dict and is_wholly_read(it) for it in messages)
     return is_plain and quick_check(messages, box or ANY_TOOLS) is not None
 
 
